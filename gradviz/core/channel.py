@@ -1,0 +1,71 @@
+"""The private pipe between the app and its engine: one JSON object a line, each with a `type`.
+
+The app sends:
+    load {options}      read a model; answered by `loaded` or `error`
+    train {options, paused}      load if need be, then train; answered by `started` or `error`
+    script {options, paused}     watch a script; only as the first message
+    doctor              answered by `environment`
+    pause, resume, step, stop
+    quit                finish the recording and exit; closing the pipe does the same
+
+The engine sends:
+    progress {text}     what it is busy with before the first step
+    loaded {summary}    a `ModelSummary`
+    environment {versions, devices, device}
+    started {path}      the recording exists and can be opened
+    state {state}       "running" or "paused"
+    note {text}         something the user should know, such as a default that was chosen
+    finding {finding}   a new `Finding`
+    finished {reason}   "done", "stopped" or "failed"; the recording is complete
+    error {message}     bad input; the engine lives on, unless it was asked for a script
+
+Measurements never cross the pipe: they reach the app through the recording.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+Message = dict[str, Any]
+
+
+class Channel:
+    """Works on bare descriptors: a buffered file's lock could hang a process that a script forks."""
+
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self._incoming: int | None = incoming
+        self._outgoing: int | None = outgoing
+        self._sending = threading.Lock()
+
+    def send(self, type: str, **fields: Any) -> None:
+        """Send a message. If the other side has gone, the reading end reports that."""
+        line = memoryview(json.dumps({"type": type, **fields}).encode() + b"\n")
+        with self._sending, contextlib.suppress(OSError):
+            while line and self._outgoing is not None:
+                line = line[os.write(self._outgoing, line) :]
+
+    def __iter__(self) -> Iterator[Message]:
+        """Yield messages until the other side has gone."""
+        unfinished: list[bytes] = []
+        while self._incoming is not None and (chunk := os.read(self._incoming, 65536)):
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                yield json.loads(b"".join([*unfinished, end]))
+                unfinished.clear()
+            unfinished.append(rest)
+
+    def close(self) -> None:
+        with self._sending:
+            for descriptor in (self._incoming, self._outgoing):
+                if descriptor is not None:
+                    os.close(descriptor)
+            self._incoming = self._outgoing = None
+
+    def close_in_forked_child(self) -> None:
+        self._sending = threading.Lock()  # Its holder, if any, did not come along.
+        self.close()

@@ -1,0 +1,14 @@
+"""Errors that users see, and the exit statuses that go with them."""
+
+from enum import IntEnum
+
+
+class InputError(Exception):
+    """Bad usage or input. Its text is the whole message: it names the cause and needs no traceback."""
+
+
+class ExitStatus(IntEnum):
+    DONE = 0
+    BAD_INPUT = 2
+    FINDING = 3
+    ENGINE_DIED = 4

@@ -1,0 +1,1 @@
+"""Rules from recorded statistics to findings."""

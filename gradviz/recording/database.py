@@ -1,0 +1,116 @@
+"""Read-only access to a recording's SQLite file, with its faults turned into plain messages."""
+
+from __future__ import annotations
+
+import shutil
+import sqlite3
+import tempfile
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gradviz.core.errors import InputError
+from gradviz.recording.schema import APPLICATION_ID, FORMAT_VERSION
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, KeyError, IndexError, TypeError, OverflowError)
+
+
+def is_recording(path: Path) -> bool:
+    try:
+        return _has_our_header(_header(path))
+    except InputError:
+        return False
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._recovered: tempfile.TemporaryDirectory[str] | None = None
+        header = _header(path)
+        if not _has_our_header(header):
+            raise InputError(f"{path} is {'not a gradviz recording' if header else 'empty'}.")
+        version = int.from_bytes(header[60:64], "big")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this gradviz reads up to {FORMAT_VERSION}. "
+                "Upgrade gradviz to open it."
+            )
+        self._connection = _connect(path, "ro")
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view. Keep it short: the writer cannot commit meanwhile."""
+        with self._lock, self.blaming_the_file():
+            try:
+                self._begin()
+            except sqlite3.OperationalError as error:
+                if "readonly" not in str(error):
+                    raise
+                self._recover()
+                self._begin()
+            try:
+                yield self._connection
+            finally:
+                self._connection.rollback()
+
+    @contextmanager
+    def blaming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            if "locked" in str(error):
+                raise InputError(f"{self.path} is locked by another program. Try again.") from None
+            raise InputError(
+                f"{self.path} is damaged or cut short ({error}). If it is a copy, copy it again."
+            ) from None
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+            if self._recovered:
+                self._recovered.cleanup()
+
+    def _begin(self) -> None:
+        self._connection.execute("BEGIN")
+        try:
+            self._connection.execute("PRAGMA schema_version").fetchall()  # Takes the read lock.
+        except sqlite3.Error:
+            self._connection.rollback()
+            raise
+
+    def _recover(self) -> None:
+        """The writer was killed inside a commit. Roll that back in a copy: a reader changes no file."""
+        self._connection.close()
+        self._recovered = tempfile.TemporaryDirectory(prefix="gradviz-")
+        copy = Path(self._recovered.name) / "copy"
+        try:
+            for suffix in ("", "-journal"):
+                shutil.copyfile(f"{self.path.resolve()}{suffix}", f"{copy}{suffix}")
+        except OSError as error:
+            raise InputError(f"Cannot recover {self.path}, whose writer was killed: {error}.") from None
+        self._connection = _connect(copy, "rw")
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    connection = sqlite3.connect(uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA trusted_schema = OFF")
+    return connection
+
+
+def _header(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(100)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _has_our_header(header: bytes) -> bool:
+    return header.startswith(_SQLITE_MAGIC) and int.from_bytes(header[68:72], "big") == APPLICATION_ID
