@@ -1,0 +1,1 @@
+"""Names and graphs of models, read without running them."""

@@ -1,0 +1,38 @@
+"""The private names of Keras 3 and tf_keras that describing a model needs. Each has a test."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class Call(NamedTuple):
+    """One use of a layer or an operation in a functional model, with flat lists of symbolic tensors."""
+
+    operation: Any
+    inputs: list[Any]
+    outputs: list[Any]
+
+
+def direct_sublayers(layer: Any) -> list[Any]:
+    return list(layer._flatten_layers(include_self=False, recursive=False))
+
+
+def functional_calls(model: Any) -> list[Call]:
+    """Return a model's calls in forward order, or none if it has no symbolic graph."""
+    graph = getattr(model, "_functional", None) or model  # Where Keras 3's Sequential keeps its graph.
+    by_depth = getattr(graph, "_nodes_by_depth", None) or {}
+    return [_call(node) for depth in sorted(by_depth, reverse=True) for node in by_depth[depth]]
+
+
+def _call(node: Any) -> Call:
+    if hasattr(node, "operation"):
+        return Call(node.operation, list(node.input_tensors), list(node.outputs))
+    return Call(node.layer, [] if node.is_input else list(node.keras_inputs), _flatten(node.outputs))
+
+
+def _flatten(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        value = [value[key] for key in sorted(value)]
+    if isinstance(value, list | tuple):
+        return [leaf for item in value for leaf in _flatten(item)]
+    return [value]
