@@ -1,0 +1,82 @@
+"""`gradviz report`: export a recording, or print its summary."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.selection import MODES, select
+
+if TYPE_CHECKING:
+    Subparsers = argparse._SubParsersAction[argparse.ArgumentParser]
+
+_EXAMPLES = """examples:
+  gradviz report run.gradviz
+  gradviz report run.gradviz --out report.html
+  gradviz report run.gradviz --out encoder.csv --select encoder --steps 100:200
+  gradviz report run.gradviz --format tensorboard --out logs
+"""
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "report",
+        help="export a recording, or print its summary",
+        description="Export a recording. Without --out, print a summary.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("recording", metavar="RUN", type=Path, help="a .gradviz recording")
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, help="write or replace this .html, .pdf, .md, .json or .csv file"
+    )
+    parser.add_argument("--format", choices=["tensorboard"], help="write event files into the folder --out")
+    parser.add_argument("--select", metavar="P", help="report only the variables that match")
+    parser.add_argument("--match", choices=MODES, default="regex", help="how P matches (default: regex)")
+    parser.add_argument(
+        "--steps", metavar="START:STOP", default=":", help="report from START up to, not including, STOP"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from gradviz.recording.reader import Recording
+    from gradviz.report.export import export, export_tensorboard
+    from gradviz.report.selection import ReportSelection
+    from gradviz.report.text import summary
+
+    start, stop = _step_range(args.steps)
+    if args.format and args.out is None:
+        raise InputError(f"--format {args.format} needs --out, the folder to write to.")
+    with Recording(args.recording) as recording:
+        names = [variable.name for variable in recording.variables]
+        chosen = None if args.select is None else select(names, args.select, args.match)
+        selection = ReportSelection(chosen, start, stop)
+        with tqdm(
+            total=100, delay=1, leave=False, disable=None, bar_format="{l_bar}{bar}| {remaining}"
+        ) as bar:
+
+            def progress(done: float) -> None:
+                bar.update(int(100 * done) - bar.n)
+
+            if args.out is None:
+                text, stream = summary(recording, selection, progress), sys.stdout
+            else:
+                (export_tensorboard if args.format else export)(recording, args.out, selection, progress)
+                text, stream = f"Wrote {args.out}", sys.stderr
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    return ExitStatus.DONE
+
+
+def _step_range(text: str) -> tuple[int, int | None]:
+    found = re.fullmatch(r"(\d{0,18}):(\d{0,18})", text)
+    if not found:
+        raise InputError(f"--steps takes START:STOP, such as 100:200, 100: or :200, but got '{text}'.")
+    return int(found[1] or 0), int(found[2]) if found[2] else None

@@ -1,0 +1,206 @@
+"""Sums a stream up for the readable reports, in one pass over its steps.
+
+The recording's zoom levels are not used: their bins would reach outside a chosen range of steps, and
+they hold neither counts nor the norm of all the variables together.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.formatting import format_number, format_shape
+from gradviz.core.statistics import Array, Status, status_of
+from gradviz.core.variables import Variable
+from gradviz.recording.reader import Recording, Stream
+from gradviz.report.chunks import Chunk, chunks, stream_shares
+from gradviz.report.progress import Progress
+from gradviz.report.selection import ReportSelection
+
+STATE_NAMES = {Status.NON_FINITE: "NaN/Inf", Status.NONE: "None", Status.ZERO: "zero"}
+TABLE_HEADINGS = ("Variable", "Shape", "State", "First norm", "Last norm", "Lowest", "Highest", "Clipped")
+# These keep a page under 5 MB, however long the run.
+_MOST_CELLS = 400_000
+_MOST_BINS = 2000
+_FEWEST_BINS = 16
+
+
+class Curves:
+    """Series in bins, as (bins, columns): the range of the drawable values, and the states seen."""
+
+    def __init__(self, bins: int, columns: int = 1) -> None:
+        self.low = np.full((bins, columns), np.nan)
+        self.high = np.full((bins, columns), np.nan)
+        self.states = np.zeros((bins, columns), np.uint8)
+
+    def add(self, bins: Array, values: Array, states: Array) -> None:
+        """Take in consecutive steps, each with the number of its bin."""
+        values, states = values.reshape(len(bins), -1), states.reshape(len(bins), -1)
+        drawable = np.where((states == Status.OK) & np.isfinite(values), values, np.nan)
+        starts = np.flatnonzero(np.diff(bins, prepend=-1))
+        at = bins[starts]
+        self.low[at] = np.fmin(self.low[at], np.fmin.reduceat(drawable, starts))
+        self.high[at] = np.fmax(self.high[at], np.fmax.reduceat(drawable, starts))
+        self.states[at] |= np.bitwise_or.reduceat(states, starts)
+
+
+@dataclass(frozen=True)
+class Reading:
+    status: Status
+    norm: float
+
+    def __str__(self) -> str:
+        words = {Status.ABSENT: "–", Status.NONE: "None", Status.ZERO: "0"}
+        return words.get(self.status) or format_number(self.norm)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One variable over the report's steps."""
+
+    variable: Variable
+    counts: dict[Status, int]  # Steps in each state.
+    first: Reading
+    last: Reading
+    lowest: float  # Of the norms that are finite and not zero; NaN if there is none.
+    highest: float
+    clipped_steps: int
+
+    @property
+    def steps(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def worst(self) -> Status:
+        return Status.worst(sum(status for status, count in self.counts.items() if count))
+
+    @property
+    def state(self) -> str:
+        seen = [
+            name if count == self.steps else f"{name} on {count:,} of {self.steps:,}"
+            for status, name in STATE_NAMES.items()
+            if (count := self.counts[status])
+        ]
+        return "; ".join(seen) or ("ok" if self.steps else "no steps")
+
+    def cells(self) -> tuple[str, ...]:
+        """The texts under `TABLE_HEADINGS`."""
+        span = ("–" if math.isnan(value) else format_number(value) for value in (self.lowest, self.highest))
+        clipped = f"{self.clipped_steps:,} of {self.steps:,}" if self.clipped_steps else "–"
+        name, shape = self.variable.name, format_shape(self.variable.shape)
+        return name, shape, self.state, str(self.first), str(self.last), *span, clipped
+
+
+class Digest:
+    def __init__(self, stream: Stream, selection: ReportSelection, most_bins: int) -> None:
+        self.stream = stream
+        self.steps = selection.steps(stream)
+        self.variables = [stream.variables[column] for column in selection.columns(stream)]
+        self.bin_steps = math.ceil(len(self.steps) / most_bins)
+        self.bins = math.ceil(len(self.steps) / self.bin_steps)
+        width = len(self.variables)
+        self.norms = Curves(self.bins, width)
+        self.total, self.applied_total, self.loss, self.rate, self.bound = (
+            Curves(self.bins) for _ in range(5)
+        )
+        self._counts = {status: np.zeros(width, np.int64) for status in Status if status}
+        self._clipped = np.zeros(width, np.int64)
+        self._end_states = np.zeros((2, width), np.uint8)  # Of each variable's first and last step.
+        self._end_norms = np.full((2, width), np.nan)
+
+    @property
+    def was_clipped(self) -> bool:
+        return bool(self._clipped.any())
+
+    def rows(self) -> list[Row]:
+        lowest, highest = np.fmin.reduce(self.norms.low), np.fmax.reduce(self.norms.high)
+        return [
+            Row(
+                variable,
+                {status: int(counts[column]) for status, counts in self._counts.items()},
+                self._reading(0, column),
+                self._reading(1, column),
+                float(lowest[column]),
+                float(highest[column]),
+                int(self._clipped[column]),
+            )
+            for column, variable in enumerate(self.variables)
+        ]
+
+    def add(self, chunk: Chunk) -> None:
+        bins = (np.arange(chunk.steps.start, chunk.steps.stop) - self.steps.start) // self.bin_steps
+        states, norms = chunk.cells(series.STATUS), chunk.cells(series.GRAD_NORM)
+        self.norms.add(bins, norms, states)
+        for status, counts in self._counts.items():
+            counts += (states == status).sum(axis=0)
+        self._clipped += (chunk.cells(series.CLIPPED_FRACTION) > 0).sum(axis=0)
+        self._keep_ends(states, norms)
+
+        exists = (states != Status.ABSENT) & (states != Status.NONE)
+        total, total_states = _together(norms, exists)
+        total_states[~exists.any(axis=1) & states.any(axis=1)] = Status.NONE
+        self.total.add(bins, total, total_states)
+        applied = exists & (chunk.cells(series.APPLIED) == 1)
+        self.applied_total.add(bins, *_together(chunk.cells(series.APPLIED_NORM), applied))
+
+        loss = chunk.line(series.LOSS)
+        broken = (chunk.line(series.LOSS_STATUS) == Status.NON_FINITE) | np.isinf(loss)
+        self.loss.add(bins, loss, np.where(broken, Status.NON_FINITE, _present(loss)).astype(np.uint8))
+        for curves, name in ((self.rate, series.LEARNING_RATE), (self.bound, series.CLIP_BOUND)):
+            values = chunk.line(name)
+            curves.add(bins, values, _present(values))
+
+    def _reading(self, end: int, column: int) -> Reading:
+        return Reading(Status.worst(int(self._end_states[end, column])), float(self._end_norms[end, column]))
+
+    def _keep_ends(self, states: Array, norms: Array) -> None:
+        present = states != Status.ABSENT
+        seen = present.any(axis=0)
+        first = present.argmax(axis=0), seen & (self._end_states[0] == Status.ABSENT)
+        last = len(states) - 1 - present[::-1].argmax(axis=0), seen
+        for end, (rows, changed) in enumerate((first, last)):
+            at = rows[changed], np.flatnonzero(changed)
+            self._end_states[end, changed], self._end_norms[end, changed] = states[at], norms[at]
+
+
+def digests(
+    recording: Recording, selection: ReportSelection, progress: Progress, most_bins: int = _MOST_BINS
+) -> list[Digest]:
+    """One for each stream that holds some of the selection."""
+    streams = stream_shares(recording, selection, progress)
+    # Each stream has five curves besides its variables'.
+    curves = sum(len(selection.columns(stream)) + 5 for stream, _ in streams)
+    bins = max(_FEWEST_BINS, min(most_bins, _MOST_CELLS // max(1, curves)))
+    result = []
+    for stream, share in streams:
+        result.append(Digest(stream, selection, bins))
+        for chunk in chunks(recording, stream, selection, share):
+            result[-1].add(chunk)
+    return result
+
+
+def notable(rows: list[Row], most: int) -> list[Row]:
+    """At most `most` rows, in their order: those in a bad state, then the largest and smallest norms."""
+    marked = [index for status in STATE_NAMES for index, row in enumerate(rows) if row.worst == status]
+    plain = [index for index, row in enumerate(rows) if row.worst not in STATE_NAMES and row.highest > 0]
+    plain.sort(key=lambda index: rows[index].highest)
+    extremes = [index for pair in zip(reversed(plain), plain, strict=True) for index in pair]
+    ranked = list(dict.fromkeys([*marked, *extremes, *range(len(rows))]))
+    return [rows[index] for index in sorted(ranked[:most])]
+
+
+def _present(values: Array) -> Array:
+    return np.where(np.isnan(values), Status.ABSENT, Status.OK).astype(np.uint8)
+
+
+def _together(norms: Array, counted: Array) -> tuple[Array, Array]:
+    """The norm of each step's counted gradients as one vector, and its state."""
+    parts = np.where(counted, norms, 0.0)
+    largest = parts.max(axis=1, keepdims=True)
+    scale = np.where(np.isfinite(largest) & (largest > 0), largest, 1.0)
+    with np.errstate(over="ignore", under="ignore"):
+        total = scale[:, 0] * np.sqrt(np.square(parts / scale).sum(axis=1))
+    return total, np.where(counted.any(axis=1), status_of(total), Status.ABSENT).astype(np.uint8)

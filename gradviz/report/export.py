@@ -1,0 +1,91 @@
+"""Writes a report in the format that its suffix names. Each format is one module with a `write`."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from gradviz.core.errors import InputError
+from gradviz.recording.reader import Recording
+from gradviz.recording.writer import check_writable
+from gradviz.report.progress import Progress, unheard
+from gradviz.report.selection import ReportSelection
+
+# Suffix, label and module. Modules load on demand: a CSV should not wait for a plotting library.
+_WRITERS = {
+    ".md": ("Markdown", "markdown"),
+    ".json": ("JSON findings", "json"),
+    ".csv": ("CSV table", "csv"),
+}
+FORMATS = {suffix: label for suffix, (label, _) in _WRITERS.items()}
+
+
+def export(
+    recording: Recording,
+    out: Path,
+    selection: ReportSelection | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Write `out`, or else leave it as it was. `progress` hears 0 to 1, and cancels by raising."""
+    suffix = out.suffix.lower()
+    if suffix not in _WRITERS:
+        raise InputError(
+            f"Cannot tell the format of {out}: its name must end in one of {', '.join(FORMATS)}."
+        )
+    _write(_WRITERS[suffix][1], recording, out, selection or ReportSelection(), progress or unheard)
+
+
+def export_tensorboard(
+    recording: Recording,
+    folder: Path,
+    selection: ReportSelection | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Like `export`, but put an event file into `folder`, which is made if need be."""
+    from gradviz.report.tensorboard import file_name
+
+    selection = selection or ReportSelection()
+    selection.check(recording)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    _write("tensorboard", recording, folder / file_name(recording), selection, progress or unheard)
+
+
+def _write(
+    module: str, recording: Recording, out: Path, selection: ReportSelection, progress: Progress
+) -> None:
+    selection.check(recording)
+    with _replacing(out, recording) as draft:
+        progress(0.0)
+        writer = importlib.import_module(f"gradviz.report.{module}")
+        writer.write(recording, selection, draft, progress)
+        progress(1.0)
+
+
+@contextlib.contextmanager
+def _replacing(out: Path, recording: Recording) -> Iterator[Path]:
+    """Yield a path beside `out` to write to. It takes the place of `out` only if all goes well."""
+    check_writable(out, overwrite=True)
+    target = Path(os.path.realpath(out))  # A link stays a link.
+    draft = target.with_name(f".gradviz-{secrets.token_hex(6)}.part")
+    try:
+        if target.exists() and recording.path.exists() and target.samefile(recording.path):
+            raise InputError(f"Cannot write {out}: it is the recording itself.")
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise InputError(f"Cannot write {out}: it is read-only, or not a plain file.")
+        yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror or error}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

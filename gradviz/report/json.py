@@ -1,0 +1,49 @@
+"""The run's findings and variables, for programs."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from gradviz.recording.reader import Recording
+from gradviz.report.progress import Progress
+from gradviz.report.selection import ReportSelection
+
+SCHEMA = 1
+_FROM_META = ("title", "source", "mode", "reason", "settings", "device", "versions", "gradviz_version")
+
+
+def write(recording: Recording, selection: ReportSelection, path: Path, progress: Progress) -> None:
+    streams = [
+        {
+            "name": stream.name,
+            "steps": stream.steps,
+            "dropped_steps": stream.dropped_steps,
+            "variables": [stream.variables[column].name for column in selection.columns(stream)],
+        }
+        for stream in recording.streams
+    ]
+    report = {
+        "schema": SCHEMA,
+        "steps": recording.steps,
+        "dropped_steps": recording.dropped_steps,
+        "complete": recording.complete,
+        "synthetic_data": bool(recording.meta.get("synthetic_data")),
+        **{key: recording.meta.get(key) for key in _FROM_META},
+        "notes": recording.notes,
+        "findings": [finding.to_json() for finding in recording.findings],
+        "streams": streams,
+        "variables": [variable.to_json() for variable in selection.listed(recording)],
+    }
+    path.write_text(json.dumps(_strict(report), indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    progress(1.0)
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
