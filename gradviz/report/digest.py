@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from gradviz.report.selection import ReportSelection
 STATE_NAMES = {Status.NON_FINITE: "NaN/Inf", Status.NONE: "None", Status.ZERO: "zero"}
 TABLE_HEADINGS = ("Variable", "Shape", "State", "First norm", "Last norm", "Lowest", "Highest", "Clipped")
 # These keep a page under 5 MB, however long the run.
-_MOST_CELLS = 400_000
+_MOST_CELLS = 350_000
 _MOST_BINS = 2000
 _FEWEST_BINS = 16
 
@@ -62,6 +63,7 @@ class Row:
     """One variable over the report's steps."""
 
     variable: Variable
+    column: int  # In the digest's `norms`.
     counts: dict[Status, int]  # Steps in each state.
     first: Reading
     last: Reading
@@ -115,11 +117,14 @@ class Digest:
     def was_clipped(self) -> bool:
         return bool(self._clipped.any())
 
+    @cached_property
     def rows(self) -> list[Row]:
+        """One for each variable. Read them only once every chunk is added."""
         lowest, highest = np.fmin.reduce(self.norms.low), np.fmax.reduce(self.norms.high)
         return [
             Row(
                 variable,
+                column,
                 {status: int(counts[column]) for status, counts in self._counts.items()},
                 self._reading(0, column),
                 self._reading(1, column),

@@ -18,6 +18,7 @@ from gradviz.report.selection import ReportSelection
 
 # Suffix, label and module. Modules load on demand: a CSV should not wait for a plotting library.
 _WRITERS = {
+    ".html": ("Web page", "html"),
     ".md": ("Markdown", "markdown"),
     ".json": ("JSON findings", "json"),
     ".csv": ("CSV table", "csv"),

@@ -24,7 +24,7 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
     about = overview(recording, selection)
     blocks = [*_opening(recording, about)]
     for digest in digests(recording, selection, progress, most_bins=1):
-        rows = digest.rows()
+        rows = digest.rows
         shown = [row.cells() for row in notable(rows, _MOST_ROWS)]
         blocks += [
             f"## Gradients of {_text(digest.stream.name)}, {format_count(len(digest.steps), 'step')}",

@@ -32,7 +32,7 @@ def summary(recording: Recording, selection: ReportSelection, progress: Progress
     for error in about.errors:
         lines += ["", "The run raised:", *(f"  {line}" for line in error.splitlines())]
     for digest in digests(recording, selection, progress, most_bins=1):
-        rows = digest.rows()
+        rows = digest.rows
         lines += ["", f"{digest.stream.name}: {format_count(len(digest.steps), 'step')}"]
         lines += aligned([TABLE_HEADINGS, *(row.cells() for row in notable(rows, _MOST_ROWS))])
         if len(rows) > _MOST_ROWS:

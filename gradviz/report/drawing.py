@@ -1,0 +1,119 @@
+"""A stream's graph as a report shows it: laid out, with each box's last gradient and its findings."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from gradviz.core.graph import Graph, Node
+from gradviz.core.statistics import Status
+from gradviz.recording.reader import Recording
+from gradviz.report.digest import STATE_NAMES, Digest, Reading, Row
+from gradviz.report.layout import (
+    GROUP_KIND,
+    Box,
+    Direction,
+    Layout,
+    group_large_scopes,
+    initial_scopes,
+    layout,
+)
+from gradviz.report.plots import ColourScale
+
+_LONGEST_LABEL = 30
+_LONGEST_KIND = 18
+_CHARACTER = 7.0
+_MOST_BOXES_TO_REVEAL = 80
+
+
+@dataclass(frozen=True)
+class Shape:
+    box: Box
+    label: str
+    kind: str
+    reading: str  # Empty for a box without gradients.
+    status: Status
+    colour: str | None
+    findings: list[int]  # Their numbers in the report, from 1.
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str
+    layout: Layout
+    shapes: list[Shape]
+
+
+def drawings(recording: Recording, digest: Digest, direction: Direction, most_nodes: int) -> list[Drawing]:
+    """An overview, opened where the findings point, and the whole graph if it has `most_nodes` or fewer."""
+    recorded = recording.graph(digest.stream)
+    if recorded is None or not recorded.nodes:
+        return []
+    graph = group_large_scopes(recorded)
+    marked: dict[str, list[int]] = defaultdict(list)
+    for number, finding in enumerate(recording.findings, 1):
+        if finding.node and finding.stream in (None, digest.stream.name):
+            marked[finding.node].append(number)
+    views = {"Overview": _revealing(graph, list(marked))}
+    scopes = {node.parent for node in graph.nodes if node.parent is not None}
+    if len(graph.nodes) <= most_nodes and scopes - views["Overview"]:
+        views["Everything"] = scopes
+    rows, scale = {row.variable.name: row for row in digest.rows}, ColourScale.of(digest)
+    result = []
+    for name, opened in views.items():
+        laid = layout(graph, opened, direction, _size)
+        visible = {box.node.id for box in laid.boxes}
+        numbers: dict[str | None, list[int]] = defaultdict(list)
+        for node, found in marked.items():
+            numbers[next((one for one in _lineage(graph, node) if one in visible), None)] += found
+        result.append(
+            Drawing(name, laid, [_shape(box, rows, scale, numbers[box.node.id]) for box in laid.boxes])
+        )
+    return result
+
+
+def shorten(text: str, longest: int) -> str:
+    """Cut out the middle, since names differ most at their ends."""
+    head = (longest - 1) // 3
+    return text if len(text) <= longest else f"{text[:head]}…{text[head + 1 - longest :]}"
+
+
+def _lineage(graph: Graph, node: str | None) -> list[str]:
+    """A node, and then the scopes around it."""
+    parents = {one.id: one.parent for one in graph.nodes}
+    lineage = []
+    while node is not None and node in parents:
+        lineage.append(node)
+        node = parents.pop(node)
+    return lineage
+
+
+def _revealing(graph: Graph, nodes: list[str]) -> set[str]:
+    opened = initial_scopes(graph, most_boxes=12)
+    for node in nodes:
+        wider = opened | set(_lineage(graph, node)[1:])
+        if sum(one.parent is None or one.parent in wider for one in graph.nodes) <= _MOST_BOXES_TO_REVEAL:
+            opened = wider
+    return opened
+
+
+def _size(node: Node) -> tuple[float, float]:
+    # The second line holds the kind and a norm; a group has no kind worth showing.
+    second = min(len(node.kind), _LONGEST_KIND) + (8 if node.variables or node.kind == GROUP_KIND else 4)
+    return 26 + _CHARACTER * max(min(len(node.label), _LONGEST_LABEL), 0.9 * second, 8), 44.0
+
+
+def _shape(box: Box, rows: dict[str, Row], scale: ColourScale, findings: list[int]) -> Shape:
+    last = [rows[name].last for name in box.variables if name in rows and rows[name].steps]
+    states = {reading.status for reading in last}
+    # One bias with a zero gradient does not make its layer's gradient zero.
+    status = Status.worst(sum(states - {Status.ZERO} or states))
+    if status == Status.OK:
+        norm = math.hypot(*(reading.norm for reading in last))
+        reading, colour = str(Reading(status, norm)), scale.colour(norm) if norm > 0 else None
+    else:
+        reading, colour = ("some " if len(states) > 1 else "") + STATE_NAMES.get(status, ""), None
+    room = int((box.width - 26) / (0.9 * _CHARACTER)) - len(reading) - 1
+    kind = "" if box.node.kind == GROUP_KIND or room < 4 else shorten(box.node.kind, room + (not reading))
+    return Shape(box, shorten(box.node.label, _LONGEST_LABEL), kind, reading, status, colour, findings)

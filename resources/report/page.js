@@ -1,0 +1,47 @@
+// Joins the parts up.
+
+function setUpTheme() {
+  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+  const setDark = (dark) => {
+    document.documentElement.classList.toggle("dark", dark);
+    Chart.all.forEach((chart) => chart.draw());
+  };
+  setDark(prefersDark.matches);
+  prefersDark.onchange = () => setDark(prefersDark.matches);
+  document.getElementById("theme").onclick = () => setDark(!document.documentElement.classList.contains("dark"));
+}
+
+function setUpStream(section) {
+  const stream = DATA.streams[section.dataset.stream];
+  const longest = stream.names.reduce((most, name) => Math.max(most, name.length), 0);
+  const axis = new StepAxis(stream, clamp(16 + 6 * longest, 70, 220));
+  const [norms] = [...section.querySelectorAll(".plot")].map(
+    (figure) => new LinePlot(figure, axis, JSON.parse(figure.dataset.plot)));
+
+  const plotTicked = () => norms.setLines(table.ticked().map((curve) => ({ label: stream.names[curve], curve })));
+  const table = new VariableTable(section.querySelector(".variables"), stream.names, plotTicked);
+  for (const { curve } of norms.spec.lines) table.ticks[curve].checked = true;
+  const heatmap = new Heatmap(section.querySelector(".heatmap canvas"), axis, (row) => table.ticks[row].click());
+
+  const filters = section.querySelectorAll(".filter");
+  for (const filter of filters) {
+    filter.oninput = () => {
+      filters.forEach((other) => { if (other !== filter) other.value = filter.value; });
+      heatmap.setRows(table.filter(filter.value));
+    };
+  }
+  const unzoom = section.querySelector(".unzoom");
+  unzoom.onclick = () => axis.show();
+  axis.listeners.push(() => { unzoom.disabled = axis.stop - axis.first === stream.bins; });
+}
+
+setUpTheme();
+Promise.all(DATA.streams.map(unpack)).then(() => {
+  document.documentElement.classList.add("drawn");
+  for (const figure of document.querySelectorAll(".finding .plot")) {
+    const spec = JSON.parse(figure.dataset.plot);
+    new LinePlot(figure, new StepAxis(DATA.streams[spec.stream], 70), spec);
+  }
+  document.querySelectorAll(".stream").forEach(setUpStream);
+  document.querySelectorAll(".graph").forEach(setUpGraph);
+});
