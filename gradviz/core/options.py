@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+import re
 from dataclasses import dataclass, field
 
+from gradviz.core.errors import InputError
 from gradviz.core.findings import Severity
-from gradviz.core.selection import Mode
+from gradviz.core.selection import Mode, compile_pattern
 from gradviz.core.statistics import ClipKind
 
 
@@ -22,6 +25,11 @@ class RecordOptions:
     capture: str | None = None
     deep: bool = False
     commit_interval: float = 0.5  # Seconds. A window asks for less, to look live.
+
+    def check(self) -> None:
+        """Refuse values that make no sense, whatever the model or script."""
+        if self.select is not None:
+            compile_pattern(self.select, self.match)
 
 
 @dataclass
@@ -51,6 +59,29 @@ class TrainOptions(RecordOptions):
     device: str = "auto"
     xla: bool = False
     save: str | None = None
+
+    def check(self) -> None:
+        super().check()
+        positive = {
+            "--steps": self.steps,
+            "--batch-size": self.batch_size,
+            "--decay-rate": self.decay_rate,
+            "--decay-steps": self.decay_steps,
+            f"--clip-{self.clip_kind}".replace("_", "-"): self.clip_bound,
+        }
+        for flag, value in positive.items():
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{flag} must be a finite number above 0, not {value}.")
+        if self.learning_rate is not None and not 0 <= self.learning_rate < math.inf:
+            raise InputError(f"--learning-rate must be a finite number, 0 or more, not {self.learning_rate}.")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+        if self.decay_rate is None and (self.decay_steps is not None or self.staircase):
+            raise InputError("--decay-steps and --staircase need a --decay-rate.")
+        if (self.clip_kind is None) != (self.clip_bound is None):
+            raise InputError("Clipping needs both a kind and a bound.")
+        if not re.fullmatch(r"auto|cpu|mirrored|gpu(:[0-9]{1,4})?", self.device, re.IGNORECASE):
+            raise InputError(f"There is no device '{self.device}'. Choose auto, cpu, gpu:N or mirrored.")
 
 
 @dataclass

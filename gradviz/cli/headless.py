@@ -1,0 +1,157 @@
+"""Trains a model or watches a script without a window."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from gradviz.cli.engine import POLL_SECONDS, EngineDied
+from gradviz.cli.progress import Progress, finding_line, findings_table
+from gradviz.cli.terminal import say
+from gradviz.control.paths import new_recording_path
+from gradviz.control.process import EngineProcess, describe_death
+from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
+from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_count
+from gradviz.core.options import ScriptOptions, TrainOptions
+
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+@dataclass
+class _Outcome:
+    recording: Path | None = None
+    steps: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    reason: str | None = None  # From `finished`.
+    error: str | None = None
+    status: int = 0  # The engine's own.
+    output: str = ""
+
+
+def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> int:
+    """Return the exit status, or raise InputError or EngineDied once the findings have been shown."""
+    is_script = isinstance(options, ScriptOptions)
+    if not options.out:
+        subject = options.script if isinstance(options, ScriptOptions) else options.model or options.example
+        options = replace(options, out=str(new_recording_path(subject or "")))
+    with _catching_signals() as signals:
+        outcome = _Attempt(options, python, signals).run()
+        died_training = not (is_script or signals or outcome.reason or outcome.error)
+        if died_training and (environment := retry_environment(outcome.status)):
+            say(RETRY_NOTE)
+            if outcome.recording and outcome.steps:
+                say(f"The steps before the crash are kept in {set_aside(outcome.recording)}")
+            elif outcome.recording:
+                outcome.recording.unlink(missing_ok=True)
+            outcome = _Attempt(options, python, signals, environment).run()
+    if outcome.recording:
+        say(f"Recorded {format_count(outcome.steps, 'step')} in {outcome.recording}")
+        if outcome.steps or outcome.findings:
+            say(findings_table(outcome.findings))
+    if outcome.error is not None:
+        raise InputError(outcome.error)
+    if is_script and outcome.status > 0:
+        return outcome.status
+    if signals:
+        return 128 + signals[0]
+    if outcome.status < 0 if is_script else outcome.reason is None:
+        raise EngineDied(describe_death(outcome.status, outcome.output))
+    limits = [limit for limit in (options.fail_on, options.stop_on) if limit]
+    if any(finding.reaches(limit) for finding in outcome.findings for limit in limits):
+        return ExitStatus.FINDING
+    return ExitStatus.DONE
+
+
+class _Attempt:
+    """One engine, from its start to its exit."""
+
+    def __init__(
+        self,
+        options: TrainOptions | ScriptOptions,
+        python: str | None,
+        signals: list[int],
+        environment: dict[str, str] | None = None,
+    ) -> None:
+        self._options = options
+        self._is_script = isinstance(options, ScriptOptions)
+        self._signals = signals
+        self._signals_obeyed = 0
+        self._outcome = _Outcome()
+        self._progress: Progress | None = None
+        self._engine = EngineProcess(python, share_terminal=self._is_script, environment=environment)
+
+    def run(self) -> _Outcome:
+        request = "script" if self._is_script else "train"
+        try:
+            self._engine.send(request, options=asdict(self._options), paused=False)
+            while self._take_message():
+                self._obey_signals()
+        finally:
+            self._engine.close()
+            if self._progress:
+                self._outcome.steps, self._outcome.findings = self._progress.close()
+        return self._outcome
+
+    def _take_message(self) -> bool:
+        """Deal with the next message, or move the bar if none comes. Return whether more will come."""
+        outcome = self._outcome
+        match self._engine.receive(POLL_SECONDS):
+            case {"type": "started", "path": path}:
+                outcome.recording = Path(path)
+                self._progress = Progress(outcome.recording, getattr(self._options, "steps", None))
+            case {"type": "note" | "progress", "text": text}:
+                self._say(text)
+            case {"type": "finding", "finding": finding}:
+                self._say(finding_line(Finding.from_json(finding)))
+            case {"type": "error", "message": text}:
+                outcome.error = text
+                if outcome.recording is None:
+                    self._dismiss()
+            case {"type": "finished", "reason": reason}:
+                outcome.reason = reason
+                self._dismiss()
+            case {"type": "exited", "status": status}:
+                outcome.status, outcome.output = status, self._engine.output_tail
+                return False
+            case _ if self._progress:
+                self._progress.update()
+        return True
+
+    def _dismiss(self) -> None:
+        if not self._is_script:  # A script ends by itself, and may have work left after its last step.
+            self._engine.send("quit")
+
+    def _obey_signals(self) -> None:
+        if len(self._signals) == self._signals_obeyed:
+            return
+        self._signals_obeyed = len(self._signals)
+        # A closing terminal or a job scheduler can send several signals; only Ctrl-C twice means "now".
+        if self._outcome.recording is None or self._signals.count(signal.SIGINT) > 1:
+            self._engine.close()
+        else:
+            self._say("Stopping after this step.")
+            self._engine.send("stop")
+
+    def _say(self, text: str) -> None:
+        (self._progress.say if self._progress else say)(text)
+
+
+@contextlib.contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    """Collect the signals that would end this process. One that is ignored, as under nohup, stays so."""
+    caught: list[int] = []
+    before = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in _ENDING_SIGNALS
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,91 @@
+"""What a headless run shows on stderr: a bar that follows the recording, and the findings at the end."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+from gradviz.cli.terminal import say, table, write_to_stderr
+from gradviz.core.errors import InputError
+from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_count, format_names, format_number
+from gradviz.core.statistics import LOSS, LOSS_STATUS
+from gradviz.recording.reader import Recording
+
+_MOST_FINDINGS = 10
+_LOG_FILE_INTERVAL = 10  # Seconds between bars where each one stays, as in a CI log.
+
+
+class _Stderr(io.StringIO):
+    """Gives tqdm a stderr that cannot fail."""
+
+    encoding = getattr(sys.stderr, "encoding", "ascii")
+
+    def write(self, text: str) -> int:
+        write_to_stderr(text)
+        return len(text)
+
+
+class Progress:
+    def __init__(self, path: Path, total: int | None) -> None:
+        self._path = path
+        self._recording: Recording | None = None
+        interval = 0.1 if sys.stderr and sys.stderr.isatty() else _LOG_FILE_INTERVAL
+        self._bar = tqdm(
+            total=total, unit=" steps", file=_Stderr(), mininterval=interval, miniters=1, ncols=79
+        )
+
+    def say(self, text: str) -> None:
+        self._bar.clear()
+        say(text)
+        self._bar.refresh()
+
+    def update(self) -> None:
+        # The engine reports a recording that goes wrong; a bar that cannot follow it is no reason to stop.
+        with contextlib.suppress(InputError):
+            recording = self._recording = self._recording or Recording(self._path)
+            recording.refresh()
+            if recording.steps > self._bar.n:
+                stream = max(recording.streams, key=lambda one: one.steps)
+                if recording.values(stream, LOSS_STATUS, stream.steps - 1).item():
+                    loss = recording.values(stream, LOSS, stream.steps - 1).item()
+                    self._bar.set_postfix_str(f"loss {format_number(loss)}", refresh=False)
+                self._bar.update(recording.steps - self._bar.n)
+
+    def close(self) -> tuple[int, list[Finding]]:
+        """Finish the bar. Return the number of steps and the findings."""
+        self.update()
+        self._bar.close()
+        if self._recording is None:
+            return 0, []
+        with self._recording as recording:
+            return recording.steps, recording.findings
+
+
+def finding_line(finding: Finding) -> str:
+    return f"{finding.severity}: {finding.message}"
+
+
+def findings_table(findings: list[Finding]) -> str:
+    if not findings:
+        return "No findings."
+    shown = findings[:_MOST_FINDINGS]
+    header, *rows = table([("severity", "kind", "step", "where"), *map(_cells, shown)]).split(
+        "\n", len(shown)
+    )
+    lines = [f"{format_count(len(findings), 'finding')}, root cause first:", header]
+    for row, finding in zip(rows, shown, strict=True):
+        lines += [row, f"  {finding.message}", f"  Fix: {finding.fix}"]
+    if len(findings) > len(shown):
+        lines.append(f"'gradviz report' lists the other {len(findings) - len(shown)}.")
+    return "\n".join(lines)
+
+
+def _cells(finding: Finding) -> tuple[str, str, str, str]:
+    line = f"{Path(finding.file).name}:{finding.line}" if finding.file and finding.line else ""
+    step = "" if finding.first_step is None else str(finding.first_step)
+    return finding.severity, finding.kind, step, line or format_names(finding.variables, 3)

@@ -1,0 +1,90 @@
+"""`gradviz train`: load a model file and train it."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import Any, get_args
+
+from gradviz.cli.common import Options, Subparsers, add_record_options, record_fields, start
+from gradviz.core.errors import InputError
+from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import ClipKind
+
+_EXAMPLES = """\
+examples:
+  gradviz train model.keras --data digits.npz --steps 500
+  gradviz train model.h5 --select 'block[12]' --clip-norm 1 --headless --out run.gradviz
+"""
+_TUNING_FIELDS = (
+    *("loss", "optimizer", "learning_rate", "decay_rate", "decay_steps", "staircase", "steps", "batch_size"),
+    *("seed", "shuffle", "no_clip", "none_as_zero", "device", "xla", "save"),
+)
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "train",
+        help="load a model file and train it",
+        description="Load a model file and train it. The file itself is never changed.",
+        epilog=_EXAMPLES,
+    )
+    add_model_options(parser)
+    parser.add_argument("--data", metavar="FILE", help="an .npz file (default: synthetic data that fits)")
+    add_tuning_options(parser)
+    add_record_options(parser, "train")
+
+
+def run(args: argparse.Namespace) -> int:
+    fields = model_fields(args) | tuning_fields(args) | record_fields(args)
+    return start(TrainOptions(data=args.data, **fields), args)
+
+
+def add_model_options(parser: Options) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a .keras or .h5 file from Keras 2 or 3")
+    parser.add_argument("--trust", action="store_true", help="allow code stored in the model file to run")
+    parser.add_argument("--code", metavar="FILE.py", help="import custom layers and losses from this file")
+
+
+def model_fields(args: argparse.Namespace) -> dict[str, Any]:
+    if not os.path.lexists(args.model):  # Here, so that no window opens for a slip of the keyboard.
+        raise InputError(f"Cannot open {args.model}: there is no such file.")
+    return {"model": args.model, "trust": args.trust, "code": args.code}
+
+
+def add_tuning_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "training", "Loss, optimizer, rate and clipping default to the model's own."
+    )
+    add = group.add_argument
+    add("--loss", metavar="NAME", help="a Keras loss for every output, or OUTPUT=NAME,OUTPUT=NAME")
+    add("--optimizer", metavar="NAME", help="a Keras optimizer, such as sgd or adam")
+    add("--learning-rate", type=float, metavar="X", help="the rate at step 0")
+    add("--decay-rate", type=float, metavar="X", help="multiply the rate by X every --decay-steps steps")
+    add("--decay-steps", type=int, metavar="N", help="default: the length of the run")
+    add("--staircase", action="store_true", help="decay in jumps")
+    add("--steps", type=int, default=TrainOptions.steps, metavar="N", help="default: %(default)s")
+    add("--batch-size", type=int, default=TrainOptions.batch_size, metavar="N", help="default: %(default)s")
+    add("--seed", type=int, default=TrainOptions.seed, metavar="N", help="default: %(default)s")
+    add("--no-shuffle", action="store_false", dest="shuffle", help="take the examples in their order")
+    clip = group.add_mutually_exclusive_group().add_argument
+    clip("--clip-value", type=float, metavar="X", help="clip each gradient element to [-X, X]")
+    clip("--clip-norm", type=float, metavar="X", help="clip each variable's gradient to the norm X")
+    clip("--clip-global-norm", type=float, metavar="X", help="clip all gradients together to the norm X")
+    clip("--no-clip", action="store_true", help="drop the clipping that the model was compiled with")
+    add(
+        "--none-as-zero",
+        action="store_true",
+        help="apply a None gradient as zeros; it is still shown as None",
+    )
+    add("--device", default=TrainOptions.device, help="auto (a GPU if there is one), cpu, gpu:N or mirrored")
+    add("--xla", action="store_true", help="compile the step with XLA")
+    add("--save", metavar="PATH", help="write the trained model to a .keras or .h5 file")
+
+
+def tuning_fields(args: argparse.Namespace) -> dict[str, Any]:
+    fields = {name: getattr(args, name) for name in _TUNING_FIELDS}
+    for kind in get_args(ClipKind):
+        if (bound := getattr(args, f"clip_{kind}")) is not None:
+            fields |= {"clip_kind": kind, "clip_bound": bound}
+    return fields
