@@ -24,7 +24,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "inspect",
         help="print a model's variable tree",
         description="Print a model's variables by scope, in the order of the forward pass.",
-        epilog="examples:\n  gradviz inspect model.keras\n  gradviz inspect model.h5 --select 'kernel$' --json",
+        epilog="examples:\n  gradviz inspect model.keras\n  gradviz inspect model.h5 --select bias --json",
     )
     add_model_options(parser)
     add_selection_options(parser, "print")

@@ -1,4 +1,4 @@
-"""Whether training deserves a second try after its engine died: oneDNN has crashes that plain TensorFlow lacks."""
+"""Whether to try again after an engine died: oneDNN has crashes that plain TensorFlow lacks."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""The private names of Keras 3 and tf_keras that describing a model needs. Each has a test."""
+"""The private names of Keras 3 and tf_keras that describing and training a model need. Each has a test."""
 
 from __future__ import annotations
 
+import sys
 from typing import Any, NamedTuple
 
 
@@ -36,3 +37,11 @@ def _flatten(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return [leaf for item in value for leaf in _flatten(item)]
     return [value]
+
+
+def prepare_for_replicas(loss: Any) -> bool:
+    """Let a loss run on a replica. Return whether its mean is divided by the number of replicas already."""
+    if hasattr(loss, "_allow_sum_over_batch_size"):  # tf_keras refuses otherwise.
+        loss._allow_sum_over_batch_size = True
+        return False
+    return hasattr(sys.modules.get("keras.src.losses.loss"), "scale_loss_for_distribution")

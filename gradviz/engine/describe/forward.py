@@ -1,0 +1,110 @@
+"""Calls a Keras model with flat lists of inputs and outputs, whatever their nesting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core.errors import InputError
+from gradviz.core.formatting import format_shape
+from gradviz.core.variables import unique_name
+from gradviz.engine.data.ports import Input, Output
+from gradviz.engine.describe.signature import final_activation, token_limit
+from gradviz.engine.failures import as_input_error
+
+# Tried in turn for sizes that a model leaves open. Deep networks shrink small images to nothing.
+_OPEN_SIZES = (32, 96, 224)
+
+
+class Forward:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._structure = _input_structure(model)
+        self.inputs: list[Input] = tf.nest.flatten(self._structure)
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        return list(tf.nest.flatten(self._call(inputs)))
+
+    def trace(self, inputs: Sequence[Input], batch_size: int) -> tuple[list[Input], list[Output]]:
+        """Return the inputs with all sizes and token limits filled in, and the outputs that they give."""
+        if any(port.shape is None for port in inputs):
+            raise InputError("The model does not store the shape of its input. Pass --data.")
+        *early_sizes, last_size = _OPEN_SIZES
+        if any(None in (port.shape or ()) for port in inputs):
+            for size in early_sizes:
+                try:
+                    return self._trace(_with_size(inputs, size), batch_size)
+                except InputError:
+                    continue
+        return self._trace(_with_size(inputs, last_size), batch_size)
+
+    def _call(self, inputs: Sequence[Any]) -> Any:
+        tensors = [
+            tensor if port.dtype == "string" else tf.cast(tensor, port.dtype)
+            for tensor, port in zip(inputs, self.inputs, strict=True)
+        ]
+        return self.model(tf.nest.pack_sequence_as(self._structure, tensors), training=True)
+
+    def _trace(self, inputs: list[Input], batch_size: int) -> tuple[list[Input], list[Output]]:
+        specs = [tf.TensorSpec((batch_size, *(port.shape or ())), port.dtype) for port in inputs]
+        shapes = ", ".join(format_shape(spec.shape.as_list()) for spec in specs)
+        with as_input_error(f"The model fails on an input of the shape {shapes}"):
+            traced = tf.function(self._call).get_concrete_function(specs)
+            structure = traced.graph.structured_outputs
+            tensors = tf.nest.flatten(structure)
+            names = _leaf_names(structure, getattr(self.model, "output_names", None) or (), "output")
+            outputs = [
+                Output(name, tuple(tensor.shape.as_list()[1:]), final_activation(tensor))
+                for name, tensor in zip(names, tensors, strict=True)
+            ]
+        limits = map(token_limit, traced.graph.inputs)
+        return [
+            replace(port, tokens=tokens, all_tokens=whole)
+            for port, (tokens, whole) in zip(inputs, limits, strict=False)
+        ], outputs
+
+
+def _with_size(inputs: Sequence[Input], size: int) -> list[Input]:
+    return [
+        replace(port, shape=tuple(size if one is None else one for one in port.shape or ()))
+        for port in inputs
+    ]
+
+
+def _input_structure(model: Any) -> Any:
+    """Return the model's inputs, nested as it takes them."""
+    if flat := getattr(model, "inputs", None):
+        structure = getattr(model, "input", flat[0])  # Keras 3's Sequential has no `input` before a call.
+        tensors = tf.nest.flatten(structure)
+        own_names = [tensor.name.partition(":")[0] for tensor in tensors]
+        ports = [
+            Input(name, tuple(tensor.shape)[1:], tf.as_dtype(tensor.dtype).name)
+            for name, tensor in zip(_leaf_names(structure, own_names, "input"), tensors, strict=True)
+        ]
+        return tf.nest.pack_sequence_as(structure, ports)
+    stored = model.get_build_config() or {}  # A subclassed model knows only the shapes that it was built for.
+    shapes = stored.get("input_shape") or next(iter(stored.get("shapes_dict", {}).values()), None)
+    return _ports_from_shapes(shapes, "input")
+
+
+def _ports_from_shapes(shapes: Any, name: str) -> Any:
+    if isinstance(shapes, dict):
+        return {key: _ports_from_shapes(shape, key) for key, shape in shapes.items()}
+    if shapes and not isinstance(shapes[0], int | None):
+        return [_ports_from_shapes(shape, f"{name}_{place}") for place, shape in enumerate(shapes)]
+    return Input(name, tuple(shapes)[1:] if shapes else None, "float32")
+
+
+def _leaf_names(structure: Any, own_names: Sequence[str], stem: str) -> list[str]:
+    count = len(tf.nest.flatten(structure))
+    if isinstance(structure, dict) and len(structure) == count:
+        return sorted(structure)  # The order of `tf.nest`.
+    if len(own_names) != count:
+        own_names = [stem] if count == 1 else [f"{stem}_{place}" for place in range(count)]
+    names: list[str] = []
+    for name in own_names:
+        names.append(unique_name(name, names))
+    return names

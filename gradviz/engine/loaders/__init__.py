@@ -1,0 +1,1 @@
+"""Opens model files. A file is data: nothing in it runs without the user's consent."""

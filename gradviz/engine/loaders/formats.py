@@ -1,0 +1,118 @@
+"""Tells what a file is by its content, never by its suffix. This needs no TensorFlow."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from enum import Enum
+from pathlib import Path
+
+from gradviz.core.errors import InputError
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_OPENS = "gradviz opens .keras and .h5 files from Keras 2 and 3."
+_WATCH = "To see its gradients, watch the script that trains it: gradviz run SCRIPT."
+_CHECKPOINT = f"is a TensorFlow checkpoint, which holds weights but no graph. {_OPENS} {_WATCH}"
+_SAVED_MODEL = f"is a TensorFlow SavedModel, which cannot be opened yet. {_OPENS} {_WATCH}"
+_GRAPH = (
+    f"looks like a TensorFlow graph (.pb, .pbtxt or .meta), which cannot be opened yet. {_OPENS} {_WATCH}"
+)
+_PYTORCH = f"is a PyTorch or pickle file, not a TensorFlow model. {_OPENS}"
+_DATA = "holds NumPy arrays, not a model. Pass data with --data."
+_CHECKPOINT_INDEX_ENDING = bytes.fromhex("57fb808b247547db")
+# The offset and bytes that give a file away.
+_FOREIGN = (
+    (
+        4,
+        b"TFL3",
+        "is a TFLite model, which is for inference only. Open the Keras model that it was made from.",
+    ),
+    (0, b"SQLite format 3", "is an SQLite file, not a model. Open a recording with 'gradviz PATH'."),
+    (0, b"\x93NUMPY", _DATA),
+    (
+        0,
+        b"version https://git-lfs",
+        "is a Git LFS pointer, not the model itself. Fetch it with 'git lfs pull'.",
+    ),
+    (0, b"\x1f\x8b", "is a gzip archive. Unpack it first."),
+    (0, b"GGUF", f"is a GGUF model, not a TensorFlow one. {_OPENS}"),
+    (8, b'{"', f"is a safetensors file, which holds weights but no architecture. {_OPENS}"),
+    (0, b"model_checkpoint_path", _CHECKPOINT),
+    (0, b"node {", _GRAPH),
+    *((0, bytes([0x80, protocol]), _PYTORCH) for protocol in range(2, 6)),
+)
+
+
+class Container(Enum):
+    KERAS_ZIP = ".keras"
+    HDF5 = ".h5"
+
+
+def identify(path: Path) -> Container:
+    """Return the kind of file, or refuse it with what it is and what to open instead."""
+    try:
+        found = _identify_folder(path) if path.is_dir() else _identify_file(path)
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror or error}.") from None
+    if isinstance(found, str):
+        raise InputError(f"{path} {found}")
+    return found
+
+
+def _identify_folder(path: Path) -> str:
+    if any(path.glob("saved_model.pb*")):
+        return _SAVED_MODEL
+    if any(path.glob("*.meta")):
+        return _GRAPH
+    return _CHECKPOINT if any(path.glob("*.index")) else f"is a folder, not a model file. {_OPENS}"
+
+
+def _identify_file(path: Path) -> Container | str:
+    if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
+        return "is not a regular file."
+    with path.open("rb") as file:
+        head = file.read(512)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - len(_CHECKPOINT_INDEX_ENDING)))
+        ending = file.read()
+    if not head:
+        return "is empty."
+    if head.startswith(_HDF5):
+        return Container.HDF5
+    if head.startswith(b"PK"):
+        return _identify_zip(path)
+    for offset, magic, verdict in _FOREIGN:
+        if head.startswith(magic, offset):
+            return verdict
+    if ending == _CHECKPOINT_INDEX_ENDING or ".data-0" in path.name:
+        return _CHECKPOINT
+    return _guess(path, head)
+
+
+def _guess(path: Path, head: bytes) -> str:
+    """Protocol buffers and text have no magic bytes, so the name helps to word the refusal."""
+    if path.name.startswith("saved_model.pb"):
+        return _SAVED_MODEL
+    if path.suffix in (".pb", ".pbtxt", ".meta"):
+        return _GRAPH
+    if path.suffix == ".onnx":
+        return f"looks like an ONNX model, not a TensorFlow one. {_OPENS}"
+    if path.suffix == ".py":
+        return "is a Python script, not a model file. Watch it with 'gradviz run'."
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "is a web page, not a model. The download may have gone wrong."
+    return f"is not a model file of any known format. {_OPENS}"
+
+
+def _identify_zip(path: Path) -> Container | str:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return "is a damaged or truncated zip archive."
+    if "config.json" in names:
+        return Container.KERAS_ZIP
+    if any(name.endswith("data.pkl") for name in names):
+        return _PYTORCH
+    if names and all(name.endswith(".npy") for name in names):
+        return _DATA
+    return "is a zip archive, but not a Keras model: it has no config.json. If it holds a model, unpack it."

@@ -1,0 +1,105 @@
+"""Answers the app's requests about model files, one at a time, on a worker thread."""
+
+from __future__ import annotations
+
+import os
+import queue
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn
+
+from gradviz.core.channel import Message
+from gradviz.core.errors import InputError
+from gradviz.core.options import TrainOptions
+from gradviz.engine.failures import describe_failure
+from gradviz.engine.gate import Gate
+from gradviz.engine.link import Link
+from gradviz.engine.loaders.formats import identify
+from gradviz.engine.recorder import Send
+
+
+class Server:
+    """TensorFlow is imported on first need, so that a bad file is refused before that wait."""
+
+    def __init__(self, send: Send, gate: Gate) -> None:
+        self._send = send
+        self._gate = gate
+        self.recording = threading.Lock()  # Held while a recording is open.
+        self.close_recording: Callable[[], None] = lambda: None
+
+    def answer(self, request: Message) -> None:
+        try:
+            {"load": self._load, "train": self._train, "doctor": self._doctor}[request["type"]](request)
+        except InputError as error:
+            self._send("error", message=str(error))
+        except Exception as error:
+            traceback.print_exc()  # To the engine's own output, for a bug report.
+            self._send("error", message=f"Unexpected {type(error).__name__}: {describe_failure(error)}.")
+
+    def _load(self, request: Message) -> None:
+        options = self._begin(request)
+        from gradviz.engine.training.summary import summarise
+
+        self._send("loaded", summary=summarise(options).to_json())
+
+    def _train(self, request: Message) -> None:
+        options = self._begin(request)
+        from gradviz.engine.training.trainer import Trainer
+
+        trainer = Trainer(options, self._send, self._gate)
+        with self.recording:
+            self.close_recording = trainer.abort
+            try:
+                trainer.run()
+            finally:
+                self.close_recording = lambda: None  # Lets go of the model's memory.
+
+    def _doctor(self, _: Message) -> None:
+        from gradviz.engine.devices import describe_device, list_devices, versions
+
+        self._send(
+            "environment", versions=versions(), devices=list_devices(), device=asdict(describe_device())
+        )
+
+    def _begin(self, request: Message) -> TrainOptions:
+        options = TrainOptions(**request["options"])
+        options.check()
+        if options.model is not None:
+            identify(Path(options.model))
+        if "tensorflow" not in sys.modules:
+            self._send("progress", text="Starting TensorFlow…")
+        return options
+
+
+def serve(link: Link, first_request: Message) -> NoReturn:
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # The user's keras.json may name JAX or PyTorch.
+    server = Server(link.send, link.gate)
+    link.before_forced_exit = lambda: server.close_recording()
+    requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
+
+    def work() -> None:
+        while True:
+            server.answer(requests.get())
+
+    def stop_training(number: int, _: object) -> None:
+        link.gate.stop()
+        if not server.recording.locked():
+            os._exit(128 + number)
+
+    # A terminal or a job scheduler signals the whole process group. The app then asks for `quit`.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), stop_training)
+    threading.Thread(target=work, name="gradviz-trainer", daemon=True).start()
+    request = first_request
+    while request["type"] != "quit":
+        requests.put(request)
+        request = link.next_request()
+    with server.recording:
+        os._exit(0)  # A load cannot be interrupted, and TensorFlow's own teardown is slow.

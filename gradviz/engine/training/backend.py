@@ -1,0 +1,133 @@
+"""The training step: an ordinary tape and optimizer, as a user would write them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core.errors import InputError
+from gradviz.core.options import TrainOptions
+from gradviz.engine.data.source import Batch
+from gradviz.engine.devices import Placement
+from gradviz.engine.failures import as_input_error
+from gradviz.engine.keras_private import prepare_for_replicas
+from gradviz.engine.training.task import Task
+
+
+class TapeBackend:
+    """Create it and call it inside the placement's scope."""
+
+    def __init__(
+        self,
+        task: Task,
+        optimizer: Any,
+        variables: Sequence[Any],
+        placement: Placement,
+        options: TrainOptions,
+    ) -> None:
+        self._task = task
+        self._optimizer = optimizer
+        self._variables = list(variables)
+        self._placement = placement
+        self._options = options
+        self._shares = [term.weight / self._times_counted(term.loss) for term in task.terms]
+        self._step = tf.function(
+            self._replicated_step if placement.strategy else self._one_step, jit_compile=options.xla
+        )
+        optimizer.build(self._variables)
+
+    def check(self, batch: Batch) -> None:
+        """Refuse what cannot be trained, by tracing alone: no weight changes."""
+        if self._task.batch_size % self._placement.replicas:
+            raise InputError(
+                f"A batch of {self._task.batch_size} cannot be split evenly over {self._placement.replicas} "
+                "devices. Pass another --batch-size."
+            )
+        if self._options.xla and self._placement.strategy:
+            raise InputError("--xla and --device mirrored cannot be combined.")
+        with as_input_error("The loss does not fit the model's outputs and the targets"):
+            tf.function(
+                self._replicated_loss if self._placement.strategy else self.loss
+            ).get_concrete_function(*batch)
+        if self._options.xla:
+            with as_input_error("XLA cannot compile this model", "Leave out --xla."):
+                tensors = tf.nest.map_structure(tf.constant, tuple(batch))
+                tf.function(self.compute, jit_compile=True).experimental_get_compiler_ir(*tensors)()
+
+    def step(self, batch: Batch) -> None:
+        self._step(*batch)
+
+    def loss(self, inputs: Sequence[Any], targets: Sequence[Any]) -> Any:
+        """Return this replica's part of the loss: the parts add up to the loss of the whole batch."""
+        outputs = self._task.forward(inputs)
+        parts = [
+            _widen(term.loss(_as_float(target), outputs[term.place])) * share
+            for term, target, share in zip(self._task.terms, targets, self._shares, strict=True)
+        ]
+        parts += [_widen(extra) / self._placement.replicas for extra in self._task.forward.model.losses]
+        widest = max((part.dtype for part in parts), key=lambda dtype: dtype.size)
+        return tf.add_n([tf.cast(part, widest) for part in parts])
+
+    def compute(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+        """Return the gradients in the form that the optimizer takes."""
+        optimizer = self._optimizer
+        unscales_itself = hasattr(optimizer, "scale_loss")  # Keras 3 does; tf_keras leaves it to the caller.
+        with tf.GradientTape() as tape:
+            loss = self.loss(inputs, targets)
+            if unscales_itself:
+                loss = optimizer.scale_loss(loss)
+            elif hasattr(optimizer, "get_scaled_loss"):
+                loss = optimizer.get_scaled_loss(loss)
+        gradients = tape.gradient(loss, self._variables)
+        if not unscales_itself and hasattr(optimizer, "get_unscaled_gradients"):
+            gradients = optimizer.get_unscaled_gradients(gradients)
+        return list(gradients)
+
+    def apply(self, gradients: Sequence[Any]) -> None:
+        pairs = [
+            (tf.zeros(variable.shape, variable.dtype) if gradient is None else gradient, variable)
+            for gradient, variable in zip(gradients, self._variables, strict=True)
+            if gradient is not None or self._options.none_as_zero
+        ]
+        if pairs:  # An optimizer raises if all are None, and seeing that is the point of such a run.
+            self._optimizer.apply_gradients(pairs)
+
+    def _one_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
+        self.apply(self.compute(inputs, targets))
+
+    def _replicated_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
+        self._placement.strategy.run(self._one_step, self._split(inputs, targets))
+
+    def _replicated_loss(self, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
+        self._placement.strategy.run(self.loss, self._split(inputs, targets))
+
+    def _split(self, *batch: Sequence[Any]) -> Any:
+        size = self._task.batch_size // self._placement.replicas
+
+        def take(context: Any) -> Any:
+            start = context.replica_id_in_sync_group * size
+            return tf.nest.map_structure(lambda tensor: tensor[start : start + size], batch)
+
+        return self._placement.strategy.experimental_distribute_values_from_function(take)
+
+    def _times_counted(self, loss: Any) -> int:
+        """How often summing over the replicas counts a loss."""
+        if (
+            self._placement.strategy is None
+            or prepare_for_replicas(loss)
+            or loss.reduction in ("sum", "none", None)
+        ):
+            return 1
+        return self._placement.replicas
+
+
+def _as_float(target: Any) -> Any:
+    return target if target.dtype == tf.float64 else tf.cast(target, tf.float32)
+
+
+def _widen(loss: Any) -> Any:
+    """Return a scalar of at least 32 bits."""
+    loss = tf.convert_to_tensor(loss)
+    return tf.reduce_sum(loss if loss.dtype == tf.float64 else tf.cast(loss, tf.float32))

@@ -1,0 +1,138 @@
+"""Builds a fresh optimizer from the options and from what the model was compiled with."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+from gradviz.core.errors import InputError
+from gradviz.core.formatting import format_number
+from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import ClipKind
+from gradviz.engine.failures import as_input_error
+from gradviz.engine.keras_private import direct_sublayers
+from gradviz.engine.loaders.model import LoadedModel
+
+_CLIP_ARGUMENTS: dict[ClipKind, str] = {
+    "value": "clipvalue",
+    "norm": "clipnorm",
+    "global_norm": "global_clipnorm",
+}
+_DEFAULT = "adam"
+
+
+@dataclass(frozen=True)
+class OptimizerPlan:
+    kind: Any
+    arguments: dict[str, Any]
+    notes: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return str(self.kind.__name__.lower())
+
+    @property
+    def fixed_rate(self) -> float | None:
+        rate = self.arguments["learning_rate"]
+        return None if callable(rate) else float(f"{rate:.7g}")  # Stored as float32: 0.0010000000475.
+
+    @property
+    def clipping(self) -> tuple[ClipKind, float] | tuple[None, None]:
+        bounds = ((kind, self.arguments.get(argument)) for kind, argument in _CLIP_ARGUMENTS.items())
+        return next(((kind, float(bound)) for kind, bound in bounds if bound), (None, None))
+
+    def describe_rate(self) -> str:
+        rate = self.arguments["learning_rate"]
+        if not callable(rate):
+            return format_number(rate)
+        settings = (f"{key} {value}" for key, value in rate.get_config().items() if value and key != "name")
+        return f"{type(rate).__name__}: {', '.join(settings)}"
+
+    def build(self) -> Any:
+        with as_input_error(f"Cannot build the optimizer {self.name}"):
+            return self.kind(**self.arguments)
+
+
+def plan_optimizer(loaded: LoadedModel, options: TrainOptions) -> OptimizerPlan:
+    problem = loaded.compiled.optimizer_problem
+    if problem and options.optimizer is None:
+        raise InputError(f"The optimizer in {loaded.title} {problem} Or choose another with --optimizer.")
+    with as_input_error(f"Cannot read the optimizer in {loaded.title}"):
+        stored_name, stored = _stored(None if problem else loaded.compiled.optimizer)
+        kind = _find_class(loaded, options.optimizer or stored_name or _DEFAULT)
+        is_stored_kind = stored_name is not None and stored_name.lower() == kind.__name__.lower()
+        # The rate and the clipping carry over to another optimizer. Its other settings would not make sense.
+        kept = _argument_names(kind) if is_stored_kind else set(_CLIP_ARGUMENTS.values())
+        arguments = {key: value for key, value in stored.items() if key in kept and value is not None}
+        arguments["learning_rate"] = _learning_rate(loaded, options, stored, kind)
+    if options.clip_kind or options.no_clip:
+        arguments = {key: value for key, value in arguments.items() if key not in _CLIP_ARGUMENTS.values()}
+    if options.clip_kind:
+        arguments[_CLIP_ARGUMENTS[options.clip_kind]] = options.clip_bound
+    chosen = stored_name is None and options.optimizer is None
+    return OptimizerPlan(kind, arguments, (f"No optimizer is stored or given: using {_DEFAULT}.",) * chosen)
+
+
+def with_loss_scaling(loaded: LoadedModel, optimizer: Any) -> Any:
+    """Wrap the optimizer if the model computes in float16 on wider weights."""
+    layers = [loaded.model]
+    for layer in layers:
+        if layer.compute_dtype == "float16" and layer.variable_dtype != "float16":
+            return loaded.keras.mixed_precision.LossScaleOptimizer(optimizer)
+        layers += direct_sublayers(layer)
+    return optimizer
+
+
+def _stored(config: Any) -> tuple[str | None, dict[str, Any]]:
+    if not isinstance(config, dict):
+        return config, {}
+    name, settings = config["class_name"].rpartition(">")[2], config.get("config") or {}
+    if name.startswith("LossScaleOptimizer"):
+        return _stored(settings.get("inner_optimizer") or settings.get("optimizer"))
+    return name, settings
+
+
+def _find_class(loaded: LoadedModel, name: str) -> Any:
+    base = loaded.keras.optimizers.Optimizer
+    classes = {
+        kind.__name__.lower(): kind
+        for kind in [*vars(loaded.keras.optimizers).values(), *loaded.custom_objects.values()]
+        if inspect.isclass(kind)
+        and issubclass(kind, base)
+        and kind is not base
+        and "LossScale" not in kind.__name__
+    }
+    if name.lower() not in classes:
+        raise InputError(
+            f"Keras has no optimizer '{name}'. Pass --optimizer with one of: {', '.join(sorted(classes))}."
+        )
+    return classes[name.lower()]
+
+
+def _argument_names(kind: Any) -> set[str]:
+    """Older versions stored settings that are gone. `jit_compile` suits the machine that saved the file."""
+    names = {name for base in kind.__mro__ for name in inspect.signature(base.__init__).parameters}
+    return (names | set(_CLIP_ARGUMENTS.values())) - {"self", "args", "kwargs", "name", "jit_compile"}
+
+
+def _learning_rate(loaded: LoadedModel, options: TrainOptions, stored: dict[str, Any], kind: Any) -> Any:
+    schedules = loaded.keras.optimizers.schedules
+    rate = options.learning_rate
+    if rate is None:
+        rate = stored.get("learning_rate", stored.get("lr"))
+    if rate is None:
+        own_default = getattr(inspect.signature(kind).parameters.get("learning_rate"), "default", None)
+        rate = own_default if isinstance(own_default, float) else 0.001
+    if isinstance(rate, dict):
+        schedule = schedules.deserialize(rate, custom_objects=loaded.custom_objects)
+        if options.decay_rate is None:
+            return schedule
+        rate = schedule(0)
+    rate = float(rate)
+    if options.decay_rate is not None:
+        steps = options.decay_steps or options.steps
+        return schedules.ExponentialDecay(rate, steps, options.decay_rate, options.staircase)
+    if stored.get("decay") and options.learning_rate is None:  # What `decay` meant before Keras 2.11.
+        return schedules.InverseTimeDecay(rate, 1, stored["decay"])
+    return rate
