@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 CONSTRAINTS = ROOT / "packaging" / "constraints.txt"
 # Programs that some tests drive, each in the Debian package of this name. Those tests skip without them.
-TEST_PROGRAMS = {"chromium": "chromium", "Xvfb": "xvfb", "xdotool": "xdotool"}
+TEST_PROGRAMS = {"chromium": "chromium", "pdftotext": "poppler-utils", "Xvfb": "xvfb", "xdotool": "xdotool"}
 
 _system = runpy.run_path(str(ROOT / "gradviz" / "core" / "system_libraries.py"))
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from gradviz.cli.common import Subparsers, add_selection_options
+from gradviz.cli.terminal import say
 from gradviz.core.errors import ExitStatus, InputError
-from gradviz.core.selection import MODES, select
-
-if TYPE_CHECKING:
-    Subparsers = argparse._SubParsersAction[argparse.ArgumentParser]
+from gradviz.core.selection import select
 
 _EXAMPLES = """examples:
   gradviz report run.gradviz
@@ -28,19 +25,16 @@ def add_parser(subparsers: Subparsers) -> None:
         help="export a recording, or print its summary",
         description="Export a recording. Without --out, print a summary.",
         epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("recording", metavar="RUN", type=Path, help="a .gradviz recording")
     parser.add_argument(
         "--out", metavar="FILE", type=Path, help="write or replace this .html, .pdf, .md, .json or .csv file"
     )
     parser.add_argument("--format", choices=["tensorboard"], help="write event files into the folder --out")
-    parser.add_argument("--select", metavar="P", help="report only the variables that match")
-    parser.add_argument("--match", choices=MODES, default="regex", help="how P matches (default: regex)")
+    add_selection_options(parser, "report")
     parser.add_argument(
         "--steps", metavar="START:STOP", default=":", help="report from START up to, not including, STOP"
     )
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -66,12 +60,13 @@ def run(args: argparse.Namespace) -> int:
                 bar.update(int(100 * done) - bar.n)
 
             if args.out is None:
-                text, stream = summary(recording, selection, progress), sys.stdout
+                text = summary(recording, selection, progress)
             else:
                 (export_tensorboard if args.format else export)(recording, args.out, selection, progress)
-                text, stream = f"Wrote {args.out}", sys.stderr
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    if args.out is None:
+        print(text)
+    else:
+        say(f"Wrote {args.out}")
     return ExitStatus.DONE
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
@@ -80,6 +81,15 @@ class Row:
         return Status.worst(sum(status for status, count in self.counts.items() if count))
 
     @property
+    def span(self) -> tuple[float, float]:
+        """The lowest and highest finite norm, zero included."""
+        return (
+            (0.0, float(np.fmax(self.highest, 0)))
+            if self.counts[Status.ZERO]
+            else (self.lowest, self.highest)
+        )
+
+    @property
     def state(self) -> str:
         seen = [
             name if count == self.steps else f"{name} on {count:,} of {self.steps:,}"
@@ -90,7 +100,7 @@ class Row:
 
     def cells(self) -> tuple[str, ...]:
         """The texts under `TABLE_HEADINGS`."""
-        span = ("–" if math.isnan(value) else format_number(value) for value in (self.lowest, self.highest))
+        span = ("–" if math.isnan(value) else format_number(value) for value in self.span)
         clipped = f"{self.clipped_steps:,} of {self.steps:,}" if self.clipped_steps else "–"
         name, shape = self.variable.name, format_shape(self.variable.shape)
         return name, shape, self.state, str(self.first), str(self.last), *span, clipped
@@ -188,12 +198,13 @@ def digests(
 
 
 def notable(rows: list[Row], most: int) -> list[Row]:
-    """At most `most` rows, in their order: those in a bad state, then the largest and smallest norms."""
-    marked = [index for status in STATE_NAMES for index, row in enumerate(rows) if row.worst == status]
-    plain = [index for index, row in enumerate(rows) if row.worst not in STATE_NAMES and row.highest > 0]
-    plain.sort(key=lambda index: rows[index].highest)
-    extremes = [index for pair in zip(reversed(plain), plain, strict=True) for index in pair]
-    ranked = list(dict.fromkeys([*marked, *extremes, *range(len(rows))]))
+    """At most `most` rows, in their order: by turns one in each bad state, the largest and the smallest."""
+    marked = [[index for index, row in enumerate(rows) if row.worst == status] for status in STATE_NAMES]
+    by_norm = sorted(
+        (index for index, row in enumerate(rows) if row.highest > 0), key=lambda i: rows[i].highest
+    )
+    turns = zip_longest(*marked, by_norm[::-1], by_norm)
+    ranked = list(dict.fromkeys([*(i for turn in turns for i in turn if i is not None), *range(len(rows))]))
     return [rows[index] for index in sorted(ranked[:most])]
 
 

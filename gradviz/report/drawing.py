@@ -13,7 +13,6 @@ from gradviz.report.digest import STATE_NAMES, Digest, Reading, Row
 from gradviz.report.layout import (
     GROUP_KIND,
     Box,
-    Direction,
     Layout,
     group_large_scopes,
     initial_scopes,
@@ -45,7 +44,7 @@ class Drawing:
     shapes: list[Shape]
 
 
-def drawings(recording: Recording, digest: Digest, direction: Direction, most_nodes: int) -> list[Drawing]:
+def drawings(recording: Recording, digest: Digest, most_nodes: int) -> list[Drawing]:
     """An overview, opened where the findings point, and the whole graph if it has `most_nodes` or fewer."""
     recorded = recording.graph(digest.stream)
     if recorded is None or not recorded.nodes:
@@ -62,7 +61,7 @@ def drawings(recording: Recording, digest: Digest, direction: Direction, most_no
     rows, scale = {row.variable.name: row for row in digest.rows}, ColourScale.of(digest)
     result = []
     for name, opened in views.items():
-        laid = layout(graph, opened, direction, _size)
+        laid = layout(graph, opened, "right", _size)
         visible = {box.node.id for box in laid.boxes}
         numbers: dict[str | None, list[int]] = defaultdict(list)
         for node, found in marked.items():

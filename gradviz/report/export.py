@@ -19,6 +19,7 @@ from gradviz.report.selection import ReportSelection
 # Suffix, label and module. Modules load on demand: a CSV should not wait for a plotting library.
 _WRITERS = {
     ".html": ("Web page", "html"),
+    ".pdf": ("PDF document", "pdf"),
     ".md": ("Markdown", "markdown"),
     ".json": ("JSON findings", "json"),
     ".csv": ("CSV table", "csv"),

@@ -64,7 +64,7 @@ def render(
             {
                 "digest": digest,
                 "scale": ColourScale.of(digest),
-                "drawings": drawings(recording, digest, "right", _MOST_GRAPH_NODES // len(found)),
+                "drawings": drawings(recording, digest, _MOST_GRAPH_NODES // len(found)),
                 "norms": _plot(norms_plot(digest), found),
                 "plots": [_plot(plot, found) for plot in stream_plots(digest)],
             }

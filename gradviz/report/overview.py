@@ -127,6 +127,7 @@ def _marks_seen(recording: Recording) -> list[str]:
         "a NaN or Inf loss": union(LOSS_STATUS) & Status.NON_FINITE,
         "NaN or Inf gradients": gradients & Status.NON_FINITE,
         "gradients that are None": gradients & Status.NONE,
+        "nothing but zero gradients": gradients == Status.ZERO,
     }
     return [mark for mark, seen in marks.items() if seen]
 

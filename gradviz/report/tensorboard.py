@@ -49,8 +49,9 @@ def _scalar_events(chunk: Chunk, started: float) -> Iterator[bytes]:
         values.append(chunk.line(name))
         shown.append(~np.isnan(values[-1]))
     shown[0] |= chunk.line(series.LOSS_STATUS) == Status.NON_FINITE
-    broken = chunk.cells(series.STATUS) == Status.NON_FINITE
-    real_nan = {series.GRAD_NORM: broken, series.APPLIED_NORM: broken & (chunk.cells(series.APPLIED) == 1)}
+    status = chunk.cells(series.STATUS)
+    applied = (chunk.cells(series.APPLIED) == 1) & (status != Status.NONE)
+    real_nan = {series.GRAD_NORM: status == Status.NON_FINITE, series.APPLIED_NORM: applied}
     for name in (series.GRAD_NORM, series.APPLIED_NORM, series.CLIPPED_FRACTION, *series.SAMPLED_SERIES):
         tags += [f"{name}{suffix}/{chunk.stream.variables[column].name}" for column in chunk.columns]
         values.append(chunk.cells(name))

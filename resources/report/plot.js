@@ -130,7 +130,10 @@ class LinePlot extends Chart {
     const x = Math.round(this.xOfStep(step));
     if (x < this.left || x > this.right) return;
     for (let y = this.top; y < this.bottom - 3; y += 6) this.fill("text", x, y, 1, 3);
-    const side = x > this.right - 100 ? -1 : 1;
-    this.label(`step ${formatStep(step)}`, x + 6 * side, this.bottom - 26, side > 0 ? "left" : "right", "text");
+    const text = `step ${formatStep(step)}`;
+    const width = this.pen.measureText(text).width + 8;
+    const left = x + width + 8 > this.right ? x - width - 6 : x + 7;
+    this.fill("card", left, this.top, width, LANE_HEIGHT);
+    this.label(text, left + 4, this.top + LANE_HEIGHT / 2, "left", "text");
   }
 }

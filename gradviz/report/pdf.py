@@ -1,0 +1,106 @@
+"""A report to print or attach, with vector plots. It needs no display and no Qt."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import matplotlib.style
+from matplotlib.backends.backend_pdf import PdfPages
+
+from gradviz import __version__
+from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_count, format_names
+from gradviz.core.statistics import Status
+from gradviz.recording.reader import Recording
+from gradviz.report.digest import TABLE_HEADINGS, Digest, digests
+from gradviz.report.drawing import drawings, shorten
+from gradviz.report.figures import TONES, draw_graph, draw_heatmap, draw_plot
+from gradviz.report.overview import Overview, finding_details, finding_place, finding_title, overview
+from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, legible, listing_length
+from gradviz.report.plots import finding_plot, norms_plot, stream_plots
+from gradviz.report.progress import Progress, shares
+from gradviz.report.selection import ReportSelection
+from gradviz.report.text import aligned, source_lines
+
+# Without parse_math, a name between dollar signs stays text. Type 42 fonts keep the text searchable.
+_STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 6.5, "axes.axisbelow": True}
+_BINS = 500  # About one for each point of a plot's width.
+
+
+def write(recording: Recording, selection: ReportSelection, path: Path, progress: Progress) -> None:
+    about = overview(recording, selection)
+    reading, drawing = shares(progress, [1, 1])
+    found = digests(recording, selection, reading, _BINS)
+    metadata = {"Title": legible(about.title), "Creator": f"gradviz {__version__}"}
+    with matplotlib.style.context(["default", _STYLE]), PdfPages(path, metadata=metadata) as file:
+        pages = Pages(file, f"gradviz report: {legible(shorten(about.title, 80))}")
+        _verdict(pages, about)
+        for number, finding in enumerate(recording.findings, 1):
+            _finding(pages, number, finding, recording)
+            if plot := finding_plot(finding, found):
+                draw_plot(pages, plot, height=90)
+        for error in about.errors:
+            pages.heading("The run raised", 11)
+            for line in error.splitlines():
+                pages.listing(line, fill=SUNKEN)
+        for digest, share in zip(found, shares(drawing, [len(one.variables) for one in found]), strict=True):
+            _plots(pages, recording, digest)
+            _table(pages, digest, share)
+        sections = {
+            name: [f"{label}: {value}" for label, value in facts] for name, facts in about.sections.items()
+        }
+        for heading, lines in (sections | ({"Notes": about.notes} if about.notes else {})).items():
+            pages.heading(heading, 10)
+            pages.paragraph("\n".join(lines), 8)
+        pages.finish_page()
+
+
+def _verdict(pages: Pages, about: Overview) -> None:
+    pages.paragraph(about.title, 18, bold=True)
+    pages.paragraph(about.extent, colour=QUIET)
+    pages.heading(about.verdict.headline, 14, TONES.get(about.verdict.level, INK))
+    pages.paragraph(about.verdict.detail)
+    pages.paragraph("\n".join(about.caveats), bold=True)
+
+
+def _finding(pages: Pages, number: int, finding: Finding, recording: Recording) -> None:
+    pages.heading(f"{number}. {finding_title(finding)}", 11, TONES.get(finding.severity, INK))
+    pages.paragraph(" · ".join([finding.severity, *finding_details(finding, recording)]), 8, QUIET)
+    pages.paragraph(finding.message)
+    if finding.file:
+        pages.listing(finding_place(finding), colour=QUIET, fill=SUNKEN)
+    for line in source_lines(finding):
+        pages.listing(line, fill=RULE if line.startswith(">") else SUNKEN)
+    pages.skip(4)
+    if finding.fix:
+        pages.paragraph(f"Fix: {finding.fix}")
+    if finding.variables:
+        pages.paragraph(f"Variables: {format_names(finding.variables, 12)}", 8, QUIET)
+
+
+def _plots(pages: Pages, recording: Recording, digest: Digest) -> None:
+    pages.need(200)
+    pages.heading(f"Gradients of {digest.stream.name}", 13)
+    if digest.bin_steps > 1:
+        span = format_count(digest.bin_steps, "step")
+        pages.paragraph(f"Each point spans {span}, from their lowest to their highest value.", 8, QUIET)
+    for drawing in drawings(recording, digest, most_nodes=0):
+        draw_graph(pages, drawing)
+    draw_heatmap(pages, digest)
+    draw_plot(pages, norms_plot(digest), height=160)
+    for plot in stream_plots(digest):
+        draw_plot(pages, plot)
+
+
+def _table(pages: Pages, digest: Digest, progress: Progress) -> None:
+    cells = [
+        (legible(shorten(name, 64), MONO), *rest) for name, *rest in (row.cells() for row in digest.rows)
+    ]
+    headings, *lines = aligned([TABLE_HEADINGS, *cells])
+    size = next((size for size in (7, 6, 5) if len(headings) <= listing_length(size)), 4.5)
+    colours = {Status.NON_FINITE: TONES["error"], Status.NONE: TONES["warning"]}
+    pages.heading("Variables", 10)
+    pages.listing(headings, size, fill=RULE)
+    for index, (row, line) in enumerate(zip(digest.rows, lines, strict=True)):
+        pages.listing(line, size, colours.get(row.worst, INK), SUNKEN if index % 2 else None)
+        progress(index / len(lines))

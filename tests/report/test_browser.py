@@ -1,0 +1,80 @@
+import pytest
+
+from gradviz.report.export import export
+from tests.report.browser import Browser, find_chromium
+from tests.report.samples import ODD
+
+pytestmark = pytest.mark.skipif(
+    not find_chromium(), reason="needs Chromium or Chrome on PATH, on Linux or macOS"
+)
+
+FIRST = '[data-stream="0"]'
+NAMES = f"{FIRST} tbody code"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    started = Browser(tmp_path_factory.mktemp("profile"))
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def page(browser, troubled, tmp_path):
+    export(troubled, tmp_path / "report.html")
+    browser.open(tmp_path / "report.html")
+    yield browser
+    assert browser.seen("Runtime.exceptionThrown") == []
+    assert [one for one in browser.seen("Log.entryAdded") if one["entry"]["level"] == "error"] == []
+    assert len(browser.seen("Network.requestWillBeSent")) == 1  # The page itself.
+
+
+def read_out(page, selector, across, down=0.5):
+    page.mouse("Moved", selector, across, down)
+    return page.texts("#readout b")
+
+
+def test_read_outs_give_the_recorded_values_and_states(page):
+    plot = f"{FIRST} .norms canvas"
+    assert read_out(page, plot, 0.3) == ["step 0", "3", "4", "None"]
+    assert read_out(page, plot, 0.5) == ["step 1", "0.3", "exactly 0", "None"]
+    assert read_out(page, plot, 0.7) == ["step 2", "NaN/Inf", "1e-25", "None"]
+    assert page.texts("#readout span") == ["dense/kernel", "dense/bias", ODD]
+    other = '[data-stream="1"] .heatmap canvas'
+    assert [read_out(page, other, at)[1] for at in (0.2, 0.5, 0.9)] == ["1e-200", "not recorded", "1e200"]
+    assert page.run("document.querySelectorAll('blink').length") == 0
+
+
+def test_every_chart_is_drawn_in_colour_in_both_themes(page):
+    coloured = """[...document.querySelectorAll('canvas')].map(c => c.getContext('2d')
+        .getImageData(0, 0, c.width, c.height).data
+        .some((red, i, all) => i % 4 == 0 && all[i + 3] > 200 && Math.abs(red - all[i + 2]) > 100))"""
+    backgrounds = set()
+    for _ in range(2):
+        assert page.run(coloured) == [True] * 8
+        backgrounds.add(page.run("getComputedStyle(document.body).backgroundColor"))
+        page.click("#theme")
+    assert len(backgrounds) == 2
+
+
+def test_dragging_zooms_a_streams_charts_together(page):
+    heatmap, plot = f"{FIRST} .heatmap canvas", f"{FIRST} .norms canvas"
+    page.mouse("Pressed", heatmap, 0.7)
+    page.mouse("Released", heatmap, 0.95)
+    assert read_out(page, plot, 0.3)[0] == "step 2"
+    page.click(f"{FIRST} .unzoom")
+    assert read_out(page, plot, 0.3)[0] == "step 0"
+
+
+def test_the_table_sorts_by_value_filters_and_chooses_the_lines(page):
+    highest = f"{FIRST} th:nth-child(7) button"
+    page.click(highest)
+    assert page.texts(NAMES) == ["dense/kernel", "dense/bias", ODD]
+    page.click(highest)
+    assert page.texts(NAMES) == ["dense/bias", "dense/kernel", ODD]
+    page.click(f"{FIRST} .variables .filter")
+    page.call("Input.insertText", text="KERN")
+    assert page.texts(NAMES) == ["dense/kernel"]
+    assert read_out(page, f"{FIRST} .heatmap canvas", 0.3, 0.4) == ["step 0", "3"]
+    page.click(f"{FIRST} .heatmap canvas", 0.3, 0.4)
+    assert page.texts(f"{FIRST} .norms .legend > span") == ["dense/bias", ODD]
