@@ -14,7 +14,7 @@ from itertools import zip_longest
 import numpy as np
 
 from gradviz.core import statistics as series
-from gradviz.core.formatting import format_number, format_shape
+from gradviz.core.formatting import format_count, format_number, format_shape
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.core.variables import Variable
 from gradviz.recording.reader import Recording, Stream
@@ -23,7 +23,16 @@ from gradviz.report.progress import Progress
 from gradviz.report.selection import ReportSelection
 
 STATE_NAMES = {Status.NON_FINITE: "NaN/Inf", Status.NONE: "None", Status.ZERO: "zero"}
-TABLE_HEADINGS = ("Variable", "Shape", "State", "First norm", "Last norm", "Lowest", "Highest", "Clipped")
+TABLE_HEADINGS = (
+    "Variable",
+    "Shape",
+    "State",
+    "First norm",
+    "Last norm",
+    "Lowest",
+    "Highest",
+    "Clipped steps",
+)
 # These keep a page under 5 MB, however long the run.
 _MOST_CELLS = 350_000
 _MOST_BINS = 2000
@@ -92,7 +101,7 @@ class Row:
     @property
     def state(self) -> str:
         seen = [
-            name if count == self.steps else f"{name} on {count:,} of {self.steps:,}"
+            name if count == self.steps else f"{name} on {format_count(count, 'step')}"
             for status, name in STATE_NAMES.items()
             if (count := self.counts[status])
         ]
@@ -101,7 +110,7 @@ class Row:
     def cells(self) -> tuple[str, ...]:
         """The texts under `TABLE_HEADINGS`."""
         span = ("–" if math.isnan(value) else format_number(value) for value in self.span)
-        clipped = f"{self.clipped_steps:,} of {self.steps:,}" if self.clipped_steps else "–"
+        clipped = f"{self.clipped_steps:,}" if self.clipped_steps else "–"
         name, shape = self.variable.name, format_shape(self.variable.shape)
         return name, shape, self.state, str(self.first), str(self.last), *span, clipped
 
@@ -198,12 +207,15 @@ def digests(
 
 
 def notable(rows: list[Row], most: int) -> list[Row]:
-    """At most `most` rows, in their order: by turns one in each bad state, the largest and the smallest."""
+    """At most `most` rows, in their order: by turns one in each bad state, and a sample of all sizes."""
     marked = [[index for index, row in enumerate(rows) if row.worst == status] for status in STATE_NAMES]
     by_norm = sorted(
         (index for index, row in enumerate(rows) if row.highest > 0), key=lambda i: rows[i].highest
     )
-    turns = zip_longest(*marked, by_norm[::-1], by_norm)
+    # The ends, the middle, the quarters and so on: however many are taken, they span the range.
+    shares = [1.0, 0.0, *(odd / 2**level for level in range(1, 7) for odd in range(1, 2**level, 2))]
+    sample = [by_norm[round(share * (len(by_norm) - 1))] for share in shares] if by_norm else []
+    turns = zip_longest(*marked, sample)
     ranked = list(dict.fromkeys([*(i for turn in turns for i in turn if i is not None), *range(len(rows))]))
     return [rows[index] for index in sorted(ranked[:most])]
 

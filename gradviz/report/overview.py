@@ -108,11 +108,12 @@ def _verdict(recording: Recording) -> Verdict:
     if not recording.steps:
         return Verdict("unclear", "No gradients were recorded", "There is nothing to judge.")
     if marks := _marks_seen(recording):
-        detail = f"But the {steps} hold {format_names(marks)}. Check that you expect this."
-        return Verdict("unclear", "No error or warning was recorded", detail)
+        detail = f"No error or warning was recorded, but the run had {format_names(marks)}."
+        return Verdict("unclear", "Worth a closer look", detail)
+    detail = f"In {steps}, no gradient was None, NaN or Inf."
     if not recording.complete:
-        return Verdict("unclear", "No problem found so far", f"That covers only the {steps}.")
-    return Verdict("clear", "No gradient problem found", f"No check raised an error or a warning in {steps}.")
+        return Verdict("unclear", "No error or warning so far", detail)
+    return Verdict("clear", "No error or warning", detail)
 
 
 def _marks_seen(recording: Recording) -> list[str]:

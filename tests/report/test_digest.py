@@ -23,7 +23,7 @@ def test_bins_keep_every_extreme_inside_the_range_and_none_outside(tmp_path):
     assert np.argwhere(digest.norms.states & Status.NON_FINITE).tolist() == [[22, 8]]
     row = digest.rows[7]
     assert (row.first.norm, row.last.norm, row.highest) == (norms[7, 101], norms[7, 800], 50)
-    assert digest.rows[8].state == "NaN/Inf on 1 of 700"
+    assert digest.rows[8].state == "NaN/Inf on 1 step"
     assert {7, 8} <= {row.column for row in notable(digest.rows, 3)}
 
 

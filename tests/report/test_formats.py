@@ -112,7 +112,7 @@ def test_markdown_keeps_names_as_text_when_rendered(troubled, tmp_path):
     assert "blink" not in page.tags
     assert f"{ODD} is cut off." in page.text and f"> 23 | x = tf.round(x)  # ``` {ODD}\n" in page.text
     assert f"\n{ODD}\n2×3\nNone\n" in page.text
-    assert "\ndense/bias\n2×3\nzero on 1 of 4\n4\n1e21\n0\n1e21\n1 of 4\n" in page.text
+    assert "\ndense/bias\n2×3\nzero on 1 step\n4\n1e21\n0\n1e21\n1\n" in page.text
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

@@ -10,7 +10,7 @@ from tests.report import samples
 @pytest.mark.parametrize(
     ("norms", "none", "reason", "level", "words"),
     [
-        ([1, 2], (), "done", "clear", "in 2 recorded steps"),
+        ([1, 2], (), "done", "clear", "In 2 recorded steps"),
         ([1, samples.NAN], (), "done", "unclear", "NaN or Inf gradients"),
         ([1, 2], ("w",), "done", "unclear", "gradients that are None"),
         ([0, 0], (), "done", "unclear", "nothing but zero gradients"),
