@@ -15,6 +15,8 @@ QT_LIBRARIES = {
     "libdbus-1.so.3": "libdbus-1-3",
     "libfontconfig.so.1": "libfontconfig1",
     "libxkbcommon.so.0": "libxkbcommon0",
+}
+X11_LIBRARIES = {
     "libxkbcommon-x11.so.0": "libxkbcommon-x11-0",
     "libX11-xcb.so.1": "libx11-xcb1",
     "libxcb-cursor.so.0": "libxcb-cursor0",
@@ -31,11 +33,17 @@ QT_LIBRARIES = {
 _FONT_FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts")
 
 
+def missing_libraries(x11: bool = True) -> dict[str, str]:
+    """The libraries that do not load, each with its package. Wayland and offscreen windows need no X11."""
+    needed = QT_LIBRARIES | (X11_LIBRARIES if x11 else {})
+    return {library: package for library, package in needed.items() if not _loads(library)}
+
+
 def missing_packages() -> list[str]:
     """The Debian packages that the window lacks here. Windows and macOS need none."""
     if not sys.platform.startswith("linux"):
         return []
-    missing = [package for library, package in QT_LIBRARIES.items() if not _loads(library)]
+    missing = list(missing_libraries().values())
     if not any(any(Path(folder).rglob("*.[ot]t[fc]")) for folder in _FONT_FOLDERS):
         missing.append("fonts-dejavu-core")
     return missing

@@ -95,7 +95,8 @@ def test_missing_libraries_are_installed_by_root_and_named_to_others(dev, monkey
 @pytest.mark.skipif(not sys.platform.startswith("linux"), reason="only Linux needs system libraries")
 def test_a_library_that_does_not_load_is_missing(monkeypatch):
     monkeypatch.setattr(system_libraries, "QT_LIBRARIES", {"libc.so.6": "libc6", "libabsent.so.9": "absent"})
-    assert set(system_libraries.missing_packages()) - {"fonts-dejavu-core"} == {"absent"}
+    assert system_libraries.missing_libraries(x11=False) == {"libabsent.so.9": "absent"}
+    assert system_libraries.missing_packages()[0] == "absent"
 
 
 def test_every_dependency_has_a_pin_that_it_accepts():
