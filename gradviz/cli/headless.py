@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gradviz.cli.engine import POLL_SECONDS, EngineDied
 from gradviz.cli.progress import Progress, finding_line, findings_table
-from gradviz.cli.terminal import say
+from gradviz.cli.terminal import is_interactive, say
 from gradviz.control.paths import new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
@@ -64,6 +64,10 @@ def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> i
     limits = [limit for limit in (options.fail_on, options.stop_on) if limit]
     if any(finding.reaches(limit) for finding in outcome.findings for limit in limits):
         return ExitStatus.FINDING
+    if outcome.reason == "stopped" and not is_script:
+        if options.stop_on:  # By a finding that later steps withdrew.
+            return ExitStatus.FINDING
+        raise EngineDied("A signal from another process stopped the engine before its last step.")
     return ExitStatus.DONE
 
 
@@ -104,7 +108,9 @@ class _Attempt:
             case {"type": "started", "path": path}:
                 outcome.recording = Path(path)
                 self._progress = Progress(outcome.recording, getattr(self._options, "steps", None))
-            case {"type": "note" | "progress", "text": text}:
+            case {"type": "progress", "text": text} if is_interactive():
+                self._say(text)
+            case {"type": "note", "text": text}:
                 self._say(text)
             case {"type": "finding", "finding": finding}:
                 self._say(finding_line(Finding.from_json(finding)))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from gradviz.cli.terminal import say, table, write_to_stderr
+from gradviz.cli.terminal import is_interactive, say, table, write_to_stderr
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names, format_number
@@ -34,7 +34,7 @@ class Progress:
     def __init__(self, path: Path, total: int | None) -> None:
         self._path = path
         self._recording: Recording | None = None
-        interval = 0.1 if sys.stderr and sys.stderr.isatty() else _LOG_FILE_INTERVAL
+        interval = 0.1 if is_interactive() else _LOG_FILE_INTERVAL
         self._bar = tqdm(
             total=total, unit=" steps", file=_Stderr(), mininterval=interval, miniters=1, ncols=79
         )

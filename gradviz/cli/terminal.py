@@ -16,6 +16,10 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
+def is_interactive() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 def say(text: str) -> None:
     write_to_stderr(printable(text) + "\n")
 

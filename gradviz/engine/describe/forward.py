@@ -25,6 +25,10 @@ class Forward:
         self._structure = _input_structure(model)
         self.inputs: list[Input] = tf.nest.flatten(self._structure)
 
+    @property
+    def fixed_batch_size(self) -> int | None:
+        return next((port.batch_size for port in self.inputs if port.batch_size), None)
+
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         return list(tf.nest.flatten(self._call(inputs)))
 
@@ -49,6 +53,7 @@ class Forward:
         return self.model(tf.nest.pack_sequence_as(self._structure, tensors), training=True)
 
     def _trace(self, inputs: list[Input], batch_size: int) -> tuple[list[Input], list[Output]]:
+        batch_size = self.fixed_batch_size or batch_size
         specs = [tf.TensorSpec((batch_size, *(port.shape or ())), port.dtype) for port in inputs]
         shapes = ", ".join(format_shape(spec.shape.as_list()) for spec in specs)
         with as_input_error(f"The model fails on an input of the shape {shapes}"):
@@ -81,7 +86,7 @@ def _input_structure(model: Any) -> Any:
         tensors = tf.nest.flatten(structure)
         own_names = [tensor.name.partition(":")[0] for tensor in tensors]
         ports = [
-            Input(name, tuple(tensor.shape)[1:], tf.as_dtype(tensor.dtype).name)
+            Input(name, tuple(tensor.shape)[1:], tf.as_dtype(tensor.dtype).name, batch_size=tensor.shape[0])
             for name, tensor in zip(_leaf_names(structure, own_names, "input"), tensors, strict=True)
         ]
         return tf.nest.pack_sequence_as(structure, ports)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_names, format_shape
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
@@ -31,12 +32,18 @@ class Task:
 
 
 def make_task(loaded: LoadedModel, options: TrainOptions) -> Task:
+    forward, asked_for = Forward(loaded.model), options.batch_size
+    options = replace(options, batch_size=forward.fixed_batch_size or asked_for)
     if options.data is not None:
-        task = _with_arrays(loaded, options, npz.read_npz(Path(options.data)), options.data)
+        task = _with_arrays(loaded, forward, options, npz.read_npz(Path(options.data)), options.data)
     elif loaded.arrays is not None:
-        task = _with_arrays(loaded, options, loaded.arrays, "the example's own")
+        task = _with_arrays(loaded, forward, options, loaded.arrays, "the example's own")
     else:
-        task = _with_synthetic_data(loaded, options)
+        task = _with_synthetic_data(loaded, forward, options)
+    if task.batch_size != (forward.fixed_batch_size or task.batch_size):
+        raise InputError(f"The model takes batches of {options.batch_size}, but the data has fewer examples.")
+    if options.batch_size != asked_for:
+        task.notes.append(f"The model fixes the batch size at {options.batch_size}.")
     if not task.terms:
         task.notes.append(
             "The model was compiled without a loss: training on the losses that it adds itself."
@@ -62,8 +69,7 @@ def choose_terms(loaded: LoadedModel, options: TrainOptions, outputs: list[Outpu
     ]
 
 
-def _with_synthetic_data(loaded: LoadedModel, options: TrainOptions) -> Task:
-    forward = Forward(loaded.model)
+def _with_synthetic_data(loaded: LoadedModel, forward: Forward, options: TrainOptions) -> Task:
     ports, outputs = forward.trace(forward.inputs, options.batch_size)
     terms = choose_terms(loaded, options, outputs)
     shapes = [port.shape or () for port in ports]
@@ -83,8 +89,9 @@ def _with_synthetic_data(loaded: LoadedModel, options: TrainOptions) -> Task:
     return Task(forward, outputs, terms, source, source.batch_size, label, True, notes)
 
 
-def _with_arrays(loaded: LoadedModel, options: TrainOptions, arrays: dict[str, Array], label: str) -> Task:
-    forward = Forward(loaded.model)
+def _with_arrays(
+    loaded: LoadedModel, forward: Forward, options: TrainOptions, arrays: dict[str, Array], label: str
+) -> Task:
     input_names = npz.match_arrays(
         list(arrays), [port.name for port in forward.inputs], npz.INPUT_NAMES, "input"
     )
