@@ -15,7 +15,7 @@ class Input:
     dtype: str
     tokens: int | None = None  # If it indexes a table, such as an embedding: the table's length.
     all_tokens: bool = True  # False if only a slice of it does.
-    batch_size: int | None = None  # If the model fixes it, as a stateful RNN does.
+    batch_size: int | None = None  # If the model stores one.
 
 
 @dataclass(frozen=True)

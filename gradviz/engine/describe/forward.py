@@ -12,6 +12,7 @@ from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_shape
 from gradviz.core.variables import unique_name
 from gradviz.engine.data.ports import Input, Output
+from gradviz.engine.describe.keras_model import all_layers
 from gradviz.engine.describe.signature import final_activation, token_limit
 from gradviz.engine.failures import as_input_error
 
@@ -27,6 +28,9 @@ class Forward:
 
     @property
     def fixed_batch_size(self) -> int | None:
+        """Only state binds: a Sequential also stores the size of the first batch that it happened to see."""
+        if not any(getattr(layer, "stateful", False) for layer in all_layers(self.model)):
+            return None
         return next((port.batch_size for port in self.inputs if port.batch_size), None)
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:

@@ -68,6 +68,11 @@ def layer_graph(model: Any, names: dict[int, str]) -> Graph:
     return Graph(tuple(nodes), tuple(wiring.edges))
 
 
+def all_layers(model: Any) -> list[Any]:
+    """Return the model and its layers at any depth."""
+    return [place.layer for place in _layer_tree(model).walk() if _is_layer(place.layer)]
+
+
 def _layer_tree(model: Any) -> _Place:
     # tf_keras lists the state of metrics among the weights.
     seen = {id(model), *(id(state) for metric in getattr(model, "metrics", ()) for state in _weights(metric))}
@@ -91,7 +96,7 @@ def _layer_tree(model: Any) -> _Place:
 
 def _parts(layer: Any, outermost: bool) -> list[Any]:
     """Return a layer's operations in forward order where that is known, then its other sublayers."""
-    if not hasattr(type(layer), "weights"):  # An operation, such as Keras 3's `x + y`.
+    if not _is_layer(layer):
         return []
     parts = [call.operation for call in functional_calls(layer)] + direct_sublayers(layer)
     if _is_sequential(layer) and not outermost:  # Its input layer is made up by Keras.
@@ -160,6 +165,11 @@ class _Wiring:
         matched = len(sources) == len(targets)
         pairs = zip(sources, targets, strict=True) if matched else itertools.product(sources, targets)
         self.edges.update({pair: None for pair in pairs if pair[0] != pair[1]})
+
+
+def _is_layer(operation: Any) -> bool:
+    """In Keras 3, `x + y` is an operation but no layer."""
+    return hasattr(type(operation), "weights")
 
 
 def _is_sequential(layer: Any) -> bool:

@@ -10,8 +10,8 @@ from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import ClipKind
+from gradviz.engine.describe.keras_model import all_layers
 from gradviz.engine.failures import as_input_error
-from gradviz.engine.keras_private import direct_sublayers
 from gradviz.engine.loaders.model import LoadedModel
 
 _CLIP_ARGUMENTS: dict[ClipKind, str] = {
@@ -76,11 +76,9 @@ def plan_optimizer(loaded: LoadedModel, options: TrainOptions) -> OptimizerPlan:
 
 def with_loss_scaling(loaded: LoadedModel, optimizer: Any) -> Any:
     """Wrap the optimizer if the model computes in float16 on wider weights."""
-    layers = [loaded.model]
-    for layer in layers:
+    for layer in all_layers(loaded.model):
         if layer.compute_dtype == "float16" and layer.variable_dtype != "float16":
             return loaded.keras.mixed_precision.LossScaleOptimizer(optimizer)
-        layers += direct_sublayers(layer)
     return optimizer
 
 

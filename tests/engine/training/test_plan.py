@@ -103,6 +103,15 @@ def test_a_stateful_model_keeps_its_batch_size(tmp_path, keras):
 
 
 @both_keras
+def test_the_batch_that_built_a_model_does_not_bind_it(tmp_path, keras):
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model(X)
+    plan = make_plan(tmp_path, model=saved(model, tmp_path), batch_size=5)
+    weights_after(plan)
+    assert plan.task.batch_size == 5
+
+
+@both_keras
 def test_text_inputs_train(tmp_path, keras):
     words = keras.layers.TextVectorization(vocabulary=["good", "bad"], output_mode="multi_hot")
     model = stack(keras, words, keras.layers.Dense(1, name="line"), shape=(1,), dtype="string")
