@@ -2,37 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 from pathlib import Path
 
 from gradviz.core.errors import InputError
 from gradviz.core.options import ScriptOptions, TrainOptions
-
-# Each library that Qt loads on Linux, with its package on Debian and Ubuntu.
-_QT_LIBRARIES = {
-    "libEGL.so.1": "libegl1",
-    "libGL.so.1": "libgl1",
-    "libglib-2.0.so.0": "libglib2.0-0",
-    "libdbus-1.so.3": "libdbus-1-3",
-    "libfontconfig.so.1": "libfontconfig1",
-    "libxkbcommon.so.0": "libxkbcommon0",
-}
-_X11_LIBRARIES = {
-    "libX11-xcb.so.1": "libx11-xcb1",
-    "libxkbcommon-x11.so.0": "libxkbcommon-x11-0",
-    "libxcb-cursor.so.0": "libxcb-cursor0",
-    "libxcb-icccm.so.4": "libxcb-icccm4",
-    "libxcb-image.so.0": "libxcb-image0",
-    "libxcb-keysyms.so.1": "libxcb-keysyms1",
-    "libxcb-randr.so.0": "libxcb-randr0",
-    "libxcb-render-util.so.0": "libxcb-render-util0",
-    "libxcb-shape.so.0": "libxcb-shape0",
-    "libxcb-util.so.1": "libxcb-util1",
-    "libxcb-xfixes.so.0": "libxcb-xfixes0",
-    "libxcb-xkb.so.1": "libxcb-xkb1",
-}
+from gradviz.core.system_libraries import install_command, missing_libraries
 
 
 def why_no_window() -> str | None:
@@ -46,13 +22,12 @@ def missing_qt_libraries() -> str | None:
     """Return a sentence with the install command, if system libraries that Qt needs are missing."""
     if sys.platform != "linux":
         return None
-    needed = _QT_LIBRARIES | (_X11_LIBRARIES if _platform_plugin() == "xcb" else {})
-    missing = {library: package for library, package in needed.items() if not _loads(library)}
+    missing = missing_libraries(x11=_platform_plugin() == "xcb")
     if not missing:
         return None
     return (
         f"The window needs system libraries that are missing: {', '.join(missing)}. "
-        f"On Debian or Ubuntu, install them with:\n  sudo apt-get install {' '.join(missing.values())}"
+        f"On Debian or Ubuntu, install them with:\n  {install_command(list(missing.values()))}"
     )
 
 
@@ -69,11 +44,3 @@ def open_window(subject: TrainOptions | ScriptOptions | Path | None, python: str
 def _platform_plugin() -> str:
     by_default = "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb"
     return os.environ.get("QT_QPA_PLATFORM") or by_default
-
-
-def _loads(library: str) -> bool:
-    try:
-        ctypes.CDLL(library)
-    except OSError:
-        return False
-    return True

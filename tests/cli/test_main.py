@@ -6,10 +6,11 @@ import sys
 import pytest
 
 from gradviz import __version__
-from gradviz.cli import common, headless, window
+from gradviz.cli import common, headless
 from gradviz.cli.main import main
 from gradviz.cli.progress import findings_table
 from gradviz.cli.terminal import say
+from gradviz.core import system_libraries
 from gradviz.core.findings import Finding
 from gradviz.core.options import TrainOptions
 
@@ -113,9 +114,11 @@ def test_without_a_display_training_goes_on_headless(started, no_display, capsys
 @on_linux
 def test_missing_qt_libraries_come_with_the_install_command(monkeypatch, no_display, capsys):
     monkeypatch.setenv("DISPLAY", ":99")
-    monkeypatch.setattr(window, "_loads", lambda library: not library.startswith(("libEGL", "libxcb-cursor")))
+    monkeypatch.setattr(
+        system_libraries, "_loads", lambda library: not library.startswith(("libEGL", "libxcb-cursor"))
+    )
     assert main([]) == 2
-    assert "sudo apt-get install libegl1 libxcb-cursor0\n" in capsys.readouterr().err
+    assert "sudo apt-get install -y libegl1 libxcb-cursor0\n" in capsys.readouterr().err
 
 
 def test_help_version_and_the_list_of_examples(capsys):
