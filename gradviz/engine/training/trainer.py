@@ -64,10 +64,11 @@ class Trainer:
 
     def _train(self, recorder: Recorder) -> str:
         plan = self._plan
-        with Watcher(recorder) as watcher, plan.placement.scope():
+        with Watcher(recorder) as watcher:
             watcher.declare(plan.loaded.model.name, graph_of(plan.loaded, plan.variables), plan.variables)
-            for step in range(self._options.steps):
-                if not self._gate.wait():
-                    return "stopped"
-                plan.backend.step(plan.task.source.batch(step))
+            with plan.placement.scope():
+                for step in range(self._options.steps):
+                    if not self._gate.wait():
+                        return "stopped"
+                    plan.backend.step(plan.task.source.batch(step))
         return "done"

@@ -31,7 +31,7 @@ def ask(request, gate=None, **fields):
 def train(folder, *series, **fields):
     """Return the variables' names, and each of the series as (steps, variables)."""
     answers = ask("train", out=str(folder / "run.gradviz"), overwrite=True, **fields)
-    assert "error" not in answers and answers["finished"]["reason"] == "done"
+    assert "error" not in answers and answers["finished"]["reason"] == "done", answers
     with Recording(answers["started"]["path"]) as recording:
         (stream,) = recording.streams
         assert recording.complete and stream.steps == fields.get("steps", TrainOptions.steps)
