@@ -14,7 +14,7 @@ function setUpTheme() {
 function setUpStream(section) {
   const stream = DATA.streams[section.dataset.stream];
   const longest = stream.names.reduce((most, name) => Math.max(most, name.length), 0);
-  const axis = new StepAxis(stream, clamp(16 + 6 * longest, 70, 220));
+  const axis = new StepAxis(stream, clamp(16 + 6.4 * longest, 70, 230));
   const [norms] = [...section.querySelectorAll(".plot")].map(
     (figure) => new LinePlot(figure, axis, JSON.parse(figure.dataset.plot)));
 
