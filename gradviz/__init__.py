@@ -1,3 +1,18 @@
 """A debugger for TensorFlow gradients."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradviz.api import Run, open, watch
+
+__all__ = ["Run", "open", "watch"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # On demand: the window must start at once, and a watched script must be first to import NumPy.
+    if name in __all__:
+        import importlib
+
+        return getattr(importlib.import_module("gradviz.api"), name)
+    raise AttributeError(f"module 'gradviz' has no attribute {name!r}")

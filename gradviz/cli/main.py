@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gradviz import __version__
-from gradviz.cli import demo, doctor, inspect, report, train
+from gradviz.cli import demo, doctor, inspect, report, run, train
 from gradviz.cli.common import add_python_option
 from gradviz.cli.engine import EngineDied
 from gradviz.cli.terminal import discard, say
@@ -23,6 +23,7 @@ from gradviz.core.errors import ExitStatus, InputError
 # Each has `add_parser(subparsers)` and `run(args) -> int`, and is named after its command.
 _COMMANDS = (
     demo,
+    run,
     train,
     inspect,
     report,

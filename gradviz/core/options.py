@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Severity
 from gradviz.core.selection import Mode, compile_pattern
-from gradviz.core.statistics import ClipKind
+
+if TYPE_CHECKING:  # That module imports NumPy, which a watched script must be first to do.
+    from gradviz.core.statistics import ClipKind
 
 
 @dataclass

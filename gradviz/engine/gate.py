@@ -4,6 +4,10 @@ import threading
 from collections.abc import Callable
 
 
+class Stopped(SystemExit):
+    """Ends a watched program at the user's request, or at a finding that `--stop-on` covers."""
+
+
 class Gate:
     def __init__(self, announce: Callable[[str], None] = lambda state: None) -> None:
         self._announce = announce
@@ -12,6 +16,8 @@ class Gate:
         self._waiting = False
         self.paused = False
         self.stopped = False
+        self.obeyed = False  # Whether a training thread has been told of the stop.
+        self.on_stop: Callable[[], None] = lambda: None
 
     def reset(self, paused: bool = False) -> None:
         with self._changed:
@@ -34,8 +40,10 @@ class Gate:
 
     def stop(self) -> None:
         with self._changed:
-            self.stopped = True
+            is_new, self.stopped = not self.stopped, True
             self._changed.notify_all()
+        if is_new:
+            self.on_stop()
 
     def wait(self) -> bool:
         """Call before each step. Blocks while paused, and returns whether to go on."""
@@ -50,4 +58,5 @@ class Gate:
                 if self._waiting and not self.paused:
                     self._waiting = False
                     self._announce("running")
-        return not self.stopped
+        self.obeyed = self.stopped
+        return not self.obeyed

@@ -4,7 +4,9 @@ import importlib.util
 import sys
 
 from gradviz.core.errors import ExitStatus
+from gradviz.core.options import ScriptOptions
 from gradviz.engine.link import Link
+from gradviz.engine.script import run_script
 
 
 def main(incoming: int, outgoing: int) -> None:
@@ -15,6 +17,10 @@ def main(incoming: int, outgoing: int) -> None:
     if importlib.util.find_spec("tensorflow") is None:
         link.send("error", message=f"TensorFlow is not installed for {sys.executable}.")
         sys.exit(ExitStatus.BAD_INPUT)
+
+    if request["type"] == "script":
+        run_script(link, ScriptOptions(**request["options"]))
+        return
 
     from gradviz.engine.server import serve
 

@@ -54,16 +54,26 @@ def check_writable(path: Path, overwrite: bool) -> None:
 
 
 class Writer:
-    def __init__(self, path: Path, overwrite: bool = False, **meta: Any) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, overwrite: bool = False, **meta: Any) -> None:
+        """Without a path, all that is added waits in memory for `open`."""
+        self.path: Path | None = None
         self._lock = threading.RLock()
         self._committing = threading.Lock()
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
         self._streams: list[_Stream] = []
         self._variables: dict[str, int] = {}
         self._series: dict[str, Series] = {}
-        self._database = _create(path, overwrite)
+        self._database: sqlite3.Connection | None = None
         self.set_meta(gradviz_version=__version__, started=time.time(), complete=False, **meta)
+        if path is not None:
+            self.open(path, overwrite)
+
+    @property
+    def steps(self) -> int:
+        return sum(stream.steps for stream in list(self._streams))
+
+    def open(self, path: Path, overwrite: bool) -> None:
+        self._database, self.path = _create(path, overwrite), path
         self.commit()
 
     def set_meta(self, **values: Any) -> None:
@@ -152,7 +162,9 @@ class Writer:
                     if stream.changed or closing:
                         self._queue_stream(number, stream, closing)
                 statements = list(self._statements)
-            if statements:
+            if statements and self._database is not None:
+                if closing:
+                    self._database.execute("PRAGMA synchronous = FULL")
                 with self._database:
                     for sql, values in statements:
                         self._database.execute(sql, values)
@@ -162,7 +174,6 @@ class Writer:
     def close(self, **meta: Any) -> None:
         try:
             self.set_meta(complete=True, ended=time.time(), **meta)
-            self._database.execute("PRAGMA synchronous = FULL")
             self.commit(closing=True)
         finally:
             self.abandon()
@@ -170,7 +181,8 @@ class Writer:
     def abandon(self) -> None:
         """Let go of the file as it is, incomplete."""
         with self._committing:
-            self._database.close()
+            if self._database is not None:
+                self._database.close()
 
     def _declare(self, name: str, per_variable: bool) -> Series:
         if name not in self._series:

@@ -1,0 +1,200 @@
+"""The public Python surface: `watch`, `open` and `Run`. None of it needs Qt or a display."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import os
+import sys
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradviz.core import statistics
+from gradviz.core.errors import InputError
+from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_count, format_names
+from gradviz.core.options import RecordOptions
+from gradviz.core.selection import MODES, Mode
+from gradviz.core.statistics import Array, Status
+from gradviz.core.variables import Variable
+from gradviz.recording.database import is_recording
+from gradviz.recording.reader import Recording, Stream
+
+_VARIABLE_SERIES = (
+    statistics.STATUS,
+    statistics.GRAD_NORM,
+    statistics.APPLIED_NORM,
+    statistics.CLIPPED_FRACTION,
+    *statistics.SAMPLED_SERIES,
+)
+_STEP_SERIES = tuple(name for name in statistics.STEP_SERIES if name not in statistics.FLAG_SERIES)
+
+
+class Run:
+    """A recording. It holds no file open, and always shows the file as it is now."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+
+    @property
+    def findings(self) -> list[Finding]:
+        with self._read() as recording:
+            return recording.findings
+
+    @property
+    def variables(self) -> list[Variable]:
+        with self._read() as recording:
+            return recording.variables
+
+    @property
+    def streams(self) -> list[str]:
+        with self._read() as recording:
+            return [stream.name for stream in recording.streams]
+
+    @property
+    def steps(self) -> int:
+        with self._read() as recording:
+            return recording.steps
+
+    @property
+    def notes(self) -> list[str]:
+        with self._read() as recording:
+            return recording.notes
+
+    def series(self, variable: str | None, name: str = "grad_norm", stream: str | None = None) -> Array:
+        """One value a step, NaN where there is none. For `loss` and the like, `variable` may be None."""
+        if name not in (*_VARIABLE_SERIES, *_STEP_SERIES):
+            raise InputError(
+                f"There is no series '{name}'. Choose from: {', '.join(_VARIABLE_SERIES + _STEP_SERIES)}."
+            )
+        if variable is None and name in _VARIABLE_SERIES:
+            raise InputError(f"'{name}' is recorded for each variable: name one.")
+        with self._read() as recording:
+            found = _stream(recording, variable, stream)
+            if variable is None or name in _STEP_SERIES:
+                return recording.values(found, name)[:, 0]
+            columns = [found.columns[variable]]
+            values, status = (
+                recording.values(found, one, columns=columns)[:, 0] for one in (name, statistics.STATUS)
+            )
+        if name == statistics.STATUS:
+            return np.array([Status.worst(bits).label if bits else "" for bits in status.tolist()])
+        return (
+            np.where(np.isnan(values) & (status > 0), 0, values)
+            if name == statistics.CLIPPED_FRACTION
+            else values
+        )
+
+    def __repr__(self) -> str:
+        return f"gradviz.open({str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        from gradviz.report.html import render
+
+        with self._read() as recording:
+            page = render(recording)
+        # A frame keeps the report's styles and the notebook's apart.
+        style = "width: 100%; height: 760px; border: 0"
+        return f'<iframe title="gradviz report" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+
+    def _read(self) -> Recording:
+        return Recording(self.path)
+
+
+def open(path: str | os.PathLike[str]) -> Run:
+    """Open a recording, finished or still growing. This needs neither TensorFlow nor Qt."""
+    Recording(Path(path)).close()
+    return Run(path)
+
+
+@contextlib.contextmanager
+def watch(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    select: str | None = None,
+    match: Mode = "regex",
+    overwrite: bool = False,
+    capture: str | os.PathLike[str] | None = None,
+    deep: bool = False,
+) -> Iterator[Run]:
+    """Record every gradient that is computed inside the block.
+
+    A recording that is at `path` already is renamed to `NAME.1.gradviz` and so on, unless `overwrite` is set.
+    """
+    from gradviz.engine.gate import Gate
+    from gradviz.engine.hooks.watcher import Watcher
+    from gradviz.engine.recorder import Recorder
+
+    if match not in MODES:
+        raise InputError(f"match must be one of {', '.join(MODES)}, not {match!r}.")
+    folder = None if capture is None else str(Path(capture).absolute())
+    options = RecordOptions(overwrite=overwrite, select=select, match=match, capture=folder, deep=deep)
+    options.check()
+    run = Run(_make_room(path, overwrite))
+    options.out = str(run.path)
+    recorder = Recorder(options, _tell, Gate(), title=run.path.stem, mode="watch")
+    reason = "done"
+    try:
+        with Watcher(recorder, users_code=True):
+            yield run
+    except BaseException as error:
+        reason = "failed" if isinstance(error, Exception) else "stopped"
+        raise
+    finally:
+        recorder.close(reason)
+        with contextlib.suppress(InputError):
+            _say(f"Recorded {format_count(run.steps, 'step')} in {run.path}")
+
+
+def _make_room(path: str | os.PathLike[str] | None, overwrite: bool) -> Path:
+    """Running a notebook's cell again must work, and lose nothing."""
+    from gradviz.core.cluster import task_path
+
+    if path is None:
+        from gradviz.control.paths import new_recording_path
+
+        return new_recording_path("watch")
+    path = task_path(Path(path))
+    if not overwrite and is_recording(path):
+        names = (path.with_suffix(f".{number}{path.suffix}") for number in range(1, sys.maxsize))
+        earlier = next(name for name in names if not os.path.lexists(name))
+        path.rename(earlier)
+        _say(f"The earlier recording is now {earlier}")
+    elif not overwrite and path.is_file():
+        raise InputError(f"{path} exists, and is no recording. Choose another name, or pass overwrite=True.")
+    return path
+
+
+def _tell(type: str, **fields: Any) -> None:
+    if type == "note":
+        _say(fields["text"])
+    elif type == "finding" and (finding := Finding.from_json(fields["finding"])).reaches("warning"):
+        _say(f"{finding.severity}: {finding.message} Fix: {finding.fix}")
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        print(f"gradviz: {text}", file=sys.stderr)
+
+
+def _stream(recording: Recording, variable: str | None, name: str | None) -> Stream:
+    streams = [stream for stream in recording.streams if name in (None, stream.name)]
+    if not streams:
+        known = format_names([stream.name for stream in recording.streams], 10)
+        raise InputError(
+            f"There is no stream '{name}'. There is {known}." if known else "No step was recorded."
+        )
+    holding = [stream for stream in streams if variable is None or variable in stream.columns]
+    if not holding:
+        near = get_close_matches(str(variable), [one for stream in streams for one in stream.columns], 3, 0.3)
+        raise InputError(
+            f"No gradient of '{variable}' was recorded."
+            + (f" The nearest: {', '.join(near)}." if near else "")
+        )
+    if len(holding) > 1:
+        raise InputError(f"Pass stream=, one of: {', '.join(repr(stream.name) for stream in holding)}.")
+    return holding[0]

@@ -1,0 +1,1 @@
+"""Traces a fault back to its op and line."""

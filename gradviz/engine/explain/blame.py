@@ -1,0 +1,148 @@
+"""Follows NaN and Inf through a step's ops, in the order they ran, to the one that made them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.core.formatting import format_number
+from gradviz.engine import private
+from gradviz.engine.explain.origins import Place
+
+_WEIGHT_READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableV2", "Variable"}
+_DATA = ("Placeholder", "Iterator", "QueueDequeue", "Optional", "Const", "_EagerConst", "MultiDeviceIterator")
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """An op as the user knows it: for a backward op, the forward op that it differentiates."""
+
+    type: str
+    place: Place
+    pass_: str = "forward"
+    name: str | None = None
+    inputs: Sequence[Any] = ()
+    outputs: Sequence[Any] = ()
+
+
+@dataclass(frozen=True)
+class Blame:
+    kind: Literal["op", "input_data", "weights", "on_purpose"]
+    order: int
+    has_nan: bool
+    made: str  # "3 NaN and 2 Inf among 40 values"
+    culprit: Culprit | None = None
+    input_ranges: tuple[str, ...] = ()
+    values: Any = None  # For data, to say where in the batch.
+
+
+class Blamer:
+    def __init__(self) -> None:
+        self._blames: dict[int, Blame | None] = {}  # By tensor number; None for a finite one.
+
+    def see(
+        self, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any], culprit: Callable[[], Culprit]
+    ) -> None:
+        incoming = [blame for blame in map(self.of, inputs) if blame is not None]
+        # A NaN outweighs an Inf, which may be a mask's. Among equals the earliest counts.
+        inherited = min(
+            incoming, key=lambda one: (one.kind == "on_purpose", not one.has_nan, one.order), default=None
+        )
+        for output in outputs:
+            if not isinstance(output, private.EagerTensor):
+                continue
+            number, array = private.tensor_id(output), _floats(output)
+            if output.dtype == tf.variant:  # A list of tensors, as loops keep.
+                self._blames[number] = inherited
+            elif array is None or np.isfinite(array).all():
+                self._blames[number] = None
+            elif inherited is None and op_type.startswith(_DATA):
+                self._blames[number] = self._from_outside(array)
+            elif inherited is None or (
+                inherited.kind == "on_purpose" and self._spoils(op_type, inputs, array)
+            ):
+                self._blames[number] = self._made_by(op_type, inputs, array, culprit())
+            else:
+                self._blames[number] = replace(inherited, has_nan=bool(np.isnan(array).any()))
+
+    def of(self, tensor: Any) -> Blame | None:
+        if not isinstance(tensor, private.EagerTensor):
+            return None
+        number = private.tensor_id(tensor)
+        if number not in self._blames:
+            array = _floats(tensor)
+            self._blames[number] = (
+                None if array is None or np.isfinite(array).all() else self._from_outside(array)
+            )
+        return self._blames[number]
+
+    def verdict(self, results: Sequence[Any]) -> Blame | None:
+        blames = [
+            blame for blame in map(self.of, results) if blame is not None and blame.kind != "on_purpose"
+        ]
+        return min(blames, key=lambda blame: blame.order, default=None)
+
+    def _from_outside(self, array: Any) -> Blame:
+        """A constant, or a mask of -Inf, is there on purpose. Anything else came with the data."""
+        has_nan = bool(np.isnan(array).any())
+        meant = array.ndim == 0 or not (has_nan or np.isposinf(array).any())
+        return Blame(
+            "on_purpose" if meant else "input_data", len(self._blames), has_nan, _count(array), values=array
+        )
+
+    def _spoils(self, op_type: str, inputs: Sequence[Any], array: Any) -> bool:
+        """Whether an op turns a deliberate Inf into harm, rather than only carrying it along."""
+        carries_nan = any((blame := self.of(one)) and blame.has_nan for one in inputs)
+        copies = op_type in ("Identity", "Fill", "Cast", "BroadcastTo", "Reshape")
+        return (bool(np.isnan(array).any()) and not (carries_nan and copies)) or (
+            array.ndim == 0 and not copies and op_type != "Neg"
+        )
+
+    def _made_by(self, op_type: str, inputs: Sequence[Any], array: Any, culprit: Culprit) -> Blame:
+        order, has_nan = len(self._blames), bool(np.isnan(array).any())
+        if op_type in _WEIGHT_READS:
+            return Blame("weights", order, has_nan, _count(array), culprit)
+        if culprit.pass_ == "backward":
+            # `where` hid what the forward op made, and its gradient brought that back.
+            earlier = (
+                self._blames.get(private.tensor_id(one))
+                for one in culprit.outputs
+                if isinstance(one, private.EagerTensor)
+            )
+            if hidden := next((one for one in earlier if one and one.kind == "op"), None):
+                return replace(hidden, has_nan=has_nan)
+        arrays = (_floats(one) for one in culprit.inputs or inputs if isinstance(one, private.EagerTensor))
+        ranges = tuple(_range(one) for one in arrays if one is not None and one.size)
+        return Blame("op", order, has_nan, _count(array), replace(culprit, inputs=(), outputs=()), ranges[:3])
+
+
+def _floats(tensor: Any) -> Any | None:
+    if not (tensor.dtype.is_floating or tensor.dtype.is_complex):
+        return None
+    array = private.host_array(tensor)
+    return (
+        np.abs(array)
+        if tensor.dtype.is_complex
+        else np.asarray(
+            array, np.result_type(np.float32, array.dtype) if array.dtype.kind == "f" else np.float32
+        )
+    )
+
+
+def _count(array: Any) -> str:
+    counts = {"NaN": np.isnan(array).sum(), "Inf": np.isposinf(array).sum(), "-Inf": np.isneginf(array).sum()}
+    if array.size == 1:
+        return next(name for name, count in counts.items() if count)
+    return (
+        " and ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        + f" among {array.size:,} values"
+    )
+
+
+def _range(array: Any) -> str:
+    low, high = float(np.fmin.reduce(array, None)), float(np.fmax.reduce(array, None))
+    return format_number(low) if low == high else f"{format_number(low)} to {format_number(high)}"

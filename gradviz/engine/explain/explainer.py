@@ -1,0 +1,144 @@
+"""What the hooks tell of each gradient call, turned into findings that name a cause and a line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core.findings import Finding
+from gradviz.engine import private
+from gradviz.engine.describe.catalog import Source, given_op_name
+from gradviz.engine.describe.keras_model import name_variables
+from gradviz.engine.describe.locations import Location, frames
+from gradviz.engine.describe.namespace import scan
+from gradviz.engine.explain import no_gradient, setup_errors
+from gradviz.engine.explain.log import Log
+from gradviz.engine.explain.nan_tracer import NanTracer
+from gradviz.engine.explain.none_tracer import NoneTracer
+from gradviz.engine.explain.op_graph import op_graph
+from gradviz.engine.explain.origins import Origins
+from gradviz.engine.explain.state import spoiled_state
+from gradviz.engine.explain.trace import Trace, key_of
+from gradviz.engine.hooks.calls import GradientCall, here
+from gradviz.engine.hooks.patches import Patches
+from gradviz.engine.hooks.streams import Site, Streams
+from gradviz.engine.recorder import Recorder
+
+
+class Explainer:
+    def __init__(self, recorder: Recorder, streams: Streams) -> None:
+        self.log = Log(recorder.options.deep)
+        self.origins = Origins()
+        self.nans = NanTracer(recorder, streams, self.log, self.origins)
+        self.clues = setup_errors.Clues()
+        self._nones = NoneTracer(self.log, self.origins)
+        self._recorder = recorder
+        self._streams = streams
+        self._setup_errors: dict[str, Finding] = {}
+        self._drains = 0
+
+    def install(self, patches: Patches) -> None:
+        self.log.install(patches)
+        patches.hook(tf.Graph, "get_collection", self._get_collection)
+        if self._recorder.options.deep and not tf.config.functions_run_eagerly():
+            tf.config.run_functions_eagerly(True)
+            patches.on_removal(lambda: tf.config.run_functions_eagerly(False))
+
+    def computed(self, call: GradientCall, site: Site, sources: list[Source]) -> None:
+        untraced = self._nones.untraced(call, site, sources)
+        if site.calls == 1:
+            self.log.trace_outside_tapes(3)
+            site.point_to_layers({one.name: self.origins.of_variable(one.name) for one in sources})
+        if not untraced and (site.graph is not None or site.calls > 1):
+            return
+        eager = tf.executing_eagerly()
+        trace = (
+            Trace.of_log(self.log.thread.entries)
+            if eager
+            else Trace.of_graph(tf.compat.v1.get_default_graph())
+        )
+        if site.graph is None:
+            variables = {
+                key_of(given): source.variable for given, source in zip(call.sources, sources, strict=True)
+            }
+            graph, nodes = op_graph(trace, variables, [key_of(target) for target in call.targets])
+            site.op_nodes = {
+                (op.type, op.place.location) if eager else op.name: node
+                for op, node in reversed(nodes.items())
+            }
+            self._streams.set_graph(site, graph)
+        if untraced:
+            self._nones.trace(call, site, sources, untraced, trace)
+
+    def asked_for_nothing(self, call: GradientCall) -> None:
+        if f"empty:{call.location}" in self._setup_errors:
+            return
+        frozen = [
+            layer for layer in scan(call.frames).layers if layer.weights and not layer.trainable_weights
+        ]
+        model = call.frames[0].f_locals.get("self") if call.frames else None
+        frozen = frozen or [
+            layer for layer in getattr(model, "layers", ()) if layer.weights and not layer.trainable_weights
+        ]
+        if frozen:
+            finding = _nothing_trainable(max(frozen, key=lambda layer: len(layer.weights)), call.location)
+        else:
+            finding = setup_errors.no_sources(call.location)
+        self._add_setup_error(f"empty:{call.location}", finding)
+
+    def training_starts(self, model: Any) -> None:
+        if model.train_function is None and model.weights and not model.trainable_weights:
+            location = here()
+            self._add_setup_error(f"empty:{location}", _nothing_trainable(model, location))
+
+    def handed_to_optimizer(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        tensors = [
+            one for _, one in pairs if isinstance(one, tf.Tensor) and private.plain_variable(one) is None
+        ]
+        paths = scan(list(frames())).paths if tensors else {}
+        self.clues.not_variables = [given_op_name(one) or paths.get(id(one), "a tensor") for one in tensors]
+
+    def drain(self, final: bool) -> None:
+        self.nans.drain()
+        missing = list(self._nones.missing.values())
+        if any(one.cause == "none_gradient_clipped" for one in self._setup_errors.values()):
+            missing = []  # That finding gives their reason.
+        found = no_gradient.findings(missing, list(self._streams.sites), self._nones.ever_had_one, final)
+        self._recorder.findings.replace("none", found)
+        self._drains += 1
+        if final or self._drains % 40 == 0:
+            with private.eager_mode():
+                self._recorder.findings.replace(
+                    "state", spoiled_state(list(self._streams.sites), self._streams.catalog)
+                )
+
+    def close(self, error: BaseException | None) -> None:
+        if isinstance(error, Exception):
+            script = getattr(self._recorder.options, "script", None)
+            if finding := setup_errors.explain(error, self.clues, list(self._nones.missing.values()), script):
+                if finding.cause == "empty_var_list":
+                    self._setup_errors.clear()
+                self._add_setup_error("died", finding)
+
+    def _add_setup_error(self, key: str, finding: Finding) -> None:
+        self._setup_errors[key] = finding
+        self._recorder.findings.replace("setup", self._setup_errors)
+
+    def _get_collection(self, original: Any, graph: Any, name: Any, scope: Any = None) -> Any:
+        found = original(graph, name, scope)
+        if scope and not found and name in ("variables", "trainable_variables"):
+            with self._recorder.attempt("An empty scope could not be explained"):
+                self.clues.empty_scope = (
+                    scope,
+                    [one.name.removesuffix(":0") for one in original(graph, name)],
+                    here(),
+                )
+        return found
+
+
+def _nothing_trainable(model: Any, location: Location | None) -> Finding:
+    return setup_errors.nothing_trainable(
+        model.name, [variable.name for variable, _ in name_variables(model)], location
+    )

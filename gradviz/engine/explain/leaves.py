@@ -1,0 +1,66 @@
+"""Splits a step's graph into the ops that can be run again and the values that they start from."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.engine import private
+from gradviz.engine.explain.log import identity
+from gradviz.engine.explain.replay import Replay, Values, variable_type
+from gradviz.engine.explain.trace import function_attributes
+from gradviz.engine.private import Tensor
+
+_GIVEN = {"Placeholder", "VariableV2", "Variable", "Exit", "Merge", "RefMerge", "RefExit"}
+
+
+@dataclass
+class Slice:
+    """All that leads to some results."""
+
+    results: list[Tensor]
+    ops: list[Any]
+    leaves: list[Tensor]  # The batch, variables, random numbers, and the like.
+
+    @classmethod
+    def of(cls, results: Sequence[Any], fed: Collection[str] = ()) -> Slice:
+        parts = (one.values if isinstance(one, tf.IndexedSlices) else one for one in results)
+        tensors = [one for one in parts if tf.is_symbolic_tensor(one)]
+        repeatable: set[Any] = set()
+        for op in tensors[0].graph.get_operations() if tensors else ():
+            pure = op.type not in _GIVEN and (bool(function_attributes(op)) or not op.op_def.is_stateful)
+            if pure and all(one.op in repeatable or leaf_type(one) is not None for one in op.inputs):
+                repeatable.add(op)
+        ops: set[Any] = set()
+        leaves: dict[Any, Tensor] = {}
+        waiting = list(tensors)
+        while waiting:
+            tensor = waiting.pop()
+            if tensor.op not in repeatable or tensor.name in fed:
+                leaves[identity(tensor)] = tensor
+            elif tensor.op not in ops:
+                ops.add(tensor.op)
+                waiting += tensor.op.inputs
+        return cls(tensors, sorted(ops, key=private.op_position), list(leaves.values()))
+
+    def replay(self, leaf_values: Sequence[Any]) -> tuple[Replay, list[Any]]:
+        """Return the replay and the results. Call it eagerly."""
+        replay: Replay = Replay()
+        values: Values = {}
+        for leaf, value in sorted(
+            zip(self.leaves, leaf_values, strict=True), key=lambda pair: private.op_position(pair[0].op)
+        ):
+            replay.give(leaf, tf.constant(value, leaf_type(leaf)), values)
+        replay.run(self.ops, values)
+        return replay, [values[identity(result)] for result in self.results]
+
+
+def leaf_type(tensor: Tensor) -> Any | None:
+    """The type of the value that would have to be kept for a tensor, or None if none can be."""
+    if tensor.dtype == tf.resource:
+        return variable_type(tensor)
+    dtype = tensor.dtype.base_dtype
+    return dtype if dtype.is_floating or dtype.is_integer or dtype.is_bool else None

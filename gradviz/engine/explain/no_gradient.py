@@ -1,0 +1,175 @@
+"""Findings for gradients that are None: one for each cut, however many variables lie behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gradviz.core.findings import Finding, Severity
+from gradviz.core.formatting import format_names
+from gradviz.engine.describe.catalog import Source
+from gradviz.engine.describe.locations import Location, source_fields
+from gradviz.engine.hooks.streams import Site
+
+# A variable may sit some steps out, as a head does while another task trains.
+_PATIENCE_STEPS = 12
+
+# (cause, detail) -> why, and the fix.
+_WORDING = {
+    ("unused", ""): (
+        "the loss does not depend on {them}{ends}",
+        "Make the loss use the result, or leave {them} out of the list that is differentiated.",
+    ),
+    ("non_differentiable_op", ""): (
+        "the path to the loss goes through {op}{at}, which has no gradient",
+        "Use a smooth op while training, or pass the gradient straight through: x + tf.stop_gradient(f(x) - x).",
+    ),
+    ("integer_cast", ""): (
+        "the path to the loss is cast to an integer or boolean type{at}, and those carry no gradient",
+        "Stay in floating point. To round while training, use x + tf.stop_gradient(tf.round(x) - x).",
+    ),
+    ("integer_cast", "source"): (
+        "integers have no gradient",
+        "Give {them} a floating-point type: 1.0, not 1.",
+    ),
+    ("stop_gradient", ""): (
+        "every path to the loss goes through stop_gradient{at}",
+        "Keep one path outside it. A straight-through estimator is soft + stop_gradient(hard - soft).",
+    ),
+    ("left_tensorflow", ""): (
+        "the values leave TensorFlow{at}, and what comes back is a constant",
+        "Do that computation with TensorFlow ops, or give it a gradient with tf.custom_gradient.",
+    ),
+    ("outside_tape", ""): (
+        "{op}{at} runs while the tape is not recording",
+        "Move that line inside the `with tf.GradientTape()` block.",
+    ),
+    ("not_watched", "tensor"): (
+        "a tape follows a plain tensor only if it is told to before the tensor is used",
+        "Call tape.watch(...) on it at the top of the tape's block.",
+    ),
+    ("not_watched", "variable"): (
+        "the tape follows only trainable variables, and none with watch_accessed_variables=False",
+        "Make {them} trainable, or call tape.watch(...) at the top of the tape's block.",
+    ),
+    ("variable_rebound", "tensor"): (
+        "arithmetic{at} put a plain tensor in the variable's place, and a tape does not follow that",
+        "Change the variable in place, as in v.assign_sub(rate * gradient), and scale an initial value inside tf.Variable(...).",
+    ),
+    ("variable_rebound", "copy"): (
+        "the value is copied into another variable{at}, and no gradient flows through a copy",
+        "Use the tensor itself, not tf.Variable(tensor) or assign(tensor).",
+    ),
+    ("unknown", ""): (
+        "the cause could not be traced",
+        "Look for an op between {them} and the loss that runs outside the tape or has no gradient.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A cut, with nothing left in it that holds a tensor."""
+
+    cause: str
+    detail: str
+    op: str | None
+    location: Location | None
+    ends_at: Location | None  # For an unused source: the last line that its value reaches.
+    node: str | None
+
+    def wording(self, count: int) -> tuple[str, str]:
+        why, fix = _WORDING[self.cause, self.detail]
+        words = {
+            "them": "it" if count == 1 else "them",
+            "op": self.op,
+            "at": f" at {self.location}" if self.location else "",
+            "ends": f": what is computed at {self.ends_at} goes nowhere" if self.ends_at else "",
+        }
+        return why.format(**words), fix.format(**words)
+
+
+@dataclass
+class Missing:
+    site: Site
+    source: Source
+    reason: Reason
+    first_step: int
+    expected: bool = False  # The program asked for zeros in its place.
+    was: Source | None = None  # The variable whose place a tensor took.
+
+
+def findings(
+    missing: Sequence[Missing], sites: Sequence[Site], ever_had_one: set[Source], final: bool
+) -> dict[str, Finding]:
+    groups: dict[tuple[Reason, Severity], list[Missing]] = {}
+    for one in missing:
+        if (severity := _severity(one, sites, ever_had_one, final)) is not None:
+            shared = (
+                one.reason
+                if one.reason.cause != "unused"
+                else Reason("unused", "", None, one.reason.location, None, None)
+            )
+            groups.setdefault((shared, severity), []).append(one)
+    return {
+        f"{reason.cause}:{reason.op}:{reason.location}:{reason.node}:{severity}": _finding(group, severity)
+        for (reason, severity), group in groups.items()
+    }
+
+
+def names_of(group: Sequence[Missing]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((one.was or one.source).name for one in group))
+
+
+def _severity(one: Missing, sites: Sequence[Site], ever_had_one: set[Source], final: bool) -> Severity | None:
+    """None while it is too early to tell, and once the variable has a gradient after all."""
+    own = one.site.stream.steps_without_gradient(one.source.name)
+    if own is not None and own[0] == 0:
+        return None
+    unused = one.reason.cause == "unused"
+    if not final and (own is None or (own[0] < _PATIENCE_STEPS and (unused or own[1]))):
+        return None
+    elsewhere = (
+        site.stream.steps_without_gradient(one.source.name) for site in sites if site is not one.site
+    )
+    trained_elsewhere = any(
+        other is not None and other[1] and other[0] < _PATIENCE_STEPS for other in elsewhere
+    )
+    takes_turns = unused and one.source in ever_had_one
+    if one.expected or trained_elsewhere or takes_turns or _is_set_by_hand(one.source.reference()):
+        return "info"
+    if own is not None and own[1] and own[0] < _PATIENCE_STEPS and one.reason.cause == "unknown":
+        return None
+    return "warning" if unused and not one.source.variable.is_tensor else "error"
+
+
+def _is_set_by_hand(variable: Any) -> bool:
+    """TF1's `minimize` takes all variables by default, also step counters and target networks."""
+    if variable is None or getattr(variable, "initializer", None) is None:
+        return False
+    writes = (op for op in variable.op.outputs[0].consumers() if op.type.startswith("Assign"))
+    return any(op is not variable.initializer and not op.name.startswith("save") for op in writes)
+
+
+def _finding(group: Sequence[Missing], severity: Severity) -> Finding:
+    first, names = min(group, key=lambda one: one.first_step), names_of(group)
+    reason = group[-1].reason
+    why, fix = reason.wording(len(names))
+    stream = first.site.stream
+    since = f" from step {first.first_step} on" if first.first_step else ""
+    aside = " That may well be intended." if severity == "info" else ""
+    return Finding(
+        "no_gradient",
+        severity,
+        f"{format_names(names)} {'gets' if len(names) == 1 else 'get'} no gradient{since}: {why}.{aside}",
+        fix,
+        cause=reason.cause,
+        variables=names,
+        stream=None if stream.id is None else stream.name,
+        first_step=first.first_step,
+        op=reason.op,
+        pass_="forward" if reason.op else None,
+        node=reason.node,
+        **source_fields(reason.location),
+    )

@@ -1,0 +1,115 @@
+"""The finding for a NaN or Inf whose origin is known, and the files that `--capture` saves."""
+
+from __future__ import annotations
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_names
+from gradviz.engine.describe.locations import Location, source_fields
+from gradviz.engine.explain.blame import Blame
+
+_LOGS = "Keep its input above zero: add a small epsilon, or compute the loss from logits (log_softmax, from_logits=True)."
+_ROOTS = "Keep its input above zero by adding a small epsilon. Masking the result with tf.where is not enough: mask the input too."
+_QUOTIENTS = "Keep the divisor away from zero: add a small epsilon, or use tf.math.divide_no_nan."
+_POWERS = (
+    "Subtract the largest input first, clip the input, or use a stable form such as softplus or logsumexp."
+)
+_DOMAIN = "Clip its input to just inside the function's domain."
+_FIXES = {
+    **dict.fromkeys(("Log", "Log1p", "Xlogy"), _LOGS),
+    **dict.fromkeys(("Sqrt", "Rsqrt", "Pow", "EuclideanNorm"), _ROOTS),
+    **dict.fromkeys(("RealDiv", "Div", "Reciprocal", "Inv"), _QUOTIENTS),
+    **dict.fromkeys(("Exp", "Expm1", "Sinh", "Cosh"), _POWERS),
+    **dict.fromkeys(("Acos", "Asin", "Acosh", "Atanh"), _DOMAIN),
+    "Softmax": "Leave at least one position of each row unmasked, or mask with a large finite number.",
+    "Mean": "Make sure that what is averaged is never empty.",
+    "Cast": "Keep this part of the model in float32, or scale its values into the narrower type's range.",
+}
+_OVERFLOW = "The values outgrew their type. Lower the learning rate, clip the gradients, or scale the inputs."
+
+
+def explained(
+    blame: Blame,
+    step: int,
+    spoiled: tuple[str, ...],
+    loss_is_finite: bool,
+    location: Location | None,
+    **fields: Any,
+) -> Finding:
+    effect = f"the gradient of {format_names(spoiled)} is not finite" if spoiled else "the loss is not finite"
+    effect += ", although the loss is" if spoiled and loss_is_finite else ""
+    culprit = blame.culprit
+    if blame.kind == "input_data":
+        what = f"The batch holds {blame.made}{_whereabouts(blame.values)}"
+        fix = "Clean the data. Look for missing values, and for a division by a spread of zero where it is normalised."
+    elif blame.kind == "weights" or culprit is None:
+        what = f"A variable held {blame.made} before the step began"
+        fix = "Check its initial value or checkpoint. If it was finite before, the update overflowed: lower the learning rate."
+    else:
+        subject = f"The gradient of {culprit.type}" if culprit.pass_ == "backward" else culprit.type
+        inputs = (
+            f" from input{'s' * (len(blame.input_ranges) > 1)} of {', and '.join(blame.input_ranges)}"
+            if blame.input_ranges
+            else ""
+        )
+        what = f"{subject}{f' at {location}' if location else ''} made {blame.made}{inputs}"
+        fix = _FIXES.get(culprit.type, _OVERFLOW)
+        fields |= {"op": culprit.type, "pass_": culprit.pass_}
+    cause = None if blame.kind == "op" else blame.kind
+    message = f"{what}. So on step {step} {effect}."
+    return Finding(
+        "non_finite",
+        "error",
+        message,
+        fix,
+        cause,
+        spoiled,
+        first_step=step,
+        **fields,
+        **source_fields(location),
+    )
+
+
+def capture(folder: Path, step: int, batch: dict[str, Any], weights: dict[str, Any]) -> list[Path]:
+    """Save the arrays under names that no earlier capture has."""
+    folder.mkdir(parents=True, exist_ok=True)
+    stem, number = f"step-{step}", 1
+    while any(folder.glob(f"{stem}-[bw]*.npz")):
+        number += 1
+        stem = f"step-{step}.{number}"
+    paths = [folder / f"{stem}-batch.npz", folder / f"{stem}-weights.npz"]
+    for path, arrays in zip(paths, (batch, weights), strict=True):
+        with zipfile.ZipFile(path, "x") as archive:  # `np.savez` would take a variable named "file" amiss.
+            for name, value in arrays.items():
+                array = np.asarray(value)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(
+                        member,
+                        array.astype(np.float32) if array.dtype.kind == "V" else array,
+                        allow_pickle=False,
+                    )
+    return paths
+
+
+def _whereabouts(values: Any) -> str:
+    bad = ~np.isfinite(values)
+    if values.ndim < 2:
+        return f", first at index {int(np.argmax(bad))}"
+    rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
+    columns = np.flatnonzero(bad.reshape(-1, bad.shape[-1]).any(axis=0))
+    in_rows = (
+        "every row"
+        if len(rows) == len(bad)
+        else f"row{'s' * (len(rows) > 1)} {format_names([*map(str, rows)])}"
+    )
+    in_columns = (
+        f" of column{'s' * (len(columns) > 1)} {format_names([*map(str, columns)])}"
+        if values.ndim == 2
+        else ""
+    )
+    return f", in {in_rows}{in_columns} (counting from 0)"

@@ -1,0 +1,104 @@
+"""Traces each None gradient once, at the call that returned it, and keeps the reason."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core.graph import Graph
+from gradviz.engine.describe.catalog import Source
+from gradviz.engine.explain.cuts import Cut, Paths
+from gradviz.engine.explain.exits import Exits
+from gradviz.engine.explain.log import Log
+from gradviz.engine.explain.no_gradient import Missing, Reason
+from gradviz.engine.explain.origins import Origins, Place, layer_in
+from gradviz.engine.explain.trace import Trace
+from gradviz.engine.hooks.calls import GradientCall
+from gradviz.engine.hooks.streams import Site
+
+_MOST_ATTEMPTS = 3
+
+
+class NoneTracer:
+    def __init__(self, log: Log, origins: Origins) -> None:
+        self.missing: dict[tuple[Site, Source], Missing] = {}
+        self.ever_had_one: set[Source] = set()
+        self._log = log
+        self._origins = origins
+        self._attempts: dict[tuple[Site, Source], int] = {}
+
+    def untraced(self, call: GradientCall, site: Site, sources: list[Source]) -> list[int]:
+        """Note which sources got a gradient. Return the positions of those whose None is still unexplained."""
+        pairs = list(zip(sources, call.gradients, strict=True))
+        self.ever_had_one.update(source for source, gradient in pairs if gradient is not None)
+        return [
+            position
+            for position, (source, gradient) in enumerate(pairs)
+            if gradient is None
+            and source in site.columns
+            and self._attempts.get((site, source), 0) < _MOST_ATTEMPTS
+        ]
+
+    def trace(
+        self, call: GradientCall, site: Site, sources: list[Source], positions: list[int], trace: Trace
+    ) -> None:
+        thread, eager = self._log.thread, tf.executing_eagerly()
+        history = None if call.tape is None else self._log.history(call.tape)
+        exits = Exits(trace, call.targets, thread.exits if eager else (), call.frames)
+        paths = Paths(trace, call.targets, call.tape, history, exits.find)
+        # Ops outside the tape are logged only on request, and without them a path may seem not to exist.
+        is_whole = not eager or (
+            thread.outside_allowance > 0 and thread.whole_since <= max(thread.last_gradient, 1)
+        )
+        step = site.calls - 1 if eager else 0
+        for position in positions:
+            source, key = sources[position], (site, sources[position])
+            was = site.variables_before.get(position) if source.variable.is_tensor else None
+            cut = paths.cut(call.sources[position], was is not None)
+            if (
+                not is_whole
+                and cut.cause in ("unused", "left_tensorflow")
+                and self._attempts.get(key, 0) == 0
+            ):
+                cut = Cut("unknown")
+            settled = cut.cause != "unknown" and (is_whole or cut.op is not None)
+            self._attempts[key] = _MOST_ATTEMPTS if settled or not eager else self._attempts.get(key, 0) + 1
+            if not settled and eager:
+                self._log.trace_outside_tapes(4)
+            first_step = self.missing[key].first_step if key in self.missing else step
+            expected = call.zeros_asked_for and source.variable.is_tensor
+            self.missing[key] = Missing(
+                site, source, self._reason(cut, call, site), first_step, expected, was
+            )
+
+    def _reason(self, cut: Cut, call: GradientCall, site: Site) -> Reason:
+        if cut.op is None:
+            return Reason(cut.cause, cut.detail, None, cut.location or call.location, None, None)
+        place = cut.op.place
+        line = cut.location or self._origins.line_of(cut.op.type, place) or call.location
+        if cut.cause == "unused":
+            return Reason(cut.cause, "", None, call.location, None if line == call.location else line, None)
+        return Reason(
+            cut.cause,
+            cut.detail,
+            cut.op.type,
+            line,
+            None,
+            node_of(site.graph, cut.op.type, cut.op.name, place, site.op_nodes),
+        )
+
+
+def node_of(
+    graph: Graph | None, op_type: str, name: str | None, place: Place, op_nodes: dict[Any, str]
+) -> str | None:
+    """The node that shows an op: its own, or its layer's."""
+    if graph is None:
+        return None
+    if op_nodes:
+        return op_nodes.get(name) if name in op_nodes else op_nodes.get((op_type, place.location))
+    layer = layer_in(place.scope, {node.label for node in graph.nodes})
+    alike = [node.id for node in graph.nodes if node.kind == op_type and place.inside_keras]
+    return (
+        alike[0] if len(alike) == 1 else next((node.id for node in graph.nodes if node.label == layer), None)
+    )

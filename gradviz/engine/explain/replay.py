@@ -1,0 +1,185 @@
+"""Runs a step's ops again, one by one and eagerly, so that each result can be looked at."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.engine import private
+from gradviz.engine.explain.blame import Blamer, Culprit
+from gradviz.engine.explain.log import Differentiated, Entry, backward_spans, identity
+from gradviz.engine.explain.origins import Place, place_in_graph
+from gradviz.engine.explain.trace import function_attributes
+
+_GRADIENT_SCOPE = re.compile(r"gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
+_MOST_OPS = 500_000
+Values = dict[Any, Any]  # By `identity`.
+
+
+@dataclass(frozen=True)
+class Held:
+    """Stands in for a variable's handle. A replay reads it, and never writes."""
+
+    value: Any
+
+
+class Replay:
+    def __init__(self) -> None:
+        self.blamer = Blamer()
+        self._ops_run = 0
+        self._by_name: dict[str, Any] = {}
+
+    def run(self, ops: Iterable[Any], values: Values) -> None:
+        """Run a graph's ops in order, adding their results to `values`."""
+        for op in ops:
+            if op.outputs and identity(op.outputs[0]) not in values:
+                inputs = [values[identity(tensor)] for tensor in op.inputs]
+                values.update(zip(map(identity, op.outputs), self._execute(op, inputs, values), strict=False))
+
+    def give(self, tensor: Any, value: Any, values: Values) -> None:
+        """Supply a value that cannot be computed again."""
+        values[identity(tensor)] = Held(value) if tensor.dtype == tf.resource else value
+        if tensor.dtype != tf.resource:
+            self.blamer.see(tensor.op.type, [], [value], lambda: self._culprit(tensor.op, values))
+
+    def read_log(self, entries: Sequence[Entry]) -> None:
+        """Eager ops need no replay, except inside the functions that they called."""
+        for index, entry in enumerate(entries):
+            op_type = entry.type.decode() if isinstance(entry.type, bytes) else entry.type
+            inputs = list(entry.inputs)
+            if entry.callee is not None and all(isinstance(one, private.EagerTensor) for one in inputs):
+                inputs += self._call(entry.callee, [_held(one) for one in inputs])
+            self.blamer.see(op_type, inputs, entry.outputs, lambda: _logged_culprit(op_type, entries, index))  # noqa: B023
+
+    def _call(self, body: Any, inputs: Sequence[Any]) -> list[Any]:
+        values = dict(zip(map(identity, body.inputs), inputs, strict=False))
+        self.run(body.get_operations(), values)
+        return [values[identity(tensor)] for tensor in body.outputs]
+
+    def _execute(self, op: Any, inputs: list[Any], values: Values) -> list[Any]:
+        self._ops_run += 1
+        if self._ops_run > _MOST_OPS:
+            raise RuntimeError("the step is too long to replay")
+        self._by_name[op.name] = op
+        bodies = function_attributes(op)
+        if bodies == ["f"]:
+            return self._call(private.function_graph(op, "f"), inputs)
+        if bodies == ["body"]:
+            condition, body = private.function_graph(op, "cond"), private.function_graph(op, "body")
+            while self._call(condition, inputs)[0]:
+                inputs = self._call(body, inputs)
+            return inputs
+        if bodies:
+            return self._call(private.function_graph(op, bodies[0 if inputs[0] else 1]), inputs[1:])
+        if op.type in ("Identity", "IdentityN"):
+            return inputs
+        if op.type == "Const":
+            outputs = [tf.constant(tf.make_ndarray(op.get_attr("value")), op.outputs[0].dtype)]
+        elif any(isinstance(one, Held) for one in inputs):
+            outputs, inputs = _read(op, inputs), []
+        elif op.type in ("PyFunc", "EagerPyFunc") or any(one.dtype == tf.resource for one in op.outputs):
+            raise RuntimeError(f"{op.type} cannot be run again")  # The user's code, or state of theirs.
+        else:
+            outputs = private.run_op(op.type, len(op.outputs), inputs, _attributes(op))
+        self.blamer.see(op.type, inputs, outputs, lambda: self._culprit(op, values))
+        return outputs
+
+    def _culprit(self, op: Any, values: Values) -> Culprit:
+        forward = self._forward_op(op)
+        blamed = op if forward is None else forward
+        inputs, outputs = (
+            [values.get(identity(one)) for one in tensors] for tensors in (blamed.inputs, blamed.outputs)
+        )
+        backward = forward is not None or "gradient_tape/" in op.name or _GRADIENT_SCOPE.search(op.name)
+        found = [one for one in inputs if one is not None]
+        return Culprit(
+            blamed.type,
+            place_in_graph(blamed),
+            "backward" if backward else "forward",
+            blamed.name,
+            found,
+            outputs,
+        )
+
+    def _forward_op(self, op: Any) -> Any | None:
+        if (forward := private.forward_op(op)) is not None:
+            return forward
+        spans, position = backward_spans(op.graph), private.op_position(op)
+        index = bisect.bisect_left(spans, position, key=lambda span: span[1])
+        if index < len(spans) and spans[index][0] < position:
+            return _in_graph(spans[index][2], op.graph)
+        named = _GRADIENT_SCOPE.search(op.name)
+        return self._by_name.get(named[1]) if named else None
+
+
+def _in_graph(forward: Differentiated, graph: Any) -> Any | None:
+    tensors = [one for one in forward.tensors if tf.is_symbolic_tensor(one)]
+    near = [op for tensor in tensors for op in (tensor.op, *tensor.consumers()) if op.type == forward.type]
+    touching = [
+        op
+        for op in near
+        if all(any(one is tensor for one in (*op.inputs, *op.outputs)) for tensor in tensors)
+    ]
+    in_scope = (
+        op
+        for op in graph.get_operations()
+        if op.type == forward.type and op.name.rpartition("/")[0] == forward.scope
+    )
+    return next(iter(touching or near), None) or next(in_scope, None)
+
+
+def _logged_culprit(op_type: str, entries: Sequence[Entry], index: int) -> Culprit:
+    entry = entries[index]
+    if entry.backward_of is None:
+        return Culprit(op_type, entry.place)
+    kept = {identity(one) for one in entry.backward_of.tensors} - {None}
+    alike = (
+        one
+        for one in reversed(entries[:index])
+        if one.type in (entry.backward_of.type, entry.backward_of.type.encode())
+    )
+    forward = next((one for one in alike if kept <= set(map(identity, (*one.inputs, *one.outputs)))), None)
+    if forward is None:
+        return Culprit(entry.backward_of.type, Place(None), "backward")
+    return Culprit(entry.backward_of.type, forward.place, "backward", None, forward.inputs, forward.outputs)
+
+
+def variable_type(handle: Any) -> Any | None:
+    """The type of the variable behind a handle, or None if it is another kind of resource."""
+    dtype = private.resource_dtype(handle)
+    return dtype if dtype is not None and (dtype.is_floating or dtype.is_integer or dtype.is_bool) else None
+
+
+def _held(tensor: Any) -> Any:
+    if tensor.dtype != tf.resource:
+        return tensor
+    return Held(tf.raw_ops.ReadVariableOp(resource=tensor, dtype=variable_type(tensor)))
+
+
+def _read(op: Any, inputs: list[Any]) -> list[Any]:
+    value = inputs[0].value
+    if op.type == "ReadVariableOp":
+        return [tf.identity(value)]
+    if op.type == "ResourceGather":
+        return [tf.gather(value, inputs[1], batch_dims=op.get_attr("batch_dims"))]
+    if op.type == "VariableShape":
+        return [tf.shape(value, op.outputs[0].dtype)]
+    raise RuntimeError(f"{op.type} cannot be run again")
+
+
+def _attributes(op: Any) -> tuple[Any, ...]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return [plain(one) for one in value]
+        if hasattr(value, "unknown_rank"):
+            return None if value.unknown_rank else tf.TensorShape(value).as_list()
+        return value.as_datatype_enum if isinstance(value, tf.DType) else value
+
+    return tuple(
+        part for attribute in op.op_def.attr for part in (attribute.name, plain(op.get_attr(attribute.name)))
+    )

@@ -1,0 +1,154 @@
+"""Keeps the inputs of the first step whose gradients are not finite, before the update spoils the weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.engine import private
+from gradviz.engine.explain.leaves import Slice, leaf_type
+from gradviz.engine.private import Tensor
+from gradviz.engine.probe import reductions
+from gradviz.engine.probe.placement import Placement, new_buffer, outermost, read
+
+# Where buffers must be reserved or filled on every step, this many elements are the most that is worth it.
+MOST_ELEMENTS = 2**26
+_UNKNOWN_SIZE = 256  # What is reserved for a dimension that the trace leaves open.
+_REFERENCES = ("VariableV2", "Variable")
+OnKept = Callable[[Slice, Sequence[Any], int], None]  # Takes the leaves' values, and the step.
+
+
+def is_bad(norms: Tensor, loss: Tensor | None, adapting_scale: Any | None) -> Tensor:
+    """An adapting loss scale overflows now and then by design. That is a fault once it has shrunk to 1."""
+    bad = ~tf.math.is_finite(tf.reduce_sum(norms * 0))
+    if adapting_scale is not None:
+        bad &= tf.convert_to_tensor(reductions.number(adapting_scale), tf.float64) <= 1
+    return bad if loss is None else bad | ~tf.math.is_finite(loss)
+
+
+class Stash:
+    """For a `tf.function`: flat buffers on the device. The integers start with the step and the shapes."""
+
+    def __init__(self, part: Slice, placement: Placement, weights: Collection[Any]) -> None:
+        self.slice = part
+        self._placement = placement
+        self._weights = {id(variable.handle): variable for variable in weights}
+        self._shapes = [
+            private.resource_shape(leaf) if leaf.dtype == tf.resource else leaf.shape for leaf in part.leaves
+        ]
+        if any(shape.rank is None for shape in self._shapes):
+            raise NotImplementedError("an input's rank is unknown")
+        self._types = [_buffer_type(leaf_type(leaf)) for leaf in part.leaves]
+        room = {tf.int64: 1 + sum(shape.rank for shape in self._shapes)}
+        for shape, dtype in zip(self._shapes, self._types, strict=True):
+            room[dtype] = room.get(dtype, 0) + math.prod(
+                _UNKNOWN_SIZE if size is None else size for size in shape
+            )
+        # XLA's variables cannot change shape, and without a branch the old content is needed at full size.
+        self._room = room if placement.compiled or not placement.may_branch else None
+        if self._room and sum(room.values()) > MOST_ELEMENTS:
+            raise NotImplementedError("the step's inputs are too large to keep")
+        self._buffers = {
+            dtype: new_buffer(
+                placement.device, [size if self._room else 1], dtype, -1, any_shape=not self._room
+            )
+            for dtype, size in room.items()
+        }
+
+    def keep_if(self, bad: Tensor, step: Tensor) -> None:
+        first = bad & (tf.reshape(read(self._buffers[tf.int64]), [-1])[0] < 0)
+        if self._placement.may_branch:
+            self._placement.when(first, lambda: self._write(step, None), lambda: None)
+        else:
+            self._write(step, first)
+
+    def take(self) -> tuple[int, list[Any]] | None:
+        """Return the step and its leaves' values, if there was a bad step. Call it eagerly."""
+        integers = read(self._buffers[tf.int64])
+        if int(integers[0]) < 0:
+            return None
+        flat = {dtype: read(buffer).numpy() for dtype, buffer in self._buffers.items()}
+        step, *sizes = flat[tf.int64][: 1 + sum(shape.rank for shape in self._shapes)].tolist()
+        starts, values = dict.fromkeys(flat, 0) | {tf.int64: 1 + len(sizes)}, []
+        for leaf, shape, dtype in zip(self.slice.leaves, self._shapes, self._types, strict=True):
+            own, sizes = sizes[: shape.rank], sizes[shape.rank :]
+            start, starts[dtype] = starts[dtype], starts[dtype] + math.prod(own)
+            if starts[dtype] > len(flat[dtype]):
+                raise NotImplementedError("the batch was too large to keep")
+            values.append(
+                flat[dtype][start : starts[dtype]].reshape(own).astype(leaf_type(leaf).as_numpy_dtype)
+            )  # type: ignore[union-attr]
+        return step, values
+
+    def _write(self, step: Tensor, only_if: Tensor | None) -> None:
+        values = [self._value(leaf) for leaf in self.slice.leaves]
+        parts = {dtype: [] for dtype in self._buffers} | {
+            tf.int64: [step, *(tf.shape(one, tf.int64) for one in values)]
+        }
+        for value, dtype in zip(values, self._types, strict=True):
+            parts[dtype].append(tf.cast(value, dtype))
+        for dtype in sorted(parts, key=lambda dtype: dtype == tf.int64):  # The step last: it says "ready".
+            flat, buffer = (
+                tf.concat([tf.reshape(part, [-1]) for part in parts[dtype]], 0),
+                self._buffers[dtype],
+            )
+            if self._room:
+                flat = flat[: self._room[dtype]]
+                flat = tf.reshape(tf.pad(flat, [[0, self._room[dtype] - tf.size(flat)]]), [self._room[dtype]])
+            if only_if is not None:
+                flat = tf.where(only_if, flat, read(buffer))
+            tf.raw_ops.AssignVariableOp(resource=buffer.handle, value=flat)
+
+    def _value(self, leaf: Tensor) -> Tensor:
+        if leaf.dtype == tf.resource:
+            return tf.raw_ops.ReadVariableOp(resource=leaf, dtype=leaf_type(leaf))
+        # Reading a weight again costs nothing on other steps; holding on to its first reading does.
+        variable = (
+            self._weights.get(id(outermost(leaf.op.inputs[0]))) if leaf.op.type == "ReadVariableOp" else None
+        )
+        return leaf if variable is None else read(variable)
+
+
+class SessionGuard:
+    """For a Session: fetches that are empty unless the step is bad."""
+
+    def __init__(self, adapting_scale: Any | None, on_kept: OnKept) -> None:
+        self._adapting_scale = adapting_scale
+        self._on_kept = on_kept
+        self._slices: dict[str, Slice] = {}  # By the name of the first fetch.
+
+    def fetches(
+        self, gradients: list[Any], norms: Tensor, loss: Tensor | None, fed: Collection[str]
+    ) -> list[Tensor]:
+        part = Slice.of([loss, *gradients], fed)
+        if (
+            sum(leaf.shape.num_elements() or 0 for leaf in part.leaves if leaf.op.type in _REFERENCES)
+            > MOST_ELEMENTS
+        ):
+            return []
+        bad = is_bad(norms, loss, self._adapting_scale)
+        self._slices[bad.name] = part
+        return [bad, *(_gated(leaf, bad) for leaf in part.leaves)]
+
+    def inspect(self, fetches: list[Tensor], values: list[Any], step: int) -> None:
+        if values[0]:
+            self._on_kept(self._slices[fetches[0].name], [np.array(value) for value in values[1:]], step)
+
+
+def _gated(leaf: Tensor, bad: Tensor) -> Tensor:
+    """Plain Switch and Merge ops, because `tf.cond` would leave its mark in the graph's collections."""
+    if leaf.dtype == tf.resource:
+        value = tf.raw_ops.ReadVariableOp(resource=leaf, dtype=leaf_type(leaf))
+    else:  # The update overwrites a reference variable in place, in this very run.
+        value = tf.raw_ops.DeepCopy(x=leaf) if leaf.op.type in _REFERENCES else leaf
+    _, if_bad = tf.raw_ops.Switch(data=value, pred=bad)
+    otherwise, _ = tf.raw_ops.Switch(data=tf.zeros([0], value.dtype), pred=bad)
+    return tf.raw_ops.Merge(inputs=[if_bad, otherwise])[0]
+
+
+def _buffer_type(dtype: Any) -> Any:
+    return tf.float64 if dtype == tf.float64 else tf.float32 if dtype.is_floating else tf.int64

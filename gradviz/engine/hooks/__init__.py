@@ -1,0 +1,1 @@
+"""Hooks into TensorFlow and Keras that feed the probe, and change nothing else."""

@@ -1,0 +1,207 @@
+"""Hooks where optimizers scale the loss, clip gradients and apply them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.engine import private
+from gradviz.engine.hooks.patches import Patches
+from gradviz.engine.hooks.tracker import Tracker
+from gradviz.engine.probe import reductions
+from gradviz.engine.probe.clips import Clip
+
+_REMEMBERED_SCALES = 8
+
+
+def install(patches: Patches, tracker: Tracker, package: str) -> None:
+    hooks = _Hooks(tracker)
+    if package == "tensorflow":
+        patches.hook(tf.compat.v1.train.Optimizer, "apply_gradients", hooks.v1_apply)
+        scaler = tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer
+        patches.hook(
+            scaler, private.V1_SCALE_LOSS, hooks.scaling(lambda one: (private.v1_loss_scale(one), True))
+        )
+    elif package == "keras":
+        _install_keras(patches, hooks)
+    else:
+        _install_tf_keras(patches, hooks)
+
+
+def _install_keras(patches: Patches, hooks: _Hooks) -> None:
+    import keras
+
+    backend = private.imported_class(private.KERAS_BACKEND_OPTIMIZER)
+    if backend is None:  # Keras runs on another framework.
+        return
+    base = private.imported_class(private.KERAS_OPTIMIZER)
+    patches.hook(base, "apply", hooks.keras_apply)
+    patches.hook(base, private.CLIP_GRADIENTS, hooks.own_clipping)
+    patches.hook(backend, private.KERAS_UPDATE, hooks.keras_update)
+    patches.hook(backend, private.KERAS_SUM_REPLICAS, hooks.keras_sum_replicas)
+    patches.hook(base, "scale_loss", hooks.scaling(lambda one: (one.loss_scale_factor, False)))
+    adapting = hooks.scaling(lambda one: (one.dynamic_scale if one.built else one.initial_scale, True))
+    patches.hook(keras.optimizers.LossScaleOptimizer, "scale_loss", adapting)
+
+
+def _install_tf_keras(patches: Patches, hooks: _Hooks) -> None:
+    optimizer = private.imported_class(private.TF_KERAS_OPTIMIZER)
+    patches.hook(optimizer, "apply_gradients", hooks.tf_keras_apply)
+    patches.hook(optimizer, private.CLIP_GRADIENTS, hooks.own_clipping)
+    patches.hook(optimizer, private.TF_KERAS_UPDATE, hooks.tf_keras_update)
+    old = private.imported_class(private.TF_KERAS_OLD_OPTIMIZER)
+    patches.hook(old, "apply_gradients", hooks.tf_keras_apply)
+    patches.hook(old, private.TF_KERAS_OLD_TRANSFORM, hooks.old_transform)
+    for scaler in map(private.imported_class, private.TF_KERAS_SCALERS):
+        patches.hook(scaler, "get_scaled_loss", hooks.scaling(lambda one: (one.loss_scale, one.dynamic)))
+
+
+class _Hooks:
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._state = tracker.state
+
+    def scaling(self, scale_of: Callable[[Any], tuple[Any, bool]]) -> Callable[..., Any]:
+        def scale_loss(original: Any, optimizer: Any, loss: Any) -> Any:
+            if callable(loss):
+                return lambda: scale_loss(original, optimizer, loss())
+            scaled = original(optimizer, loss)
+            if scaled is not loss and isinstance(loss, tf.Tensor) and not private.is_saving():
+                with self._attempt(), private.stop_recording():
+                    scale, adapts = scale_of(optimizer)
+                    in_session = not tf.compat.v1.executing_eagerly_outside_functions()
+                    entry = scaled, loss, scale if in_session else reductions.number(scale), adapts
+                    self._state.scaled_losses[:] = [*self._state.scaled_losses[-_REMEMBERED_SCALES:], entry]
+            return scaled
+
+        return scale_loss
+
+    def keras_apply(self, original: Any, optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
+        variables = None if trainable_variables is None else list(trainable_variables)
+        meant = private.optimizer_variables(optimizer) if variables is None else variables
+        with self._applying(lambda: list(zip(grads, meant, strict=False))):
+            return original(optimizer, grads, variables)
+
+    def keras_update(
+        self, original: Any, optimizer: Any, grads: Any, variables: Any, learning_rate: Any
+    ) -> Any:
+        self._state.learning_rate = learning_rate
+        if _replicas() == 1:
+            self._applied(lambda: (list(zip(grads, variables, strict=True)), learning_rate), optimizer)
+        return original(optimizer, grads, variables, learning_rate)
+
+    def keras_sum_replicas(self, original: Any, optimizer: Any, grads_and_vars: Any) -> Any:
+        summed = original(optimizer, grads_and_vars)
+        if _replicas() > 1:
+            self._applied(lambda: (summed, self._state.learning_rate), optimizer)
+        return summed
+
+    def tf_keras_apply(
+        self, original: Any, optimizer: Any, grads_and_vars: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        pairs = list(grads_and_vars)
+        with self._applying(lambda: pairs):
+            return original(optimizer, pairs, *args, **kwargs)
+
+    def tf_keras_update(self, original: Any, optimizer: Any, grads_and_vars: Any) -> Any:
+        self._applied(lambda: (grads_and_vars, optimizer.learning_rate), optimizer)
+        return original(optimizer, grads_and_vars)
+
+    def old_transform(self, original: Any, optimizer: Any, grads_and_vars: Any) -> Any:
+        with self._clipping(optimizer, [gradient for gradient, _ in grads_and_vars]):
+            pairs = original(optimizer, grads_and_vars)
+        self._applied(lambda: (list(pairs), private.old_learning_rate(optimizer)), optimizer)
+        return pairs
+
+    def v1_apply(
+        self,
+        original: Any,
+        optimizer: Any,
+        grads_and_vars: Any,
+        global_step: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        pairs = tuple(grads_and_vars)
+        with self._applying(lambda: pairs):
+            update = original(optimizer, pairs, global_step, *args, **kwargs)
+            if _replicas() > 1:
+                self._tracker.recorder.note("Applied norms are not recorded for a TF1 optimizer on replicas.")
+            else:
+                self._applied(
+                    lambda: (pairs, private.old_learning_rate(optimizer)), optimizer, global_step, update
+                )
+        return update
+
+    def own_clipping(self, original: Any, optimizer: Any, grads: Any) -> Any:
+        with self._clipping(optimizer, grads):
+            return original(optimizer, grads)
+
+    @contextmanager
+    def _clipping(self, optimizer: Any, gradients: Sequence[Any]) -> Iterator[None]:
+        with self._attempt():
+            self._state.own_clips = _own_clips(
+                optimizer, gradients, self._tracker.explainer.origins.of(optimizer)
+            )
+        self._state.clipping = True
+        try:
+            yield
+        finally:
+            self._state.clipping = False
+
+    @contextmanager
+    def _applying(self, pairs: Callable[[], Sequence[tuple[Any, Any]]]) -> Iterator[None]:
+        with self._tracker.explainer.log.paused():
+            if self._watching():
+                with self._attempt():
+                    self._tracker.applying(pairs())
+            self._state.applying += 1
+            try:
+                yield
+            finally:
+                self._state.applying -= 1
+            if not self._state.applying and tf.executing_eagerly():
+                with self._attempt():
+                    self._tracker.updated()
+
+    def _applied(
+        self,
+        describe: Callable[[], tuple[Any, Any]],
+        optimizer: Any,
+        global_step: Any = None,
+        update: Any = None,
+    ) -> None:
+        if self._watching():
+            with self._attempt():
+                pairs, rate = describe()
+                self._tracker.applied(pairs, optimizer, rate, global_step=global_step, update=update)
+
+    def _watching(self) -> bool:
+        return self._tracker.saw_a_gradient and self._tracker.recorder.recording and not private.is_saving()
+
+    def _attempt(self) -> Any:
+        return self._tracker.recorder.attempt("An update is not watched")
+
+
+def _replicas() -> int:
+    return int(tf.distribute.get_strategy().num_replicas_in_sync)
+
+
+def _own_clips(optimizer: Any, gradients: Sequence[Any], location: Any) -> list[tuple[Clip, Any] | None]:
+    """What the optimizer's settings do to each gradient. Keras allows only one of them."""
+    if bound := optimizer.global_clipnorm:
+        clip = Clip(
+            "global_norm", bound, tuple(one for one in gradients if one is not None), location=location
+        )
+        return [None if one is None else (clip, one) for one in gradients]
+    if not (bound := optimizer.clipnorm or optimizer.clipvalue):
+        return []
+    return [
+        None
+        if one is None
+        else (Clip("norm" if optimizer.clipnorm else "value", bound, (one,), -bound, location=location), one)
+        for one in gradients
+    ]

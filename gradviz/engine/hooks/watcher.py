@@ -1,0 +1,78 @@
+"""Watches every gradient that this process computes. Importing this imports neither TensorFlow nor NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gradviz.core.graph import Graph
+from gradviz.core.variables import Variable
+from gradviz.engine.hooks.imports import ImportWatch
+from gradviz.engine.hooks.patches import Patches
+
+if TYPE_CHECKING:
+    from gradviz.engine.hooks.tracker import Tracker
+    from gradviz.engine.recorder import Recorder
+
+_KERAS_PACKAGES = ("keras", "tf_keras")
+
+
+class Watcher:
+    def __init__(self, recorder: Recorder | Callable[[], Recorder], users_code: bool = False) -> None:
+        """The built-in trainer selects, pauses and stops itself; for `users_code` the hooks do that."""
+        self._recorder = recorder if callable(recorder) else lambda: recorder
+        self._users_code = users_code
+        self._patches = Patches()
+        self._imports = ImportWatch(("tensorflow", *_KERAS_PACKAGES), self._on_imported)
+        self._unhooked: list[str] = []
+        self._tracker: Tracker | None = None
+
+    def __enter__(self) -> Watcher:
+        self._patches.on_removal(self._imports.stop)
+        self._imports.start()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not self._patches.active:  # In a forked child.
+            return
+        if self._tracker:
+            self._tracker.close(error)
+        self._patches.remove()
+        if self._users_code and not (self._tracker and self._tracker.saw_a_gradient) and error is None:
+            why = "computed no gradient" if self._tracker else "never imported TensorFlow"
+            self._recorder().note(f"Nothing was recorded: the program {why} in this process.")
+
+    def declare(self, name: str, graph: Graph, variables: Sequence[tuple[Variable, Any]]) -> None:
+        """Give a model's names and graph, instead of leaving them to be found."""
+        assert self._tracker is not None, "TensorFlow is imported once there are variables"
+        self._tracker.streams.catalog.declare(name, graph, variables)
+
+    def _on_imported(self, name: str) -> None:
+        # Each of these packages may import the others, so they finish in any order.
+        self._unhooked.append(name)
+        if self._tracker is not None or name == "tensorflow":
+            packages, self._unhooked = sorted(self._unhooked, key=_KERAS_PACKAGES.__contains__), []
+            for package in packages:
+                with self._recorder().attempt(f"{package} is not fully watched"):
+                    self._hook(package)
+
+    def _hook(self, package: str) -> None:
+        from gradviz.engine.hooks import (
+            clipping,
+            fitting,
+            functions,
+            gradients,
+            optimizers,
+            sessions,
+            tracker,
+        )
+
+        if self._tracker is None:
+            self._tracker = tracker.Tracker(self._recorder(), self._users_code)
+        if package == "tensorflow":
+            for hooks in (gradients, clipping, functions, sessions):
+                hooks.install(self._patches, self._tracker)
+            self._tracker.explainer.install(self._patches)
+        else:
+            fitting.install(self._patches, self._tracker, package)
+        optimizers.install(self._patches, self._tracker, package)

@@ -1,0 +1,37 @@
+"""Runs the diagnosis rules on the recording as it grows, seldom enough that they cost nothing."""
+
+from __future__ import annotations
+
+import time
+
+from gradviz.diagnosis.rules import diagnose
+from gradviz.engine.findings import Findings
+from gradviz.recording.reader import Recording
+from gradviz.recording.writer import Writer
+
+_GROWTH = 1.5  # Judge again once the run is this much longer...
+_LONGEST_WAIT = 30  # ...or after this many seconds...
+_WAIT_PER_COST = 200  # ...but spend no more than this part of the time on it.
+
+
+class Judge:
+    def __init__(self, findings: Findings) -> None:
+        self.is_urgent = False  # Set when a step was not finite.
+        self._findings = findings
+        self._steps = 0
+        self._judged_at = 0.0
+        self._cost = 0.0
+
+    def consider(self, writer: Writer, final: bool) -> None:
+        steps, waited = writer.steps, time.monotonic() - self._judged_at
+        is_due = steps >= _GROWTH * self._steps or waited > _LONGEST_WAIT
+        affordable = waited > self._cost * _WAIT_PER_COST / (10 if self.is_urgent else 1)
+        if writer.path is None or not (
+            final or (steps > self._steps and (is_due or self.is_urgent) and affordable)
+        ):
+            return
+        started = time.thread_time()
+        self.is_urgent, self._steps, self._judged_at = False, steps, time.monotonic()
+        with Recording(writer.path) as recording:
+            self._findings.replace("rules", diagnose(recording, self._findings.apart_from("rules"), final))
+        self._cost = time.thread_time() - started

@@ -1,0 +1,1 @@
+"""Measures gradients where they are, and moves the results into the recording."""

@@ -1,0 +1,121 @@
+"""Turns a stream's readings into the recording's series, and accounts for every step."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.statistics import Array, Status, status_of
+from gradviz.engine.probe.row import Reading
+from gradviz.engine.probe.step import NONE
+from gradviz.recording.writer import OPEN_STEPS, Writer
+
+# A step is judged once this many later ones have begun: until then its rows may be on their way.
+_PENDING_STEPS = OPEN_STEPS - 2
+
+
+class Ledger:
+    def __init__(self, writer: Writer, stream: int) -> None:
+        self.settled = 0  # Steps before this one are recorded, or counted as dropped.
+        self.first_non_finite_time: float | None = None
+        self.ends_non_finite = False
+        self._writer = writer
+        self._stream = stream
+        self._measured = np.zeros(0, bool)  # These three start at `settled`.
+        self._updated = np.zeros(0, bool)
+        self._timed = np.zeros(0, bool)
+        self._updates_before = 0
+        self._last_none: dict[int, int] = {}  # Steps, by column.
+        self._last_gradient: dict[int, int] = {}
+        self._last_entry = time.time()
+
+    def enter(self, readings: Iterable[tuple[Array, Reading]], steps_begun: int, final: bool) -> None:
+        missing = steps_begun - self.settled - len(self._measured)
+        self._measured, self._updated, self._timed = (
+            np.append(flags, np.zeros(missing, bool))
+            for flags in (self._measured, self._updated, self._timed)
+        )
+        changed = False
+        readings = list(readings)
+        for steps, (name, columns, values) in readings:
+            pending = steps >= self.settled
+            if pending.any():
+                self._put(
+                    steps[pending], name, None if columns is None else np.array(columns), values[pending]
+                )
+                changed = True
+        if changed:
+            self._put_derived()
+            self._note_non_finite(readings)
+        self._settle(steps_begun if final else steps_begun - _PENDING_STEPS)
+        self._last_entry = time.time()
+
+    def steps_without_gradient(self, column: int) -> tuple[int, bool]:
+        last_gradient = self._last_gradient.get(column, -1)
+        return max(0, self._last_none.get(column, -1) - last_gradient), last_gradient >= 0
+
+    def _put(self, steps: Array, name: str, columns: Array | None, values: Array) -> None:
+        def put(name: str, values: Array, rows: Array | slice = slice(None)) -> None:
+            self._writer.put(self._stream, name, steps[rows], values[rows], columns)
+
+        if name == NONE:
+            put(series.STATUS, np.full(values.shape, Status.NONE))
+        elif name in series.SAMPLED_SERIES:
+            put(name, values, ~np.isnan(values).all(axis=1))
+        else:
+            put(name, values)
+        if name == series.GRAD_NORM:
+            put(series.STATUS, status_of(values))
+        elif name == series.LOSS:
+            put(series.LOSS_STATUS, status_of(values))
+        elif name == series.APPLIED_NORM:
+            put(series.APPLIED, np.ones(values.shape))
+        if name in (NONE, series.GRAD_NORM) and columns is not None:
+            latest = self._last_none if name == NONE else self._last_gradient
+            step = int(steps[-1])
+            latest.update((column, max(step, latest.get(column, 0))) for column in columns.tolist())
+        flags = {NONE: self._measured, series.GRAD_NORM: self._measured}
+        flags |= {series.APPLIED_NORM: self._updated, series.WALL_TIME: self._timed}
+        if name in flags:
+            flags[name][steps - self.settled] = True
+
+    def _note_non_finite(self, readings: list[tuple[Array, Reading]]) -> None:
+        """The time orders streams that go bad together: the first of them holds the cause."""
+        checked = [
+            (steps, ~np.isfinite(values).all(axis=1))
+            for steps, (name, _, values) in readings
+            if name in (series.GRAD_NORM, series.LOSS)
+        ]
+        bad = [int(step) for steps, flags in checked for step in steps[flags]]
+        if checked:
+            self.ends_non_finite = max(int(steps[-1]) for steps, _ in checked) in bad
+        if bad and self.first_non_finite_time is None:
+            clocks = ((steps, values) for steps, (name, _, values) in readings if name == series.WALL_TIME)
+            times = [float(time) for steps, values in clocks for time in values[steps == min(bad), 0]]
+            self.first_non_finite_time = times[0] if times else self._last_entry
+
+    def _put_derived(self) -> None:
+        measured = np.flatnonzero(self._measured)
+        if self._updates_before or self._updated.any():
+            updates = self._updates_before + np.cumsum(self._updated)
+            self._writer.put(self._stream, series.UPDATES, self.settled + measured, updates[measured])
+        # Compiled code and GPUs have no clock: spread their steps over the time since the last look.
+        untimed = np.flatnonzero(self._measured & ~self._timed)
+        times = np.linspace(self._last_entry, time.time(), len(untimed) + 1)[1:]
+        self._writer.put(self._stream, series.WALL_TIME, self.settled + untimed, times)
+        self._timed[untimed] = True
+
+    def _settle(self, stop: int) -> None:
+        count = stop - self.settled
+        if count <= 0:
+            return
+        if dropped := count - int(self._measured[:count].sum()):
+            self._writer.count_dropped(self._stream, dropped)
+        self._updates_before += int(self._updated[:count].sum())
+        self._measured, self._updated, self._timed = (
+            flags[count:] for flags in (self._measured, self._updated, self._timed)
+        )
+        self.settled = stop

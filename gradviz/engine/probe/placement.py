@@ -1,0 +1,94 @@
+"""Where a step runs decides how the probe may measure it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from gradviz.engine import private
+from gradviz.engine.private import Tensor
+
+SCOPE = "gradviz_probe"
+HOST = "/device:CPU:0"
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Placement:
+    graph: Any | None  # None when eager.
+    device: str = HOST
+    compiled: bool = False
+    # Only on one CPU may a branch depend on a gradient: elsewhere the host would wait for the device.
+    may_branch: bool = False
+
+    @classmethod
+    def here(cls, variables: Sequence[Any]) -> Placement:
+        if tf.executing_eagerly():
+            return cls(None)
+        graph = tf.compat.v1.get_default_graph()
+        if not tf.compat.v1.executing_eagerly_outside_functions():
+            return cls(graph)
+        devices = list(dict.fromkeys(variable.device for variable in variables))
+        gpus = accelerators()
+        device = devices[0] if devices else gpus[0] if gpus else HOST
+        return cls(graph, device, private.is_compiled(graph), not gpus and len(devices) <= 1)
+
+    @property
+    def counter_device(self) -> str:
+        """XLA reaches only its own device. Otherwise the host counts, and so knows when to sample."""
+        return self.device if self.compiled and not self.may_branch else HOST
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Keep the probe's ops off the user's tapes, names and device scopes."""
+        with private.stop_recording():
+            if self.graph is None:
+                yield
+            else:
+                with self.graph.name_scope(f"{SCOPE}/"), self.graph.device(None):
+                    yield
+
+    def when(
+        self, condition: Tensor | bool, then: Callable[[], Result], other: Callable[[], Result]
+    ) -> Result:
+        if isinstance(condition, bool):
+            return then() if condition else other()
+        graph = tf.compat.v1.get_default_graph()
+        first = graph.num_operations()
+        result: Result = tf.cond(condition, then, other, name="branch")
+        if self.may_branch:
+            for op in graph.get_operations()[first:]:
+                if op.type in ("If", "StatelessIf"):
+                    private.keep_cond_whole(op)
+        return result
+
+
+def accelerators() -> list[str]:
+    return [device.name for device in tf.config.list_logical_devices() if device.device_type != "CPU"]
+
+
+def new_buffer(device: str, shape: Sequence[int], dtype: Any, value: float, any_shape: bool = False) -> Any:
+    """A variable that outlives the trace in progress."""
+    with tf.init_scope(), tf.device(device):
+        return private.new_variable(tf.fill(list(shape), tf.constant(value, dtype)), any_shape)
+
+
+def read(variable: Any) -> Tensor:
+    """The variable's value, uncast and unseen by tapes."""
+    if not hasattr(variable, "handle"):  # A TF1 reference variable.
+        return variable.read_value()
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
+
+
+def outermost(tensor: Tensor) -> Tensor:
+    """The tensor outside all functions that a captured one stands for."""
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Placeholder":
+        outside = [outer for outer, inner in getattr(tensor.graph, "captures", ()) if inner is tensor]
+        if not outside:
+            break
+        tensor = outside[0]
+    return tensor

@@ -1,0 +1,91 @@
+"""What one place in a program measures on a step, packed into one vector of float64."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.core.statistics import Array
+from gradviz.engine.private import Tensor
+
+Columns = tuple[int, ...] | None  # None for a series of the whole stream.
+Reading = tuple[str, Columns, Array]  # A series, and its values as (steps, columns).
+
+
+@dataclass(frozen=True)
+class Field:
+    series: str
+    columns: Columns
+    start: int | None  # Its place in the row, or None if it is `constant`.
+    constant: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    fields: tuple[Field, ...]
+    width: int
+
+    def unpack(self, rows: Array) -> Iterator[Reading]:
+        for field in self.fields:
+            if field.start is None:
+                values = np.broadcast_to(field.constant, (len(rows), len(field.constant)))
+            else:
+                values = rows[:, field.start : field.start + len(field.columns or (0,))]
+            yield field.series, field.columns, values
+
+
+class Row:
+    def __init__(self) -> None:
+        self._entries: list[tuple[tuple[tuple[str, Columns], ...], Tensor]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def put(self, series: str, columns: Columns, values: Tensor) -> None:
+        """Add a scalar, or a vector with a value for each column."""
+        self.put_joined([(series, columns)], values)
+
+    def put_joined(self, parts: list[tuple[str, Columns]], values: Tensor) -> None:
+        """Add one vector that holds several series, one after the other."""
+        if any(columns != () for _, columns in parts):
+            self._entries.append((tuple(part for part in parts if part[1] != ()), values))
+
+    def take_readings(self) -> list[Reading]:
+        """Empty the row of an eager step, whose values are known."""
+        readings: list[Reading] = []
+        for parts, values in self._entries:
+            flat = np.asarray(values, np.float64).reshape(1, -1)
+            for series, columns, start, stop in _spans(parts):
+                readings.append((series, columns, flat[:, start:stop]))
+        self._entries.clear()
+        return readings
+
+    def pack(self, tag: Tensor) -> tuple[Layout, Tensor]:
+        """Join the values between two copies of `tag`, so that a half-written row can be told."""
+        symbolic = {id(values): values for _, values in self._entries if tf.is_tensor(values)}
+        scalars = [values for values in symbolic.values() if values.shape.rank == 0]
+        vectors = [values for values in symbolic.values() if values.shape.rank != 0]
+        starts, width = {}, 1
+        for values in scalars + vectors:
+            starts[id(values)] = width
+            width += values.shape.num_elements()
+        fields = [
+            Field(series, columns, starts[id(values)] + start)
+            if id(values) in starts
+            else Field(series, columns, None, tuple(np.ravel(values)[start:stop].tolist()))
+            for parts, values in self._entries
+            for series, columns, start, stop in _spans(parts)
+        ]
+        row = tf.concat([tf.stack([tag, *scalars]), *vectors, tf.reshape(tag, [1])], 0)
+        return Layout(tuple(fields), width + 1), row
+
+
+def _spans(parts: tuple[tuple[str, Columns], ...]) -> Iterator[tuple[str, Columns, int, int]]:
+    start = 0
+    for series, columns in parts:
+        stop = start + (1 if columns is None else len(columns))
+        yield series, columns, start, stop
+        start = stop

@@ -1,0 +1,73 @@
+"""The statistics that cost several passes over a tensor, and the steps on which they are taken."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.engine.private import Tensor
+from gradviz.engine.probe import reductions
+from gradviz.engine.probe.norms import each
+from gradviz.engine.probe.placement import Placement, read
+
+# Dense at the start, so that a short run can be judged too.
+_CYCLE = 2048
+_DUE = np.arange(_CYCLE) % 64 == 0
+_DUE[[1, 2, 4, 8, 16, 24, 32, 48, 80, 96]] = True
+# A sampled step keeps a copy of the weights until their update. Beyond this, that is not worth the memory.
+_MOST_COPIED_ELEMENTS = 2**28
+
+
+def is_due(step: int) -> bool:
+    return bool(_DUE[step % _CYCLE])
+
+
+def look_up(step: Tensor, if_due: Any, otherwise: Any) -> Tensor:
+    return tf.raw_ops.Gather(params=tf.constant(np.where(_DUE, if_due, otherwise)), indices=step % _CYCLE)
+
+
+def gradient_samples(gradients: Sequence[Any], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Each gradient's largest element, then each one's share of zeros."""
+    sizes = map(reductions.size, gradients)
+    zeros = [
+        (size - reductions.count_nonzero(tensor)) / size for size, tensor in zip(sizes, tensors, strict=True)
+    ]
+    return [*map(reductions.max_abs, tensors), *zeros]
+
+
+class WeightCopy:
+    """The weights before an update, in one flat tensor that is empty on steps that are not sampled."""
+
+    def __init__(self, variables: dict[int, Any], placement: Placement) -> None:
+        self._placement = placement
+        self._variables: dict[int, Any] = {}
+        room = _MOST_COPIED_ELEMENTS
+        for column, variable in variables.items():
+            count = variable.shape.num_elements()
+            if variable.dtype.is_floating and count is not None and count <= room:
+                self._variables[column] = variable
+                room -= count
+        wide = any(variable.dtype == tf.float64 for variable in self._variables.values())
+        self._dtype = tf.float64 if wide else tf.float32
+        self.columns = tuple(self._variables)
+
+    def take(self) -> list[Tensor]:
+        if self._placement.graph is None or self._placement.compiled or not self.columns:
+            return self._read()
+        return [tf.concat([tf.reshape(tf.cast(one, self._dtype), [-1]) for one in self._read()], 0)]
+
+    def skip(self) -> list[Tensor]:
+        return [tf.zeros([0], self._dtype)] if self._placement.graph is not None and self.columns else []
+
+    def change_since(self, copy: list[Tensor]) -> Tensor:
+        now = self._read()
+        if self._placement.graph is not None and not self._placement.compiled:
+            now = [tf.reshape(tf.cast(one, self._dtype), [-1]) for one in now]
+            copy = tf.split(copy[0], [one.shape.num_elements() for one in self._variables.values()])
+        return each(reductions.difference_norm, now, copy)
+
+    def _read(self) -> list[Tensor]:
+        return [read(variable) for variable in self._variables.values()]

@@ -1,0 +1,189 @@
+"""Measures one step of a stream: its gradients, their clipping and the update.
+
+In a graph this adds ops that end in one row of a ring. Eagerly it measures at once.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.core import statistics as series
+from gradviz.engine import private
+from gradviz.engine.private import Tensor
+from gradviz.engine.probe import reductions, sampling
+from gradviz.engine.probe.clips import Clip, clipped_fractions
+from gradviz.engine.probe.norms import Norms, QuickNorms, each, elements
+from gradviz.engine.probe.placement import Placement, outermost, read
+from gradviz.engine.probe.row import Row
+from gradviz.engine.probe.sampling import WeightCopy
+
+NONE = "none"  # Not a series: marks the columns whose gradient is None.
+_WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "ResourceStridedSliceAssign")
+# Called with the norms and the loss of a step that may not be finite.
+OnSuspicion = Callable[[Tensor, Tensor | None], None]
+
+
+class Step:
+    def __init__(self, placement: Placement, number: Tensor | int, weights: dict[int, Any]) -> None:
+        """`weights` holds the variables, by column, whose values this step is to sample."""
+        self.placement = placement
+        self.number = number
+        self.row = Row()
+        self.updates_weights = False
+        self.strategy: Any | None = None  # Set where replicas on other workers clip too.
+        self._weights = weights
+        self._copy = WeightCopy(weights, placement)
+        self._before: list[Tensor] = []
+        self._norms = Norms(placement)
+        self._clips: dict[int, dict[int, list[tuple[Clip, Any]]]] = {}  # By replica, then column.
+
+    def measure_gradients(
+        self, gradients: dict[int, Any], loss: Tensor | None, scale: Tensor | None, on_suspicion: OnSuspicion
+    ) -> None:
+        present = {column: gradient for column, gradient in gradients.items() if gradient is not None}
+        columns, missing = tuple(present), tuple(column for column in gradients if column not in present)
+        with self.placement.measuring():
+            self.row.put(NONE, missing, np.ones(len(missing)))
+            if loss is not None:
+                self.row.put(series.LOSS, None, reductions.number(loss))
+            scale = None if scale is None else reductions.number(scale)
+            norms, samples = self._reduce(list(present.values()), loss, scale, on_suspicion)
+            self._norms.remember(list(present.values()), norms)
+            self.row.put(series.GRAD_NORM, columns, norms if scale is None else norms / scale)
+            if samples is not None:
+                parts = [(series.MAX_ABS, columns), (series.ZERO_FRACTION, columns)]
+                self.row.put_joined([*parts, (series.WEIGHT_NORM, tuple(self._weights))], samples)
+            if scale is not None:
+                self.row.put(series.LOSS_SCALE, None, scale)
+            self._stamp()
+
+    def keep_weights(self) -> None:
+        """For an update that is made apart from its gradients."""
+        with self.placement.measuring():
+            self._before = self._keep_weights()
+
+    def add_clip(self, replica: int, column: int, clip: Clip, gradient: Any) -> None:
+        self._clips.setdefault(replica, {}).setdefault(column, []).append((clip, gradient))
+
+    def measure_applied(
+        self, gradients: dict[int, Any], learning_rate: Any, global_step: Any = None, update: Any = None
+    ) -> None:
+        """`global_step` is read once the op `update` has advanced it."""
+        self.updates_weights = True
+        with self.placement.measuring():
+            self.row.put(series.APPLIED_NORM, tuple(gradients), self._norms.of(list(gradients.values())))
+            if learning_rate is not None:
+                self.row.put(series.LEARNING_RATE, None, reductions.number(learning_rate))
+            if global_step is not None:
+                with tf.control_dependencies([update] if self.placement.graph is not None else []):
+                    self.row.put(series.GLOBAL_STEP, None, reductions.number(global_step))
+
+    def finish(self) -> None:
+        """Measure what is known only once the update is made."""
+        with self.placement.measuring():
+            if self._clips:
+                self._measure_clips()
+            if self._before and self._has_update():
+                change = self._sampled(
+                    lambda: self._copy.change_since(self._before),
+                    len(self._copy.columns),
+                    self.placement.compiled,
+                )
+                self.row.put(series.UPDATE_NORM, self._copy.columns, change)
+
+    def _reduce(
+        self, gradients: list[Any], loss: Tensor | None, scale: Tensor | None, on_suspicion: OnSuspicion
+    ) -> tuple[Tensor, Tensor | None]:
+        tensors = [elements(gradient, self.placement) for gradient in gradients]
+        count = 2 * len(tensors) + len(self._weights)
+
+        def sample() -> Tensor:
+            numbers = sampling.gradient_samples(gradients, tensors)
+            if scale is not None:
+                numbers[: len(tensors)] = [largest / scale for largest in numbers[: len(tensors)]]
+            weights = [reductions.real(read(variable)) for variable in self._weights.values()]
+            return reductions.vector([*numbers, *map(reductions.norm, weights)])
+
+        if not (self.placement.may_branch and tensors):
+            norms = each(reductions.norm, tensors)
+            on_suspicion(norms, loss)
+            self._before = self._keep_weights()
+            return norms, self._sampled(sample, count) if count else None
+
+        # One branch guards all that is rare: sampling, norms outside float32's range, and a NaN.
+        limit = sampling.look_up(self.number, np.float32(-1), np.float32(reductions.SAFE_LOG_RANGE))
+        quick = QuickNorms(tensors, self.placement, limit)
+        copies = not self.placement.compiled  # XLA's branches must agree in shape.
+
+        def usually() -> list[Tensor]:
+            return [quick.quick(), _unsampled(count), *(self._copy.skip() if copies else [])]
+
+        def rarely() -> list[Tensor]:
+            norms = quick.careful()
+            on_suspicion(norms, loss)
+            return [norms, self._sampled(sample, count), *(self._keep_weights() if copies else [])]
+
+        usual = quick.suffice if loss is None else quick.suffice & tf.math.is_finite(loss)
+        norms, samples, *before = self.placement.when(usual, usually, rarely)
+        self._before = before if copies else self._copy.take()
+        return norms, samples
+
+    def _due(self) -> Tensor | bool:
+        if isinstance(self.number, int):
+            return sampling.is_due(self.number)
+        with tf.device(self.placement.counter_device):
+            return sampling.look_up(self.number, True, False)
+
+    def _sampled(self, measure: Callable[[], Tensor], count: int, always: bool = False) -> Tensor | None:
+        # On an accelerator XLA fuses these passes with the norm's, and a branch would stall it.
+        if always or (self.placement.compiled and not self.placement.may_branch):
+            return measure()
+        due = self._due()
+        return self.placement.when(due, measure, lambda: None if due is False else _unsampled(count))
+
+    def _keep_weights(self) -> list[Tensor]:
+        if self.placement.compiled or not self._copy.columns:
+            return self._copy.take()
+        return self.placement.when(self._due(), self._copy.take, self._copy.skip)
+
+    def _has_update(self) -> bool:
+        """A graph that only computes gradients says nothing of what the update will be."""
+        graph = self.placement.graph
+        if graph is None or self.updates_weights:
+            return True
+        handles = {id(variable.handle) for variable in self._weights.values()}
+        writes = (op for op in graph.get_operations() if op.type.startswith(_WRITES))
+        return any(id(outermost(op.inputs[0])) in handles for op in writes)
+
+    def _measure_clips(self) -> None:
+        columns = tuple(sorted({column for clips in self._clips.values() for column in clips}))
+        replicas: Sequence[Tensor] = [
+            clipped_fractions([clips.get(column, []) for column in columns], self._norms)
+            for clips in self._clips.values()
+        ]
+        if self.strategy is not None and self.strategy.num_replicas_in_sync > len(replicas):
+            values = private.per_replica([tf.convert_to_tensor(one) for one in replicas])
+            fractions = tf.ensure_shape(self.strategy.reduce("MEAN", values, axis=None), [len(columns)])
+        else:
+            fractions = replicas[0] if len(replicas) == 1 else sum(replicas[1:], replicas[0]) / len(replicas)
+        self.row.put(series.CLIPPED_FRACTION, columns, fractions)
+        last_clip, _ = next(iter(next(iter(self._clips.values())).values()))[-1]
+        if (bound := last_clip.scalar_bound) is not None:
+            self.row.put(series.CLIP_BOUND, None, bound)
+        self._clips.clear()
+
+    def _stamp(self) -> None:
+        if self.placement.graph is None:
+            self.row.put(series.WALL_TIME, None, time.time())
+        elif self.placement.may_branch and not self.placement.compiled:
+            with tf.control_dependencies([self.number]):
+                self.row.put(series.WALL_TIME, None, tf.timestamp())
+
+
+def _unsampled(count: int) -> Tensor:
+    return tf.constant(np.full(count, np.nan))
