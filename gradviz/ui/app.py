@@ -1,0 +1,55 @@
+"""Starts the window."""
+
+from __future__ import annotations
+
+import signal
+from pathlib import Path
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QFontDatabase, QIcon
+from PySide6.QtWidgets import QApplication
+
+from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.core.resources import resource
+from gradviz.ui.window import Window
+
+# Qt's fallback on a bare Linux desktop is DejaVu Sans, which is too wide for tables of names.
+_NARROWER_FONTS = ("Inter", "Noto Sans", "Liberation Sans")
+
+
+def application() -> QApplication:
+    existing = QApplication.instance()
+    app = existing if isinstance(existing, QApplication) else QApplication(["gradviz"])
+    app.setApplicationName("gradviz")
+    app.setDesktopFileName("gradviz")
+    app.setStyle("Fusion")
+    app.setWindowIcon(QIcon(str(resource("icons", "gradviz.svg"))))
+    font = app.font()
+    if font.family() in ("Sans Serif", "DejaVu Sans"):
+        installed = QFontDatabase.families()
+        font.setFamily(next((one for one in _NARROWER_FONTS if one in installed), font.family()))
+        font.setPointSizeF(max(font.pointSizeF(), 9.5))
+        app.setFont(font)
+    return app
+
+
+def launch(subject: TrainOptions | ScriptOptions | Path | None, python: str | None = None) -> int:
+    """Show the window until it is closed, and return the exit status. Options start a run at once."""
+    app = application()
+    window = Window(python)
+    if isinstance(subject, Path):
+        window.after_first_paint(lambda: window.open_path(subject))
+    elif subject:
+        window.after_first_paint(lambda: window.open(subject, start=True))
+    window.show()
+    endings = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # The window's own timer runs Python often enough for the handlers to be called.
+    before = {one: signal.signal(one, lambda *_: QTimer.singleShot(0, lambda: app.exit())) for one in endings}
+    try:
+        app.exec()
+    finally:
+        window.close()
+        window.runner.shut_down()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    return window.runner.exit_status

@@ -1,0 +1,18 @@
+"""The text of Help › Marks and Keys. The menus show their own shortcuts."""
+
+HELP = """\
+Three states have marks of their own, and are never drawn as a number:
+    ∅  None: no path leads from the variable to the loss (stripes in the heatmap)
+    ▭  0: the gradient is exactly zero (dots)
+    ✕  NaN/Inf: it holds a value that is not finite (a lattice)
+
+Variables
+    Space ticks a variable for training; Ctrl+F goes to the filter.
+
+Graph
+    Drag to pan; the wheel, + and − zoom; Home fits.
+    Arrows move the selection; Enter or a double click opens or closes a scope.
+
+Plots
+    Drag to pan; the wheel, + and − zoom; Home or a double click shows all steps.
+    A click, ← or → chooses the step that every panel shows."""

@@ -1,0 +1,83 @@
+"""A panel draws the shared state. Changes only mark it; it redraws when it is visible and its turn comes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from gradviz.core.errors import InputError
+from gradviz.ui.settings import Settings
+from gradviz.ui.state.runner import Runner
+from gradviz.ui.state.signal import Signal
+from gradviz.ui.state.workspace import EVERYTHING, NOTHING, Change, Workspace
+from gradviz.ui.theme import Theme
+
+
+class Redrawer:
+    """Redraws one panel in each turn of the event loop, so that input is never kept waiting for them all."""
+
+    def __init__(self, owner: QObject) -> None:
+        self.unreadable: Signal[str] = Signal()
+        self._waiting: dict[Panel, None] = {}
+        self._timer = QTimer(owner, interval=1, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._redraw_next)
+
+    @property
+    def idle(self) -> bool:
+        return not self._waiting
+
+    def request(self, panel: Panel) -> None:
+        self._waiting[panel] = None
+        if not self._timer.isActive():
+            self._timer.start()
+
+    def _redraw_next(self) -> None:
+        panel = next(iter(self._waiting))
+        del self._waiting[panel]
+        if self.idle:
+            self._timer.stop()
+        try:
+            panel.catch_up()
+        except InputError as error:
+            self.unreadable.emit(str(error))
+
+
+@dataclass(frozen=True)
+class Context:
+    workspace: Workspace
+    runner: Runner
+    theme: Theme
+    settings: Settings
+    redrawer: Redrawer
+
+
+class Panel(QWidget):
+    watches = NOTHING  # A new theme always counts.
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context = context
+        self.workspace, self.runner, self.theme = context.workspace, context.runner, context.theme
+        self._pending = EVERYTHING
+        self.setProperty("role", "panel")
+        self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
+        self.workspace.changed.connect(self.invalidate)
+
+    def redraw(self, change: Change) -> None:
+        raise NotImplementedError
+
+    def invalidate(self, change: Change) -> None:
+        self._pending |= change & (self.watches | Change.THEME)
+        if self._pending and self.isVisible():
+            self.context.redrawer.request(self)
+
+    def catch_up(self) -> None:
+        if self._pending and self.isVisible():
+            change, self._pending = self._pending, NOTHING
+            self.redraw(change)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.invalidate(NOTHING)

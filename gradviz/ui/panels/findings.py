@@ -1,0 +1,160 @@
+"""The findings, root cause first, and after them the engine's notes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRect, QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QFont, QGuiApplication, QPainter, QTextDocument
+from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+
+from gradviz.core.findings import Finding
+from gradviz.ui.panel import Context, Panel
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import add_keys, column, hint
+
+_TITLES = {"setup_error": "Set-up error", "non_finite": "NaN or Inf", "over_clipping": "Over-clipping"}
+_TEXT_LEFT, _PADDING = 32, 8
+
+
+@dataclass(frozen=True)
+class Card:
+    severity: str
+    title: str
+    place: str
+    message: str
+    fix: str
+
+    @classmethod
+    def of(cls, finding: Finding) -> Card:
+        # Windows' rules split a path from any system.
+        line = f"{PureWindowsPath(finding.file).name}:{finding.line}" if finding.file and finding.line else ""
+        step = "" if finding.first_step is None else f"step {finding.first_step:,}"
+        return cls(
+            finding.severity,
+            _TITLES.get(finding.kind, finding.kind.replace("_", " ").capitalize()),
+            "  ·  ".join(part for part in (finding.op, line, step) if part),
+            finding.message,
+            f"Fix: {finding.fix}" if finding.fix else "",
+        )
+
+    def __str__(self) -> str:
+        heading = self.title and f"{self.severity}: {self.title}"
+        return "\n".join(part for part in (heading, self.place, self.message, self.fix) if part)
+
+
+class FindingsPanel(Panel):
+    watches = Change.FINDINGS | Change.CHOSEN_FINDING | Change.DATA | Change.RUN
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.cards: list[Card] = []
+        self._findings: list[Finding] = []
+        self.list, self.hint = QListWidget(), hint()
+        self.list.setAccessibleName("Findings")
+        self.list.setItemDelegate(_CardPainter(self))
+        self.list.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.list.setWordWrap(True)
+        self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.itemSelectionChanged.connect(self._choose)
+        self.list.itemClicked.connect(self._choose)
+        self.list.itemActivated.connect(self._choose)
+        add_keys(self.list, {"Ctrl+C": self._copy})
+        self.setLayout(column(self.list, self.hint))
+        self.setMinimumSize(220, 90)
+
+    def choose_next(self) -> None:
+        findings, chosen = self.workspace.findings, self.workspace.finding
+        if findings:
+            self.workspace.choose_finding(
+                findings[(findings.index(chosen) + 1) % len(findings) if chosen else 0]
+            )
+
+    def redraw(self, change: Change) -> None:
+        workspace = self.workspace
+        recording, notes, self._findings = workspace.recording, workspace.notes, workspace.findings
+        cards = [Card.of(one) for one in self._findings]
+        if notes and not cards and recording and recording.steps:
+            cards.append(Card("good", self._verdict(), "", "", ""))
+        cards += [Card("info", "", "", note, "") for note in notes]
+        with QSignalBlocker(self.list):
+            if cards != self.cards:
+                scrolled, self.cards = self.list.verticalScrollBar().value(), cards
+                self.list.clear()
+                self.list.addItems([str(card) for card in cards])
+                self.list.doItemsLayout()
+                self.list.verticalScrollBar().setValue(scrolled)
+            if (
+                workspace.finding
+                and not self.list.item(at := self._findings.index(workspace.finding)).isSelected()
+            ):
+                self.list.setAutoScroll(Change.CHOSEN_FINDING in change)
+                self.list.setCurrentRow(at)
+                self.list.setAutoScroll(True)
+        self.hint.setText(
+            self._verdict()
+            if recording and recording.steps
+            else "What goes wrong with a gradient is explained here: the cause, the line and the fix."
+        )
+        self.list.setVisible(bool(cards))
+        self.hint.setVisible(not cards)
+
+    def _verdict(self) -> str:
+        return "No problems found so far" if self.runner.busy else "No problems found"
+
+    def _choose(self) -> None:
+        place = self.list.currentRow()
+        finding = self._findings[place] if 0 <= place < len(self._findings) else None
+        self.workspace.choose_finding(finding if finding in self.workspace.findings else None)
+
+    def _copy(self) -> None:
+        QGuiApplication.clipboard().setText("\n\n".join(item.text() for item in self.list.selectedItems()))
+
+
+class _CardPainter(QStyledItemDelegate):
+    def __init__(self, panel: FindingsPanel) -> None:
+        super().__init__(panel)
+        self._panel = panel
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> QSize:
+        return QSize(0, round(self._document(self._panel.cards[index.row()]).size().height()) + 2 * _PADDING)
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
+    ) -> None:
+        theme, card, area = self._panel.theme, self._panel.cards[index.row()], option.rect
+        painter.save()
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(area, theme["selected"])
+        painter.setPen(theme["grid"])
+        painter.drawLine(area.bottomLeft(), area.bottomRight())
+        theme.icon(card.severity, theme.severity(card.severity)).paint(
+            painter, QRect(area.left() + 9, area.top() + _PADDING, 16, 16)
+        )
+        painter.translate(area.left() + _TEXT_LEFT, area.top() + _PADDING)
+        self._document(card).drawContents(painter)
+        painter.restore()
+
+    def _document(self, card: Card) -> QTextDocument:
+        document = QTextDocument()
+        document.setDefaultFont(self._panel.font())
+        document.setDocumentMargin(0)
+        document.setTextWidth(self._panel.list.width() - _TEXT_LEFT - 14)
+        cursor = document.rootFrame().firstCursorPosition()
+        spacing, style = cursor.blockFormat(), cursor.charFormat()
+        spacing.setBottomMargin(4)
+        cursor.setBlockFormat(spacing)
+        parts = (
+            (card.title, "text", QFont.Weight.DemiBold),
+            (card.place, "muted", QFont.Weight.Normal),
+            (card.message, "text" if card.title else "muted", QFont.Weight.Normal),
+            (card.fix, "good", QFont.Weight.Normal),
+        )
+        for text, colour, weight in parts:
+            if text:
+                style.setForeground(self._panel.theme[colour])
+                style.setFontWeight(weight)
+                cursor.insertText(text if cursor.atStart() else f"\n{text}", style)
+        return document

@@ -1,0 +1,148 @@
+"""The graph's boxes and edges on the scene."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen
+from PySide6.QtWidgets import (
+    QGraphicsItem,
+    QGraphicsPathItem,
+    QGraphicsRectItem,
+    QStyleOptionGraphicsItem,
+    QWidget,
+)
+
+from gradviz.core.statistics import Array, Status
+from gradviz.report.layout import HEADER, Box, Route
+from gradviz.ui.marks import MARK_COLOURS, paint_mark
+from gradviz.ui.state.frame import Reading
+from gradviz.ui.theme import Theme
+from gradviz.ui.widgets import tooltip
+
+_LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_LEGIBLE_ZOOM = 0.35
+_CORNER = 9.0
+
+
+class BoxItem(QGraphicsRectItem):
+    def __init__(self, box: Box, rows: Array, theme: Theme) -> None:
+        super().__init__(QRectF(box.x, box.y, box.width, box.height).adjusted(-5, -5, 5, 5))
+        self.box, self.rows, self._theme = box, rows, theme
+        self.area = QRectF(box.x, box.y, box.width, box.height)
+        self.reading = Reading(0, Status.ABSENT)
+        self.fill: QColor | None = None
+        self.chosen = self.marked = self.focused = False
+        self.setZValue(box.depth - 1000 if box.is_open else 1)
+        node = box.node
+        lines = [node.label, node.kind, f"Output {node.shape}" if node.shape else ""]
+        lines.append(f"Double-click to {'close' if box.is_open else 'open'}" if box.is_scope else "")
+        self.setToolTip(tooltip("\n".join(line for line in lines if line)))
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
+    ) -> None:
+        theme, box, area, worst = self._theme, self.box, self.area, self.reading.worst
+        troubled = worst in MARK_COLOURS and not box.is_open
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        if self.marked or self.chosen or self.focused:
+            colour = theme["error" if self.marked else "accent"]
+            painter.setPen(
+                QPen(
+                    colour, 2.5, Qt.PenStyle.SolidLine if self.marked or self.chosen else Qt.PenStyle.DotLine
+                )
+            )
+            painter.drawRoundedRect(area.adjusted(-3, -3, 3, 3), 9, 9)
+        border = theme[MARK_COLOURS[worst] if troubled else "border" if box.is_open else "disabled"]
+        dashed = troubled and worst is Status.NONE
+        painter.setPen(
+            QPen(border, 1.6 if troubled else 1, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
+        )
+        painter.setBrush(theme.faded("muted", 0.06) if box.is_open else self.fill or theme["raised"])
+        if self.fill and not troubled:
+            painter.setPen(Qt.PenStyle.NoPen)
+        painter.drawRoundedRect(area, 6, 6)
+        if option.levelOfDetailFromTransform(painter.worldTransform()) >= _LEGIBLE_ZOOM:
+            self._paint_text(painter)
+        elif troubled:
+            paint_mark(painter, theme, worst, area.center(), 30)
+
+    def _paint_text(self, painter: QPainter) -> None:
+        theme, box, worst = self._theme, self.box, self.reading.worst
+        inner = self.area.adjusted(9, 4, -9, -4)
+        ink, soft = theme["text"], theme["muted"]
+        if self.fill:
+            light = 0.299 * self.fill.redF() + 0.587 * self.fill.greenF() + 0.114 * self.fill.blueF() > 0.52
+            ink = soft = QColor("#10151c" if light else "#ffffff")
+        first = QRectF(
+            inner.left(), inner.top(), inner.width(), HEADER - 8 if box.is_open else inner.height() / 2
+        )
+        if box.is_scope:
+            _write(painter, first, "−" if box.is_open else "+", soft, 14, _RIGHT)
+        _write(
+            painter,
+            first.adjusted(0, 0, -12 * box.is_scope, 0),
+            box.node.label,
+            soft if box.is_open else ink,
+            13,
+            bold=True,
+        )
+        if box.is_open:
+            return
+        second = first.translated(0, first.height())
+        colour = ink if self.fill else theme[MARK_COLOURS.get(worst, "text")]
+        taken = _write(painter, second, self.reading.text, colour, 12, _RIGHT) + 4
+        if worst in MARK_COLOURS:
+            centre = QPointF(second.right() - taken - 6, second.center().y())
+            if self.fill:
+                painter.setPen(Qt.PenStyle.NoPen)
+                painter.setBrush(theme["panel"])
+                painter.drawEllipse(centre, 7.5, 7.5)
+            paint_mark(painter, theme, worst, centre)
+            taken += 16
+        _write(painter, second.adjusted(0, 0, -taken, 0), box.node.kind, soft, 11)
+
+
+def _write(
+    painter: QPainter,
+    area: QRectF,
+    text: str,
+    colour: QColor,
+    size: int,
+    align: Qt.AlignmentFlag = _LEFT,
+    bold: bool = False,
+) -> float:
+    """Draw a text, shortened to fit, and return its width."""
+    font = painter.font()
+    font.setPixelSize(size)
+    font.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
+    font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)
+    metrics = QFontMetricsF(font)
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, area.width())
+    painter.setFont(font)
+    painter.setPen(colour)
+    painter.drawText(area, align, text)
+    return metrics.horizontalAdvance(text)
+
+
+def edge_item(route: Route, theme: Theme, cut: bool) -> QGraphicsItem:
+    points = [QPointF(*point) for point in route.points]
+    path = QPainterPath(points[0])
+    for before, corner, after in zip(points, points[1:], points[2:], strict=False):
+        path.lineTo(_towards(corner, before))
+        path.quadTo(corner, _towards(corner, after))
+    path.lineTo(points[-1])
+    for turn in (-28, 28):
+        barb = QLineF(points[-1], points[-2] if len(points) > 1 else points[-1])
+        barb.setLength(7)
+        barb.setAngle(barb.angle() + turn)
+        path.moveTo(barb.p1())
+        path.lineTo(barb.p2())
+    item = QGraphicsPathItem(path)
+    item.setPen(QPen(theme["none"], 1.8, Qt.PenStyle.DashLine) if cut else QPen(theme["disabled"], 1.3))
+    return item
+
+
+def _towards(corner: QPointF, other: QPointF) -> QPointF:
+    leg = QLineF(corner, other)
+    return leg.pointAt(min(0.5, _CORNER / leg.length())) if leg.length() else corner

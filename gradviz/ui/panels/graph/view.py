@@ -1,0 +1,105 @@
+"""Pans and zooms the graph's scene, and reports what is clicked."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import QPoint, QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
+from PySide6.QtWidgets import QGraphicsScene, QGraphicsView
+
+from gradviz.ui.panels.graph.items import BoxItem
+from gradviz.ui.state.signal import Signal
+
+_READABLE_ZOOM = 0.62
+_LARGEST_FIT = 1.25
+_ZOOM_LIMITS = (0.005, 4.0)
+_MARGIN = 14
+
+
+class GraphView(QGraphicsView):
+    def __init__(self) -> None:
+        super().__init__()
+        self.clicked: Signal[tuple[BoxItem | None, bool]] = Signal()  # And whether it adds to the selection.
+        self.double_clicked: Signal[BoxItem] = Signal()
+        self.bounds = QRectF()
+        self.moved_by_user = False
+        self._pressed_at = QPoint()
+        self.setScene(QGraphicsScene(self))
+        self.setAccessibleName("Graph")
+        self.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
+        self.setDragMode(QGraphicsView.DragMode.ScrollHandDrag)
+        self.setResizeAnchor(QGraphicsView.ViewportAnchor.AnchorViewCenter)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+
+    @property
+    def zoom(self) -> float:
+        return self.transform().m11()
+
+    def set_bounds(self, width: float, height: float) -> None:
+        self.bounds = QRectF(0, 0, width, height)
+        room = max(width, height, 3000)  # To pan beyond the picture's edges.
+        self.setSceneRect(self.bounds.adjusted(-room, -room, room, room))
+
+    def fit(self) -> None:
+        self.moved_by_user = True
+        self._set_zoom(self._fitting_zoom())
+        self.centerOn(self.bounds.center())
+
+    def show_start(self) -> None:
+        """Fit the graph; if it could not be read so, show where it starts instead."""
+        self.moved_by_user = False
+        self._set_zoom(max(self._fitting_zoom(), _READABLE_ZOOM))
+        half = (self.viewport().width() / 2 - _MARGIN) / self.zoom
+        self.centerOn(min(self.bounds.center().x(), half), self.bounds.center().y())
+
+    def zoom_by(self, factor: float, anchor: QPoint | None = None) -> None:
+        self.moved_by_user = True
+        anchor = self.viewport().rect().center() if anchor is None else anchor
+        held = self.mapToScene(anchor)
+        self._set_zoom(self.zoom * factor)
+        drift = self.mapFromScene(held) - anchor
+        for bar, distance in ((self.horizontalScrollBar(), drift.x()), (self.verticalScrollBar(), drift.y())):
+            bar.setValue(bar.value() + distance)
+
+    def bring_into_view(self, item: BoxItem) -> None:
+        if not self.viewport().rect().contains(self.mapFromScene(item.area).boundingRect()):
+            self.moved_by_user = True
+            self.centerOn(item.area.center())
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self.zoom_by(1.0015 ** event.angleDelta().y(), event.position().toPoint())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if not self.moved_by_user:
+            self.show_start()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pressed_at = event.position().toPoint()
+        super().mousePressEvent(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        point = event.position().toPoint()
+        if (point - self._pressed_at).manhattanLength() >= 5:
+            self.moved_by_user = True
+        elif event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(
+                (self._box_at(point), bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier))
+            )
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if item := self._box_at(event.position().toPoint()):
+            self.double_clicked.emit(item)
+
+    def _box_at(self, point: QPoint) -> BoxItem | None:
+        return next((item for item in self.items(point) if isinstance(item, BoxItem)), None)
+
+    def _fitting_zoom(self) -> float:
+        room = self.viewport().size()
+        across = (room.width() - 2 * _MARGIN) / max(1.0, self.bounds.width())
+        return min(across, (room.height() - _MARGIN) / max(1.0, self.bounds.height()), _LARGEST_FIT)
+
+    def _set_zoom(self, zoom: float) -> None:
+        zoom = min(max(zoom, _ZOOM_LIMITS[0]), _ZOOM_LIMITS[1])
+        self.setTransform(QTransform.fromScale(zoom, zoom))

@@ -1,0 +1,102 @@
+"""What clipping did: the raw norm against the applied one, the bound, and the share that was clipped."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, Qt
+
+from gradviz.core import statistics as series
+from gradviz.core.formatting import format_count, format_number
+from gradviz.ui.panel import Context
+from gradviz.ui.panels.plots.plot import Tag
+from gradviz.ui.panels.plots.step_plot import StepPlot
+from gradviz.ui.state.catalog import Part
+from gradviz.ui.state.curves import Clipping, clipped_norm, clipping, last_known, mean_known
+from gradviz.ui.state.scale import Scale
+from gradviz.ui.state.signal import Signal
+
+_KINDS = {"value": "clipped by value", "norm": "clipped by norm", "global_norm": "clipped by global norm"}
+
+
+class ClippingPlot(StepPlot):
+    def __init__(self, context: Context, crosshair: Signal[float | None]) -> None:
+        purpose = (
+            "The gradient before and after clipping. Shows how often, and by how much, clipping steps in."
+        )
+        super().__init__(context, "Clipping", purpose, crosshair)
+        self._share = self.add(pg.PlotCurveItem())
+        self.shown: Clipping | None = None
+
+    def draw_steps(self) -> str | None:
+        width, height = self.pixels
+        if not (part := self._part()):
+            return "None of these variables is differentiated."
+        self.shown = found = clipping(self.workspace, part, width)
+        kind = str(part.stream.info.get("clip_kind"))
+        band = max(20.0, height * 0.18)
+        values = np.concatenate([found.raw.y, found.applied.y, found.bound.y])
+        scale = Scale(values, sum(found.marks), height, floor=band + 16)
+        applied, raw = self.theme.curves(2)
+        named = (
+            (found.raw, "raw", raw, Qt.PenStyle.SolidLine),
+            (found.applied, "applied", applied, Qt.PenStyle.SolidLine),
+            (
+                found.bound,
+                "bound per element" if kind == "value" else "bound",
+                self.theme["text"],
+                Qt.PenStyle.DashLine,
+            ),
+        )
+        self.set_lines(
+            [(curve.x, scale.heights(curve.y), colour, style) for curve, _, colour, style in named]
+        )
+        shares = 4 + band * np.nan_to_num(found.fraction.y)
+        fill = self.theme.faded("muted", 0.3)
+        self._share.setData(found.fraction.x, shares, pen=self.theme["muted"], fillLevel=4, brush=fill)
+        self.set_marks(found.marks, scale)
+        self.set_ticks(self.left, [*scale.ticks(), (4, "0%"), (4 + band, "100%")])
+        tags = [Tag(scale.height(last_known(curve.y)), name, colour) for curve, name, colour, _ in named]
+        self.gutter.show_tags([*tags, Tag(4 + band / 2, "clipped fraction", self.theme["muted"])])
+        count = format_count(len(part.columns), "variable")
+        what = (
+            count
+            if len(part.columns) == 1
+            else f"largest of {count}"
+            if kind == "norm"
+            else f"{count} together"
+        )
+        self.summary = f"{_KINDS.get(kind, 'no clipping')}  ·  {what}" + ("" if found.exact else ", at most")
+        return None
+
+    def describe(self, point: QPointF) -> str:
+        recording, part = self.workspace.recording, self._part()
+        if not recording or not part:
+            return ""
+        step = self.workspace.axis.step(part.stream, point.x())
+        raw, applied, fractions, states = (
+            recording.values(part.stream, name, step, step + 1, part.columns)[0]
+            for name in (series.GRAD_NORM, series.APPLIED_NORM, series.CLIPPED_FRACTION, series.STATUS)
+        )
+        parts = [self.name_step(part.stream, step)]
+        if (states & series.Status.NON_FINITE).any():
+            return f"{parts[0]}  ·  NaN/Inf"
+        bound = recording.values(part.stream, series.CLIP_BOUND, step, step + 1)[0, 0]
+        numbers = {
+            "raw": clipped_norm(part.stream, raw),
+            "applied": clipped_norm(part.stream, applied),
+            "bound": bound,
+        }
+        parts += [
+            f"{name} {format_number(float(value))}" for name, value in numbers.items() if not np.isnan(value)
+        ]
+        if not np.isnan(share := float(mean_known(fractions))):
+            parts.append(f"clipped {100 * share:.3g}%")
+        return "  ·  ".join(parts)
+
+    def _part(self) -> Part | None:
+        workspace = self.workspace
+        return next(
+            workspace.catalog.split(workspace.plotted_rows, [workspace.stream] if workspace.stream else []),
+            None,
+        )

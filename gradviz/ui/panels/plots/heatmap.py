@@ -1,0 +1,87 @@
+"""Every variable by step."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF
+
+from gradviz.core.formatting import format_count
+from gradviz.ui.legend import ColourKey
+from gradviz.ui.marks import MARK_COLOURS
+from gradviz.ui.panel import Context
+from gradviz.ui.panels.plots.plot import Tag
+from gradviz.ui.panels.plots.step_plot import StepPlot
+from gradviz.ui.state.heat import LEVELS, STATE_CODES, heat
+from gradviz.ui.state.signal import Signal
+
+
+class Heatmap(StepPlot):
+    def __init__(self, context: Context, crosshair: Signal[float | None]) -> None:
+        purpose = "Every variable's norm on every step. Shows where trouble starts, and how it spreads."
+        super().__init__(context, "All variables", purpose, crosshair)
+        self.image = self.add(pg.ImageItem(axisOrder="row-major"))
+        self.key = ColourKey(self.theme)
+        self.heading.addWidget(self.key)
+        self.left.setGrid(False)
+
+    def restyle(self) -> None:
+        super().restyle()
+        colours = np.tile(np.array(self.theme["panel"].getRgb(), np.uint8)[:3], (256, 1))
+        colours[1 : LEVELS + 1] = self.theme.ramp(LEVELS)
+        for status, code in STATE_CODES.items():
+            colours[code] = np.array(self.theme[MARK_COLOURS[status]].getRgb())[:3]
+        self.image.setLookupTable(colours)
+
+    def draw_steps(self) -> str | None:
+        workspace, (width, height) = self.workspace, self.pixels
+        rows = workspace.matching_rows
+        if not len(rows):
+            return "No variable matches."
+        picture = heat(workspace, width - 12, height)
+        first, last = workspace.span
+        self.image.setImage(picture.codes, autoLevels=False)
+        self.image.setRect(QRectF(first, height, last - first, -height))
+        self.key.show_range(picture.low, picture.high, picture.states)
+        pitch, line = height / len(rows), self.fontMetrics().height()
+        chosen = np.flatnonzero(np.isin(rows, workspace.selected_rows))
+        # The selection's labels first; then others, wherever one fits beside its own row.
+        places: list[int] = []
+        for place in (
+            *chosen[:: 1 + len(chosen) // 200],
+            *range(0, len(rows), max(1, int(line / pitch / 4))),
+        ):
+            inside = (
+                pitch >= line or line / 2 <= (place + 0.5) * pitch <= height - line / 2 or place in chosen
+            )
+            if inside and all(abs(place - other) * pitch >= line for other in places):
+                places.append(int(place))
+        self.gutter.show_tags(
+            [
+                Tag(
+                    height - (at + 0.5) * pitch,
+                    workspace.catalog.label(rows[at]),
+                    self.theme["accent"] if at in chosen else None,
+                )
+                for at in places
+            ]
+        )
+        self.set_ticks(self.left, [(height - line / 2, "first"), (line / 2, "last")] if len(rows) > 1 else [])
+        self.summary = format_count(len(rows), "variable")
+        return None
+
+    def describe(self, point: QPointF) -> str:
+        row = self._row_at(point)
+        if row is None or not (found := self.workspace.reading_at(row, point.x())):
+            return ""
+        return self.name_reading(row, *found)
+
+    def clicked(self, point: QPointF, double: bool) -> None:
+        if not double and (row := self._row_at(point)) is not None:
+            self.workspace.select_rows([row])
+        super().clicked(point, double)
+
+    def _row_at(self, point: QPointF) -> int | None:
+        rows = self.workspace.matching_rows
+        place = int((1 - point.y() / self.pixels[1]) * len(rows))
+        return int(rows[place]) if 0 <= place < len(rows) else None

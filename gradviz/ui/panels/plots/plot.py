@@ -1,0 +1,219 @@
+"""What all plots share: a title and read-out, a canvas whose heights are pixels, marks and labels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from gradviz.core.statistics import Array, Status
+from gradviz.ui.marks import MARK_COLOURS, mark_path
+from gradviz.ui.panel import Context, Panel
+from gradviz.ui.state.curves import Marks
+from gradviz.ui.state.scale import Scale, spread
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import ShortLabel, column, hint, label, row
+
+_AXIS_WIDTH = 58
+_MARK_PIXELS = 9
+
+
+@dataclass(frozen=True)
+class Tag:
+    """A label beside a plot, at the height of what it names."""
+
+    height: float
+    text: str
+    colour: QColor | None = None
+
+
+class Gutter(QWidget):
+    def __init__(self, plot: Plot) -> None:
+        super().__init__()
+        self._plot = plot
+        self.tags: list[Tag] = []
+
+    def show_tags(self, tags: list[Tag]) -> None:
+        """Of more than fit, show an even sample."""
+        tags = sorted((tag for tag in tags if np.isfinite(tag.height)), key=lambda tag: -tag.height)
+        room = max(1, int(self._plot.pixels[1] / self.fontMetrics().height()))
+        if len(tags) > room:
+            tags = [tags[at] for at in np.linspace(0, len(tags) - 1, room).round().astype(int)]
+        if tags != self.tags:
+            self.tags = tags
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        metrics, room = self.fontMetrics(), self._plot.pixels[1]
+        line = metrics.height()
+        with QPainter(self) as painter:
+            painter.setPen(self._plot.theme["muted"])
+            for tag, y in zip(
+                self.tags, spread([room - one.height for one in self.tags], line, room), strict=True
+            ):
+                left = 17 if tag.colour else 4
+                if tag.colour:
+                    painter.fillRect(QRectF(3, round(y) - 1, 10, 3), tag.colour)
+                text = metrics.elidedText(tag.text, Qt.TextElideMode.ElideLeft, self.width() - left - 4)
+                painter.drawText(
+                    QRectF(left, y - line / 2, self.width(), line), Qt.AlignmentFlag.AlignVCenter, text
+                )
+
+
+class Plot(Panel):
+    def __init__(self, context: Context, title: str, purpose: str) -> None:
+        super().__init__(context)
+        self.title, self.readout, self.hint = label(title, "strong"), ShortLabel(), hint()
+        self.title.setToolTip(purpose)
+        self.canvas = pg.PlotWidget(enableMenu=False)
+        self.canvas.setAccessibleName(title)
+        self.canvas.setAccessibleDescription(purpose)
+        self.canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.canvas.hideButtons()
+        self.box = self.canvas.getViewBox()
+        self.box.disableAutoRange()
+        self.box.setMouseEnabled(False, False)
+        self.box.sigResized.connect(lambda: self.invalidate(Change.DATA))
+        self.left, self.bottom = self.canvas.getAxis("left"), self.canvas.getAxis("bottom")
+        self.left.setWidth(_AXIS_WIDTH)
+        self.left.setGrid(255)
+        self.left.setZValue(-1000)
+        self.bottom.setHeight(self.fontMetrics().height() + 6)
+        for axis in (self.left, self.bottom):
+            axis.setStyle(tickLength=0, tickTextOffset=4, tickAlpha=255, hideOverlappingLabels=False)
+        self.gutter = Gutter(self)
+        self.summary = ""  # What the read-out says while the pointer is elsewhere.
+        self.pointer: QPointF | None = None
+        self._pressed_at: QPointF | None = None
+        self._lines: list[Any] = []
+        self._marks = {
+            status: self.add(pg.ScatterPlotItem(symbol=mark_path(status))) for status in MARK_COLOURS
+        }
+        self._ticks: dict[int, list[tuple[float, str]]] = {}
+        self._body = QWidget()
+        self._body.setLayout(row(self.canvas, self.gutter, spacing=0))
+        self._body.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.heading = row(self.title, self.readout, spacing=10, margins=(10, 6, 10, 3))
+        layout = column(self.heading)
+        layout.addWidget(self._body, 1)
+        layout.addWidget(self.hint, 1)
+        self.setLayout(layout)
+        self.setMinimumHeight(84)
+        self.canvas.viewport().installEventFilter(self)
+
+    @property
+    def pixels(self) -> tuple[int, int]:
+        return max(16, int(self.box.width())), max(16, int(self.box.height()))
+
+    def draw(self, change: Change) -> str | None:
+        """Draw the data, or return why there is none."""
+        raise NotImplementedError
+
+    def describe(self, point: QPointF) -> str:
+        raise NotImplementedError
+
+    def clicked(self, point: QPointF, double: bool) -> None:
+        raise NotImplementedError
+
+    def redraw(self, change: Change) -> None:
+        if Change.THEME in change:
+            self.restyle()
+        self.box.setYRange(0, self.pixels[1], padding=0)
+        recording = self.workspace.recording
+        why = self.draw(change) if recording and recording.steps else self._why_no_steps()
+        self.hint.setText(why or "")
+        self.hint.setVisible(bool(why))
+        self._body.setVisible(not why)
+        if why:
+            self.summary, self.pointer = "", None
+        self.point_at(self.pointer)
+        self.canvas.scene().prepareForPaint()  # Or a new range would cost a second paint.
+
+    def restyle(self) -> None:
+        self.canvas.setBackground(self.theme["panel"])
+        for axis in (self.left, self.bottom):
+            axis.setPen(self.theme["border" if axis is self.bottom else "panel"])
+            axis.setTickPen(self.theme["grid"])
+            axis.setTextPen(self.theme["muted"])
+        for status, item in self._marks.items():
+            item.setPen(pg.mkPen(self.theme[MARK_COLOURS[status]], width=1.3))
+            item.setBrush(None)
+            item.setSize(_MARK_PIXELS)
+
+    def add(self, item: Any, depth: int = 0) -> Any:
+        item.setZValue(depth)
+        self.box.addItem(item, ignoreBounds=True)
+        return item
+
+    def set_ticks(self, axis: Any, ticks: list[tuple[float, str]]) -> None:
+        if self._ticks.get(id(axis)) != ticks:
+            self._ticks[id(axis)] = ticks
+            axis.setTicks([ticks])
+
+    def set_lines(self, lines: list[tuple[Array, Array, QColor, Qt.PenStyle]]) -> None:
+        # Pens stay one pixel wide: a wider one costs 25 times more.
+        smooth = sum(len(x) for x, *_ in lines) < 5000
+        self._lines += [self.add(pg.PlotCurveItem(), 1) for _ in range(len(lines) - len(self._lines))]
+        for item, (x, heights, colour, style) in zip(self._lines, lines, strict=False):
+            pen = pg.mkPen(colour, style=style)
+            item.setData(*_with_lone_points(x, heights), pen=pen, connect="finite", antialias=smooth)
+        for place, item in enumerate(self._lines):
+            item.setVisible(place < len(lines))
+
+    def set_marks(self, marks: Marks, scale: Scale) -> None:
+        first, last = self.box.viewRange()[0]
+        cell = (last - first) / self.pixels[0] * (_MARK_PIXELS + 2)
+        for status, item in self._marks.items():
+            x = marks.get(status, np.empty(0))
+            x = x[
+                np.unique(np.floor(x / cell + 0.5), return_index=True)[1]
+            ]  # One to a cell, so that each is legible.
+            if len(x) or len(item.data):
+                item.setData(x=x, y=np.full(len(x), scale.lanes.get(status, 0.0)))
+
+    def marked(self, status: Status) -> Array:
+        positions: Array = self._marks[status].getData()[0]
+        return positions
+
+    def point_at(self, point: QPointF | None) -> None:
+        self.pointer = point
+        self.readout.setText((point is not None and self.describe(point)) or self.summary)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        kind = event.type()
+        if kind == QEvent.Type.Leave:
+            self.point_at(None)
+        elif isinstance(event, QMouseEvent):
+            place = self.canvas.mapToScene(event.position().toPoint())
+            point = self.box.mapSceneToView(place) if self.box.sceneBoundingRect().contains(place) else None
+            if kind == QEvent.Type.MouseButtonPress:
+                self._pressed_at = place
+            elif kind == QEvent.Type.MouseMove:
+                self.point_at(point)
+            elif point is not None and event.button() == Qt.MouseButton.LeftButton:
+                pressed_at, self._pressed_at = self._pressed_at, None
+                double = kind == QEvent.Type.MouseButtonDblClick
+                if double or (pressed_at is not None and (place - pressed_at).manhattanLength() < 5):
+                    self.clicked(point, double)
+        return False
+
+    def _why_no_steps(self) -> str:
+        if self.runner.busy:
+            return "Waiting for the first step…"
+        return "No step was recorded." if self.workspace.recording else "Start a run (F5) to see this."
+
+
+def _with_lone_points(x: Array, heights: Array) -> tuple[Array, Array]:
+    """A value between two gaps joins no line. Give it a short stroke, so that it shows."""
+    known = np.concatenate([[False], np.isfinite(heights), [False]])
+    lone = np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:])
+    if not len(lone):
+        return x, heights
+    lifted = heights.copy()
+    lifted[lone] += 1
+    return np.insert(x, lone, x[lone]), np.insert(lifted, lone, heights[lone] - 1)

@@ -1,0 +1,108 @@
+"""The run's controls and figures above the panels, and the line of status below."""
+
+from __future__ import annotations
+
+import numpy as np
+from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtWidgets import QToolBar, QToolButton
+
+from gradviz.core.formatting import format_count, format_number
+from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import LOSS, LOSS_STATUS, WALL_TIME
+from gradviz.ui.commands import Commands
+from gradviz.ui.panel import Context, Panel
+from gradviz.ui.state.runner import Phase
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import ShortLabel, label, row, tooltip
+
+_RATE_STEPS = 64
+_ANNOUNCE_MILLISECONDS = 10_000
+
+
+class RunBar(QToolBar):
+    def __init__(self, context: Context, commands: Commands) -> None:
+        super().__init__("Run")
+        self.setObjectName("run")
+        self.setMovable(False)
+        self.toggleViewAction().setVisible(False)
+        self.setIconSize(QSize(16, 16))
+        self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.figures = Figures(context)
+        self.addActions([commands.start, commands.pause, commands.step, commands.stop])
+        self.addSeparator()
+        self.addWidget(self.figures)
+        self.addSeparator()
+        self.addActions([commands.open, commands.export])
+        self.widgetForAction(commands.start).setProperty("role", "primary")
+        for one in self.findChildren(QToolButton):
+            one.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+
+
+class Figures(Panel):
+    watches = Change.RUN | Change.DATA | Change.STREAM
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.setProperty("role", "")
+        self.state, self.numbers = label(role="strong"), ShortLabel()
+        self.synthetic, self.device = label("Synthetic data", "caution"), label(role="chip")
+        self.synthetic.setToolTip(
+            tooltip(
+                "The inputs and targets are made up to fit the model. Which gradients exist is real; "
+                "their sizes may differ on your data."
+            )
+        )
+        self.setLayout(row(self.state, self.numbers, self.synthetic, self.device, spacing=8))
+
+    def redraw(self, change: Change) -> None:
+        runner, recording, device = self.runner, self.workspace.recording, self.workspace.device
+        self.state.setText(
+            runner.outcome if runner.phase is Phase.IDLE and runner.outcome else runner.phase.value
+        )
+        self.numbers.setText(runner.progress if runner.phase is Phase.STARTING else self._numbers())
+        self.synthetic.setVisible(bool(recording and recording.meta.get("synthetic_data")))
+        self.device.setVisible(device is not None)
+        if device:
+            self.device.setText(device.name)
+            self.device.setToolTip(tooltip(device.detail))
+
+    def _numbers(self) -> str:
+        recording, stream, options = self.workspace.recording, self.workspace.stream, self.runner.options
+        if not recording or not stream or not stream.steps:
+            return self.runner.progress if self.runner.busy else ""
+        planned = isinstance(options, TrainOptions) and self.runner.busy and options.steps
+        parts = [f"{stream.steps:,} of {planned:,} steps" if planned else format_count(stream.steps, "step")]
+        times = recording.values(stream, WALL_TIME, stream.steps - _RATE_STEPS)[:, 0]
+        timed = np.flatnonzero(np.isfinite(times))
+        if self.runner.phase is Phase.RUNNING and len(timed) and (seconds := np.ptp(times[timed])) > 0:
+            rate = np.ptp(timed) / seconds
+            parts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
+        if recording.values(stream, LOSS_STATUS, stream.steps - 1)[0, 0]:
+            parts.append(f"loss {format_number(recording.values(stream, LOSS, stream.steps - 1)[0, 0])}")
+        if recording.dropped_steps:
+            parts.append(f"{format_count(recording.dropped_steps, 'step')} not recorded")
+        return "  ·  ".join(parts)
+
+
+class StatusLine(Panel):
+    watches = Change.RUN | Change.DATA
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.setProperty("role", "")
+        self.device, self.file = ShortLabel(), ShortLabel(align=Qt.AlignmentFlag.AlignRight)
+        self.setLayout(row(self.device, self.file, spacing=20, margins=(4, 0, 4, 0)))
+        self._announcing = QTimer(self, singleShot=True, interval=_ANNOUNCE_MILLISECONDS)
+        self._announcing.timeout.connect(lambda: self.invalidate(Change.RUN))
+
+    def announce(self, text: str) -> None:
+        self.file.setText(text)
+        self._announcing.start()
+
+    def redraw(self, change: Change) -> None:
+        recording, device = self.workspace.recording, self.workspace.device
+        self.device.setText(f"{device.name}: {device.detail}" if device else "")
+        self.device.setToolTip(tooltip(self.device.text()))
+        if not self._announcing.isActive():
+            self.file.setText(f"Recording: {recording.path.name}" if recording else "")
+            self.file.setToolTip(tooltip(str(recording.path)) if recording else "")

@@ -1,0 +1,166 @@
+"""The options of a model's training and of a script's run, as forms."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from PySide6.QtWidgets import QFormLayout, QWidget
+
+from gradviz.core.errors import InputError
+from gradviz.core.formatting import format_number
+from gradviz.core.model import LOSSES, OPTIMIZERS, ModelSummary
+from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.core.selection import MODES
+from gradviz.ui.panels.training.fields import Arguments, Choice, Field, File, Number, Switch, Text
+from gradviz.ui.widgets import label
+
+AnyOptions = TypeVar("AnyOptions", TrainOptions, ScriptOptions)
+CLIP_KINDS = {"value": "by value", "norm": "by norm", "global_norm": "by global norm"}
+_NO_CLIP = "off"
+_SEVERITIES = {None: "never", "error": "an error", "warning": "a warning or an error"}
+
+
+def form_layout(owner: QWidget) -> QFormLayout:
+    layout = QFormLayout(owner)
+    layout.setContentsMargins(10, 8, 8, 10)
+    layout.setVerticalSpacing(5)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    return layout
+
+
+class Form(QWidget):
+    def __init__(self, *entries: Field | str) -> None:
+        super().__init__()
+        self.fields = {entry.option: entry for entry in entries if isinstance(entry, Field)}
+        layout = self.rows = form_layout(self)
+        for entry in entries:
+            if isinstance(entry, str):
+                heading = label(entry, "strong")
+                heading.setContentsMargins(0, 10, 0, 2)
+                layout.addRow(heading)
+            elif isinstance(entry, Switch):
+                layout.addRow(entry.widget)
+            else:
+                layout.addRow(label(entry.title, "muted"), entry.widget)
+
+    def show_options(self, options: TrainOptions | ScriptOptions) -> None:
+        for name, field in self.fields.items():
+            field.show(getattr(options, name))
+
+    def read(self, options: AnyOptions) -> AnyOptions:
+        """Return the options as edited. Raises InputError, with the focus on the field at fault."""
+        values: dict[str, Any] = {}
+        for name, field in self.fields.items():
+            try:
+                values[name] = field.read()
+            except InputError:
+                field.widget.setFocus()
+                raise
+        return replace(options, **values)
+
+
+def _recording_fields() -> list[Field | str]:
+    return [
+        "Recording",
+        File("out", "Record to", "The recording's file, NAME.gradviz.", "a new file", "new", empty=""),
+        Switch("overwrite", "Replace that file if it exists", "Without this, an existing file is kept."),
+        Choice("stop_on", "Stop on", "End the training at such a finding.", _SEVERITIES),
+        Choice("fail_on", "Fail on", "Exit with status 3 if such a finding was made.", _SEVERITIES),
+        File(
+            "capture",
+            "Capture to",
+            "On the first NaN or Inf, save the batch and weights here.",
+            "nowhere",
+            "folder",
+        ),
+        Switch("deep", "Trace numerics op by op", "Slower. For a NaN whose op cannot be named otherwise."),
+    ]
+
+
+class ScriptForm(Form):
+    def __init__(self) -> None:
+        super().__init__(
+            Arguments("arguments", "Arguments", "The script's own arguments, quoted as in a shell.", "none"),
+            Switch(
+                "tf1", "Written for TensorFlow 1", "Run tf.placeholder, tf.layers and the like as they are."
+            ),
+            Text("select", "Record only", "A pattern for the variables to record.", "all variables"),
+            Choice("match", "Matched as", "How that pattern is read.", {mode: mode for mode in MODES}),
+            *_recording_fields(),
+        )
+
+
+class ModelForm(Form):
+    def __init__(self) -> None:
+        self._data = File("data", "Data", "The data to train on. Without any, it is made up.", "")
+        self._loss = Choice("loss", "Loss", "Any name that Keras knows.", {}, open_ended=True)
+        self._optimizer = Choice("optimizer", "Optimizer", "Any name that Keras knows.", {}, open_ended=True)
+        self._rate = Number(
+            "learning_rate", "Learning rate", "Before any decay.", placeholder="", may_be_zero=True
+        )
+        self._clip = Choice("clip_kind", "Clipping", "How gradients are clipped before the update.", {})
+        self._bound = Number(
+            "clip_bound", "Clip bound", "The largest value or norm let through.", placeholder=""
+        )
+        self._device = Choice("device", "Device", "'auto' takes a GPU if there is one.", {})
+        super().__init__(
+            self._data,
+            self._loss,
+            self._optimizer,
+            self._rate,
+            self._clip,
+            self._bound,
+            Number("steps", "Steps", "How many steps to train.", int),
+            Number("batch_size", "Batch size", "Examples in each step.", int),
+            "Learning-rate decay",
+            Number("decay_rate", "Decay rate", "The factor by which the rate falls.", placeholder="no decay"),
+            Number("decay_steps", "Decay steps", "The steps in which it falls by that factor.", int, ""),
+            Switch("staircase", "Decay in stairs", "Lower the rate all at once, not on every step."),
+            "More",
+            self._device,
+            Number("seed", "Seed", "The same seed gives the same batches.", int, may_be_zero=True),
+            Switch("shuffle", "Shuffle the data", "Otherwise batches follow the data's order."),
+            Switch("none_as_zero", "Apply a None gradient as zeros", "It is still shown as None."),
+            Switch("xla", "Compile with XLA", "Run the step with jit_compile=True."),
+            File(
+                "save",
+                "Save model",
+                "Where to write the trained model. The opened file never changes.",
+                "nowhere",
+                "new",
+            ),
+            File("code", "Custom layers", "A Python file that defines the model's own layers.", "none"),
+            *_recording_fields(),
+        )
+        self._clip.box.currentIndexChanged.connect(lambda: self._bound.edit.setEnabled(self._clips))
+
+    @property
+    def _clips(self) -> bool:
+        return self._clip.read() in CLIP_KINDS
+
+    def show_model(self, options: TrainOptions, summary: ModelSummary) -> None:
+        defaults = summary.defaults
+        self._data.edit.setPlaceholderText("the example's own" if options.example else "synthetic")
+        self._loss.offer({None: f"{defaults.loss} (default)"} | {one: one for one in LOSSES})
+        self._optimizer.offer({None: f"{defaults.optimizer} (default)"} | {one: one for one in OPTIMIZERS})
+        rate = defaults.learning_rate
+        self._rate.edit.setPlaceholderText("default" if rate is None else f"{format_number(rate)} (default)")
+        stored: dict[str | None, str] = {None: "none"}
+        if defaults.clip_kind and defaults.clip_bound is not None:
+            text = f"{CLIP_KINDS[defaults.clip_kind]} {format_number(defaults.clip_bound)} (default)"
+            stored = {None: text, _NO_CLIP: "none"}
+        self._clip.offer({**stored, **CLIP_KINDS})
+        self._device.offer({one: one for one in summary.device_choices})
+        self.show_options(options)
+        if options.no_clip and _NO_CLIP in stored:
+            self._clip.show(_NO_CLIP)
+
+    def read_model(self, options: TrainOptions) -> TrainOptions:
+        options = self.read(options)
+        if not self._clips:
+            return replace(options, clip_kind=None, clip_bound=None, no_clip=self._clip.read() == _NO_CLIP)
+        if options.clip_bound is None:
+            self._bound.edit.setFocus()
+            raise InputError("Clipping needs a bound. Give one, or choose no clipping.")
+        return replace(options, no_clip=False)

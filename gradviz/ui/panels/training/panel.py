@@ -1,0 +1,108 @@
+"""The next run's options; for a saved recording, the settings that it was made with."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QScrollArea, QWidget
+
+from gradviz.core.errors import InputError
+from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.ui.panel import Context, Panel
+from gradviz.ui.panels.training.fields import File
+from gradviz.ui.panels.training.forms import ModelForm, ScriptForm, form_layout
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import clear, column, label
+
+
+class TrainingPanel(Panel):
+    watches = Change.RUN
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.model, self.script, self.recorded = ModelForm(), ScriptForm(), QWidget()
+        self._facts = form_layout(self.recorded)
+        self.python = File(
+            "python", "Python", "The interpreter that runs it. It needs only TensorFlow.", "gradviz's own"
+        )
+        self.python.edit.editingFinished.connect(self._take_python)
+        self.script.rows.insertRow(1, label("Python", "muted"), self.python.widget)
+        page = QWidget()
+        page.setProperty("role", "panel")
+        page.setLayout(column(self.model, self.script, self.recorded, None))
+        scroller = QScrollArea(widgetResizable=True)
+        scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scroller.setWidget(page)
+        self.setLayout(column(scroller))
+        self.setMinimumWidth(260)
+        self.runner.opened.connect(lambda _: self._fill())
+        self.workspace.changed.connect(self._forget_used_file)
+
+    def start(self, paused: bool) -> None:
+        """Start a run with what the form and the tree's check boxes say. Raises InputError."""
+        options = self.runner.options
+        if isinstance(options, ScriptOptions):
+            self._take_python()
+            options = self.script.read(options)
+            self.context.settings.set_script_setup(options.script, options.arguments, options.tf1)
+            self.runner.start(options, paused)
+        elif isinstance(options, TrainOptions):
+            self.runner.start(
+                replace(self.model.read_model(options), select=None, variables=self._ticked()), paused
+            )
+
+    def redraw(self, change: Change) -> None:
+        for form in (self.model, self.script):
+            form.setEnabled(not self.runner.busy)
+        if not self.python.edit.hasFocus():
+            self.python.show(self.runner.python)
+        if Change.THEME in change:
+            for field in (self.python, *self.model.fields.values(), *self.script.fields.values()):
+                field.restyle(self.theme)
+
+    def _ticked(self) -> list[str] | None:
+        if not self.workspace.unchecked:
+            return None
+        variables = self.workspace.catalog.variables
+        names = [one.name for one in variables if one.trainable and one.name not in self.workspace.unchecked]
+        if not names:
+            raise InputError("No variable is ticked. Tick those to train in the Variables panel.")
+        return names
+
+    def _fill(self) -> None:
+        options, summary = self.runner.options, self.workspace.summary
+        self.model.setVisible(isinstance(options, TrainOptions))
+        self.script.setVisible(isinstance(options, ScriptOptions))
+        self.recorded.setVisible(options is None)
+        self.python.show(self.runner.python)
+        if isinstance(options, TrainOptions) and summary:
+            self.model.show_model(options, summary)
+        elif options:
+            self.script.show_options(options)
+        elif self.workspace.recording:
+            meta = self.workspace.recording.meta
+            facts = (
+                {"Source": meta.get("source")} | (meta.get("settings") or {}) | (meta.get("versions") or {})
+            )
+            clear(self._facts)
+            for name, value in facts.items():
+                if value:
+                    text = label(str(value), wrap=True)
+                    text.setMinimumWidth(80)
+                    text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+                    self._facts.addRow(label(name[:1].upper() + name[1:], "muted"), text)
+
+    def _forget_used_file(self, change: Change) -> None:
+        """Once a run has its recording, the next one gets a new file."""
+        if Change.RUN in change and self.runner.busy and (options := self.runner.options):
+            for form in (self.model, self.script):
+                form.fields["out"].show(options.out)
+                form.fields["overwrite"].show(options.overwrite)
+
+    def _take_python(self) -> None:
+        python = self.python.read()
+        if python != self.runner.python:
+            self.context.settings.set("python", python or "")
+            self.runner.set_python(python)

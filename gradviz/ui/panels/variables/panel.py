@@ -1,0 +1,189 @@
+"""The filter, and the tree under it."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import partial
+
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QRect, QSignalBlocker, Qt
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QHeaderView, QLineEdit, QTreeView
+
+from gradviz.core.formatting import format_count
+from gradviz.core.selection import MODES
+from gradviz.ui.panel import Context, Panel
+from gradviz.ui.panels.variables.model import NAME, NORM, SHAPE, TREND, VariableModel
+from gradviz.ui.panels.variables.rows import RowPainter
+from gradviz.ui.state.tree import Branch
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import ShortLabel, button, clear, column, combo, hint, label, row, set_role, tooltip
+
+# Scopes open by themselves while the tree stays this short: every open row costs the view time.
+_MOST_OPEN_ROWS = 200
+_MOST_REVEALED = 30
+_MODES_TIP = (
+    "text: anywhere in the name, in any case\n"
+    "regex: re.search\n"
+    "scope: re.match, from the start of the name, as tf.get_collection does"
+)
+
+
+class VariablesPanel(Panel):
+    watches = Change.ROWS | Change.STEP | Change.SELECTION | Change.CHECKS | Change.FINDINGS | Change.RUN
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.pattern = QLineEdit(placeholderText="Filter", clearButtonEnabled=True)
+        self.pattern.setAccessibleName("Filter variables")
+        self._lens = self.pattern.addAction(QIcon(), QLineEdit.ActionPosition.LeadingPosition)
+        self.mode = combo("How the filter is matched", {mode: mode for mode in MODES})
+        self.mode.setToolTip(tooltip(_MODES_TIP))
+        self.mode.setCurrentText(self.workspace.filter.mode)
+        self.count, self.problem, self._hint = ShortLabel(), label(wrap=True), hint()
+        self.problem.setMinimumWidth(100)
+        self.only_these = button("Train only these", self.workspace.check_only_matching, "link")
+        self.suggestions = column(spacing=2)
+        self.model = VariableModel(self.workspace, self)
+        self.tree = self._make_tree()
+        self._chosen_open: dict[tuple[str, ...], bool] = {}
+        self._syncing = False
+        self.count.setFixedHeight(self.fontMetrics().height() + 5)
+        top = row(self.pattern, self.mode), row(self.count, self.only_these), self.problem, self.suggestions
+        self.setLayout(column(column(*top, spacing=4, margins=(8, 8, 8, 2)), self.tree, self._hint))
+        self.setMinimumWidth(280)
+        self.pattern.textChanged.connect(self._filter)
+        self.pattern.returnPressed.connect(self.tree.setFocus)
+        self.mode.currentIndexChanged.connect(self._filter)
+        self.runner.opened.connect(lambda _: self._chosen_open.clear())
+
+    def redraw(self, change: Change) -> None:
+        if Change.THEME in change:
+            self._lens.setIcon(self.theme.icon("search", "muted"))
+        self._syncing = True
+        try:
+            if Change.ROWS in change:
+                self.model.rebuild()
+                self._open_scopes()
+                self._show_filter()
+            elif change & (Change.CHECKS | Change.FINDINGS):
+                self.model.read_marks()
+            if change & (Change.ROWS | Change.SELECTION):
+                self._show_selection()
+        finally:
+            self._syncing = False
+        if change & ~Change.STEP:
+            self._show_count()
+            self.tree.viewport().update()
+        else:  # Only the numbers changed.
+            left, viewport = self.tree.columnViewportPosition(TREND), self.tree.viewport()
+            viewport.update(QRect(left, 0, viewport.width() - left, viewport.height()))
+
+    def _make_tree(self) -> QTreeView:
+        tree = QTreeView(uniformRowHeights=True, indentation=14, allColumnsShowFocus=True)
+        tree.setAccessibleName("Variables")
+        tree.setModel(self.model)
+        tree.setItemDelegate(RowPainter(tree, self.model, self.theme))
+        tree.setSelectionMode(QTreeView.SelectionMode.ExtendedSelection)
+        tree.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        header, digit = tree.header(), self.fontMetrics().horizontalAdvance("0")
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
+        for section, digits in ((SHAPE, 11), (TREND, 7), (NORM, 10)):
+            header.resizeSection(section, digits * digit)
+        tree.selectionModel().selectionChanged.connect(self._select)
+        tree.expanded.connect(partial(self._remember_open, True))
+        tree.collapsed.connect(partial(self._remember_open, False))
+        return tree
+
+    def _filter(self) -> None:
+        self.workspace.set_filter(self.pattern.text(), self.mode.currentData())
+
+    def _select(self) -> None:
+        if not self._syncing and self.model.is_current:
+            self.workspace.select_rows(self._rows_selected_here())
+
+    def _rows_selected_here(self) -> set[int]:
+        rows: set[int] = set()
+        for span in self.tree.selectionModel().selection().toList():
+            for branch in self.model.branch(span.parent()).children[span.top() : span.bottom() + 1]:
+                rows.update(branch.members)
+        return rows
+
+    def _remember_open(self, is_open: bool, index: QModelIndex) -> None:
+        if not self._syncing:
+            self._chosen_open[self.model.branch(index).path] = is_open
+
+    def _open_scopes(self) -> None:
+        queue = deque(self.model.root.children)
+        shown = len(queue)
+        chosen = {} if self.workspace.filter.spans else self._chosen_open
+        while queue:
+            branch = queue.popleft()
+            if branch.is_variable:
+                continue
+            fits = shown < _MOST_OPEN_ROWS and shown + len(branch.children) <= _MOST_OPEN_ROWS
+            if chosen.get(branch.path, fits):
+                self.tree.expand(self.model.index_of(branch))
+                shown += len(branch.children)
+                queue.extend(branch.children)
+
+    def _show_selection(self) -> None:
+        rows = set(self.workspace.selected_rows.tolist())
+        if rows == self._rows_selected_here():
+            return
+        branches, selection = self.model.root.cover(rows), QItemSelection()
+        for branch in branches:
+            selection.select(self.model.index_of(branch), self.model.index_of(branch, NORM))
+        for branch in branches[:_MOST_REVEALED]:
+            self._reveal(branch.parent)
+        self.tree.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+        if branches:
+            first = self.model.index_of(branches[0])
+            self.tree.selectionModel().setCurrentIndex(first, QItemSelectionModel.SelectionFlag.NoUpdate)
+            self.tree.scrollTo(first)
+
+    def _reveal(self, scope: Branch | None) -> None:
+        while scope and scope.parent:
+            self.tree.expand(self.model.index_of(scope))
+            scope = scope.parent
+
+    def _show_filter(self) -> None:
+        found = self.workspace.filter
+        with QSignalBlocker(self.mode):
+            self.mode.setCurrentText(found.mode)
+        if self.pattern.text() != found.pattern:
+            self.pattern.setText(found.pattern)
+        why = found.no_match if len(self.workspace.catalog) else None
+        self.problem.setText(found.error or (why.reason if why else ""))
+        self.problem.setVisible(bool(self.problem.text()))
+        set_role(self.problem, "error" if found.error else "")
+        set_role(self.pattern, "invalid" if found.error else "")
+        clear(self.suggestions)
+        for offer in why.suggestions if why else ():
+            pattern = self.fontMetrics().elidedText(offer.pattern, Qt.TextElideMode.ElideMiddle, 130)
+            text = f"Try the {offer.mode} {pattern} (matches {offer.count:,})"
+            self.suggestions.addWidget(
+                button(text, partial(self.workspace.set_filter, offer.pattern, offer.mode), "link")
+            )
+
+    def _show_count(self) -> None:
+        workspace = self.workspace
+        total, filtered = len(workspace.catalog), workspace.filter.spans is not None
+        parts = [
+            f"{len(workspace.matching_rows):,} of {total:,} match"
+            if filtered
+            else format_count(total, "variable")
+        ]
+        if workspace.unchecked:
+            ticked = sum(
+                one.trainable and one.name not in workspace.unchecked for one in workspace.catalog.variables
+            )
+            parts.append(f"{ticked:,} ticked{' for the next run' if self.runner.busy else ''}")
+        self.count.setText("  ·  ".join(parts))
+        self.only_these.setVisible(bool(workspace.summary and workspace.filter.spans))
+        waiting = self.runner.busy or not workspace.recording
+        self._hint.setText(
+            "Variables appear with the first gradient." if waiting else "No variable was recorded."
+        )
+        self._hint.setVisible(not total)
+        self.tree.setVisible(bool(total))

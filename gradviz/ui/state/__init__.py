@@ -1,0 +1,1 @@
+"""What the window shows, in plain Python. Nothing here imports Qt."""

@@ -1,0 +1,74 @@
+"""The rows that every panel shares: one for each variable of each stream."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradviz.core.statistics import Array
+from gradviz.core.variables import Variable
+from gradviz.recording.reader import Stream
+
+NO_STREAM = -1
+NOT_RECORDED = -1
+Key = tuple[int, str]  # A stream's id and a name. Unlike a row's number, it outlives the catalog.
+
+
+@dataclass(frozen=True)
+class Part:
+    """Those of some rows that one stream records."""
+
+    stream: Stream
+    places: Array  # Where they stand among the rows asked for.
+    columns: Array
+
+
+class Catalog:
+    def __init__(
+        self,
+        listed: Sequence[Variable] = (),
+        streams: Sequence[Stream] = (),
+        wanted: Collection[str] | None = (),
+    ) -> None:
+        """A variable that is neither trainable nor recorded has a row only if `wanted` (None: all) has it."""
+        recorded = {variable.name: variable for stream in streams for variable in stream.variables}
+        shown = {
+            one.name: one
+            for one in listed
+            if one.trainable or one.name in recorded or wanted is None or one.name in wanted
+        }
+        if len(streams) > 1:
+            rows = [(stream.id, variable) for stream in streams for variable in stream.variables]
+            rows += [(NO_STREAM, variable) for name, variable in shown.items() if name not in recorded]
+        else:
+            rows = [(streams[0].id if streams else 0, variable) for variable in (shown | recorded).values()]
+        columns = {stream.id: stream.columns for stream in streams}
+        self.variables = [variable for _, variable in rows]
+        self.names = [variable.name for variable in self.variables]
+        self.keys: list[Key] = [(stream, variable.name) for stream, variable in rows]
+        self.streams = np.array([stream for stream, _ in rows], np.int64)
+        self.columns = np.array(
+            [columns.get(stream, {}).get(name, NOT_RECORDED) for stream, name in self.keys], np.int64
+        )
+        self.headings = {stream.id: stream.name for stream in streams} if len(streams) > 1 else {}
+        self._rows = {key: row for row, key in enumerate(self.keys)}
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def rows(self, keys: Iterable[Key]) -> Array:
+        return np.array(sorted({self._rows[key] for key in keys if key in self._rows}), np.int64)
+
+    def label(self, row: int) -> str:
+        """The variable's name, and its stream's if other streams have it too."""
+        stream, name = self.keys[row]
+        shared = sum((other, name) in self._rows for other in self.headings) > 1
+        return f"{name} ({self.headings[stream]})" if shared else name
+
+    def split(self, rows: Array, streams: Sequence[Stream]) -> Iterator[Part]:
+        for stream in streams:
+            places = np.flatnonzero((self.streams[rows] == stream.id) & (self.columns[rows] != NOT_RECORDED))
+            if len(places) and stream.steps:
+                yield Part(stream, places, self.columns[rows[places]])

@@ -1,0 +1,155 @@
+"""What the line plots draw, read from the recording at the resolution of the screen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.statistics import Array, Status
+from gradviz.recording.reader import Columns, Envelope, Stream
+from gradviz.ui.state.catalog import Part
+from gradviz.ui.state.frame import combined_norm
+from gradviz.ui.state.workspace import Workspace
+
+MOST_CURVES = 40
+_MOST_POINTS = 12_000  # In all of a plot's curves together.
+_MOST_EXACT_CELLS = 250_000
+Marks = dict[Status, Array]  # The positions at which each state occurs.
+
+
+@dataclass(frozen=True)
+class Curve:
+    x: Array
+    y: Array
+    row: int | None = None
+
+
+@dataclass(frozen=True)
+class Clipping:
+    raw: Curve
+    applied: Curve
+    bound: Curve
+    fraction: Curve
+    marks: Marks
+    exact: bool  # Otherwise the norms are upper bounds, from each variable's peak in a bin.
+
+
+def envelope(workspace: Workspace, stream: Stream, name: str, bins: int, columns: Columns = None) -> Envelope:
+    assert workspace.recording is not None
+    start, stop = workspace.axis.steps(stream, workspace.span)
+    return workspace.recording.envelope(stream, name, start, stop, columns, bins)
+
+
+def positions(workspace: Workspace, stream: Stream, bins: Envelope) -> Array:
+    middles = np.minimum(bins.steps + (bins.bin_steps - 1) / 2, stream.steps - 1)
+    return workspace.axis.positions(stream, middles)
+
+
+def zigzag(x: Array, low: Array, high: Array, row: int | None = None) -> Curve:
+    """A line through each bin's lowest and highest value, so that no spike is lost."""
+    if np.array_equal(low, high, equal_nan=True):
+        return Curve(x, high, row)
+    return Curve(np.repeat(x, 2), np.stack([low, high], axis=1).ravel(), row)
+
+
+def marks_of(found: Iterable[tuple[Array, Array]]) -> Marks:
+    """Gather marks from pairs of positions and the status bits at each."""
+    pairs = list(found)
+    marks = {
+        status: np.concatenate([np.empty(0), *(x[bits & status > 0] for x, bits in pairs)])
+        for status in (Status.NONE, Status.ZERO, Status.NON_FINITE)
+    }
+    return {status: x for status, x in marks.items() if len(x)}
+
+
+def norm_curves(workspace: Workspace, pixels: int) -> tuple[list[Curve], Marks]:
+    """Of too many rows, some are drawn, and two curves without a row bound all of them."""
+    rows = workspace.plotted_rows
+    parts = list(workspace.catalog.split(rows, workspace.streams))
+    recorded = np.sort(np.concatenate([np.empty(0, np.int64), *(part.places for part in parts)]))
+    drawn = recorded
+    if len(recorded) > MOST_CURVES:
+        drawn = recorded[np.linspace(0, len(recorded) - 1, MOST_CURVES // 2).astype(int)]
+    bins = min(pixels, _MOST_POINTS // max(1, len(drawn)), max(128, 400_000 // max(1, len(recorded))))
+    curves, states = [], []
+    for part in parts:
+        norms = envelope(workspace, part.stream, series.GRAD_NORM, bins, part.columns)
+        x = positions(workspace, part.stream, norms)
+        for at in np.flatnonzero(np.isin(part.places, drawn)):
+            curves.append(zigzag(x, norms.low[:, at], norms.high[:, at], int(rows[part.places[at]])))
+        if len(drawn) < len(recorded):
+            curves += [
+                Curve(x, np.fmin.reduce(norms.low, axis=1)),
+                Curve(x, np.fmax.reduce(norms.high, axis=1)),
+            ]
+        states.append((x, _states(workspace, part, bins)))
+    return curves, marks_of(states)
+
+
+def stream_curve(workspace: Workspace, stream: Stream, name: str, pixels: int) -> Curve:
+    bins = envelope(workspace, stream, name, pixels)
+    return zigzag(positions(workspace, stream, bins), bins.low[:, 0], bins.high[:, 0])
+
+
+def loss_marks(workspace: Workspace, pixels: int) -> Marks:
+    found = [
+        (one, envelope(workspace, one, series.LOSS_STATUS, pixels)) for one in workspace.streams if one.steps
+    ]
+    return marks_of(
+        (positions(workspace, one, bins), bins.low[:, 0] & Status.NON_FINITE) for one, bins in found
+    )
+
+
+def clipped_norm(stream: Stream, norms: Array) -> Array:
+    """Reduce columns to what clipping acts on: the largest norm if each is clipped alone, or the total."""
+    if stream.info.get("clip_kind") == "norm":
+        largest: Array = np.fmax.reduce(norms, axis=-1)
+        return largest
+    known = ~np.isnan(norms)
+    return np.where(known.any(axis=-1), combined_norm(norms, known.astype(np.uint8)), np.nan)
+
+
+def clipping(workspace: Workspace, part: Part, pixels: int) -> Clipping:
+    assert workspace.recording is not None
+    recording, stream = workspace.recording, part.stream
+    bins = min(pixels, max(128, 200_000 // len(part.columns)))
+    fractions = envelope(workspace, stream, series.CLIPPED_FRACTION, bins, part.columns)
+    x, size = positions(workspace, stream, fractions), fractions.bin_steps
+    start, stop = fractions.first_step, fractions.first_step + size * len(x)
+    exact = size == 1 or (stop - start) * len(stream.variables) <= _MOST_EXACT_CELLS
+
+    def norm(name: str) -> Curve:
+        if not exact:
+            return Curve(x, clipped_norm(stream, envelope(workspace, stream, name, bins, part.columns).high))
+        steps = clipped_norm(stream, recording.values(stream, name, start, stop, part.columns))
+        steps = np.where(np.isfinite(steps) & (steps > 0), steps, np.nan)
+        edges = np.arange(0, len(steps), size)
+        return zigzag(x, np.fmin.reduceat(steps, edges), np.fmax.reduceat(steps, edges))
+
+    return Clipping(
+        norm(series.GRAD_NORM),
+        norm(series.APPLIED_NORM),
+        stream_curve(workspace, stream, series.CLIP_BOUND, bins),
+        Curve(x, mean_known(fractions.high)),
+        marks_of([(x, _states(workspace, part, bins))]),
+        exact or stream.info.get("clip_kind") == "norm",
+    )
+
+
+def mean_known(values: Array) -> Array:
+    counts = (~np.isnan(values)).sum(axis=-1)
+    return np.where(counts > 0, np.nansum(values, axis=-1) / np.maximum(counts, 1), np.nan)
+
+
+def _states(workspace: Workspace, part: Part, bins: int) -> Array:
+    flags = envelope(workspace, part.stream, series.STATUS, bins, part.columns)
+    union: Array = np.bitwise_or.reduce(flags.low, axis=1)
+    return union
+
+
+def last_known(values: Array) -> float:
+    known = values[np.isfinite(values)]
+    return float(known[-1]) if len(known) else np.nan

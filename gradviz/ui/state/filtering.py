@@ -1,0 +1,76 @@
+"""The variable filter: `core.selection`'s matching, under a time limit."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import regex
+
+from gradviz.core.errors import InputError
+from gradviz.core.selection import Finder, Mode, NoMatch, Span, explain_no_match, matches
+
+TIME_LIMIT_SECONDS = 0.25
+# An escape, a set, or a brace that opens no repetition.
+_TOKEN = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]|\{(?!\d*,?\d*\})", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Filter:
+    pattern: str = ""
+    mode: Mode = "regex"
+    spans: dict[str, Span] | None = field(default=None, repr=False)  # None lets every name through.
+    error: str | None = None
+    no_match: NoMatch | None = None
+
+
+def apply_filter(names: Sequence[str], pattern: str, mode: Mode) -> Filter:
+    """A pattern that cannot be used hides nothing: it is often only half typed."""
+    if not pattern:
+        return Filter(pattern, mode)
+    try:
+        spans = matches(names, pattern, mode) if mode == "text" else matches(names, pattern, mode, _finder())
+    except InputError as error:
+        return Filter(pattern, mode, error=str(error))
+    except TimeoutError:
+        return Filter(pattern, mode, error="This pattern takes too long. Look for a repeat inside a repeat.")
+    if spans:
+        return Filter(pattern, mode, spans)
+    try:
+        why = explain_no_match(names, pattern, mode, _finder())
+    except (TimeoutError, InputError):
+        why = NoMatch(f"The {mode} '{pattern}' matches no variable.", ())
+    return Filter(pattern, mode, spans, no_match=why)
+
+
+def _finder() -> Finder:
+    deadline = time.monotonic() + TIME_LIMIT_SECONDS
+
+    def find(pattern: re.Pattern[str], anchored: bool, name: str) -> Span | None:
+        left = deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        twin = _interruptible(pattern.pattern, bool(pattern.flags & re.IGNORECASE))
+        found = twin.match(name, timeout=left) if anchored else twin.search(name, timeout=left)
+        return found.span() if found else None
+
+    return find
+
+
+@lru_cache(maxsize=32)
+def _interruptible(pattern: str, ignore_case: bool) -> regex.Pattern[str]:
+    try:
+        return regex.compile(_TOKEN.sub(_as_re_reads_it, pattern), regex.IGNORECASE if ignore_case else 0)
+    except (regex.error, RecursionError) as error:
+        raise InputError(f"'{pattern}' cannot be used here: {error}.") from None
+
+
+def _as_re_reads_it(token: re.Match[str]) -> str:
+    """`regex` knows POSIX classes and fuzzy braces, which to `re` are plain characters."""
+    text = token.group()
+    if text.startswith("["):
+        return "[" + re.sub(r"\\.|\[", lambda part: "\\" + part.group()[-1], text[1:], flags=re.DOTALL)
+    return r"\{" if text == "{" else text

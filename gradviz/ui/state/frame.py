@@ -1,0 +1,78 @@
+"""Every row's gradient at one moment, and just before it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradviz.core.formatting import format_number
+from gradviz.core.statistics import GRAD_NORM, STATUS, Array, Status
+from gradviz.recording.reader import Recording, Stream
+from gradviz.ui.state.catalog import Catalog
+
+HISTORY_STEPS = 40
+STATE_NAMES = {Status.NONE: "None", Status.ZERO: "0", Status.NON_FINITE: "NaN/Inf"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One gradient, or several taken together."""
+
+    norm: float
+    bits: int  # The union of their states.
+
+    @property
+    def worst(self) -> Status:
+        return Status.worst(self.bits)
+
+    @property
+    def text(self) -> str:
+        if self.bits & (Status.OK | Status.NON_FINITE):
+            return format_number(self.norm)
+        return STATE_NAMES.get(Status.ZERO if self.bits & Status.ZERO else self.worst, "")
+
+
+def combined_norm(norms: Array, states: Array) -> Array:
+    """The L2 norm of all columns as one vector. `hypot` neither overflows nor underflows."""
+    total: Array = np.hypot.reduce(_measured(norms, states), axis=-1, initial=0)
+    return total
+
+
+def _measured(norms: Array, states: Array) -> Array:
+    return np.where(states & (Status.OK | Status.NON_FINITE), norms, 0)
+
+
+class Frame:
+    def __init__(
+        self, catalog: Catalog, recording: Recording | None, step_of: Callable[[Stream], int]
+    ) -> None:
+        self._norm_history = np.full((HISTORY_STEPS, len(catalog)), np.nan)
+        self._state_history = np.zeros((HISTORY_STEPS, len(catalog)), np.uint8)
+        if recording:
+            for part in catalog.split(np.arange(len(catalog)), recording.streams):
+                stop = step_of(part.stream) + 1
+                for name, history in ((GRAD_NORM, self._norm_history), (STATUS, self._state_history)):
+                    values = recording.values(part.stream, name, stop - HISTORY_STEPS, stop, part.columns)
+                    history[HISTORY_STEPS - len(values) :, part.places] = values
+        self.norms: Array = self._norm_history[-1]
+        self.states: Array = self._state_history[-1]
+
+    def reading(self, rows: Array) -> Reading:
+        states = self.states[rows]
+        return Reading(float(combined_norm(self.norms[rows], states)), int(np.bitwise_or.reduce(states)))
+
+    def readings(self, groups: list[Array]) -> list[Reading]:
+        """`reading` for many groups of rows at once. None may be empty."""
+        if not groups:
+            return []
+        rows, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups[:-1])])
+        states = self.states[rows]
+        norms = np.hypot.reduceat(_measured(self.norms[rows], states), starts)
+        return list(map(Reading, norms.tolist(), np.bitwise_or.reduceat(states, starts).tolist()))
+
+    def history(self, rows: Array) -> Array:
+        """The rows' combined norm on the latest steps; NaN where a log scale has no place for it."""
+        norms = combined_norm(self._norm_history[:, rows], self._state_history[:, rows])
+        return np.where(np.isfinite(norms) & (norms > 0), norms, np.nan)

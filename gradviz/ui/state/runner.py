@@ -1,0 +1,281 @@
+"""Opens things and drives the engine. `poll` turns the engine's messages into changes of state."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from dataclasses import asdict, replace
+from enum import Enum
+from pathlib import Path
+
+from gradviz.control.paths import new_recording_path
+from gradviz.control.process import EngineProcess, describe_death
+from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
+from gradviz.core.channel import Message
+from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.model import ModelSummary
+from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.recording.reader import Recording
+from gradviz.ui.state.signal import Signal
+from gradviz.ui.state.subjects import Options, Subject, name_of
+from gradviz.ui.state.workspace import Change, Workspace
+
+_COMMIT_SECONDS = 0.1
+_MOST_MESSAGES_A_POLL = 500  # A script that prints without end must not hold up the window.
+_OUTCOMES = {"done": "Finished", "stopped": "Stopped", "failed": "Failed"}
+
+
+class Phase(Enum):
+    EMPTY = "Nothing open"
+    LOADING = "Loading"
+    IDLE = "Ready"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    PAUSED = "Paused"
+    STOPPING = "Stopping"
+
+
+class Runner:
+    def __init__(self, workspace: Workspace, python: str | None = None) -> None:
+        self.workspace = workspace
+        self.python = python
+        self.failed: Signal[str] = Signal()
+        self.load_refused: Signal[tuple[TrainOptions, str]] = Signal()
+        self.script_failed: Signal[int] = Signal()
+        self.opened: Signal[Subject] = Signal()
+        self.printed: Signal[str | None] = Signal()  # None: a new run begins.
+        self.phase = Phase.EMPTY
+        self.options: Options | None = None  # None for a saved recording.
+        self.title = self.progress = self.outcome = ""
+        self.engine: EngineProcess | None = None
+        self._engine_python = python
+        self._environment: dict[str, str] = {}
+        self._request: Message = {}
+        self.status = 0
+        self._start_when_loaded = self._paused = False
+        self._closing: list[threading.Thread] = []
+
+    @property
+    def busy(self) -> bool:
+        return self.phase not in (Phase.EMPTY, Phase.LOADING, Phase.IDLE)
+
+    @property
+    def exit_status(self) -> int:
+        """What the last run would have given without a window."""
+        limits = [self.options.fail_on, self.options.stop_on] if self.options else []
+        tripped = any(one.reaches(limit) for one in self.workspace.findings for limit in limits if limit)
+        return self.status or (ExitStatus.FINDING if tripped else ExitStatus.DONE)
+
+    def open(self, subject: Subject, start: bool = False) -> None:
+        """Show a recording, or get ready to run a model or script. Raises InputError."""
+        recording = Recording(subject) if isinstance(subject, Path) else None
+        self.close()
+        self.title = name_of(subject)
+        self.options = None if isinstance(subject, Path) else subject
+        self._start_when_loaded = start
+        if recording:
+            self.workspace.show_recording(recording)
+            reason = str(recording.meta.get("reason"))
+            self.outcome = _OUTCOMES.get(reason, "Finished") if recording.complete else "Incomplete"
+        if isinstance(subject, TrainOptions):
+            self._send("load", options=asdict(subject))
+            self.progress = "Starting TensorFlow…"
+            self._enter(Phase.LOADING)
+            return
+        self._enter(Phase.IDLE)
+        self.opened.emit(subject)
+        if start and isinstance(subject, ScriptOptions):
+            self.start(subject)
+
+    def close(self) -> None:
+        """Go back to having nothing open. That also cancels a load."""
+        self.dismiss_engine()
+        self.options, self.status, self._environment = None, 0, {}
+        self.title = self.progress = self.outcome = ""
+        self.workspace.reset()
+        self.printed.emit(None)
+        self._enter(Phase.EMPTY)
+
+    def shut_down(self) -> None:
+        """Wait for every engine to end, and read what the last one wrote on its way out."""
+        self.dismiss_engine()
+        for thread in self._closing:
+            thread.join()
+        with contextlib.suppress(InputError):
+            self.workspace.refresh()
+
+    def start(self, options: Options, paused: bool = False) -> None:
+        """Begin a run. Raises InputError."""
+        options.check()
+        out = options.out or str(new_recording_path(self.title))
+        request = replace(options, out=out, commit_interval=_COMMIT_SECONDS)
+        if isinstance(options, ScriptOptions) or self.python != self._engine_python:
+            self.dismiss_engine()
+        self._send(
+            "script" if isinstance(options, ScriptOptions) else "train",
+            options=asdict(request),
+            paused=paused,
+        )
+        self.options, self._paused, self.status = options, paused, 0
+        self.progress = self.outcome = ""
+        self.printed.emit(None)
+        if paused:
+            self._send("step")
+        self._enter(Phase.STARTING)
+
+    def set_python(self, python: str | None) -> None:
+        self.python = python
+        self.workspace.changed.emit(Change.RUN)
+
+    def pause(self) -> None:
+        self._control("pause", paused=True)
+
+    def resume(self) -> None:
+        self._control("resume", paused=False)
+
+    def step(self) -> None:
+        self._control("step", paused=True)
+        self.workspace.set_follow(True)
+
+    def stop(self) -> None:
+        """Stop before the next step. Asked again, end the engine: a script may never reach that step."""
+        if self.phase is Phase.STOPPING:
+            self.dismiss_engine()
+            self._end("Stopped")
+        else:
+            self._send("stop")
+            self._enter(Phase.STOPPING)
+
+    def poll(self) -> None:
+        for _ in range(_MOST_MESSAGES_A_POLL):
+            if not self.engine or not (message := self.engine.receive()):
+                break
+            try:
+                self._handle(message)
+            except InputError as error:
+                self._refuse(str(error))
+
+    def _handle(self, message: Message) -> None:
+        match message["type"]:
+            case "progress":
+                self.progress = message["text"]
+                self.workspace.changed.emit(Change.RUN)
+            case "output":
+                self.printed.emit(message["text"])
+            case "note":
+                self.printed.emit(f"gradviz: {message['text']}\n")
+            case "loaded":
+                self._loaded(ModelSummary.from_json(message["summary"]))
+            case "started":
+                self._started(Path(message["path"]))
+            case "finished" if isinstance(self.options, TrainOptions) and self.busy:
+                self._end(_OUTCOMES.get(message["reason"], "Finished"))
+            case "error":
+                self._refuse(message["message"])
+            case "exited":
+                self._exited(message["status"])
+
+    def _loaded(self, summary: ModelSummary) -> None:
+        self.workspace.show_summary(summary)
+        if self.phase is not Phase.LOADING or not isinstance(options := self.options, TrainOptions):
+            return
+        if options.select is not None:
+            self.workspace.set_filter(options.select, options.match)
+            self.workspace.check_only_matching()
+        self._enter(Phase.IDLE)
+        self.opened.emit(options)
+        if self._start_when_loaded:
+            self.start(options)
+
+    def _started(self, path: Path) -> None:
+        assert self.options is not None
+        self.options = replace(self.options, out="", overwrite=False)  # Each run has a file of its own.
+        self.workspace.show_recording(Recording(path))
+        if self.phase is Phase.STARTING:
+            self._enter(Phase.PAUSED if self._paused else Phase.RUNNING)
+
+    def _refuse(self, message: str) -> None:
+        options, loading = self.options, self.phase is Phase.LOADING
+        if loading:
+            self.close()
+        elif isinstance(options, ScriptOptions):
+            self.dismiss_engine()
+        self.status = ExitStatus.BAD_INPUT
+        if loading and isinstance(options, TrainOptions):
+            self.load_refused.emit((options, message))
+        else:
+            self._end("Failed")
+            self.failed.emit(message)
+
+    def _exited(self, status: int) -> None:
+        assert self.engine is not None
+        death = describe_death(status, self.engine.output_tail)
+        self.engine = None
+        stopped = self.phase is Phase.STOPPING
+        if isinstance(self.options, ScriptOptions) and status >= 0:
+            self.status = 0 if stopped else status
+            self._end("Stopped" if stopped else f"Exit status {status}" if status else "Finished")
+            if self.status:
+                self.script_failed.emit(status)
+            return
+        if self.phase not in (Phase.IDLE, Phase.STOPPING) and self._retry(status):
+            return
+        if self.phase is Phase.LOADING:
+            self.close()
+        elif self.busy:
+            if self.phase is not Phase.STARTING and self.workspace.recording:
+                death += f"\n\nThe steps so far are kept, here and in {self.workspace.recording.path}."
+            self._end("Engine died")
+        else:
+            return  # Nothing was lost, and the next run starts another engine.
+        self.status = ExitStatus.ENGINE_DIED
+        self.failed.emit(death)
+
+    def _retry(self, status: int) -> bool:
+        """After a native crash with a model, ask another engine the same, without oneDNN."""
+        environment = retry_environment(status, self._environment)
+        if environment is None or not isinstance(self.options, TrainOptions):
+            return False
+        self._environment, self.progress = environment, RETRY_NOTE
+        note = RETRY_NOTE
+        if self.phase in (Phase.RUNNING, Phase.PAUSED) and (recording := self.workspace.recording):
+            self.workspace.show_recording(None)  # Windows renames no open file.
+            with contextlib.suppress(OSError):
+                note += f" The steps before the crash are kept in {set_aside(recording.path)}."
+        self.workspace.add_note(note)
+        self._send(**self._request | ({"paused": self._paused} if self.busy else {}))
+        self._enter(Phase.STARTING if self.busy else Phase.LOADING)
+        return True
+
+    def _control(self, request: str, paused: bool) -> None:
+        self._send(request)
+        self._paused = paused
+        if self.phase in (Phase.RUNNING, Phase.PAUSED):
+            self._enter(Phase.PAUSED if paused else Phase.RUNNING)
+
+    def _end(self, outcome: str) -> None:
+        self.outcome = outcome
+        self._enter(Phase.IDLE)
+        self.workspace.refresh()
+
+    def _enter(self, phase: Phase) -> None:
+        self.phase = phase
+        self.workspace.changed.emit(Change.RUN)
+
+    def _send(self, type: str, **fields: object) -> None:
+        if self.engine is None:
+            self.engine, self._engine_python = (
+                EngineProcess(self.python, environment=self._environment),
+                self.python,
+            )
+        if "options" in fields:
+            self._request = {"type": type, **fields}
+        self.engine.send(type, **fields)
+
+    def dismiss_engine(self) -> None:
+        """Let the engine finish its recording and exit, without waiting for that."""
+        if self.engine:
+            closing = threading.Thread(target=self.engine.close, name="gradviz-engine-close")
+            closing.start()
+            self._closing = [*(one for one in self._closing if one.is_alive()), closing]
+            self.engine = None

@@ -1,0 +1,87 @@
+"""Rows arranged by scope."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from gradviz.core.statistics import Array
+from gradviz.ui.state.catalog import Catalog
+
+# A view visits every child of an open branch, so a longer list is cut into runs.
+MOST_CHILDREN = 200
+_RUN_LENGTH = 100
+
+
+class Branch:
+    """A stream, a scope, a run of siblings or one variable. Its children are worked out when asked for."""
+
+    def __init__(
+        self, catalog: Catalog, label: str, members: list[int], parent: Branch | None = None, offset: int = 0
+    ) -> None:
+        self.catalog = catalog
+        self.label = label
+        self.members = members
+        self.parent = parent
+        self.offset = offset  # Where, in a member's name, the children's labels start.
+        self.place = 0  # Among its siblings.
+        self.is_variable = False
+        self.label_offset: int | None = None  # Where the label stands in a member's name, if it does.
+        self.path: tuple[str, ...] = (*parent.path, label) if parent else ()
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.array(self.members, np.int64)
+
+    @cached_property
+    def children(self) -> list[Branch]:
+        if self.is_variable:
+            return []
+        children = self._streams() if self.parent is None and self.catalog.headings else self._scopes()
+        for place, child in enumerate(children):
+            child.place = place
+        return children
+
+    def cover(self, rows: set[int]) -> list[Branch]:
+        """Return the fewest branches that hold exactly those of the rows that are in the tree."""
+        if self.parent and rows.issuperset(self.members) and (self.is_variable or len(self.members) > 1):
+            return [self]
+        touched = (child for child in self.children if not rows.isdisjoint(child.members))
+        return [branch for child in touched for branch in child.cover(rows)]
+
+    def _streams(self) -> list[Branch]:
+        groups: dict[int, list[int]] = {}
+        for row in self.members:
+            groups.setdefault(self.catalog.keys[row][0], []).append(row)
+        return [
+            Branch(self.catalog, self.catalog.headings.get(stream, "In no stream"), rows, self)
+            for stream, rows in groups.items()
+        ]
+
+    def _scopes(self) -> list[Branch]:
+        groups: dict[str, list[int]] = {}
+        names, offset = self.catalog.names, self.offset
+        for row in self.members:
+            name = names[row]
+            groups.setdefault(name[offset : name.find("/", offset) + 1 or None], []).append(row)
+        parts = list(groups)
+        if len(parts) <= MOST_CHILDREN:
+            return [self._named(part, rows) for part, rows in groups.items()]
+        runs = [parts[start : start + _RUN_LENGTH] for start in range(0, len(parts), _RUN_LENGTH)]
+        return [
+            Branch(
+                self.catalog,
+                f"{run[0].rstrip('/')} … {run[-1].rstrip('/')}",
+                [row for part in run for row in groups[part]],
+                self,
+                offset,
+            )
+            for run in runs
+        ]
+
+    def _named(self, part: str, rows: list[int]) -> Branch:
+        child = Branch(self.catalog, part.removesuffix("/"), rows, self, self.offset + len(part))
+        child.is_variable = not part.endswith("/")
+        child.label_offset = self.offset
+        return child

@@ -1,0 +1,284 @@
+"""What is open, what is selected and which step is shown: the one state behind every panel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Flag, auto
+
+import numpy as np
+
+from gradviz.core.findings import Finding, Severity
+from gradviz.core.graph import Graph
+from gradviz.core.model import Device, ModelSummary
+from gradviz.core.selection import Mode
+from gradviz.core.statistics import GRAD_NORM, STATUS, Array
+from gradviz.recording.reader import Event, Recording, Stream
+from gradviz.ui.state.axis import Alignment, Axis
+from gradviz.ui.state.catalog import NO_STREAM, Catalog, Key
+from gradviz.ui.state.filtering import Filter, apply_filter
+from gradviz.ui.state.frame import Frame, Reading
+from gradviz.ui.state.signal import Signal
+
+Span = tuple[float, float]
+
+
+class Change(Flag):
+    ROWS = auto()  # The catalog, or what the filter lets through.
+    DATA = auto()
+    STEP = auto()
+    STREAM = auto()
+    SELECTION = auto()
+    CHECKS = auto()
+    FINDINGS = auto()
+    CHOSEN_FINDING = auto()
+    SPAN = auto()
+    RUN = auto()
+    THEME = auto()
+
+
+NOTHING = Change(0)
+EVERYTHING = ~NOTHING
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.changed: Signal[Change] = Signal()
+        self.recording: Recording | None = None
+        self.show_frozen = False
+        self.alignment: Alignment = "step"
+        self._frame: Frame | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        self.summary: ModelSummary | None = None
+        self.filter = Filter()
+        self._own_notes: list[str] = []
+        self.selection: frozenset[Key] = frozenset()
+        self.unchecked: frozenset[str] = frozenset()
+        self.show_recording(None)
+
+    def show_summary(self, summary: ModelSummary) -> None:
+        self.summary = summary
+        self._catch_up(EVERYTHING)
+
+    def show_recording(self, recording: Recording | None) -> None:
+        """Take over a recording, in place of the last one."""
+        if self.recording:
+            self.recording.close()
+        self.recording = recording
+        self.finding: Finding | None = None
+        self.findings: list[Finding] = []
+        self.follow = True
+        self.zoom: Span | None = None
+        self._stream_id = self._step = 0
+        self._listing: object = None
+        self._catch_up(EVERYTHING)
+
+    def refresh(self) -> None:
+        if not self.recording or not self.recording.refresh():
+            return
+        end = self.axis.end
+        self._catch_up(Change.DATA | Change.STEP if self.follow else Change.DATA)
+        if self.follow and self.zoom and self.zoom[1] >= end:
+            shift = max(0.0, self.axis.end - self.zoom[1])
+            self.set_zoom((self.zoom[0] + shift, self.zoom[1] + shift))
+
+    @property
+    def streams(self) -> list[Stream]:
+        return self.recording.streams if self.recording else []
+
+    @property
+    def stream(self) -> Stream | None:
+        """The stream whose steps the scrubber counts, and whose graph is drawn."""
+        return next((one for one in self.streams if one.id == self._stream_id), None)
+
+    @property
+    def step(self) -> int:
+        last = max(0, self.stream.steps - 1) if self.stream else 0
+        return last if self.follow else min(self._step, last)
+
+    def step_of(self, stream: Stream) -> int:
+        """Return another stream's step at the current moment."""
+        if self.follow or self.stream is None:
+            return stream.steps - 1
+        if stream.id == self._stream_id:
+            return self.step
+        return self.axis.step(stream, self.axis.position(self.stream, self.step))
+
+    @property
+    def frame(self) -> Frame:
+        if self._frame is None:
+            self._frame = Frame(self.catalog, self.recording, self.step_of)
+        return self._frame
+
+    @property
+    def graph(self) -> Graph | None:
+        if self.summary:
+            return self.summary.graph
+        return self.recording.graph(self.stream) if self.recording and self.stream else None
+
+    @property
+    def device(self) -> Device | None:
+        if self.recording and (device := self.recording.meta.get("device")):
+            return Device(str(device.get("name", "")), str(device.get("detail", "")))
+        return self.summary.device if self.summary else None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self._own_notes, *(self.summary.notes if self.summary else ())]
+        return list(dict.fromkeys(notes + (self.recording.notes if self.recording else [])))
+
+    @property
+    def span(self) -> Span:
+        return self.zoom or (0.0, self.axis.end or 1.0)
+
+    @property
+    def selected_rows(self) -> Array:
+        return self.catalog.rows(self.selection)
+
+    @property
+    def plotted_rows(self) -> Array:
+        """The selection; without one, all that the filter lets through."""
+        selected = self.selected_rows
+        return selected if len(selected) else self.matching_rows
+
+    def epochs(self, stream: Stream) -> list[Event]:
+        events = self.recording.events if self.recording else []
+        return [
+            one
+            for one in events
+            if one.kind == "epoch" and one.step is not None and one.stream in (stream.id, None)
+        ]
+
+    def reading_at(self, row: int, position: float) -> tuple[Stream, int, Reading] | None:
+        """Return a row's gradient on its stream's step nearest to a position, if it is recorded."""
+        for part in self.catalog.split(np.array([row]), self.streams):
+            assert self.recording is not None
+            step = self.axis.step(part.stream, position)
+            norm, state = (
+                self.recording.values(part.stream, name, step, step + 1, part.columns)[0, 0]
+                for name in (GRAD_NORM, STATUS)
+            )
+            return part.stream, step, Reading(float(norm), int(state))
+        return None
+
+    def keys_of(self, names: Iterable[str]) -> list[Key]:
+        return [(self._stream_id, name) for name in names]
+
+    def add_note(self, text: str) -> None:
+        self._own_notes.append(text)
+        self.changed.emit(Change.FINDINGS)
+
+    def set_filter(self, pattern: str, mode: Mode) -> None:
+        self._apply_filter(pattern, mode)
+        self.changed.emit(Change.ROWS)
+
+    def set_show_frozen(self, shown: bool) -> None:
+        self.show_frozen = shown
+        self._catch_up(Change.ROWS)
+
+    def select(self, keys: Iterable[Key]) -> None:
+        self.selection = frozenset(keys)
+        streams = {stream for stream, _ in self.selection} - {NO_STREAM}
+        if streams and self._stream_id not in streams:
+            self.set_stream(min(streams))
+        self.changed.emit(Change.SELECTION)
+
+    def select_rows(self, rows: Iterable[int]) -> None:
+        self.select(self.catalog.keys[row] for row in rows)
+
+    def set_checked(self, rows: Iterable[int], checked: bool) -> None:
+        names = {self.catalog.names[row] for row in rows}
+        self.unchecked = self.unchecked - names if checked else self.unchecked | names
+        self.changed.emit(Change.CHECKS)
+
+    def check_only_matching(self) -> None:
+        self.unchecked = frozenset(self.catalog.names)
+        self.set_checked(self.matching_rows, True)
+
+    def go_to(self, step: int) -> None:
+        self._step, self.follow = max(0, step), False
+        self._moved(Change.STEP)
+
+    def set_follow(self, follow: bool) -> None:
+        self._step, self.follow = self.step, follow
+        self._moved(Change.STEP)
+
+    def set_stream(self, number: int) -> None:
+        for stream in self.streams:
+            if stream.id == number:
+                self._step, self._stream_id = self.step_of(stream), number
+        self._moved(Change.STREAM | Change.STEP)
+
+    def set_alignment(self, alignment: Alignment) -> None:
+        self.alignment, self.zoom = alignment, None
+        self.axis = Axis(self.recording, alignment)
+        self._moved(Change.SPAN | Change.STEP)
+
+    def set_zoom(self, span: Span | None) -> None:
+        """Show part of the axis. A span that holds everything is no zoom, and so grows with the run."""
+        end = self.axis.end
+        self.zoom = None
+        if span and 0 < (width := span[1] - span[0]) < end:
+            start = min(max(span[0], 0), end - width)
+            self.zoom = start, end if start + width >= end or span[1] >= end else start + width
+        self.changed.emit(Change.SPAN)
+
+    def choose_finding(self, finding: Finding | None) -> None:
+        self.finding = finding
+        if finding:
+            names = set(finding.variables)
+            keys = [key for key in self.catalog.keys if key[1] in names]
+            own = next((stream.id for stream in self.streams if stream.name == finding.stream), None)
+            if own is not None:
+                self.set_stream(own)
+            self.select([key for key in keys if key[0] == own] or keys)
+            if not np.isin(self.selected_rows, self.matching_rows).all():
+                self.set_filter("", self.filter.mode)
+            if finding.first_step is not None and self.stream and self.stream.steps:
+                self.go_to(finding.first_step)
+                if not self.span[0] <= self.axis.position(self.stream, self.step) <= self.span[1]:
+                    self.set_zoom(None)
+        self.changed.emit(Change.CHOSEN_FINDING)
+
+    def _moved(self, change: Change) -> None:
+        self._frame = None
+        self.changed.emit(change)
+
+    def _apply_filter(self, pattern: str, mode: Mode) -> None:
+        names = self.catalog.names
+        self.filter = apply_filter(names, pattern, mode)
+        spans = self.filter.spans
+        self.matching_rows: Array = np.flatnonzero([spans is None or name in spans for name in names])
+
+    def _catch_up(self, change: Change) -> None:
+        findings = self.recording.findings if self.recording else []
+        if findings != self.findings or Change.FINDINGS in change:
+            self._take_findings(findings)
+            change |= Change.FINDINGS
+        recorded = self.recording.variables if self.recording else []
+        listed = self.summary.variables if self.summary else recorded
+        blamed = self.badges.keys()
+        wanted = None if self.show_frozen else {one.name for one in listed if not one.trainable} & blamed
+        listing = len(listed), [(one.name, len(one.variables)) for one in self.streams], wanted
+        if listing != self._listing or Change.ROWS in change:
+            self._listing = listing
+            self.catalog = Catalog(listed, self.streams, wanted)
+            self._apply_filter(self.filter.pattern, self.filter.mode)
+            change |= Change.ROWS | Change.STREAM
+        self.axis = Axis(self.recording, self.alignment)
+        self._moved(change)
+
+    def _take_findings(self, findings: list[Finding]) -> None:
+        self.findings = findings
+        # The worst come first, so they are written last.
+        self.badges: dict[str, Severity] = {
+            name: finding.severity for finding in reversed(findings) for name in finding.variables
+        }
+        if self.finding and self.finding not in findings:  # It was revised or withdrawn.
+            same = (one for one in findings if _identity(one) == _identity(self.finding))
+            self.finding = next(same, None)
+
+
+def _identity(finding: Finding) -> object:
+    return finding.kind, finding.cause, finding.stream, finding.file, finding.line

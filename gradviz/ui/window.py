@@ -1,0 +1,241 @@
+"""The main window. It starts light: the panels and their libraries load after its first paint."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QMimeData, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QPaintEvent
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBox, QStackedWidget
+
+from gradviz import __version__
+from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.ui.commands import Commands
+from gradviz.ui.help import HELP
+from gradviz.ui.panel import Context, Redrawer
+from gradviz.ui.panels.start import LoadingPage, StartPage
+from gradviz.ui.settings import Settings
+from gradviz.ui.state.runner import Phase, Runner
+from gradviz.ui.state.subjects import Subject, from_path, path_of
+from gradviz.ui.state.workspace import Change, Workspace
+from gradviz.ui.theme import Theme
+from gradviz.ui.widgets import show_message
+
+if TYPE_CHECKING:
+    from gradviz.ui.workbench import Workbench
+
+_POLL_MILLISECONDS = 50
+# The pause after a refresh is a multiple of its cost, which leaves the processor to the training.
+_REST_FACTOR = 4
+_LEAST_REST_SECONDS = 0.08
+_FILE_TYPES = (
+    "Models, scripts and recordings (*.keras *.h5 *.hdf5 *.pb *.pbtxt *.meta *.index *.py *.gradviz);;"
+    "All files (*)"
+)
+
+
+class Window(QMainWindow):
+    def __init__(self, python: str | None = None) -> None:
+        super().__init__()
+        self.settings, self.theme, self.workspace = Settings(), Theme(), Workspace()
+        self.runner = Runner(self.workspace, python or self.settings.text("python") or None)
+        self.context = Context(self.workspace, self.runner, self.theme, self.settings, Redrawer(self))
+        self.theme.apply(self.settings.text("theme"), self)
+        self.commands = Commands(self)
+        self.start_page = StartPage(self.context, self.choose_file, self.open_path, self.open)
+        self.loading_page = LoadingPage(self.context)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.start_page)
+        self.pages.addWidget(self.loading_page)
+        self.setCentralWidget(self.pages)
+        self.setAcceptDrops(True)
+        self.setWindowTitle("gradviz")
+        if not self.restoreGeometry(self.settings.layout("geometry")):
+            screen = self.screen().availableSize()
+            self.resize(screen if screen.width() <= 1440 else screen * 0.85)
+        self._after_paint: list[Callable[[], object]] = []
+        self._unreadable: object = None
+        self._next_refresh = 0.0
+        self._refresh_began: float | None = None
+        self.workspace.changed.connect(self._show_phase)
+        self.runner.failed.connect(self.complain)
+        self.runner.load_refused.connect(lambda refusal: self._offer_remedies(*refusal))
+        self.runner.opened.connect(self._remember)
+        self.context.redrawer.unreadable.connect(self._report_unreadable)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._restyle)
+        self._timer = QTimer(self, interval=_POLL_MILLISECONDS)
+        self._timer.timeout.connect(self._poll)
+        self._timer.start()
+
+    @cached_property
+    def workbench(self) -> Workbench:
+        from gradviz.ui.workbench import Workbench
+
+        workbench = Workbench(self.context, self.commands)
+        self.pages.addWidget(workbench)
+        return workbench
+
+    def after_first_paint(self, work: Callable[[], object]) -> None:
+        self._after_paint.append(work)
+
+    def open(self, subject: Subject, start: bool = False) -> None:
+        self._guarded(lambda: self.runner.open(subject, start))
+
+    def open_path(self, path: Path) -> None:
+        self._guarded(lambda: self.runner.open(self._as_last_run(from_path(path))))
+
+    def choose_file(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(self, "Open", self._last_folder(), _FILE_TYPES)
+        if name:
+            self.open_path(Path(name))
+
+    def choose_folder(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "Open a Model's Folder", self._last_folder()):
+            self.open_path(Path(name))
+
+    def choose_interpreter(self) -> None:
+        question = f"A Python that has TensorFlow, for the next run.\nLeave it empty for {sys.executable}."
+        path, accepted = QInputDialog.getText(
+            self, "Python Interpreter", question, text=self.runner.python or ""
+        )
+        if accepted:
+            self.settings.set("python", path.strip())
+            self.runner.set_python(path.strip() or None)
+
+    def start_or_resume(self) -> None:
+        if self.runner.phase is Phase.PAUSED:
+            self.runner.resume()
+        else:
+            self._guarded(lambda: self.workbench.training.start(paused=False))
+
+    def step(self) -> None:
+        if self.runner.busy:
+            self.runner.step()
+        else:
+            self._guarded(lambda: self.workbench.training.start(paused=True))
+
+    def export(self) -> None:
+        from gradviz.ui.exporting import ExportDialog
+
+        ExportDialog(self, self.context, self.workbench.status.announce).open()
+
+    def set_theme(self, name: str) -> None:
+        self.settings.set("theme", name)
+        self._restyle()
+
+    def complain(self, message: str) -> None:
+        show_message(self, message)
+
+    def show_help(self) -> None:
+        show_message(self, HELP, title="Marks and Keys").setIcon(QMessageBox.Icon.NoIcon)
+
+    def show_about(self) -> None:
+        text = (
+            f"gradviz {__version__}\nA debugger for TensorFlow gradients.\n\nSettings: {self.settings.path}"
+        )
+        show_message(self, text, title="About gradviz").setIconPixmap(self.windowIcon().pixmap(56))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        while self._after_paint:
+            QTimer.singleShot(0, self, self._after_paint.pop(0))
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if _dropped_path(event.mimeData()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        if path := _dropped_path(event.mimeData()):
+            event.acceptProposedAction()
+            self.open_path(path)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self._timer.stop()
+        self.runner.dismiss_engine()
+        self.settings.set("layout/geometry", self.saveGeometry())
+        if "workbench" in self.__dict__:
+            self.workbench.save_layout()
+
+    def _guarded(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except InputError as error:
+            if self.runner.phase is Phase.EMPTY:
+                self.runner.status = ExitStatus.BAD_INPUT
+            self.complain(str(error))
+
+    def _poll(self) -> None:
+        self.runner.poll()
+        now = time.monotonic()
+        if not self.context.redrawer.idle and now < self._next_refresh + 1:
+            return
+        if self._refresh_began is not None:
+            cost = time.thread_time() - self._refresh_began
+            self._next_refresh = max(self._next_refresh, now + min(1.0, _REST_FACTOR * cost) - cost)
+            self._refresh_began = None
+        if now >= self._next_refresh and self._unreadable is not self.workspace.recording:
+            self._refresh_began, self._next_refresh = time.thread_time(), now + _LEAST_REST_SECONDS
+            try:
+                self.workspace.refresh()
+            except InputError as error:
+                self._report_unreadable(str(error))
+
+    def _report_unreadable(self, message: str) -> None:
+        if self._unreadable is not self.workspace.recording:
+            self._unreadable = self.workspace.recording
+            self.complain(message)
+
+    def _restyle(self) -> None:
+        self.theme.apply(self.settings.text("theme"), self)
+        self.workspace.changed.emit(Change.THEME)
+
+    def _show_phase(self, change: Change) -> None:
+        if Change.RUN not in change:
+            return
+        phase = self.runner.phase
+        self.setWindowTitle(f"{self.runner.title} – gradviz" if self.runner.title else "gradviz")
+        if phase is Phase.EMPTY:
+            self.pages.setCurrentWidget(self.start_page)
+        elif phase is Phase.LOADING:
+            self.pages.setCurrentWidget(self.loading_page)
+            QTimer.singleShot(_POLL_MILLISECONDS, self, lambda: self.workbench)  # While TensorFlow loads.
+        else:
+            self.pages.setCurrentWidget(self.workbench)
+
+    def _remember(self, subject: Subject) -> None:
+        if path := path_of(subject):
+            self.settings.add_recent_file(path)
+
+    def _as_last_run(self, subject: Subject) -> Subject:
+        if not isinstance(subject, ScriptOptions):
+            return subject
+        arguments, tf1 = self.settings.script_setup(subject.script)
+        return replace(subject, arguments=arguments, tf1=tf1)
+
+    def _last_folder(self) -> str:
+        return next((str(path.parent) for path in self.settings.recent_files), "")
+
+    def _offer_remedies(self, options: TrainOptions, message: str) -> None:
+        """Where the engine's message points to a flag, offer what the flag does."""
+
+        def choose_code() -> None:
+            name, _ = QFileDialog.getOpenFileName(self, "Custom Layers", self._last_folder(), "Python (*.py)")
+            if name:
+                self.open(replace(options, code=name))
+
+        choices: dict[str, Callable[[], object]] = {}
+        if "--trust" in message and not options.trust:
+            choices["Trust It and Run Its Code"] = lambda: self.open(replace(options, trust=True))
+        if "--code" in message:
+            choices["Choose a Code File…"] = choose_code
+        show_message(self, message, choices)
+
+
+def _dropped_path(data: QMimeData) -> Path | None:
+    return next((Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()), None)
