@@ -243,7 +243,9 @@ class Runner:
             with contextlib.suppress(OSError):
                 note += f" The steps before the crash are kept in {set_aside(recording.path)}."
         self.workspace.add_note(note)
-        self._send(**self._request | ({"paused": self._paused} if self.busy else {}))
+        if self.busy:
+            self._request["paused"] = self._paused
+        self._send(**self._request)
         self._enter(Phase.STARTING if self.busy else Phase.LOADING)
         return True
 
