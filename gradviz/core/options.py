@@ -45,6 +45,7 @@ class TrainOptions(RecordOptions):
     code: str | None = None  # A Python file that defines custom layers.
     variables: list[str] | None = None  # Exact names, from the window's check boxes. Overrides `select`.
     data: str | None = None
+    target: str | None = None  # The label column of a table.
     loss: str | None = None
     optimizer: str | None = None
     learning_rate: float | None = None
