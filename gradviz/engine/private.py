@@ -27,7 +27,7 @@ from tensorflow.python.ops import (
     handle_data_util,
 )
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
-from tensorflow.python.saved_model import save_context, signature_serialization
+from tensorflow.python.saved_model import save, save_context, signature_serialization
 from tensorflow.python.util import tf_stack
 
 Tensor = Any
@@ -44,6 +44,7 @@ FUNCTION_CALL = (ConcreteFunction, "_call_flat")
 FUNCTION_LOOKUP = (FunctionCache, "lookup")
 FUNCTION_ADD = (FunctionCache, "add")
 GET_CONCRETE = (Function, "_get_concrete_function_garbage_collected")
+SAVE_CHILDREN = (save._AugmentedGraphView, "list_children")
 SAVE_SIGNATURES = (signature_serialization, "canonicalize_signatures")
 SESSION_RUN = (BaseSession, "_do_run")
 SESSION_CALLABLE = (BaseSession, "make_callable")
@@ -103,6 +104,10 @@ def plain_variable(source: Any) -> Any | None:
         listed = (one for key in keys for one in source.graph.get_collection(key))
         return next((one for one in listed if one.op is source.op), None)
     return None
+
+
+def is_result_of_assignment(source: Any) -> bool:
+    return type(source).__name__ == "_UnreadVariable"
 
 
 def imported_class(place: tuple[str, str]) -> Any | None:
@@ -174,7 +179,7 @@ def tensor_id(tensor: Any) -> int:
 
 def op_position(op: Any) -> int:
     """How many ops its graph held once this one was added."""
-    return int(op._id)
+    return int(op._id) - 1
 
 
 def name_scope_now() -> str:

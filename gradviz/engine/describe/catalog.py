@@ -55,6 +55,7 @@ class Catalog:
     def __init__(self) -> None:
         self._sources: dict[int, Source] = {}
         self._taken: set[str] = set()
+        self.tensor_names: Sequence[str] = ()  # By position, where the trainer declares them.
 
     def find(self, variable: Any) -> Source | None:
         storage = _storage(variable)
@@ -98,7 +99,8 @@ class Catalog:
         self._adopt_loose(list(new.values()), namespace)
 
     def name_tensor(self, tensor: Any, position: int, namespace: Namespace) -> Source:
-        name = given_op_name(tensor) or namespace.paths.get(id(tensor)) or f"source_{position}"
+        declared = self.tensor_names[position] if position < len(self.tensor_names) else None
+        name = declared or given_op_name(tensor) or namespace.paths.get(id(tensor)) or f"source_{position}"
         name = unique_name(name, self._taken)
         self._taken.add(name)
         shape = None if tensor.shape.rank is None else tuple(tensor.shape.as_list())

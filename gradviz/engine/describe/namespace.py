@@ -44,7 +44,9 @@ def scan(frames: Sequence[FrameType]) -> Namespace:
         if not queue:
             break
         path, value, module = queue.popleft()
-        if id(value) in seen or issubclass(type(value), (str, int, float, ModuleType, FunctionType, type)):
+        if (id(value) in seen and not (module and private.plain_variable(value) is not None)) or issubclass(
+            type(value), (str, int, float, ModuleType, FunctionType, type)
+        ):
             continue
         seen.add(id(value))
         # The outermost model's name is no part of a variable's.
@@ -56,8 +58,8 @@ def scan(frames: Sequence[FrameType]) -> Namespace:
             found.paths[id(value)] = name
         elif (variable := private.plain_variable(value)) is not None:
             found.paths.setdefault(id(variable), name)
-            if module:
-                found.modules[id(variable)] = module
+            if module and id(variable) not in found.modules:  # A module's name for it is the better one.
+                found.paths[id(variable)], found.modules[id(variable)] = name, module
         elif len(path) < _DEEPEST:
             if len(path) == 1 and issubclass(type(value), tf.Module):
                 module = str(getattr(value, "name", path[0]))

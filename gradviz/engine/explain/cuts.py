@@ -52,6 +52,9 @@ class Paths:
         key, variable = key_of(source), private.plain_variable(source)
         if not _is_differentiable((source if variable is None else variable).dtype.base_dtype):
             return Cut("integer_cast", detail="source")
+        if private.is_result_of_assignment(source):
+            writes = [op for op in self._trace.consumers.get(key, ()) if op.type.startswith("Assign")]
+            return Cut("variable_rebound", writes[-1] if writes else None, detail="assignment")
         if variable is None and not self._is_watched(key, None):
             overwritten = self._arithmetic_on_a_variable(key)
             if overwritten or was_variable:
@@ -60,6 +63,8 @@ class Paths:
                     overwritten or next(iter(self._trace.producers.get(key, ())), None),
                     detail="tensor",
                 )
+        if variable is not None and not self._is_watched(key, variable) and key not in self._trace.consumers:
+            return Cut("not_watched", detail="variable")  # Eagerly, such a variable is read without an op.
         if key in self._upstream:
             return self._blocked(key, variable, self._upstream)
         if key in self._upstream_by_copy:

@@ -105,6 +105,10 @@ class Explainer:
         missing = list(self._nones.missing.values())
         if any(one.cause == "none_gradient_clipped" for one in self._setup_errors.values()):
             missing = []  # That finding gives their reason.
+        elif "died" in self._setup_errors:  # The graph was never finished, so it may yet have used them.
+            missing = [
+                one for one in missing if one.reason.cause != "unused" or one.site.stream.id is not None
+            ]
         found = no_gradient.findings(missing, list(self._streams.sites), self._nones.ever_had_one, final)
         self._recorder.findings.replace("none", found)
         self._drains += 1

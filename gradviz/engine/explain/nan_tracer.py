@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,8 @@ class NanTracer:
         self._streams = streams
         self._log = log
         self._origins = origins
-        self._kept: list[_Armed] = []
+        self._armed: weakref.WeakSet[_Armed] = weakref.WeakSet()
+        self._arming = threading.Lock()
         self._first = threading.Lock()  # Taken, for good, by the first bad step: the rest follow from it.
 
     def guard(self, call: GradientCall, site: Site, sources: Sequence[Any], step: Step) -> OnSuspicion:
@@ -64,7 +66,11 @@ class NanTracer:
         except NotImplementedError as limit:
             site.stream.info |= {"untraced": str(limit)}
             return lambda norms, loss: None
-        self._kept.append(_Armed(stash, subject))
+        armed = _Armed(stash, subject)
+        # The graph holds it, so that a discarded model is freed along with it.
+        step.placement.graph.gradviz_armed = [*getattr(step.placement.graph, "gradviz_armed", ()), armed]
+        with self._arming:
+            self._armed.add(armed)
         return lambda norms, loss: stash.keep_if(is_bad(norms, loss, scale), step.number)
 
     def session_guard(self, call: GradientCall, site: Site, sources: Sequence[Any]) -> SessionGuard:
@@ -78,9 +84,11 @@ class NanTracer:
         return SessionGuard(call.scale if call.scale_adapts else None, on_kept)
 
     def drain(self) -> None:
+        with self._arming:
+            candidates = [] if self._first.locked() else list(self._armed)
         bad: list[tuple[float, _Armed, int, list[Any]]] = []
         with private.eager_mode(), self._recorder.attempt(_CONSEQUENCE):
-            for armed in [] if self._first.locked() else list(self._kept):
+            for armed in candidates:
                 if (when := armed.subject.site.stream.first_non_finite_time) is not None and (
                     taken := armed.stash.take()
                 ):
@@ -88,8 +96,6 @@ class NanTracer:
             if bad and self._first.acquire(blocking=False):
                 _, armed, step, values = min(bad, key=lambda one: (one[0], one[2]))
                 self._replay(armed.subject, armed.stash.slice, values, step)
-        for armed in [armed for armed in self._kept if armed.subject.site.is_gone]:
-            self._kept.remove(armed)
 
     def _check_eager(
         self, subject: _Subject, results: list[Any], norms: Any, loss: Any, scale: Any, step: Step
@@ -185,7 +191,7 @@ class NanTracer:
                 )
 
 
-@dataclass
+@dataclass(eq=False)
 class _Armed:
     stash: Stash
     subject: _Subject

@@ -61,6 +61,10 @@ _WORDING = {
         "the value is copied into another variable{at}, and no gradient flows through a copy",
         "Use the tensor itself, not tf.Variable(tensor) or assign(tensor).",
     ),
+    ("variable_rebound", "assignment"): (
+        "the result of an assignment{at} took the variable's place, and that result is not trainable",
+        "Call v.assign_sub(...) on its own, without `v =` in front.",
+    ),
     ("unknown", ""): (
         "the cause could not be traced",
         "Look for an op between {them} and the loss that runs outside the tape or has no gradient.",

@@ -58,7 +58,7 @@ class Replay:
 
     def _call(self, body: Any, inputs: Sequence[Any]) -> list[Any]:
         values = dict(zip(map(identity, body.inputs), inputs, strict=False))
-        self.run(body.get_operations(), values)
+        self.run(_needed_for(body.outputs), values)
         return [values[identity(tensor)] for tensor in body.outputs]
 
     def _execute(self, op: Any, inputs: list[Any], values: Values) -> list[Any]:
@@ -115,6 +115,19 @@ class Replay:
             return _in_graph(spans[index][2], op.graph)
         named = _GRADIENT_SCOPE.search(op.name)
         return self._by_name.get(named[1]) if named else None
+
+
+def _needed_for(results: Sequence[Any]) -> list[Any]:
+    """The ops that lead to these tensors, each after its inputs. A loop's body is not kept in that order."""
+    ordered: dict[Any, None] = {}
+    waiting = [tensor.op for tensor in reversed(results)]
+    while waiting:
+        missing = [tensor.op for tensor in waiting[-1].inputs if tensor.op not in ordered]
+        if missing:
+            waiting += reversed(missing)
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)
 
 
 def _in_graph(forward: Differentiated, graph: Any) -> Any | None:

@@ -166,9 +166,11 @@ def _old_api(
             "tensorflow.examples was removed in TensorFlow 2.",
             "Load the data with tf.keras.datasets.",
         )
-    absent = re.search(r"module 'tensorflow(?:\._api\.v2)?([\w.]*)' has no attribute '(\w+)'", text)
-    if absent and isinstance(error, AttributeError):
-        path = [*filter(None, absent[1].split(".")), absent[2]]
+    module = r"'tensorflow(?:\._api\.v2)?(?P<module>[\w.]*)'"
+    absent = re.search(rf"module {module} has no attribute '(?P<name>\w+)'", text)
+    absent = absent or re.search(rf"cannot import name '(?P<name>\w+)' from {module}", text)
+    if absent:
+        path = [*filter(None, absent["module"].split(".")), absent["name"]]
         if functools.reduce(lambda module, name: getattr(module, name, None), path, tf.compat.v1) is not None:
             name = ".".join(path)
             fix = f"{run} tf.compat.v1.{name}, after tf.compat.v1.disable_v2_behavior()."

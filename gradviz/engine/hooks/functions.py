@@ -6,6 +6,7 @@ would keep its probe, so the cache gets a probed trace for the time being and it
 
 from __future__ import annotations
 
+import functools
 import weakref
 from typing import Any
 
@@ -24,6 +25,7 @@ def install(patches: Patches, tracker: Tracker) -> None:
     patches.hook(*private.FUNCTION_ADD, hooks.add)
     patches.hook(*private.GET_CONCRETE, hooks.get_concrete)
     patches.hook(*private.SAVE_SIGNATURES, hooks.save_signatures)
+    patches.hook(*private.SAVE_CHILDREN, hooks.save_children)
     patches.on_removal(hooks.restore_caches)
 
 
@@ -48,7 +50,7 @@ class _Hooks:
                 tracker.safe_point()
             else:
                 tracker.mark_probed(tf.compat.v1.get_default_graph())
-        elif self._hides_gradients(graph) and not private.is_saving():
+        elif not tracker.state.differentiating and self._hides_gradients(graph) and not private.is_saving():
             tracker.recorder.note(
                 f"The gradients in {graph.name} are not watched: it was traced or loaded beforehand, and is "
                 "called in a way that cannot be traced again."
@@ -71,18 +73,21 @@ class _Hooks:
     def get_concrete(self, original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         concrete = original(function, *args, **kwargs)
         if concrete.graph in self._tracker.probed_graphs and not private.is_saving():
-            concrete.gradviz_retrace = lambda: function.get_concrete_function(*args, **kwargs)
+            concrete.gradviz_retrace = functools.cache(
+                lambda: function.get_concrete_function(*args, **kwargs)
+            )
         return concrete
 
     def save_signatures(self, original: Any, signatures: Any) -> Any:
         """Saving traces functions again, without the probe, but takes concrete ones as they are."""
-
-        def unprobed(signature: Any) -> Any:
-            return getattr(signature, "gradviz_retrace", lambda: signature)()
-
         if isinstance(signatures, dict):
-            return original({key: unprobed(signature) for key, signature in signatures.items()})
-        return original(unprobed(signatures))
+            return original({key: _unprobed(signature) for key, signature in signatures.items()})
+        return original(_unprobed(signatures))
+
+    def save_children(self, original: Any, view: Any, parent: Any) -> Any:
+        for child in original(view, parent):
+            unprobed = _unprobed(child.ref)
+            yield child if unprobed is child.ref else type(child)(child.name, unprobed)
 
     def restore_caches(self) -> None:
         for graph in list(self._tracker.probed_graphs):
@@ -104,3 +109,8 @@ class _Hooks:
                     "gradient_tape/" in node.name for body in bodies for node in body
                 )
         return hides
+
+
+def _unprobed(saved: Any) -> Any:
+    is_concrete = isinstance(saved, private.ConcreteFunction)
+    return saved.gradviz_retrace() if is_concrete and hasattr(saved, "gradviz_retrace") else saved

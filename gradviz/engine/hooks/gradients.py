@@ -160,7 +160,7 @@ def _report(call: GradientCall, tracker: Tracker) -> None:
         if not tf.compat.v1.executing_eagerly_outside_functions():
             raise NotImplementedError("it is computed in a function or loop inside a TensorFlow 1 graph")
         if not private.orders_side_effects(graph):
-            raise NotImplementedError("it is computed in a graph that is not a tf.function's")
+            return  # AutoGraph's trial of a loop. Any such graph that does run is reported when called.
     replica = tf.distribute.get_replica_context()
     if replica is None or replica.num_replicas_in_sync == 1:
         tracker.computed(call)

@@ -180,7 +180,10 @@ class _Hooks:
                 self._tracker.applied(pairs, optimizer, rate, global_step=global_step, update=update)
 
     def _watching(self) -> bool:
-        return self._tracker.saw_a_gradient and self._tracker.recorder.recording and not private.is_saving()
+        graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+        is_trial = graph is not None and graph.building_function and not private.orders_side_effects(graph)
+        tracker = self._tracker
+        return tracker.saw_a_gradient and tracker.recorder.recording and not (is_trial or private.is_saving())
 
     def _attempt(self) -> Any:
         return self._tracker.recorder.attempt("An update is not watched")

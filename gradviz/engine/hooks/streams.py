@@ -87,10 +87,9 @@ class Streams:
             fitted, stock_step = _fitted_model(call)
             namespace: Namespace | None = None
             if any(one is not None and not self.catalog.find(one) for one in variables):
-                self._follow_replacements(call, variables)
-            if any(one is not None and not self.catalog.find(one) for one in variables):
                 self._check_room()
                 namespace = scan(call.frames)
+                self._follow_replacements(call, variables, namespace)
                 self.catalog.adopt(call.sources, namespace, fitted)
             known = [None if one is None else self.catalog.find(one) for one in variables]
             site = self._site(call, known, placement, fitted if stock_step else None)
@@ -145,13 +144,15 @@ class Streams:
         self.sites.append(site)
         return site
 
-    def _follow_replacements(self, call: GradientCall, variables: list[Any]) -> None:
+    def _follow_replacements(self, call: GradientCall, variables: list[Any], namespace: Namespace) -> None:
         """`w = tf.Variable(w - rate * gradient)` makes a new variable on each step, but means the old one."""
         for site in self._by_place.get(call.location, ()):
             for position, before in site.variables_before.items():
                 new = variables[position] if position < len(variables) else None
+                is_let_go = id(before.reference()) not in namespace.paths
                 if (
-                    before.uses == 1
+                    is_let_go
+                    and before.uses == 1
                     and before.owner is None
                     and new is not None
                     and not self.catalog.find(new)

@@ -47,6 +47,11 @@ class Watcher:
         assert self._tracker is not None, "TensorFlow is imported once there are variables"
         self._tracker.streams.catalog.declare(name, graph, variables)
 
+    def declare_tensors(self, names: Sequence[str]) -> None:
+        """Name the plain tensors that are differentiated by, by their position among the sources."""
+        assert self._tracker is not None, "TensorFlow is imported once there are tensors"
+        self._tracker.streams.catalog.tensor_names = names
+
     def _on_imported(self, name: str) -> None:
         # Each of these packages may import the others, so they finish in any order.
         self._unhooked.append(name)
