@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
 from gradviz.core.errors import InputError
-from gradviz.core.formatting import format_count, format_names, format_shape
+from gradviz.core.formatting import format_count, format_shape
 from gradviz.core.options import TrainOptions
-from gradviz.core.statistics import Array
-from gradviz.engine.data import fitting, npz, synthetic
+from gradviz.engine.data import synthetic
+from gradviz.engine.data.feed import Feed
+from gradviz.engine.data.opening import open_arrays, open_data
 from gradviz.engine.data.ports import Output
 from gradviz.engine.data.source import ArraySource, DataSource
 from gradviz.engine.describe.forward import Forward
@@ -35,9 +35,10 @@ def make_task(loaded: LoadedModel, options: TrainOptions) -> Task:
     forward, asked_for = Forward(loaded.model), options.batch_size
     options = replace(options, batch_size=forward.fixed_batch_size or asked_for)
     if options.data is not None:
-        task = _with_arrays(loaded, forward, options, npz.read_npz(Path(options.data)), options.data)
+        task = _with_data(loaded, forward, options, open_data(options, forward.inputs))
     elif loaded.arrays is not None:
-        task = _with_arrays(loaded, forward, options, loaded.arrays, "the example's own")
+        feed = open_arrays(loaded.arrays, "the example's own", options, forward.inputs)
+        task = _with_data(loaded, forward, options, feed)
     else:
         task = _with_synthetic_data(loaded, forward, options)
     if task.batch_size != (forward.fixed_batch_size or task.batch_size):
@@ -89,45 +90,13 @@ def _with_synthetic_data(loaded: LoadedModel, forward: Forward, options: TrainOp
     return Task(forward, outputs, terms, source, source.batch_size, label, True, notes)
 
 
-def _with_arrays(
-    loaded: LoadedModel, forward: Forward, options: TrainOptions, arrays: dict[str, Array], label: str
-) -> Task:
-    input_names = npz.match_arrays(
-        list(arrays), [port.name for port in forward.inputs], npz.INPUT_NAMES, "input"
-    )
-    npz.check_lengths({name: arrays[name] for name in input_names})
-    inputs = [
-        fitting.fit_input(name, arrays[name], port)
-        for name, port in zip(input_names, forward.inputs, strict=True)
-    ]
-    sized = [replace(port, shape=array.shape[1:]) for port, array in zip(forward.inputs, inputs, strict=True)]
-    ports, outputs = forward.trace(sized, min(options.batch_size, len(inputs[0])))
-    for name, array, port in zip(input_names, inputs, ports, strict=True):
-        fitting.check_tokens(name, array, port)
-
+def _with_data(loaded: LoadedModel, forward: Forward, options: TrainOptions, feed: Feed) -> Task:
+    ports, outputs = forward.trace(feed.ports, feed.batch_size)
     plan = plan_losses(loaded, options.loss, outputs)
-    free_names = [name for name in arrays if name not in input_names]
-    target_names = npz.match_arrays(
-        free_names, [outputs[place].name for place in plan], npz.TARGET_NAMES, "output"
-    )
-    npz.check_lengths({name: arrays[name] for name in input_names + target_names})
-    terms, targets = [], []
-    for name, (place, spec) in zip(target_names, plan.items(), strict=True):
-        term = make_term(loaded, outputs, place, spec, options.loss is not None, arrays[name])
-        terms.append(term)
-        targets.append(
-            fitting.fit_target(name, arrays[name], term.output, term.target, setting(term, "ignore_class"))
-        )
-
-    source = ArraySource(inputs, targets, options.batch_size, options.seed, options.shuffle)
-    count = format_count(source.examples, "example")
-    notes = [
-        f"The array '{name}' holds bytes up to {array.max()}, which are fed without scaling."
-        for name, array, port in zip(input_names, inputs, ports, strict=True)
-        if array.dtype == np.uint8 and "float" in port.dtype and port.tokens is None and array.max() > 1
+    targets = feed.match_targets([outputs[place] for place in plan])
+    terms = [
+        make_term(loaded, outputs, place, spec, options.loss is not None, array)
+        for array, (place, spec) in zip(targets, plan.items(), strict=True)
     ]
-    if unused := [f"'{name}'" for name in free_names if name not in target_names]:
-        notes.append(f"Not used from the data: {format_names(unused)}.")
-    if source.batch_size < options.batch_size:
-        notes.append(f"The data has only {count}, so that is the batch size.")
-    return Task(forward, outputs, terms, source, source.batch_size, f"{label}, {count}", False, notes)
+    source = feed.source(ports, [(term.target, setting(term, "ignore_class")) for term in terms])
+    return Task(forward, outputs, terms, source, feed.batch_size, feed.label, False, feed.notes)
