@@ -1,14 +1,100 @@
-"""Runs every rule."""
+"""Runs the rules, roots first, and keeps from each what an earlier finding explains."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from gradviz.core.findings import Finding
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.findings import Finding, root_first
+from gradviz.diagnosis import (
+    dead_units,
+    exploding,
+    loss_scaling,
+    non_finite,
+    not_updated,
+    over_clipping,
+    vanishing,
+    zero_gradient,
+)
+from gradviz.diagnosis.evidence import Evidence
 from gradviz.recording.reader import Recording
+
+_TRACED_KINDS = ("no_gradient", "setup_error", "non_finite")
+_PENDING_STEPS = 2  # In a growing recording, the newest steps may still lack their update.
 
 
 def diagnose(recording: Recording, traced: Sequence[Finding], final: bool) -> dict[str, Finding]:
     """Return the findings that the statistics add to those that the engine `traced`, by a lasting key."""
-    rules: list[dict[str, Finding]] = []
-    return {key: finding for found in rules for key, finding in found.items()}
+    pending = 0 if final else _PENDING_STEPS
+    streams = [
+        Evidence(recording, stream, stream.steps - pending, final)
+        for stream in recording.streams
+        if stream.steps > pending and stream.variables
+    ]
+    with np.errstate(all="ignore"):  # Empty cells are NaN, which fails every comparison.
+        spoiled = [(one, step) for one in streams if (step := non_finite.first_bad_step(one)) is not None]
+        found = _around_non_finite(spoiled, traced) if spoiled else _trends(streams, traced)
+        return {f"{finding.kind}:{finding.stream}": finding for finding in found if finding}
+
+
+def with_missing_findings(recording: Recording) -> list[Finding]:
+    """The stored findings and, if the writer was killed, those that it had no time to make. Root first."""
+    if recording.complete:
+        return recording.findings
+    stored = {(finding.kind, finding.stream) for finding in recording.findings}
+    traced = [finding for finding in recording.findings if finding.kind in _TRACED_KINDS]
+    found = diagnose(recording, traced, final=True).values()
+    return root_first([*recording.findings, *(one for one in found if (one.kind, one.stream) not in stored)])
+
+
+def _around_non_finite(
+    spoiled: list[tuple[Evidence, int]], traced: Sequence[Finding]
+) -> Iterator[Finding | None]:
+    """All that comes after the first NaN follows from it, in every stream."""
+
+    def when(pair: tuple[Evidence, int]) -> tuple[float, int]:
+        evidence, step = pair
+        time = evidence.window(step, step + 1)[series.WALL_TIME][0]
+        return float(np.nan_to_num(time, nan=np.inf)), step
+
+    evidence, step = min(spoiled, key=when)
+    if not any(finding.kind == "non_finite" for finding in traced):
+        yield non_finite.judge(evidence, step)
+    if step:
+        yield from _trends([Evidence(evidence.recording, evidence.stream, step, final=False)], traced)
+    if not any(finding.cause == "input_data" for finding in traced):
+        yield exploding.before_overflow(Evidence(evidence.recording, evidence.stream, step, final=True))
+
+
+def _trends(streams: list[Evidence], traced: Sequence[Finding]) -> Iterator[Finding | None]:
+    cut_off = [name for finding in traced if finding.kind == "no_gradient" for name in finding.variables]
+    has_nan = any(finding.kind == "non_finite" and finding.first_step is not None for finding in traced)
+    for evidence in streams:
+        evidence.explain(cut_off)
+        if overflow := loss_scaling.judge(evidence):
+            yield None if has_nan else overflow
+        else:
+            yield from _stream_trends(evidence, streams)
+
+
+def _stream_trends(evidence: Evidence, streams: Sequence[Evidence]) -> Iterator[Finding | None]:
+    if explosion := exploding.judge(evidence):  # It kills units, saturates them and trips clipping.
+        yield explosion
+        return
+    if not evidence.is_long_enough:
+        return
+    if clipping := over_clipping.judge(evidence):
+        yield clipping
+    blocked = dead_units.judge(evidence) or zero_gradient.judge(evidence)
+    starved = None if clipping else vanishing.judge(evidence)
+    if blocked and starved and blocked.reaches("warning"):
+        # Dead units starve the layers before them, and starved layers drift until their units die.
+        starved_first = starved.first_step == 0 and bool(blocked.first_step) and not evidence.has_spiked
+        blocked, starved = (None, starved) if starved_first else (blocked, None)
+    for finding in filter(None, (blocked, starved)):
+        yield finding
+        evidence.explain(finding.variables)
+    if not clipping:
+        yield not_updated.judge(evidence, streams)

@@ -1,0 +1,117 @@
+"""Layers whose units no longer fire, and so pass no gradient."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.findings import Finding, Severity
+from gradviz.core.formatting import format_names, format_number
+from gradviz.core.statistics import Array, Status
+from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.layers import Layer
+from gradviz.diagnosis.window import median, quantile
+
+_DEAD = 0.8
+_DEAD_DESPITE_PROGRESS = 0.9
+_GOOD_PROGRESS = 0.75
+_MOST_SPREAD = 0.1  # Between batches. Dropout and tiny batches silence different units each time.
+_LARGE_BIAS = 0.5
+_LEAST_RISE = 0.2
+
+
+def judge(evidence: Evidence) -> Finding | None:
+    late, layers = evidence.late, evidence.layers
+    samples = late.samples(series.ZERO_FRACTION)
+    # A batch with no gradient at all, as when a margin is met, says nothing of single units.
+    flowing = samples[(samples < 1).any(axis=1)]
+    if len(flowing) == 0 and (evidence.progress > 0.5 or late.loss == 0):
+        return None
+    samples = flowing if len(flowing) else samples
+    if len(samples) == 0:
+        return None
+    shares = quantile(samples, 0)
+    steady = (quantile(samples, 0.5) - shares <= _MOST_SPREAD) & (len(samples) > 1) | late.is_zero
+    learns_well = evidence.progress > _GOOD_PROGRESS and not evidence.has_spiked
+    least = _DEAD_DESPITE_PROGRESS if learns_well else _DEAD
+    dead = [
+        layer
+        for index, layer in enumerate(layers)
+        if evidence.unexplained[layer.kernel]
+        and steady[layer.columns].all()
+        and shares[layer.columns].min() >= least
+        and _is_dead(evidence, layer, layers[index + 1 : index + 3], shares)
+    ]
+    return _finding(evidence, dead, shares) if dead else None
+
+
+def _is_dead(evidence: Evidence, layer: Layer, readers: list[Layer], shares: Array) -> bool:
+    late = evidence.late
+    share = shares[layer.columns].min()
+    if not late.weights[layer.kernel] > 0 or (layer.bias is None and not late.is_zero[layer.kernel]):
+        return False
+    # Dropout or a mask silences the same share on the first step as later.
+    at_first = quantile(evidence.first[series.ZERO_FRACTION], 0)[layer.columns].min()
+    if share < 1 and share - at_first < _LEAST_RISE and not _bias_size(evidence, layer) >= _LARGE_BIAS:
+        return False
+    once_lived = evidence.ever(series.STATUS, Status.OK)[layer.kernel]
+    if late.is_zero[layer.kernel] and not once_lived:
+        if not _bias_size(evidence, layer) >= _LARGE_BIAS:
+            return False
+        if not readers:
+            return True
+    # A dead unit puts out zero, so the weights that read it get no gradient either. A saturated one does not.
+    witnesses = [one.kernel for one in readers if one.inputs % layer.units == 0]
+    variables, after = evidence.stream.variables, max(layer.columns) + 1
+    if after < len(variables) and variables[after].name.endswith("gamma"):
+        witnesses.append(after)
+    if not any(shares[column] >= share - 1e-6 for column in witnesses):
+        return False
+    # If even the output has no gradient, it was cut after the model, unless units were seen to be off before.
+    return not late.is_zero.all() or not once_lived or bool(at_first > 0)
+
+
+def _bias_size(evidence: Evidence, layer: Layer) -> float:
+    return 0.0 if layer.bias is None else float(evidence.late.weights[layer.bias] / np.sqrt(layer.units))
+
+
+def _finding(evidence: Evidence, dead: list[Layer], shares: Array) -> Finding:
+    late = evidence.late
+    worst = max(reversed(dead), key=lambda layer: shares[layer.columns].min())
+    history = evidence.history(series.ZERO_FRACTION)
+    alive = history.low[:, worst.columns[-1]] < _DEAD
+    later = history.steps[
+        ~np.isnan(history.low[:, worst.kernel]) & (np.cumsum(alive) == alive.sum()) & ~alive
+    ]
+    first_step = int(later[0]) if len(later) else late.start
+    if late.is_zero[worst.kernel]:
+        first_step = min(first_step, evidence.silent_since([worst.kernel]))
+    counts = [
+        f"{round(shares[one.columns].min() * one.units)} of {one.units} in {evidence.layer_name(one)}"
+        for one in dead
+    ]
+    message = f"Units are dead: {format_names(counts)} get no gradient in the batches sampled on {late}."
+    if first_step == 0:
+        cause, bias = "initialisation", _bias_size(evidence, worst)
+        sized = f", with biases of size {format_number(bias)}" if bias >= _LARGE_BIAS else ""
+        message += f" They were dead from the first step{sized}."
+        fix = "Start the biases at zero and standardise the inputs, or use LeakyReLU, which cannot die."
+    else:
+        cause = "large_updates"
+        rate = median(evidence.window(first_step - 8, first_step + 1)[series.LEARNING_RATE])
+        at_rate = f", at a learning rate of {format_number(rate)}" if np.isfinite(rate) else ""
+        message += f" They died by step {first_step:,}{at_rate}."
+        fix = "Lower the learning rate tenfold or warm it up, and standardise the inputs. Or use LeakyReLU, which cannot die."
+    own = [column for layer in dead for column in layer.columns]
+    behind = [column for column in where(late.is_zero & evidence.unexplained) if column not in own]
+    severity: Severity = "error" if late.is_zero[worst.kernel] else "warning"
+    return evidence.finding(
+        "dead_units",
+        severity,
+        cause,
+        message + evidence.loss_story,
+        fix,
+        own + behind,
+        first_step,
+        worst.kernel,
+    )

@@ -1,0 +1,164 @@
+"""Gradients that grow without bound, or that depth has made huge from the start."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.findings import Finding, Severity
+from gradviz.core.formatting import format_number
+from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.window import Window, median, quantile
+
+_END_STEPS = 5
+_END_STEPS_WHILE_RUNNING = 20
+# How much the gradient and the loss must both have grown: from the opening steps, or from the very first.
+_GROWTH, _LOSS_GROWTH = 20, 100
+_LEAP, _LOSS_LEAP = 1e4, 1e6
+_SMALLEST_NORM = 100  # A loss that starts near zero, as a critic's does, grows many times over harmlessly.
+_CERTAIN_GROWTH, _WILD_UPDATE = 1e3, 0.1
+_OVERSHOOT = 1.9  # An update of twice the weights flips their sign and enlarges them.
+_THROWN = 10
+_AMPLIFICATION = 1e3
+_HUGE, _HUGE_IF_DEEP, _DEEP_LAYERS = 1e8, 1e5, 6
+_GROWTH_UNDER_CLIPPING, _TIMES_THE_BOUND = 100, 10
+_SMALLER_STEPS = "Lower the learning rate tenfold and scale the inputs and targets to about 1"
+_SMALLER_WEIGHTS = (
+    "Start from smaller weights (Glorot, He, or orthogonal for a recurrent kernel), standardise the inputs, "
+    "and clip the gradients, for example with global_clipnorm=1."
+)
+
+
+def judge(evidence: Evidence) -> Finding | None:
+    if not evidence.final and evidence.steps < _END_STEPS_WHILE_RUNNING + _END_STEPS:
+        return None
+    count = min(_END_STEPS, evidence.steps // 2) if evidence.final else _END_STEPS_WHILE_RUNNING
+    end = evidence.window(evidence.steps - max(1, count), evidence.steps)
+    if not _is_descent(evidence):
+        return None
+    return _diverged(evidence, end) or _too_steep(evidence) or _held_by_clipping(evidence)
+
+
+def before_overflow(evidence: Evidence) -> Finding | None:
+    """The evidence ends where a NaN or Inf appears. Only a run-up of several steps is its root."""
+    if evidence.steps < 2 or not _is_descent(evidence):
+        return None
+    return _diverged(evidence, evidence.window(evidence.steps - 1, evidence.steps), overflows=True)
+
+
+def _is_descent(evidence: Evidence) -> bool:
+    """Ascent on one input raises its objective and its gradient on purpose, but does not overshoot."""
+    if evidence.optimizer:
+        return True
+    if len(evidence.stream.variables) > 1:
+        return bool(np.isfinite(evidence.opening.loss))
+    return bool((evidence.late.movement > _OVERSHOOT).any())
+
+
+def _diverged(evidence: Evidence, end: Window, overflows: bool = False) -> Finding | None:
+    share = 0.5 if evidence.final else 0  # While it runs, every one of the last steps must agree.
+    norm, loss = (float(quantile(values, share)) for values in (end.total_norms, end[series.LOSS]))
+    starts = [(evidence.first, _LEAP, _LOSS_LEAP), (evidence.opening, _GROWTH, _LOSS_GROWTH)]
+    for start, growth, loss_growth in starts:
+        first_norm = median(start.total_norms)
+        # With no loss to confirm it, the gradient must grow as much as the loss would have.
+        confirmed = (
+            loss > loss_growth * abs(start.loss) if np.isfinite(loss) else norm > _LOSS_LEAP * first_norm
+        )
+        # Longer episodes or sequences raise a summed loss too, but with calm updates.
+        is_wild = norm > _CERTAIN_GROWTH * first_norm or (evidence.late.movement > _WILD_UPDATE).any()
+        if not (norm > growth * first_norm > 0 and norm > _SMALLEST_NORM and confirmed and is_wild):
+            continue
+        grown = where(end.norms > _GROWTH**0.5 * start.norms)
+        history = evidence.history(series.GRAD_NORM)
+        calm = where(np.fmax.reduce(history.high, axis=1) < 3 * first_norm)
+        first_step = min(int(history.steps[calm[-1]]) + history.bin_steps if calm else 0, evidence.steps - 1)
+        if overflows and evidence.steps - first_step < 2:
+            return None
+        rate = median(end[series.LEARNING_RATE])
+        losses = f", and the loss from {format_number(start.loss)} to {format_number(end.loss)}"
+        return evidence.finding(
+            "exploding",
+            "error",
+            "divergence",
+            f"Training diverges: the gradient's norm grew from {format_number(first_norm)} at the start to "
+            f"{format_number(median(end.total_norms))} on {end}{losses if np.isfinite(loss) else ''}. "
+            + (f"The learning rate is {format_number(rate)}. " if np.isfinite(rate) else "")
+            + f"It affects {evidence.names(grown)}{', and overflows on the next step' * overflows}.",
+            f"{_SMALLER_STEPS}, or clip the gradients. Check too that the update subtracts the gradient.",
+            grown,
+            first_step,
+            "optimizer",
+        )
+    return None
+
+
+def _too_steep(evidence: Evidence) -> Finding | None:
+    layers, late, first = evidence.layers, evidence.late, evidence.first
+    if len(layers) < 2 or not evidence.is_long_enough:
+        return None
+    kernels = [layer.kernel for layer in layers]
+    # Plain descent on such a gradient throws the weights into saturation, after which all is calm.
+    thrown = (first.movement[kernels] > _THROWN).any()
+    for window in (late, first) if thrown else (late,):
+        norms, loss = window.norms, max(1.0, abs(np.nan_to_num(window.loss)))
+        steepest = max(kernels, key=lambda column: np.nan_to_num(norms[column]))
+        norm, last = norms[steepest], norms[kernels[-1]]
+        effect = norm * min(
+            1, window.weights[steepest]
+        )  # A tiny parameter has a large gradient by its units.
+        if effect > _AMPLIFICATION * loss and norm > _AMPLIFICATION * last > 0:
+            return _steep_finding(
+                evidence,
+                "error" if thrown else "warning",
+                f"The gradient grows on its way back: on {window} its norm is {format_number(last)} for "
+                f"{evidence.names(kernels[-1:])}, but {format_number(norm)} for {evidence.names([steepest])}.",
+                where(norms > norm / _AMPLIFICATION),
+                steepest,
+            )
+    is_deep = len(layers) >= _DEEP_LAYERS or any("recurrent" in one.name for one in evidence.stream.variables)
+    limit = _HUGE_IF_DEEP if is_deep else _HUGE
+    opening, norm = evidence.opening, median(evidence.opening.total_norms)
+    # Huge targets make a huge loss too, but then the loss hardly depends on the weights.
+    from_weights = np.nansum(opening.norms * opening.weights) > abs(opening.loss)
+    if not (norm > limit and from_weights and median(late.total_norms) > limit / 100):
+        return None
+    return _steep_finding(
+        evidence,
+        "warning",
+        f"The gradient is huge from the start: its norm is {format_number(norm)} on {opening}, and "
+        f"{format_number(median(late.total_norms))} on {late}.",
+        where(opening.norms > norm / _AMPLIFICATION**2),
+        max(kernels, key=lambda column: np.nan_to_num(opening.norms[column])),
+    )
+
+
+def _steep_finding(
+    evidence: Evidence, severity: Severity, what: str, columns: list[int], worst: int
+) -> Finding:
+    message = what + evidence.loss_story
+    return evidence.finding(
+        "exploding", severity, "large_weights", message, _SMALLER_WEIGHTS, columns, 0, worst
+    )
+
+
+def _held_by_clipping(evidence: Evidence) -> Finding | None:
+    late, opening = evidence.late, evidence.opening
+    if not evidence.is_long_enough or evidence.is_adaptive or "clip_kind" not in evidence.stream.info:
+        return None
+    before, norm = median(opening.total_norms), median(late.total_norms)
+    bound = median(late[series.CLIP_BOUND])
+    if not (0 < before < bound and norm > max(_GROWTH_UNDER_CLIPPING * before, _TIMES_THE_BOUND * bound)):
+        return None
+    history = evidence.history(series.GRAD_NORM)
+    return evidence.finding(
+        "exploding",
+        "warning",
+        "held_by_clipping",
+        f"The gradient's norm grew from {format_number(before)} at the start to {format_number(norm)} on "
+        f"{late}. Only clipping at {format_number(bound)} holds it.{evidence.loss_story}",
+        f"{_SMALLER_STEPS}, so that clipping is needed only now and then.",
+        where(late.norms > _TIMES_THE_BOUND * opening.norms),
+        int(history.steps[np.argmax((history.high > bound).any(axis=1))]),
+        "optimizer",
+    )

@@ -1,0 +1,52 @@
+"""A NaN or Inf that the engine could not trace to an op."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.findings import Finding
+from gradviz.core.statistics import Status
+from gradviz.diagnosis.evidence import Evidence, where
+
+# The engine has traced a step by the time that this many more are recorded.
+_STEPS_TO_TRACE = 8
+
+
+def first_bad_step(evidence: Evidence) -> int | None:
+    """An overflow that loss scaling skips does not count."""
+    status = evidence.history(series.STATUS)
+    bad = (status.high & Status.NON_FINITE).any(axis=1)
+    if bad.any() and np.isfinite(evidence.history(series.LOSS_SCALE).high).any():
+        # A bin of many steps holds skipped and applied ones. There the loss has to show the NaN.
+        bad &= evidence.history(series.APPLIED).high.any(axis=1) & (status.bin_steps == 1)
+    bad |= (evidence.history(series.LOSS_STATUS).high & Status.NON_FINITE).any(axis=1)
+    if not bad.any():
+        return None
+    start = int(status.steps[np.argmax(bad)])
+    window = evidence.window(start, start + status.bin_steps)
+    skipped = np.isfinite(window[series.LOSS_SCALE]) & ~window[series.APPLIED].any(axis=1)
+    in_gradient = (window[series.STATUS] == Status.NON_FINITE).any(axis=1) & ~skipped
+    return start + int(np.argmax(in_gradient | (window[series.LOSS_STATUS] == Status.NON_FINITE)))
+
+
+def judge(evidence: Evidence, step: int) -> Finding | None:
+    why = evidence.stream.info.get("untraced")
+    if not (evidence.final or why or evidence.steps - step > _STEPS_TO_TRACE):
+        return None
+    window = evidence.window(step, step + 1)
+    spoiled = where(window[series.STATUS][0] == Status.NON_FINITE)
+    what = f"the gradient of {evidence.names(spoiled)}" if spoiled else "the loss"
+    although = ", although the loss is finite" if np.isfinite(window.loss) else ""
+    reason = f" The op that made it could not be named: {why}." if why else ""
+    return evidence.finding(
+        "non_finite",
+        "error",
+        None,
+        f"On step {step:,} {what} holds NaN or Inf{although}.{reason}",
+        "Run again with --deep, which runs tf.functions eagerly to name the op. The usual causes are the "
+        "log or root of zero, a division by zero, a NaN in the data, and too high a learning rate.",
+        spoiled,
+        step,
+        "gradient",
+    )

@@ -1,0 +1,63 @@
+"""Clipping that leaves too little of the gradient to learn from."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_number
+from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.window import median, quantile, total
+
+_CLIPPED_STEPS = 0.9
+_MOST_KEPT = 0.03
+_MOST_MOVEMENT = 1e-3
+_MOST_PROGRESS = 0.5
+_ADAPTIVE_STEP = 0.03  # Of the learning rate, which is about what Adam moves each weight by.
+
+
+def judge(evidence: Evidence) -> Finding | None:
+    kind, late = evidence.stream.info.get("clip_kind"), evidence.late
+    if kind is None or evidence.progress > _MOST_PROGRESS:
+        return None
+    clipped = late[series.CLIPPED_FRACTION] > 0
+    steps = clipped.any(axis=1)
+    # With accumulation, only the steps that update are clipped.
+    updates = late[series.APPLIED].any(axis=1) if evidence.optimizer else np.isfinite(late.total_norms)
+    if not steps.any() or steps.sum() < _CLIPPED_STEPS * updates.sum():
+        return None
+    columns = where(clipped[steps].mean(axis=0) > 0.5)
+    if not columns:
+        return None
+    sizes = np.sqrt([evidence.stream.variables[column].size or 1 for column in columns])
+    norms, bound = late[series.GRAD_NORM][steps][:, columns], median(late[series.CLIP_BOUND])
+    norm, left = median(total(norms)), median(total(late[series.APPLIED_NORM][steps][:, columns]))
+    if np.isnan(left):  # A hand-written update. The bound says how much can be left.
+        each = np.minimum(norms, bound * sizes if kind == "value" else bound)
+        left = bound if kind == "global_norm" else median(total(each))
+    change = quantile(late.samples(series.UPDATE_NORM)[:, columns], 1)
+    movement = np.hypot.reduce(np.nan_to_num(change)) / np.hypot.reduce(np.nan_to_num(late.weights[columns]))
+    if not left < _MOST_KEPT * norm or movement > _MOST_MOVEMENT:
+        return None
+    if (
+        evidence.is_adaptive
+        and not (change / sizes < _ADAPTIVE_STEP * median(late[series.LEARNING_RATE])).all()
+    ):
+        return None
+    limit = f" at {format_number(bound)}" if np.isfinite(bound) else ""
+    typical = quantile(late.samples(series.MAX_ABS), 0.5) if kind == "value" else late.norms
+    better = norm if kind == "global_norm" else float(quantile(typical[columns], 1))
+    history = evidence.history(series.CLIPPED_FRACTION)
+    return evidence.finding(
+        "over_clipping",
+        "warning",
+        kind,
+        f"Clipping by {kind.replace('_', ' ')}{limit} acts on {steps.sum()} of {late}. Of a gradient whose "
+        f"norm is {format_number(norm)} it leaves at most {format_number(left)}, so the weights hardly move."
+        + evidence.loss_story,
+        f"Raise the bound to about {format_number(better)}, so that it cuts only unusual steps.",
+        columns,
+        int(history.steps[np.argmax((history.high > 0).any(axis=1))]),
+        "clip",
+    )
