@@ -12,10 +12,11 @@ from gradviz.diagnosis.evidence import Evidence, where
 from gradviz.diagnosis.layers import Layer
 from gradviz.diagnosis.window import median, quantile
 
-_DEAD = 0.8
-_DEAD_DESPITE_PROGRESS = 0.9
+# Dropout and tiny batches silence many units too, but different ones each time. So the lower the share,
+# the less it may vary between batches.
+_DEAD, _DEAD_SPREAD = 0.8, 0.02
+_NEARLY_ALL, _NEARLY_ALL_SPREAD = 0.9, 0.1
 _GOOD_PROGRESS = 0.75
-_MOST_SPREAD = 0.1  # Between batches. Dropout and tiny batches silence different units each time.
 _LARGE_BIAS = 0.5
 _LEAST_RISE = 0.2
 
@@ -31,15 +32,17 @@ def judge(evidence: Evidence) -> Finding | None:
     if len(samples) == 0:
         return None
     shares = quantile(samples, 0)
-    steady = (quantile(samples, 0.5) - shares <= _MOST_SPREAD) & (len(samples) > 1) | late.is_zero
-    learns_well = evidence.progress > _GOOD_PROGRESS and not evidence.has_spiked
-    least = _DEAD_DESPITE_PROGRESS if learns_well else _DEAD
+    spread = quantile(samples, 0.75) - shares if len(samples) > 1 else np.ones_like(shares)
+    silent = late.is_zero | (shares >= _NEARLY_ALL) & (spread <= _NEARLY_ALL_SPREAD)
+    if evidence.has_spiked:
+        silent |= (shares >= _DEAD) & (spread <= _NEARLY_ALL_SPREAD)
+    elif evidence.progress < _GOOD_PROGRESS and len(samples) > 2:
+        silent |= (shares >= _DEAD) & (spread <= _DEAD_SPREAD)
     dead = [
         layer
         for index, layer in enumerate(layers)
         if evidence.unexplained[layer.kernel]
-        and steady[layer.columns].all()
-        and shares[layer.columns].min() >= least
+        and silent[layer.columns].all()
         and _is_dead(evidence, layer, layers[index + 1 : index + 3], shares)
     ]
     return _finding(evidence, dead, shares) if dead else None
@@ -62,9 +65,7 @@ def _is_dead(evidence: Evidence, layer: Layer, readers: list[Layer], shares: Arr
             return True
     # A dead unit puts out zero, so the weights that read it get no gradient either. A saturated one does not.
     witnesses = [one.kernel for one in readers if one.inputs % layer.units == 0]
-    variables, after = evidence.stream.variables, max(layer.columns) + 1
-    if after < len(variables) and variables[after].name.endswith("gamma"):
-        witnesses.append(after)
+    witnesses += _normalisation(evidence, layer, "gamma")
     if not any(shares[column] >= share - 1e-6 for column in witnesses):
         return False
     # If even the output has no gradient, it was cut after the model, unless units were seen to be off before.
@@ -72,7 +73,16 @@ def _is_dead(evidence: Evidence, layer: Layer, readers: list[Layer], shares: Arr
 
 
 def _bias_size(evidence: Evidence, layer: Layer) -> float:
-    return 0.0 if layer.bias is None else float(evidence.late.weights[layer.bias] / np.sqrt(layer.units))
+    """The root mean square of the layer's bias, or of the shift of a normalisation that follows it."""
+    shifts = [*layer.columns[1:], *_normalisation(evidence, layer, "beta")]
+    return float(max(evidence.late.weights[shifts], default=0) / np.sqrt(layer.units))
+
+
+def _normalisation(evidence: Evidence, layer: Layer, name: str) -> list[int]:
+    variables, after = evidence.stream.variables, max(layer.columns) + 1
+    return [
+        after + index for index, one in enumerate(variables[after : after + 2]) if one.name.endswith(name)
+    ]
 
 
 def _finding(evidence: Evidence, dead: list[Layer], shares: Array) -> Finding:
@@ -101,7 +111,7 @@ def _finding(evidence: Evidence, dead: list[Layer], shares: Array) -> Finding:
         rate = median(evidence.window(first_step - 8, first_step + 1)[series.LEARNING_RATE])
         at_rate = f", at a learning rate of {format_number(rate)}" if np.isfinite(rate) else ""
         message += f" They died by step {first_step:,}{at_rate}."
-        fix = "Lower the learning rate tenfold or warm it up, and standardise the inputs. Or use LeakyReLU, which cannot die."
+        fix = "Lower the learning rate tenfold or warm it up, standardise the inputs, or use LeakyReLU."
     own = [column for layer in dead for column in layer.columns]
     behind = [column for column in where(late.is_zero & evidence.unexplained) if column not in own]
     severity: Severity = "error" if late.is_zero[worst.kernel] else "warning"

@@ -49,8 +49,7 @@ class Evidence:
 
     def ever(self, name: str, bits: int = 1) -> Array:
         """Which columns of a flag series had one of these bits on some step."""
-        found: Array = (self.history(name).high & bits).any(axis=0)
-        return found
+        return np.asarray((self.history(name).high & bits).any(axis=0))
 
     def silent_since(self, columns: Sequence[int]) -> int:
         """The step after the last on which one of these variables had a gradient other than zero."""

@@ -8,7 +8,7 @@ from gradviz.core import statistics as series
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_number
 from gradviz.diagnosis.evidence import Evidence, where
-from gradviz.diagnosis.window import Window, median, quantile
+from gradviz.diagnosis.window import Window, median, quantile, total
 
 _END_STEPS = 5
 _END_STEPS_WHILE_RUNNING = 20
@@ -67,30 +67,30 @@ def _diverged(evidence: Evidence, end: Window, overflows: bool = False) -> Findi
         )
         # Longer episodes or sequences raise a summed loss too, but with calm updates.
         is_wild = norm > _CERTAIN_GROWTH * first_norm or (evidence.late.movement > _WILD_UPDATE).any()
-        if not (norm > growth * first_norm > 0 and norm > _SMALLEST_NORM and confirmed and is_wild):
-            continue
-        grown = where(end.norms > _GROWTH**0.5 * start.norms)
-        history = evidence.history(series.GRAD_NORM)
-        calm = where(np.fmax.reduce(history.high, axis=1) < 3 * first_norm)
-        first_step = min(int(history.steps[calm[-1]]) + history.bin_steps if calm else 0, evidence.steps - 1)
-        if overflows and evidence.steps - first_step < 2:
-            return None
-        rate = median(end[series.LEARNING_RATE])
-        losses = f", and the loss from {format_number(start.loss)} to {format_number(end.loss)}"
-        return evidence.finding(
-            "exploding",
-            "error",
-            "divergence",
-            f"Training diverges: the gradient's norm grew from {format_number(first_norm)} at the start to "
-            f"{format_number(median(end.total_norms))} on {end}{losses if np.isfinite(loss) else ''}. "
-            + (f"The learning rate is {format_number(rate)}. " if np.isfinite(rate) else "")
-            + f"It affects {evidence.names(grown)}{', and overflows on the next step' * overflows}.",
-            f"{_SMALLER_STEPS}, or clip the gradients. Check too that the update subtracts the gradient.",
-            grown,
-            first_step,
-            "optimizer",
-        )
+        if norm > growth * first_norm > 0 and norm > _SMALLEST_NORM and confirmed and is_wild:
+            return _divergence(evidence, start, end, overflows)
     return None
+
+
+def _divergence(evidence: Evidence, start: Window, end: Window, overflows: bool) -> Finding | None:
+    first_norm, history = median(start.total_norms), evidence.history(series.GRAD_NORM)
+    calm = where(np.fmax.reduce(history.high, axis=1) < 3 * first_norm)
+    first_step = min(int(history.steps[calm[-1]]) + history.bin_steps if calm else 0, evidence.steps - 1)
+    if overflows and evidence.steps - first_step < 2:
+        return None
+    grown = where(end.norms > _GROWTH**0.5 * start.norms) or where(end.norms > 0)
+    message = (
+        f"Training diverges: the norm of the gradient of {evidence.names(grown)} grew from "
+        f"{format_number(median(total(start[series.GRAD_NORM][:, grown])))} on {start} to "
+        f"{format_number(median(total(end[series.GRAD_NORM][:, grown])))} on {end}"
+    )
+    if np.isfinite(end.loss):
+        message += f", and the loss from {format_number(start.loss)} to {format_number(end.loss)}"
+    if np.isfinite(rate := median(end[series.LEARNING_RATE])):
+        message += f", at a learning rate of {format_number(rate)}"
+    message += ". The next step overflows." if overflows else "."
+    fix = f"{_SMALLER_STEPS}, or clip the gradients. Check too that the update subtracts the gradient."
+    return evidence.finding("exploding", "error", "divergence", message, fix, grown, first_step, "optimizer")
 
 
 def _too_steep(evidence: Evidence) -> Finding | None:
@@ -112,7 +112,8 @@ def _too_steep(evidence: Evidence) -> Finding | None:
                 evidence,
                 "error" if thrown else "warning",
                 f"The gradient grows on its way back: on {window} its norm is {format_number(last)} for "
-                f"{evidence.names(kernels[-1:])}, but {format_number(norm)} for {evidence.names([steepest])}.",
+                f"{evidence.names(kernels[-1:])}, but {format_number(norm)} for "
+                f"{evidence.names([steepest])}.",
                 where(norms > norm / _AMPLIFICATION),
                 steepest,
             )

@@ -34,8 +34,8 @@ def judge(evidence: Evidence) -> Finding | None:
         "non_finite",
         "error" if skipped[-_FEWEST_SKIPS:].all() else "warning",
         "loss_scaling",
-        f"Loss scaling skipped {len(steps)} of {recent}: the gradient of {evidence.names(spoiled)} is not "
-        f"finite, even at a scale of {format_number(lowest)}. Skipped steps learn nothing.",
+        f"Loss scaling skipped {recent.some(len(steps))}, and those learn nothing: the gradient of "
+        f"{evidence.names(spoiled)} was not finite at scales down to {format_number(lowest)}.",
         "If a scale of 1 does not help, the gradient itself is NaN or beyond float16's 65,504: train in "
         "float32 to have the op named, keep the last layer and the loss in float32, and scale the data. "
         "Otherwise let the scale adapt, and grow less often.",

@@ -64,9 +64,9 @@ def _not_applied(evidence: Evidence, unapplied: Array, streams: Sequence[Evidenc
         severity = "info"
         message += " They are trained in another place."
     fix = (
-        "Differentiate and update the same list of variables: zip stops silently at the end of the shorter list."
+        "Differentiate and update the same list of variables: zip stops silently where the shorter one ends."
         if trains
-        else "Pass the gradients to optimizer.apply_gradients, or update in place with assign_sub. In a Session, run the update op."
+        else "Call apply_gradients, or update in place with assign_sub. In a Session, run the update op."
     )
     return evidence.finding("not_updated", severity, "not_applied", message, fix, columns, 0, "gradient")
 
@@ -87,7 +87,8 @@ def _no_rate(evidence: Evidence, applied: Array) -> Finding | None:
         rates = evidence.history(series.LEARNING_RATE)
         positive = where(rates.high[:, 0] > 0)
         since = int(rates.steps[positive[-1]]) + rates.bin_steps if positive else 0
-        message = f"{subject}, but its learning rate is 0 {f'from step {since:,} on' if since else 'on every step'}."
+        when = f"from step {since:,} on" if since else "on every step"
+        message = f"{subject}, but its learning rate is 0 {when}."
         fix = (
             "Make the schedule as long as the run, or end it above zero. It counts steps, not epochs."
             if since

@@ -14,6 +14,7 @@ _CLIPPED_STEPS = 0.9
 _MOST_KEPT = 0.03
 _MOST_MOVEMENT = 1e-3
 _MOST_PROGRESS = 0.5
+_FAR, _SOME_PROGRESS = 0.1, 0.15
 _ADAPTIVE_STEP = 0.03  # Of the learning rate, which is about what Adam moves each weight by.
 
 
@@ -40,6 +41,8 @@ def judge(evidence: Evidence) -> Finding | None:
     movement = np.hypot.reduce(np.nan_to_num(change)) / np.hypot.reduce(np.nan_to_num(late.weights[columns]))
     if not left < _MOST_KEPT * norm or movement > _MOST_MOVEMENT:
         return None
+    if movement * evidence.steps > _FAR and evidence.progress > _SOME_PROGRESS:
+        return None  # Slow, but on its way.
     if (
         evidence.is_adaptive
         and not (change / sizes < _ADAPTIVE_STEP * median(late[series.LEARNING_RATE])).all()
@@ -53,9 +56,9 @@ def judge(evidence: Evidence) -> Finding | None:
         "over_clipping",
         "warning",
         kind,
-        f"Clipping by {kind.replace('_', ' ')}{limit} acts on {steps.sum()} of {late}. Of a gradient whose "
-        f"norm is {format_number(norm)} it leaves at most {format_number(left)}, so the weights hardly move."
-        + evidence.loss_story,
+        f"Clipping by {kind.replace('_', ' ')}{limit} acts on {late.some(int(steps.sum()))}. Of a gradient "
+        f"whose norm is {format_number(norm)} it leaves at most {format_number(left)}, so the "
+        "weights hardly move." + evidence.loss_story,
         f"Raise the bound to about {format_number(better)}, so that it cuts only unusual steps.",
         columns,
         int(history.steps[np.argmax((history.high > 0).any(axis=1))]),

@@ -90,8 +90,7 @@ def _stream_trends(evidence: Evidence, streams: Sequence[Evidence]) -> Iterator[
     blocked = dead_units.judge(evidence) or zero_gradient.judge(evidence)
     starved = None if clipping else vanishing.judge(evidence)
     if blocked and starved and blocked.reaches("warning"):
-        # Dead units starve the layers before them, and starved layers drift until their units die.
-        starved_first = starved.first_step == 0 and bool(blocked.first_step) and not evidence.has_spiked
+        starved_first = vanishing.is_starved_from_start(evidence) and not evidence.has_spiked
         blocked, starved = (None, starved) if starved_first else (blocked, None)
     for finding in filter(None, (blocked, starved)):
         yield finding

@@ -9,7 +9,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_number
 from gradviz.core.statistics import Array
 from gradviz.diagnosis.evidence import Evidence, where
-from gradviz.diagnosis.window import fall, median, quantile
+from gradviz.diagnosis.window import Window, fall, median, quantile
 
 # Shares of the strongest variable's gradient.
 _STARVED, _STARVED_IF_STILL = 1e-4, 1e-3
@@ -23,19 +23,31 @@ _FIX = (
 )
 
 
+def is_starved_from_start(evidence: Evidence) -> bool:
+    """Such layers drift until their units die, so dead units are then a consequence."""
+    norms = evidence.first.norms
+    return bool(evidence.layers) and bool(
+        0 < norms[evidence.layers[0].kernel] < _STARVED * quantile(norms, 1)
+    )
+
+
 def judge(evidence: Evidence) -> Finding | None:
     late = evidence.late
     layers = [layer for layer in evidence.layers if late.norms[layer.kernel] >= 0]
-    if not layers or not evidence.unexplained[layers[0].kernel] or late.is_zero[layers[0].kernel]:
+    if not layers or not evidence.unexplained[layers[0].kernel]:
         return None
     kernels = np.array([layer.kernel for layer in layers])
+    if late.is_zero[kernels[0]]:
+        if not is_starved_from_start(evidence) or evidence.progress > 0.9:
+            return None
+        norms = evidence.first.norms
+        return _fading(evidence, evidence.first, (norms > 0) & (norms < _STARVED * quantile(norms, 1)))
     halfway = evidence.window(late.start, late.start + len(late) // 3)
     end = evidence.window(late.stop - len(late) // 3, late.stop)
     is_learning = fall(halfway.loss, end.loss) > _STILL_LEARNING
     # The upper quartile, so that a layer that only some batches use is not taken for a starved one.
     norms = quantile(end[series.GRAD_NORM], 0.75)
-    strongest = int(np.argmax(np.nan_to_num(norms)))
-    shares, movement = norms / norms[strongest], late.movement
+    shares, movement = norms / quantile(norms, 1), late.movement
     starved = (shares < _STARVED) & (movement < _FROZEN)
     if not is_learning:
         starved |= (shares < _STARVED) | (shares < _STARVED_IF_STILL) & (movement < _STILL)
@@ -46,15 +58,22 @@ def judge(evidence: Evidence) -> Finding | None:
     starved &= (evidence.first.norms > 0) & (norms > 0) & evidence.unexplained
     # Attention's queries and keys start out quiet too, but the layers before them do not.
     if starved[kernels[0]] or starved[kernels].sum() > max(2, len(kernels) * 0.6):
-        weakest = int(min(kernels[starved[kernels]], key=lambda column: norms[column]))
-        columns = [column for layer in layers if starved[layer.kernel] for column in layer.columns]
-        message = (
-            f"The gradient fades on its way back: on {end} its norm is {format_number(end.norms[strongest])} for "
-            f"{evidence.names([strongest])}, but {format_number(end.norms[weakest])} for {evidence.names([weakest])}. "
-            f"{starved[kernels].sum()} of {len(kernels)} layers get under a thousandth of the largest gradient."
-        )
-        return _finding(evidence, "depth", message, _FIX, columns, weakest)
+        return _fading(evidence, end, starved)
     return _saturated(evidence, is_learning) or _flat(evidence, kernels)
+
+
+def _fading(evidence: Evidence, window: Window, starved: Array) -> Finding:
+    layers, norms = [layer for layer in evidence.layers if starved[layer.kernel]], window.norms
+    strongest = int(np.argmax(np.nan_to_num(norms)))
+    weakest = min((layer.kernel for layer in layers), key=lambda column: norms[column])
+    message = (
+        f"The gradient fades on its way back: on {window} its norm is {format_number(norms[strongest])} for "
+        f"{evidence.names([strongest])}, but {format_number(norms[weakest])} for "
+        f"{evidence.names([weakest])}. Starved layers: {len(layers)} of {len(evidence.layers)}."
+    )
+    return _finding(
+        evidence, "depth", message, _FIX, [one for layer in layers for one in layer.columns], weakest
+    )
 
 
 def _saturated(evidence: Evidence, is_learning: bool) -> Finding | None:
@@ -93,7 +112,7 @@ def _finding(
 ) -> Finding:
     history = evidence.history(series.GRAD_NORM)
     low = history.low[:, worst] <= 10 * quantile(evidence.late[series.GRAD_NORM][:, worst], 1)
-    first_step = int(history.steps[np.argmax(low)])
+    first_step = 0 if is_starved_from_start(evidence) else int(history.steps[np.argmax(low)])
     return evidence.finding(
         "vanishing", "warning", cause, message + evidence.loss_story, fix, columns, first_step, worst
     )

@@ -53,6 +53,9 @@ class Window:
     def __str__(self) -> str:
         return f"steps {self.start:,} to {self.stop - 1:,}" if len(self) > 1 else f"step {self.start:,}"
 
+    def some(self, count: int) -> str:
+        return f"{count:,} of the {len(self):,} steps from {self.start:,} to {self.stop - 1:,}"
+
     def __getitem__(self, name: str) -> Array:
         if name not in self._read:
             values = self._recording.values(self._stream, name, self.start, self.stop)

@@ -9,8 +9,8 @@ from gradviz.diagnosis.evidence import Evidence, where
 
 _CONVERGED = 0.5
 _FLAT_OPS = (
-    "Look for an op that is flat where it is used: sign, a clip or ReLU outside its range, a saturated sigmoid "
-    "or tanh, a softmax over one unit, or a mask, input or loss weight that is all zeros."
+    "Look for an op that is flat where it is used: sign, a clip or ReLU outside its range, a saturated "
+    "sigmoid or tanh, a softmax over one unit, or a mask, input or loss weight that is all zeros."
 )
 
 
@@ -42,11 +42,11 @@ def judge(evidence: Evidence) -> Finding | None:
     elif empty:
         cause, blame = "zero_weights", empty[0]
         message += f" The weights of {evidence.names(empty)} are all zero, so nothing passes through them."
-        fix = "Start the weight matrices from random values, as Glorot or He initialisation does. Biases may be zero."
+        fix = "Start the weight matrices from random values (Glorot or He). Only biases may start at zero."
     elif since:
         cause = "saturation"
-        message += evidence.loss_story
-        fix = "The updates drove the model to where it is flat. Lower the learning rate, scale the inputs, and compute the loss from logits."
+        message += " The updates drove the model to where it is flat." + evidence.loss_story
+        fix = "Lower the learning rate, scale the inputs, and compute the loss from logits."
     else:
         cause, fix = "flat_op", _FLAT_OPS
         if late.is_zero.all():
