@@ -16,7 +16,7 @@ from gradviz.diagnosis.window import median, quantile
 # the less it may vary between batches.
 _DEAD, _DEAD_SPREAD = 0.8, 0.02
 _NEARLY_ALL, _NEARLY_ALL_SPREAD = 0.9, 0.1
-_GOOD_PROGRESS = 0.75
+_CONVERGED, _GOOD_PROGRESS = 0.5, 0.75
 _LARGE_BIAS = 0.5
 _LEAST_RISE = 0.2
 
@@ -26,7 +26,7 @@ def judge(evidence: Evidence) -> Finding | None:
     samples = late.samples(series.ZERO_FRACTION)
     # A batch with no gradient at all, as when a margin is met, says nothing of single units.
     flowing = samples[(samples < 1).any(axis=1)]
-    if len(flowing) == 0 and (evidence.progress > 0.5 or late.loss == 0):
+    if len(flowing) == 0 and (evidence.progress > _CONVERGED or late.loss == 0):
         return None
     samples = flowing if len(flowing) else samples
     if len(samples) == 0:

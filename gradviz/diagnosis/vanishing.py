@@ -15,7 +15,7 @@ from gradviz.diagnosis.window import Window, fall, median, quantile
 _STARVED, _STARVED_IF_STILL = 1e-4, 1e-3
 _STILL, _FROZEN = 1e-4, 1e-6  # A step's change, as a share of the weights.
 _FLAT = 1e-5  # The share of the loss that doubling a layer's weights would change.
-_STILL_LEARNING = 0.2
+_STILL_LEARNING, _CONVERGED = 0.2, 0.9
 _SATURATED = 0.8
 _FIX = (
     "Use ReLU or GELU with He initialisation, or tanh with Glorot's, in place of sigmoids or small initial "
@@ -37,16 +37,16 @@ def judge(evidence: Evidence) -> Finding | None:
     if not layers or not evidence.unexplained[layers[0].kernel]:
         return None
     kernels = np.array([layer.kernel for layer in layers])
-    if late.is_zero[kernels[0]]:
-        if not is_starved_from_start(evidence) or evidence.progress > 0.9:
-            return None
-        norms = evidence.first.norms
-        return _fading(evidence, evidence.first, (norms > 0) & (norms < _STARVED * quantile(norms, 1)))
     halfway = evidence.window(late.start, late.start + len(late) // 3)
     end = evidence.window(late.stop - len(late) // 3, late.stop)
     is_learning = fall(halfway.loss, end.loss) > _STILL_LEARNING
     # The upper quartile, so that a layer that only some batches use is not taken for a starved one.
     norms = quantile(end[series.GRAD_NORM], 0.75)
+    if norms[kernels[0]] == 0 and is_starved_from_start(evidence) and evidence.progress < _CONVERGED:
+        norms = evidence.first.norms
+        return _fading(evidence, evidence.first, (norms > 0) & (norms < _STARVED * quantile(norms, 1)))
+    if late.is_zero[kernels[0]]:
+        return None
     shares, movement = norms / quantile(norms, 1), late.movement
     starved = (shares < _STARVED) & (movement < _FROZEN)
     if not is_learning:

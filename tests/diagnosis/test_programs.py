@@ -1,0 +1,117 @@
+"""The rules on what real training records."""
+
+import keras
+import pytest
+import tensorflow as tf
+from keras.optimizers import SGD, Adam
+
+import gradviz
+from gradviz.recording.reader import Recording
+from tests.diagnosis import programs
+from tests.diagnosis.programs import NORMAL, UNIFORM, fit, loop, one_weight, session, stack, target
+
+Descent = tf.compat.v1.train.GradientDescentOptimizer
+SIGNS = (NORMAL[:32, :1] > 0).astype("float32") * 2 - 1
+
+
+def margin(y, out):
+    return tf.reduce_mean(tf.nn.relu(1 - y * out))
+
+
+# The kind and cause, a variable that must be named, and the program.
+FAULTY = [
+    ("vanishing depth", "h0/kernel", lambda: loop(stack(9, "sigmoid"), 0.05)),
+    ("vanishing depth", "l0/w", lambda: session(10, tf.nn.relu, Descent(0.05), spread=0.03)),
+    (
+        "vanishing flat",
+        "h0/kernel",
+        lambda: loop(
+            stack(
+                7,
+                "tanh",
+                last="uniform",
+                kernel_initializer=keras.initializers.RandomNormal(0, 0.02),
+                use_bias=False,
+            ),
+            0.05,
+            loss=lambda y, out: programs.squared(y, out - tf.reduce_mean(out)),
+        ),
+    ),
+    ("exploding divergence", "w", lambda: one_weight(1.2)),
+    ("exploding large_weights", "l0/w", lambda: session(8, tf.nn.relu, Descent(1e-12), spread=1.0)),
+    ("exploding large_weights", "recurrent_kernel", lambda: programs.recurrent(0.6)),
+    ("zero_gradient zero_weights", "l0/w", lambda: session(2, tf.tanh, Descent(0.05), spread=0.0)),
+    ("zero_gradient flat_op", "l0/w", lambda: session(1, tf.sign, Descent(0.01))),
+    ("dead_units large_updates", "h0/bias", lambda: fit(stack(2, "relu", 48), Adam(0.4), UNIFORM)),
+    ("dead_units initialisation", "l0/b", lambda: session(2, tf.nn.relu, Descent(0.02), bias=-8.0)),
+    (
+        "over_clipping global_norm",
+        "h0/kernel",
+        lambda: loop(stack(1, "tanh"), SGD(0.05, global_clipnorm=1e-3)),
+    ),
+    (
+        "over_clipping value",
+        "l0/w",
+        lambda: session(1, tf.tanh, Descent(0.05), clip=lambda one: tf.clip_by_value(one, -1e-4, 1e-4)),
+    ),
+    ("not_updated not_applied", "out/kernel", lambda: loop(stack(1, "tanh"), Adam(0.01), keep=slice(2))),
+    ("not_updated not_applied", "out/kernel", lambda: loop(stack(1, "tanh"), 0.03, keep=slice(2))),
+    ("not_updated not_applied", "h0/kernel", lambda: loop(stack(1, "tanh"), None)),
+    ("not_updated not_applied", "l0/w", lambda: session(1, tf.tanh, Descent(0.03), keep=slice(2, None))),
+    ("not_updated zero_rate", "l0/w", lambda: session(1, tf.tanh, Descent(0.0))),
+    ("not_updated tiny_rate", "l0/w", lambda: session(1, tf.tanh, Descent(1e-12))),
+]
+HEALTHY = {
+    "converged": lambda: one_weight(0.5),
+    "ascent": lambda: one_weight(-0.2),
+    "margin met": lambda: loop(stack(1, "relu"), 0.3, NORMAL[:32], SIGNS, margin, steps=150),
+    "huge targets": lambda: loop(stack(2, "relu"), Adam(0.01, clipnorm=1), y=target(NORMAL) * 5e4 + 2e5),
+    "routine clipping": lambda: session(1, tf.tanh, Descent(0.1), clip=lambda one: tf.clip_by_norm(one, 0.1)),
+    "zero last layer": lambda: loop(stack(2, "relu", last="zeros"), 0.02),
+    "single examples": lambda: loop(stack(3, "relu"), 0.003, size=1, steps=150),
+    "warm-up": lambda: loop(
+        stack(1, "relu"),
+        SGD(keras.optimizers.schedules.CosineDecay(0.0, 40, warmup_target=0.05, warmup_steps=10)),
+    ),
+    "accumulation": lambda: loop(stack(1, "relu"), SGD(0.05, gradient_accumulation_steps=5)),
+    "critic": programs.critic_with_penalty,
+    "attention": programs.attention,
+    "look only": programs.train_then_look,
+}
+
+
+def alarms(program, tmp_path):
+    keras.utils.set_random_seed(0)
+    with gradviz.watch(tmp_path / "run.gradviz"):
+        program()
+    with Recording(tmp_path / "run.gradviz") as recording:
+        assert recording.steps >= 40
+        assert recording.notes == []
+        return [finding for finding in recording.findings if finding.reaches("warning")]
+
+
+@pytest.mark.parametrize(("label", "variable", "program"), FAULTY, ids=[case[0] for case in FAULTY])
+def test_a_fault_gets_one_finding(label, variable, program, tmp_path):
+    found = alarms(program, tmp_path)
+    assert [f"{finding.kind} {finding.cause}" for finding in found] == [label]
+    assert any(name.endswith(variable) for name in found[0].variables)
+    assert found[0].line in dict(found[0].source)
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_training_gets_no_alarm(name, tmp_path):
+    assert alarms(HEALTHY[name], tmp_path) == []
+
+
+def test_a_dead_layer_is_blamed_with_its_line_and_node(tmp_path):
+    def program():
+        dead = keras.layers.Dense(16, "relu", bias_initializer=keras.initializers.Constant(-9), name="dead")
+        first, last = keras.layers.Dense(8, "tanh", name="first"), keras.layers.Dense(1, name="last")
+        loop(keras.Sequential([keras.Input((10,)), first, dead, last]), 0.01)
+
+    (finding,) = alarms(program, tmp_path)
+    assert finding.node == "dead"
+    assert "Constant(-9)" in dict(finding.source)[finding.line]
+    assert "16 of 16 in dead" in finding.message
+    assert "biases of size 9" in finding.message
+    assert set(finding.variables) == {"dead/kernel", "dead/bias", "first/kernel", "first/bias", "last/kernel"}
