@@ -60,7 +60,7 @@ class Commands:
         menu.addSeparator()
         self.export = add_action(menu, "&Export…", window.export, "Ctrl+E", "Export a report or the numbers")
         menu.addSeparator()
-        self.close = add_action(menu, "&Close", window.runner.close, "Ctrl+W")
+        self.close = add_action(menu, "&Close", window.close_file, "Ctrl+W")
         add_action(menu, "&Quit", window.close, "Ctrl+Q")
 
     def _add_run_menu(self, menu: QMenu) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QCheckBox, QDialog, QFileDialog, QProgressBar, QWidget
@@ -13,21 +13,29 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QFileDialog, QProgressBar, QWi
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count
 from gradviz.recording.reader import Recording
-from gradviz.report.export import FORMATS, export
+from gradviz.report.export import FORMATS, export, export_tensorboard
 from gradviz.report.selection import ReportSelection
 from gradviz.ui.panel import Context
+from gradviz.ui.pictures import PICTURE_FORMATS, PICTURES, save_graph, save_plot
 from gradviz.ui.widgets import button, column, combo, label, row
+
+if TYPE_CHECKING:
+    from gradviz.ui.workbench import Workbench
+
+_TENSORBOARD = "tensorboard"
+_FILE_FORMATS = FORMATS | PICTURE_FORMATS
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, context: Context, announce: Callable[[str], None]) -> None:
+    def __init__(self, parent: QWidget, context: Context, workbench: Workbench) -> None:
         super().__init__(parent)
         workspace = context.workspace
         assert workspace.recording is not None
         self.setWindowTitle("Export")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(420)
-        self._source, self._settings, self._announce = workspace.recording.path, context.settings, announce
+        self._source, self._settings = workspace.recording.path, context.settings
+        self._context, self._workbench = context, workbench
         self._names = list(dict.fromkeys(workspace.catalog.names[one] for one in workspace.plotted_rows))
         stream, zoom = workspace.stream, workspace.zoom
         self._steps = workspace.axis.steps(stream, zoom) if stream and zoom else None
@@ -35,11 +43,17 @@ class ExportDialog(QDialog):
         self._cancelled = threading.Event()
         self._job: Future[Path] | None = None
 
-        self.format = combo("Format", {suffix: f"{name} ({suffix})" for suffix, name in FORMATS.items()})
+        self.format = combo(
+            "Format", {suffix: f"{name} ({suffix})" for suffix, name in _FILE_FORMATS.items()}
+        )
+        self.format.addItem("TensorBoard events (a folder)", _TENSORBOARD)
+        self.picture = combo("What the picture shows", {name: name for name in PICTURES})
+        self.picture.setCurrentText(workbench.plots.tabs.tabText(workbench.plots.tabs.currentIndex()))
         self.format.setCurrentIndex(
             max(0, self.format.findData(context.settings.text("export_format", ".html")))
         )
-        self.only_variables = QCheckBox(f"Only the {format_count(len(self._names), 'variable')} in the plots")
+        kept_by = "selected" if len(workspace.selected_rows) else "that the filter lets through"
+        self.only_variables = QCheckBox(f"Only the {format_count(len(self._names), 'variable')} {kept_by}")
         self.only_variables.setEnabled(0 < len(self._names) < len(set(workspace.catalog.names)))
         span = f"steps {self._steps[0]:,} to {self._steps[1] - 1:,}" if self._steps else "the steps in view"
         self.only_steps = QCheckBox(f"Only {span}")
@@ -49,25 +63,41 @@ class ExportDialog(QDialog):
         self._bar.setAccessibleName("Export progress")
         self.save = button("Export…", self._choose_file, "primary")
         self.save.setDefault(True)
-        choices = self.format, self.only_variables, self.only_steps
+        choices = self.format, self.picture, self.only_variables, self.only_steps
         buttons = row(None, button("Cancel", self.reject), self.save)
         self.setLayout(
-            column(*choices, self.problem, self._bar, buttons, spacing=10, margins=(16, 16, 16, 16))
+            column(*choices, self.problem, self._bar, None, buttons, spacing=10, margins=(16, 16, 16, 16))
         )
         self.problem.hide()
         self._bar.hide()
+        self.format.currentIndexChanged.connect(self._show_choices)
+        self._show_choices()
         self._timer = QTimer(self, interval=30)
         self._timer.timeout.connect(self._watch)
         # The job must end with the dialog, however that goes away.
         self.finished.connect(self._cancelled.set)
         self.destroyed.connect(self._cancelled.set)
 
+    @property
+    def _is_picture(self) -> bool:
+        return self.format.currentData() in PICTURE_FORMATS
+
+    def _show_choices(self) -> None:
+        self.picture.setVisible(self._is_picture)
+        for box in (self.only_variables, self.only_steps):
+            box.setVisible(not self._is_picture)
+
     def _choose_file(self) -> None:
-        suffix = self.format.currentData()
-        offered = Path(self._settings.text("export_folder", str(Path.cwd()))) / (self._source.stem + suffix)
-        chooser = QFileDialog(self, "Export", str(offered), f"{FORMATS[suffix]} (*{suffix})")
-        chooser.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        chooser.setDefaultSuffix(suffix)
+        suffix, folder = self.format.currentData(), self._settings.text("export_folder", str(Path.cwd()))
+        chooser = QFileDialog(self, "Export", folder)
+        if suffix == _TENSORBOARD:
+            chooser.setFileMode(QFileDialog.FileMode.Directory)
+        else:
+            ending = f"-{self.picture.currentText().lower()}" if self._is_picture else ""
+            chooser.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+            chooser.setNameFilter(f"{_FILE_FORMATS[suffix]} (*{suffix})")
+            chooser.setDefaultSuffix(suffix)
+            chooser.selectFile(self._source.stem + ending + suffix)
         chooser.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         chooser.fileSelected.connect(lambda name: self._begin(Path(name)))
         chooser.open()
@@ -75,16 +105,30 @@ class ExportDialog(QDialog):
     def _begin(self, out: Path) -> None:
         self._settings.set("export_format", self.format.currentData())
         self._settings.set("export_folder", str(out.parent))
+        if self._is_picture:
+            self._save_picture(out)
+            return
         start, stop = self._steps if self._steps and self.only_steps.isChecked() else (0, None)
         selection = ReportSelection(self._names if self.only_variables.isChecked() else None, start, stop)
         pool = ThreadPoolExecutor(1, "gradviz-export")
-        self._job = pool.submit(self._write, out, selection)
+        self._job = pool.submit(self._write, out, selection, self.format.currentData() == _TENSORBOARD)
         pool.shutdown(wait=False)
         self._set_working(True)
 
-    def _write(self, out: Path, selection: ReportSelection) -> Path:
+    def _save_picture(self, out: Path) -> None:
+        try:
+            if (name := self.picture.currentText()) == "Graph":
+                save_graph(self._workbench.graph, out)
+            else:
+                save_plot(self._context, name, out, self._workbench)
+        except InputError as error:
+            self._fail(error)
+        else:
+            self._succeed(out)
+
+    def _write(self, out: Path, selection: ReportSelection, for_tensorboard: bool) -> Path:
         with Recording(self._source) as recording:
-            export(recording, out, selection, self._report)
+            (export_tensorboard if for_tensorboard else export)(recording, out, selection, self._report)
         return out
 
     def _report(self, fraction: float) -> None:
@@ -98,13 +142,17 @@ class ExportDialog(QDialog):
             return
         self._set_working(False)
         if (error := self._job.exception()) is None:
-            self._announce(f"Exported {self._job.result()}")
-            self.accept()
+            self._succeed(self._job.result())
         else:
-            self.problem.setText(
-                str(error) if isinstance(error, InputError) else f"The export failed: {error!r}"
-            )
-            self.problem.show()
+            self._fail(error)
+
+    def _succeed(self, out: Path) -> None:
+        self._workbench.status.announce(f"Exported {out}")
+        self.accept()
+
+    def _fail(self, error: BaseException) -> None:
+        self.problem.setText(str(error) if isinstance(error, InputError) else f"The export failed: {error!r}")
+        self.problem.show()
 
     def _set_working(self, working: bool) -> None:
         self.save.setEnabled(not working)

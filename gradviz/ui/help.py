@@ -12,7 +12,9 @@ Variables
 Graph
     Drag to pan; the wheel, + and − zoom; Home fits.
     Arrows move the selection; Enter or a double click opens or closes a scope.
+    Ctrl+G finds a layer or op; the minimap moves the view.
 
 Plots
     Drag to pan; the wheel, + and − zoom; Home or a double click shows all steps.
-    A click, ← or → chooses the step that every panel shows."""
+    A click, ← or → chooses the step that every panel shows.
+    Point at a name beside a plot to pick out its curve; click it to select it."""

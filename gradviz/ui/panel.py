@@ -34,11 +34,14 @@ class Redrawer:
         if not self._timer.isActive():
             self._timer.start()
 
-    def _redraw_next(self) -> None:
-        panel = next(iter(self._waiting))
-        del self._waiting[panel]
+    def forget(self, panel: Panel) -> None:
+        self._waiting.pop(panel, None)
         if self.idle:
             self._timer.stop()
+
+    def _redraw_next(self) -> None:
+        panel = next(iter(self._waiting))
+        self.forget(panel)
         try:
             panel.catch_up()
         except InputError as error:
@@ -78,6 +81,13 @@ class Panel(QWidget):
         if self._pending and self.isVisible():
             change, self._pending = self._pending, NOTHING
             self.redraw(change)
+
+    def discard(self) -> None:
+        """Leave the shared state, which otherwise keeps every panel for good."""
+        self.workspace.changed.disconnect(self.invalidate)
+        self.hide()
+        self.context.redrawer.forget(self)
+        self.deleteLater()
 
     def showEvent(self, event: QShowEvent) -> None:
         self.invalidate(NOTHING)

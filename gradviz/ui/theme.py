@@ -67,6 +67,11 @@ class Theme:
         colour.setAlphaF(opacity)
         return colour
 
+    def pale(self, colour: QColor, strength: float) -> QColor:
+        """Mix a colour into the background. An opaque pen draws much faster than a clear one."""
+        mixed = strength * np.array(colour.getRgb()) + (1 - strength) * np.array(self["panel"].getRgb())
+        return QColor(*mixed.round().astype(int).tolist())
+
     def severity(self, severity: str) -> str:
         return severity if severity in ("error", "warning", "good") else "muted"
 

@@ -159,7 +159,7 @@ def _filled(
 
 
 def clear(layout: QLayout) -> None:
-    while item := layout.takeAt(0):
+    while layout.count() and (item := layout.takeAt(0)):
         if widget := item.widget():
             widget.hide()
             widget.deleteLater()
@@ -177,7 +177,9 @@ def show_message(
     box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     for name, chosen in (choices or {}).items():
-        box.addButton(name, QMessageBox.ButtonRole.ActionRole).clicked.connect(lambda _, act=chosen: act())
+        box.addButton(literal(name), QMessageBox.ButtonRole.ActionRole).clicked.connect(
+            lambda _, act=chosen: act()
+        )
     box.setDefaultButton(
         box.addButton(QMessageBox.StandardButton.Cancel if choices else QMessageBox.StandardButton.Ok)
     )

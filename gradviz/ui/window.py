@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMimeData, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QPaintEvent
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBox, QStackedWidget
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBox, QStackedWidget, QWidget
 
 from gradviz import __version__
 from gradviz.core.errors import ExitStatus, InputError
@@ -55,6 +55,7 @@ class Window(QMainWindow):
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(self.loading_page)
         self.setCentralWidget(self.pages)
+        self.start_page.setFocus()
         self.setAcceptDrops(True)
         self.setWindowTitle("gradviz")
         if not self.restoreGeometry(self.settings.layout("geometry")):
@@ -86,10 +87,13 @@ class Window(QMainWindow):
         self._after_paint.append(work)
 
     def open(self, subject: Subject, start: bool = False) -> None:
-        self._guarded(lambda: self.runner.open(subject, start))
+        self._unless_running(lambda: self._guarded(lambda: self.runner.open(subject, start)), "Open")
 
     def open_path(self, path: Path) -> None:
-        self._guarded(lambda: self.runner.open(self._as_last_run(from_path(path))))
+        self._guarded(lambda: self.open(self._as_last_run(from_path(path))))
+
+    def close_file(self) -> None:
+        self._unless_running(self.runner.close, "Close")
 
     def choose_file(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self, "Open", self._last_folder(), _FILE_TYPES)
@@ -124,7 +128,7 @@ class Window(QMainWindow):
     def export(self) -> None:
         from gradviz.ui.exporting import ExportDialog
 
-        ExportDialog(self, self.context, self.workbench.status.announce).open()
+        ExportDialog(self, self.context, self.workbench).open()
 
     def set_theme(self, name: str) -> None:
         self.settings.set("theme", name)
@@ -153,7 +157,7 @@ class Window(QMainWindow):
     def dropEvent(self, event: QDropEvent) -> None:
         if path := _dropped_path(event.mimeData()):
             event.acceptProposedAction()
-            self.open_path(path)
+            QTimer.singleShot(0, self, lambda: self.open_path(path))  # The dragging program waits till then.
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._timer.stop()
@@ -161,6 +165,13 @@ class Window(QMainWindow):
         self.settings.set("layout/geometry", self.saveGeometry())
         if "workbench" in self.__dict__:
             self.workbench.save_layout()
+
+    def _unless_running(self, work: Callable[[], object], verb: str) -> None:
+        if self.runner.busy:
+            question = f"{self.runner.title} is still running. Stop it?\n\nIts recording is kept."
+            show_message(self, question, {f"Stop and {verb}": work})
+        else:
+            work()
 
     def _guarded(self, work: Callable[[], object]) -> None:
         try:
@@ -201,12 +212,17 @@ class Window(QMainWindow):
         phase = self.runner.phase
         self.setWindowTitle(f"{self.runner.title} – gradviz" if self.runner.title else "gradviz")
         if phase is Phase.EMPTY:
-            self.pages.setCurrentWidget(self.start_page)
+            self._show_page(self.start_page)
         elif phase is Phase.LOADING:
-            self.pages.setCurrentWidget(self.loading_page)
+            self._show_page(self.loading_page)
             QTimer.singleShot(_POLL_MILLISECONDS, self, lambda: self.workbench)  # While TensorFlow loads.
         else:
-            self.pages.setCurrentWidget(self.workbench)
+            self._show_page(self.workbench)
+
+    def _show_page(self, page: QWidget) -> None:
+        if page is not self.pages.currentWidget():
+            self.pages.setCurrentWidget(page)
+            page.setFocus()  # Or its first button takes the focus, and looks chosen.
 
     def _remember(self, subject: Subject) -> None:
         if path := path_of(subject):

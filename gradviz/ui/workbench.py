@@ -109,6 +109,7 @@ class Workbench(QMainWindow):
         menu = commands.view_menu
         menu.addSeparator()
         add_action(menu, "Filter &Variables", self._focus_filter, "Ctrl+F")
+        add_action(menu, "Find in the &Graph", self._focus_search, "Ctrl+G")
         add_action(menu, "Next Fin&ding", self.findings.choose_next, "F8")
         bars = [(bar, index) for bar in (self.tabs, self.plots.tabs) for index in range(bar.count())]
         for number, (bar, index) in enumerate(bars, 1):
@@ -122,6 +123,11 @@ class Workbench(QMainWindow):
         self._docks[0][0].show()
         self.variables.pattern.setFocus()
         self.variables.pattern.selectAll()
+
+    def _focus_search(self) -> None:
+        self.show_view(self.graph)
+        self.graph.search.edit.setFocus()
+        self.graph.search.edit.selectAll()
 
     def _show_view(self, index: int) -> None:
         self._stack.setCurrentIndex(index)

@@ -7,6 +7,7 @@ from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QToolBar, QToolButton
 
 from gradviz.core.formatting import format_count, format_number
+from gradviz.core.model import Device
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import LOSS, LOSS_STATUS, WALL_TIME
 from gradviz.ui.commands import Commands
@@ -101,8 +102,15 @@ class StatusLine(Panel):
 
     def redraw(self, change: Change) -> None:
         recording, device = self.workspace.recording, self.workspace.device
-        self.device.setText(f"{device.name}: {device.detail}" if device else "")
+        self.device.setText(_describe(device) if device else "")
         self.device.setToolTip(tooltip(self.device.text()))
         if not self._announcing.isActive():
             self.file.setText(f"Recording: {recording.path.name}" if recording else "")
             self.file.setToolTip(tooltip(str(recording.path)) if recording else "")
+
+
+def _describe(device: Device) -> str:
+    """The detail is a card's name, or else a sentence that stands alone."""
+    if device.detail.endswith(".") or ": " in device.detail:
+        return device.detail
+    return f"On {device.name}" + (f" ({device.detail})" if device.detail else "")

@@ -55,6 +55,14 @@ def zigzag(x: Array, low: Array, high: Array, row: int | None = None) -> Curve:
     return Curve(np.repeat(x, 2), np.stack([low, high], axis=1).ravel(), row)
 
 
+def smoothed(curve: Curve, width: int) -> Curve:
+    """The running geometric mean of `width` points, an odd number. A gap stays a gap."""
+    known = np.isfinite(curve.y) & (curve.y > 0)
+    logs = np.log(np.where(known, curve.y, 1).astype(float))
+    sums, counts = (np.convolve(one, np.ones(width), "same") for one in (logs, known))
+    return Curve(curve.x, np.where(known, np.exp(sums / np.maximum(counts, 1)), np.nan), curve.row)
+
+
 def marks_of(found: Iterable[tuple[Array, Array]]) -> Marks:
     """Gather marks from pairs of positions and the status bits at each."""
     pairs = list(found)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph, Node
 from gradviz.report.layout import Box, Layout, group_large_scopes, initial_scopes, layout
+from gradviz.ui.state.folding import fold
 
 Edge = tuple[str, str]
 
@@ -33,11 +34,11 @@ def compose(
     """Lay a graph out. It takes a while on a large one, so call it off the window's thread."""
     shown = before.shown if before and before.source is graph else group_large_scopes(graph)
     opened = frozenset(initial_scopes(shown)) if open_scopes is None else open_scopes
-    chain = _with_ancestors(shown, finding.node) if finding and finding.node else []
+    chain = with_ancestors(shown, finding.node) if finding and finding.node else []
     if reveal:
         opened |= frozenset(chain[1:])
     reusable = before and before.shown is shown and before.open_scopes == opened
-    placed = before.layout if before and reusable else layout(shown, opened, measure=_measure)
+    placed = before.layout if before and reusable else fold(layout(shown, opened, measure=_measure))
     visible = {box.node.id for box in placed.boxes}
     marked = next((one for one in chain if one in visible), None)
     cut = cut_edges(shown, finding) if finding and finding.kind == "no_gradient" and chain else frozenset()
@@ -51,6 +52,12 @@ def cut_edges(graph: Graph, finding: Finding) -> frozenset[Edge]:
     holders = [node.id for node in graph.nodes if not names.isdisjoint(node.variables)]
     between = before & _reached(holders, graph.edges) or before
     return frozenset(edge for edge in graph.edges if edge[0] in between and edge[1] in between)
+
+
+def first_box(placed: Layout) -> Box:
+    """Where to start reading: the first closed box with no edge into it, nearest the top left corner."""
+    fed = {route.target for route in placed.routes}
+    return min(placed.boxes, key=lambda box: (box.is_open, box.node.id in fed, box.x + box.y))
 
 
 def neighbour(boxes: Iterable[Box], start: Box, across: float, down: float) -> Box:
@@ -68,7 +75,7 @@ def _measure(node: Node) -> tuple[float, float]:
     return min(max(112.0, 7.0 * len(node.label) + 42, 6.0 * len(node.kind) + 72), 250.0), 44.0
 
 
-def _with_ancestors(graph: Graph, node: str) -> list[str]:
+def with_ancestors(graph: Graph, node: str) -> list[str]:
     parents = {one.id: one.parent for one in graph.nodes}
     chain: list[str] = []
     current: str | None = node

@@ -82,6 +82,15 @@ def round_numbers(low: float, high: float, most: int, least_step: float = 0) -> 
     return numbers
 
 
+def thinned(ticks: list[tuple[float, str]], gap: float) -> list[tuple[float, str]]:
+    """Drop each tick whose label would lie on an earlier one's."""
+    kept: list[tuple[float, str]] = []
+    for tick in ticks:
+        if all(abs(tick[0] - height) >= gap for height, _ in kept):
+            kept.append(tick)
+    return kept
+
+
 def spread(wanted: list[float], gap: float, room: float) -> list[float]:
     """Move ascending positions apart, no further than needed, to keep labels off each other."""
     placed: list[float] = []

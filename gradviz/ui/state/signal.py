@@ -13,6 +13,9 @@ class Signal(Generic[T]):
     def connect(self, listener: Callable[[T], object]) -> None:
         self._listeners.append(listener)
 
+    def disconnect(self, listener: Callable[[T], object]) -> None:
+        self._listeners.remove(listener)
+
     def emit(self, value: T) -> None:
         for listener in tuple(self._listeners):
             listener(value)

@@ -71,6 +71,7 @@ class Workspace:
         self.follow = True
         self.zoom: Span | None = None
         self._stream_id = self._step = 0
+        self._stream_chosen = False
         self._listing: object = None
         self._catch_up(EVERYTHING)
 
@@ -208,6 +209,7 @@ class Workspace:
         for stream in self.streams:
             if stream.id == number:
                 self._step, self._stream_id = self.step_of(stream), number
+                self._stream_chosen = True
         self._moved(Change.STREAM | Change.STEP)
 
     def set_alignment(self, alignment: Alignment) -> None:
@@ -263,6 +265,8 @@ class Workspace:
         listing = len(listed), [(one.name, len(one.variables)) for one in self.streams], wanted
         if listing != self._listing or Change.ROWS in change:
             self._listing = listing
+            if not self._stream_chosen and self.follow:
+                self._stream_id = _main_stream(self.streams)
             self.catalog = Catalog(listed, self.streams, wanted)
             self._apply_filter(self.filter.pattern, self.filter.mode)
             change |= Change.ROWS | Change.STREAM
@@ -278,6 +282,11 @@ class Workspace:
         if self.finding and self.finding not in findings:  # It was revised or withdrawn.
             same = (one for one in findings if _identity(one) == _identity(self.finding))
             self.finding = next(same, None)
+
+
+def _main_stream(streams: list[Stream]) -> int:
+    """The first that trains variables. One by a tensor, such as a gradient penalty's, often comes earlier."""
+    return next((one.id for one in streams if any(not each.is_tensor for each in one.variables)), 0)
 
 
 def _identity(finding: Finding) -> object:

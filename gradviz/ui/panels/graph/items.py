@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen
 from PySide6.QtWidgets import (
@@ -17,11 +19,12 @@ from gradviz.report.layout import HEADER, Box, Route
 from gradviz.ui.marks import MARK_COLOURS, paint_mark
 from gradviz.ui.state.frame import Reading
 from gradviz.ui.theme import Theme
-from gradviz.ui.widgets import tooltip
 
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_LEGIBLE_ZOOM = 0.35
+_FULL_TEXT_ZOOM = 0.6
+_NAME_ONLY_ZOOM = 0.25
+_NAME_PIXELS = 9.5
 _CORNER = 9.0
 
 
@@ -34,10 +37,17 @@ class BoxItem(QGraphicsRectItem):
         self.fill: QColor | None = None
         self.chosen = self.marked = self.focused = False
         self.setZValue(box.depth - 1000 if box.is_open else 1)
-        node = box.node
-        lines = [node.label, node.kind, f"Output {node.shape}" if node.shape else ""]
-        lines.append(f"Double-click to {'close' if box.is_open else 'open'}" if box.is_scope else "")
-        self.setToolTip(tooltip("\n".join(line for line in lines if line)))
+
+    def describe(self) -> str:
+        box, node = self.box, self.box.node
+        lines = [
+            node.label,
+            node.kind,
+            f"Output {node.shape}" if node.shape else "",
+            f"Gradient {self.reading.text}" if self.reading.text else "",
+            f"Double-click to {'close' if box.is_open else 'open'}" if box.is_scope else "",
+        ]
+        return "\n".join(line for line in lines if line)
 
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
@@ -62,18 +72,44 @@ class BoxItem(QGraphicsRectItem):
         if self.fill and not troubled:
             painter.setPen(Qt.PenStyle.NoPen)
         painter.drawRoundedRect(area, 6, 6)
-        if option.levelOfDetailFromTransform(painter.worldTransform()) >= _LEGIBLE_ZOOM:
+        zoom = option.levelOfDetailFromTransform(painter.worldTransform())
+        if zoom >= _FULL_TEXT_ZOOM:
             self._paint_text(painter)
+        elif zoom >= _NAME_ONLY_ZOOM:
+            self._paint_name(painter, round(_NAME_PIXELS / zoom), troubled)
         elif troubled:
             paint_mark(painter, theme, worst, area.center(), 30)
+
+    def _inks(self) -> tuple[QColor, QColor]:
+        """The colours of strong and of soft text."""
+        if not self.fill:
+            return self._theme["text"], self._theme["muted"]
+        light = 0.299 * self.fill.redF() + 0.587 * self.fill.greenF() + 0.114 * self.fill.blueF() > 0.52
+        ink = QColor("#10151c" if light else "#ffffff")
+        return ink, ink
+
+    def _paint_name(self, painter: QPainter, size: int, troubled: bool) -> None:
+        """From afar, one line of large text can be read where two small ones cannot."""
+        ink, soft = self._inks()
+        inner = self.area.adjusted(3, 0, -3, 0)
+        if self.box.is_open:
+            inner.setHeight(HEADER)
+            _write(painter, inner, self.box.node.label, soft, min(size, int(HEADER) - 3))
+            return
+        if troubled:
+            centre = QPointF(inner.right() - size / 2, inner.center().y())
+            paint_mark(painter, self._theme, self.reading.worst, centre, size * 0.9)
+            inner.setRight(inner.right() - size)
+        font = painter.font()
+        font.setPixelSize(size)
+        room = inner.width() / max(1.0, QFontMetricsF(font).horizontalAdvance(self.box.node.label) + 2)
+        size = math.floor(size * min(1, max(room, 0.85)))  # A little smaller rather than shortened.
+        _write(painter, inner, self.box.node.label, ink, size, Qt.AlignmentFlag.AlignCenter)
 
     def _paint_text(self, painter: QPainter) -> None:
         theme, box, worst = self._theme, self.box, self.reading.worst
         inner = self.area.adjusted(9, 4, -9, -4)
-        ink, soft = theme["text"], theme["muted"]
-        if self.fill:
-            light = 0.299 * self.fill.redF() + 0.587 * self.fill.greenF() + 0.114 * self.fill.blueF() > 0.52
-            ink = soft = QColor("#10151c" if light else "#ffffff")
+        ink, soft = self._inks()
         first = QRectF(
             inner.left(), inner.top(), inner.width(), HEADER - 8 if box.is_open else inner.height() / 2
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
 import numpy as np
@@ -12,15 +12,17 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QToolButton, QWidget
 
+from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
 from gradviz.core.statistics import Status
 from gradviz.ui.legend import ColourKey
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.graph.items import BoxItem, edge_item
+from gradviz.ui.panels.graph.search import GraphSearch
 from gradviz.ui.panels.graph.view import GraphView
 from gradviz.ui.state.heat import colour_range
-from gradviz.ui.state.picture import Picture, compose, neighbour
-from gradviz.ui.state.workspace import Change
+from gradviz.ui.state.picture import Picture, compose, first_box, neighbour, with_ancestors
+from gradviz.ui.state.workspace import EVERYTHING, Change
 from gradviz.ui.widgets import add_keys, column, hint, row
 
 _SHADES = 48
@@ -34,13 +36,17 @@ class GraphPanel(Panel):
         | Change.STEP
         | Change.STREAM
         | Change.SELECTION
+        | Change.FINDINGS
         | Change.CHOSEN_FINDING
         | Change.RUN
     )
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.view, self.hint, self.key = GraphView(), hint(), ColourKey(self.theme)
+        self.view, self.hint, self.key = GraphView(self.theme), hint(), ColourKey(self.theme)
+        self.search = GraphSearch()
+        self.search.found.connect(self._go_to)
+        self._going_to_focus = False
         self.boxes: dict[str, BoxItem] = {}
         self.picture: Picture | None = None
         self._graph: Graph | None = None
@@ -48,6 +54,7 @@ class GraphPanel(Panel):
         self._open_scopes: frozenset[str] | None = None
         self._job: Future[Picture] | None = None
         self._focus: str | None = None
+        self._finding: Finding | None = None
         self._reveal_finding = False
         self._shades: list[QColor] = []
         self._timer = QTimer(self, interval=15)
@@ -59,7 +66,7 @@ class GraphPanel(Panel):
             "fit": _tool("Fit the whole graph (Home)", self.view.fit),
         }
         self.tools = QWidget()
-        self.tools.setLayout(row(self.key, *self.buttons.values(), spacing=0))
+        self.tools.setLayout(row(self.search, self.key, *self.buttons.values(), spacing=0))
         self.setLayout(column(self.view, self.hint))
         self.view.clicked.connect(lambda click: self._choose(*click))
         self.view.double_clicked.connect(self._toggle)
@@ -78,16 +85,13 @@ class GraphPanel(Panel):
             for name, tool in self.buttons.items():
                 tool.setIcon(self.theme.icon(name, "muted"))
         if graph is not self._graph:
-            self._graph, self._open_scopes, self.picture, self._job, self._focus = (
-                graph,
-                None,
-                None,
-                None,
-                None,
-            )
+            self._graph = graph
+            self.search.set_graph(graph)
+            self._open_scopes = self.picture = self._job = self._focus = None
             change |= Change.THEME | Change.CHOSEN_FINDING
-        if Change.CHOSEN_FINDING in change:
-            self._reveal_finding = True
+        if Change.CHOSEN_FINDING in change or self._finding != self.workspace.finding:  # Or it was revised.
+            self._finding = self.workspace.finding
+            self._reveal_finding |= Change.CHOSEN_FINDING in change
             self._lay_out()
         if change & (Change.THEME | Change.STREAM) or self._catalog is not self.workspace.catalog:
             self._build()
@@ -96,6 +100,13 @@ class GraphPanel(Panel):
         if Change.SELECTION in change:
             self._show_selection()
         self._show_hint()
+
+    def finish_drawing(self) -> None:
+        """Be up to date now, even if hidden."""
+        self.redraw(EVERYTHING & ~Change.CHOSEN_FINDING & ~Change.SELECTION)
+        if self._job:
+            wait([self._job])
+            self._collect()
 
     def _show_hint(self) -> None:
         waiting = self.runner.busy or not self.workspace.recording
@@ -131,11 +142,15 @@ class GraphPanel(Panel):
             self.view.centerOn(centre + moved.area.topLeft() - held.area.topLeft())
         if self._reveal_finding and picture.marked:
             self.view.bring_into_view(self.boxes[picture.marked])
-        self._reveal_finding = False
+        elif self._going_to_focus and (found := self.boxes.get(self._focus or "")):
+            self._choose(found)
+            self.view.show_closely(found)
+        self._reveal_finding = self._going_to_focus = False
 
     def _build(self) -> None:
         workspace, scene, picture = self.workspace, self.view.scene(), self.picture
         self._catalog, self.boxes = workspace.catalog, {}
+        self.view.minimap.show_boxes([])
         scene.clear()
         if picture:
             for box in picture.layout.boxes:
@@ -146,6 +161,7 @@ class GraphPanel(Panel):
             for route in picture.layout.routes:
                 scene.addItem(edge_item(route, self.theme, picture.cut_edges.issuperset(route.edges)))
             self.view.set_bounds(picture.layout.width, picture.layout.height)
+            self.view.start = self.boxes[first_box(picture.layout).node.id].area.topLeft()
         self._colour()
 
     def _colour(self) -> None:
@@ -162,8 +178,9 @@ class GraphPanel(Panel):
                 fill = self._shades[round(min(max(level, 0), 1) * (_SHADES - 1))]
             item.reading, item.fill, item.chosen = reading, fill, bool(selected[item.rows].any())
         for name, item in self.boxes.items():
-            item.focused = name == self._focus and self.view.hasFocus()
+            item.focused = name == self._focus and (self.view.hasFocus() or self.search.edit.hasFocus())
         self.view.viewport().update()
+        self.view.minimap.show_boxes([*self.boxes.values()])
 
     def _show_selection(self) -> None:
         chosen = [item for item in self.boxes.values() if item.chosen]
@@ -179,9 +196,15 @@ class GraphPanel(Panel):
         if not self.picture:
             return
         boxes, start = self.picture.layout.boxes, self.boxes.get(self._focus or "")
-        box = neighbour(boxes, start.box, across, down) if start else min(boxes, key=lambda one: one.x)
+        box = neighbour(boxes, start.box, across, down) if start else first_box(self.picture.layout)
         self._choose(self.boxes[box.node.id])
         self.view.bring_into_view(self.boxes[box.node.id])
+
+    def _go_to(self, node: str) -> None:
+        if self.picture and self._open_scopes is not None:
+            self._focus, self._going_to_focus = node, True
+            self._open_scopes |= frozenset(with_ancestors(self.picture.shown, node)[1:])
+            self._lay_out()
 
     def _toggle(self, item: BoxItem | None) -> None:
         if item and item.box.is_scope and self._open_scopes is not None:

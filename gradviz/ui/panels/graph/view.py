@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import QPoint, QRectF, Qt
-from PySide6.QtGui import QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
-from PySide6.QtWidgets import QGraphicsScene, QGraphicsView
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt
+from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
+from PySide6.QtWidgets import QGraphicsScene, QGraphicsView, QToolTip
 
 from gradviz.ui.panels.graph.items import BoxItem
+from gradviz.ui.panels.graph.minimap import Minimap
 from gradviz.ui.state.signal import Signal
+from gradviz.ui.theme import Theme
+from gradviz.ui.widgets import tooltip
 
 _READABLE_ZOOM = 0.62
+_LEAST_FIT = 0.3  # Boxes still show their names.
 _LARGEST_FIT = 1.25
 _ZOOM_LIMITS = (0.005, 4.0)
 _MARGIN = 14
 
 
 class GraphView(QGraphicsView):
-    def __init__(self) -> None:
+    def __init__(self, theme: Theme) -> None:
         super().__init__()
         self.clicked: Signal[tuple[BoxItem | None, bool]] = Signal()  # And whether it adds to the selection.
         self.double_clicked: Signal[BoxItem] = Signal()
         self.bounds = QRectF()
+        self.start = QPointF()  # Where the data enters.
         self.moved_by_user = False
         self._pressed_at = QPoint()
+        self.minimap = Minimap(self, theme)
         self.setScene(QGraphicsScene(self))
         self.setAccessibleName("Graph")
         self.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
@@ -34,6 +40,10 @@ class GraphView(QGraphicsView):
     @property
     def zoom(self) -> float:
         return self.transform().m11()
+
+    @property
+    def in_sight(self) -> QRectF:
+        return self.mapToScene(self.viewport().rect()).boundingRect()
 
     def set_bounds(self, width: float, height: float) -> None:
         self.bounds = QRectF(0, 0, width, height)
@@ -48,9 +58,15 @@ class GraphView(QGraphicsView):
     def show_start(self) -> None:
         """Fit the graph; if it could not be read so, show where it starts instead."""
         self.moved_by_user = False
-        self._set_zoom(max(self._fitting_zoom(), _READABLE_ZOOM))
-        half = (self.viewport().width() / 2 - _MARGIN) / self.zoom
-        self.centerOn(min(self.bounds.center().x(), half), self.bounds.center().y())
+        fitting = self._fitting_zoom()
+        self._set_zoom(fitting if fitting >= _LEAST_FIT else _READABLE_ZOOM)
+        first = self.bounds.center() if fitting >= _LEAST_FIT else self.start
+        half_width, half_height = self.in_sight.width() / 2, self.in_sight.height() / 2
+        middle = self.bounds.center()
+        self.centerOn(
+            min(middle.x(), max(first.x(), half_width)),
+            middle.y() if half_height >= middle.y() else max(first.y(), half_height),
+        )
 
     def zoom_by(self, factor: float, anchor: QPoint | None = None) -> None:
         self.moved_by_user = True
@@ -66,6 +82,18 @@ class GraphView(QGraphicsView):
             self.moved_by_user = True
             self.centerOn(item.area.center())
 
+    def show_closely(self, item: BoxItem) -> None:
+        self.moved_by_user = True
+        self._set_zoom(max(self.zoom, _READABLE_ZOOM))
+        self.centerOn(item.area.center())
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.ToolTip or not isinstance(event, QHelpEvent):
+            return super().viewportEvent(event)
+        item = self._box_at(event.pos())
+        QToolTip.showText(event.globalPos(), tooltip(item.describe()) if item else "", self)
+        return True
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         self.zoom_by(1.0015 ** event.angleDelta().y(), event.position().toPoint())
 
@@ -73,6 +101,11 @@ class GraphView(QGraphicsView):
         super().resizeEvent(event)
         if not self.moved_by_user:
             self.show_start()
+        self.minimap.follow_view()
+
+    def scrollContentsBy(self, dx: int, dy: int) -> None:
+        super().scrollContentsBy(dx, dy)
+        self.minimap.follow_view()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed_at = event.position().toPoint()
@@ -103,3 +136,4 @@ class GraphView(QGraphicsView):
     def _set_zoom(self, zoom: float) -> None:
         zoom = min(max(zoom, _ZOOM_LIMITS[0]), _ZOOM_LIMITS[1])
         self.setTransform(QTransform.fromScale(zoom, zoom))
+        self.minimap.follow_view()

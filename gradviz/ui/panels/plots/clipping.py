@@ -9,7 +9,7 @@ from PySide6.QtCore import QPointF, Qt
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_number
 from gradviz.ui.panel import Context
-from gradviz.ui.panels.plots.plot import Tag
+from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
 from gradviz.ui.state.catalog import Part
 from gradviz.ui.state.curves import Clipping, clipped_norm, clipping, last_known, mean_known

@@ -8,7 +8,8 @@ from PySide6.QtCore import QPointF, Qt
 
 from gradviz.core.statistics import GRAD_NORM, Array
 from gradviz.ui.panel import Context
-from gradviz.ui.panels.plots.plot import Plot, Tag
+from gradviz.ui.panels.plots.gutter import Tag
+from gradviz.ui.panels.plots.plot import Plot
 from gradviz.ui.state.curves import marks_of
 from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.workspace import Change
@@ -61,12 +62,10 @@ class FlowPlot(Plot):
         self.set_marks(marks, scale)
         self.set_ticks(self.left, scale.ticks())
         self.set_ticks(self.bottom, self._depth_ticks(width))
-        self.gutter.show_tags(
-            [
-                Tag(height, f"step {workspace.step:,}", self.theme["accent"]),
-                Tag(height - 1, "step 0", self.theme["muted"]),
-            ]
-        )
+        tags = [Tag(height, f"step {workspace.step:,}", self.theme["accent"])]
+        if workspace.step:
+            tags.append(Tag(height - 1, "step 0", self.theme["muted"]))
+        self.gutter.show_tags(tags)
         self.summary = "from the first variable to the last"
         return None
 

@@ -10,7 +10,7 @@ from gradviz.core.formatting import format_count
 from gradviz.ui.legend import ColourKey
 from gradviz.ui.marks import MARK_COLOURS
 from gradviz.ui.panel import Context
-from gradviz.ui.panels.plots.plot import Tag
+from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
 from gradviz.ui.state.heat import LEVELS, STATE_CODES, heat
 from gradviz.ui.state.signal import Signal
@@ -62,6 +62,7 @@ class Heatmap(StepPlot):
                     height - (at + 0.5) * pitch,
                     workspace.catalog.label(rows[at]),
                     self.theme["accent"] if at in chosen else None,
+                    int(rows[at]),
                 )
                 for at in places
             ]

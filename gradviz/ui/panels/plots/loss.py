@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 
 from gradviz.core.formatting import format_number
 from gradviz.core.statistics import GLOBAL_STEP, LEARNING_RATE, LOSS, LOSS_STATUS
 from gradviz.ui.panel import Context
-from gradviz.ui.panels.plots.plot import Tag
+from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
 from gradviz.ui.state.curves import Curve, last_known, loss_marks, stream_curve
 from gradviz.ui.state.scale import Scale
@@ -19,9 +20,16 @@ _LOG_RATIO = 30  # A loss that spans more is drawn on a log scale.
 
 class LossPlot(StepPlot):
     def __init__(self, context: Context, crosshair: Signal[float | None]) -> None:
-        purpose = "The loss; and, dashed, the learning rate on a scale of its own that starts at zero."
+        purpose = "The loss; and under it, the learning rate on a scale of its own that starts at zero."
         super().__init__(context, "Loss", purpose, crosshair)
         self.curves: list[Curve] = []
+        self._rate_band = self.add(
+            pg.LinearRegionItem(orientation="horizontal", movable=False, pen=pg.mkPen(None)), -1
+        )
+
+    def restyle(self) -> None:
+        super().restyle()
+        self._rate_band.setBrush(self.theme.faded("muted", 0.09))
 
     def draw_steps(self) -> str | None:
         workspace, (width, height) = self.workspace, self.pixels
@@ -29,24 +37,31 @@ class LossPlot(StepPlot):
         self.curves = [stream_curve(workspace, one, LOSS, width) for one in streams]
         marks, values = loss_marks(workspace, width), np.concatenate([one.y for one in self.curves])
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        scale = Scale(values, sum(marks), height, log=bool(low > 0 and high > low * _LOG_RATIO))
-        lines, tags = [], []
+        current = workspace.stream if workspace.stream in streams else None
+        rate = stream_curve(workspace, current, LEARNING_RATE, width // 2) if current else None
+        lines, tags, ticks, floor = [], [], [], 0.0
+        if rate and (peak := float(np.fmax.reduce(rate.y))) > 0:
+            # A rate that never changes needs no room to move in.
+            line = self.fontMetrics().height()
+            band = max(line, height * 0.2) if np.fmin.reduce(rate.y) < peak else 0
+            heights = line / 2 + rate.y / peak * band
+            lines.append((rate.x, heights, self.theme["muted"], Qt.PenStyle.DashLine))
+            tags.append(Tag(last_known(heights), "learning rate", self.theme["muted"]))
+            ticks = [(line / 2 + band, format_number(peak)), *([(line / 2, "0")] if band else [])]
+            floor = band + line
+        log = bool(low > 0 and high > low * _LOG_RATIO)
+        scale = Scale(values, sum(marks), height, log, floor)
+        self._rate_band.setRegion((-1, floor))
+        self._rate_band.setVisible(floor > 0)
         for stream, curve, colour in zip(streams, self.curves, self.theme.curves(len(streams)), strict=True):
             lines.append((curve.x, scale.heights(curve.y), colour, Qt.PenStyle.SolidLine))
             tags.append(
                 Tag(scale.height(last_known(curve.y)), stream.name if len(streams) > 1 else "loss", colour)
             )
-        self.summary = ""
-        if (current := workspace.stream) and current.steps:
-            rate = stream_curve(workspace, current, LEARNING_RATE, width // 2)
-            if (peak := np.fmax.reduce(rate.y)) > 0:
-                heights = scale.bottom + rate.y / peak * (scale.top - scale.bottom)
-                lines.append((rate.x, heights, self.theme["muted"], Qt.PenStyle.DashLine))
-                tags.append(Tag(last_known(heights), "learning rate", self.theme["muted"]))
-            self.summary = self._describe_step(workspace.step)
+        self.summary = self._describe_step(workspace.step) if current else ""
         self.set_lines(lines)
         self.set_marks(marks, scale)
-        self.set_ticks(self.left, scale.ticks())
+        self.set_ticks(self.left, scale.ticks() + ticks)
         self.gutter.show_tags(tags)
         return None if marks or any(np.isfinite(line[1]).any() for line in lines) else "No loss was recorded."
 

@@ -85,7 +85,7 @@ class PlotsPanel(Panel):
         # Row, column, rows, columns. Plots in one column share the axis pixel for pixel.
         places: dict[Plot, tuple[int, int, int, int]]
         if chosen:
-            places, heights = {chosen: (0, 0, 1, 2), self.loss: (1, 0, 1, 2)}, (7, 3, 0)
+            places, heights = {chosen: (0, 0, 1, 2), self.loss: (1, 0, 1, 2)}, (13, 7, 0)
         else:
             places = {
                 self.norms: (0, 0, 1, 1),

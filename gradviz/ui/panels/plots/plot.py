@@ -2,67 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtCore import QEvent, QObject, QPointF, Qt
+from PySide6.QtGui import QColor, QMouseEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from gradviz.core.statistics import Array, Status
 from gradviz.ui.marks import MARK_COLOURS, mark_path
 from gradviz.ui.panel import Context, Panel
+from gradviz.ui.panels.plots.gutter import Gutter
 from gradviz.ui.state.curves import Marks
-from gradviz.ui.state.scale import Scale, spread
+from gradviz.ui.state.scale import Scale, thinned
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, column, hint, label, row
 
 _AXIS_WIDTH = 58
 _MARK_PIXELS = 9
-
-
-@dataclass(frozen=True)
-class Tag:
-    """A label beside a plot, at the height of what it names."""
-
-    height: float
-    text: str
-    colour: QColor | None = None
-
-
-class Gutter(QWidget):
-    def __init__(self, plot: Plot) -> None:
-        super().__init__()
-        self._plot = plot
-        self.tags: list[Tag] = []
-
-    def show_tags(self, tags: list[Tag]) -> None:
-        """Of more than fit, show an even sample."""
-        tags = sorted((tag for tag in tags if np.isfinite(tag.height)), key=lambda tag: -tag.height)
-        room = max(1, int(self._plot.pixels[1] / self.fontMetrics().height()))
-        if len(tags) > room:
-            tags = [tags[at] for at in np.linspace(0, len(tags) - 1, room).round().astype(int)]
-        if tags != self.tags:
-            self.tags = tags
-            self.update()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        metrics, room = self.fontMetrics(), self._plot.pixels[1]
-        line = metrics.height()
-        with QPainter(self) as painter:
-            painter.setPen(self._plot.theme["muted"])
-            for tag, y in zip(
-                self.tags, spread([room - one.height for one in self.tags], line, room), strict=True
-            ):
-                left = 17 if tag.colour else 4
-                if tag.colour:
-                    painter.fillRect(QRectF(3, round(y) - 1, 10, 3), tag.colour)
-                text = metrics.elidedText(tag.text, Qt.TextElideMode.ElideLeft, self.width() - left - 4)
-                painter.drawText(
-                    QRectF(left, y - line / 2, self.width(), line), Qt.AlignmentFlag.AlignVCenter, text
-                )
 
 
 class Plot(Panel):
@@ -151,13 +109,15 @@ class Plot(Panel):
         return item
 
     def set_ticks(self, axis: Any, ticks: list[tuple[float, str]]) -> None:
+        if axis is self.left:
+            ticks = thinned(ticks, self.fontMetrics().ascent())
         if self._ticks.get(id(axis)) != ticks:
             self._ticks[id(axis)] = ticks
             axis.setTicks([ticks])
 
     def set_lines(self, lines: list[tuple[Array, Array, QColor, Qt.PenStyle]]) -> None:
         # Pens stay one pixel wide: a wider one costs 25 times more.
-        smooth = sum(len(x) for x, *_ in lines) < 5000
+        smooth = sum(len(x) for x, *_ in lines) < 8000
         self._lines += [self.add(pg.PlotCurveItem(), 1) for _ in range(len(lines) - len(self._lines))]
         for item, (x, heights, colour, style) in zip(self._lines, lines, strict=False):
             pen = pg.mkPen(colour, style=style)

@@ -152,10 +152,14 @@ class Choice(Field):
         self.box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         super().__init__(option, title, tip, self.box)
+        self.box.currentIndexChanged.connect(self._fit_text)
+        self.box.activated.connect(self._fit_text)
         self.offer(choices)
 
     def offer(self, choices: Mapping[Any, str]) -> None:
         self.box.clear()
+        if edit := self.box.lineEdit():
+            edit.setPlaceholderText(choices.get(None, ""))
         for value, text in choices.items():
             self.box.addItem(text, value)
         view = self.box.view()
@@ -166,7 +170,14 @@ class Choice(Field):
         if value not in values:
             self.box.addItem(str(value), value)
         self.box.setCurrentIndex([*values, value].index(value))
+        self._fit_text()
+
+    def _fit_text(self) -> None:
+        """The default shows as a placeholder, which Qt shortens to fit and typing replaces."""
         if edit := self.box.lineEdit():
+            edit.setToolTip(tooltip(self.box.itemText(self.box.currentIndex())))
+            if self.box.currentData() is None:
+                edit.clear()
             edit.setCursorPosition(0)
 
     def read(self) -> Any:

@@ -118,6 +118,7 @@ class ModelForm(Form):
             Number("decay_steps", "Decay steps", "The steps in which it falls by that factor.", int, ""),
             Switch("staircase", "Decay in stairs", "Lower the rate all at once, not on every step."),
             "More",
+            Text("target", "Label column", "The column of a table that holds the labels.", "the last"),
             self._device,
             Number("seed", "Seed", "The same seed gives the same batches.", int, may_be_zero=True),
             Switch("shuffle", "Shuffle the data", "Otherwise batches follow the data's order."),

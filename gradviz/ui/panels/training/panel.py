@@ -13,7 +13,7 @@ from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.training.fields import File
 from gradviz.ui.panels.training.forms import ModelForm, ScriptForm, form_layout
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import clear, column, label
+from gradviz.ui.widgets import column, label, tooltip
 
 
 class TrainingPanel(Panel):
@@ -86,13 +86,17 @@ class TrainingPanel(Panel):
             facts = (
                 {"Source": meta.get("source")} | (meta.get("settings") or {}) | (meta.get("versions") or {})
             )
-            clear(self._facts)
+            while self._facts.rowCount():
+                self._facts.removeRow(0)
             for name, value in facts.items():
-                if value:
+                if value and (name == "Source" or value != facts["Source"]):
                     text = label(str(value), wrap=True)
                     text.setMinimumWidth(80)
+                    text.setToolTip(tooltip(str(value)))
                     text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-                    self._facts.addRow(label(name[:1].upper() + name[1:], "muted"), text)
+                    self._facts.addRow(
+                        label(name if "_" in name else name[:1].upper() + name[1:], "muted"), text
+                    )
 
     def _forget_used_file(self, change: Change) -> None:
         """Once a run has its recording, the next one gets a new file."""

@@ -1,0 +1,46 @@
+"""Finds nodes by name or kind, in closed scopes too. Enter goes to the next."""
+
+from __future__ import annotations
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from gradviz.core.graph import Graph
+from gradviz.ui.state.signal import Signal
+from gradviz.ui.widgets import label, row, set_role
+
+
+class GraphSearch(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: Signal[str] = Signal()  # A node's id.
+        self._graph = Graph()
+        self._matches: list[str] = []
+        self._place = -1
+        self.edit, self.count = QLineEdit(placeholderText="Find"), label(role="muted")
+        self.edit.setAccessibleName("Find in the graph")
+        self.edit.setToolTip("Find a layer or op by its name or kind; Enter goes to the next (Ctrl+G)")
+        self.edit.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 15)
+        self.edit.textChanged.connect(self._match)
+        self.edit.returnPressed.connect(self._go_on)
+        self.setLayout(row(self.count, self.edit, margins=(0, 2, 0, 2)))
+
+    def set_graph(self, graph: Graph | None) -> None:
+        self._graph = graph or Graph()
+        self._match()
+
+    def _match(self) -> None:
+        text = self.edit.text().casefold()
+        nodes = self._graph.nodes if text else ()
+        named = [
+            one for one in nodes if any(text in part.casefold() for part in (one.label, one.kind, one.id))
+        ]
+        named.sort(key=lambda one: one.label.casefold() != text)  # The very name comes first.
+        self._matches, self._place = [one.id for one in named], -1
+        self.count.setText(f"{len(named):,} found" if text else "")
+        set_role(self.edit, "invalid" if text and not named else "")
+
+    def _go_on(self) -> None:
+        if self._matches:
+            self._place = (self._place + 1) % len(self._matches)
+            self.count.setText(f"{self._place + 1:,} of {len(self._matches):,}")
+            self.found.emit(self._matches[self._place])

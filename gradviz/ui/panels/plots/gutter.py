@@ -1,0 +1,80 @@
+"""The labels beside a plot, each at the height of what it names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PySide6.QtCore import QEvent, QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from gradviz.ui.state.scale import spread
+from gradviz.ui.state.signal import Signal
+from gradviz.ui.widgets import tooltip
+
+if TYPE_CHECKING:
+    from gradviz.ui.panels.plots.plot import Plot
+
+
+@dataclass(frozen=True)
+class Tag:
+    height: float
+    text: str
+    colour: QColor | None = None
+    row: int | None = None  # The variable that a click on it selects.
+
+
+class Gutter(QWidget):
+    def __init__(self, plot: Plot) -> None:
+        super().__init__()
+        self._plot = plot
+        self.tags: list[Tag] = []
+        self.hovered: Signal[int | None] = Signal()
+        self.setMouseTracking(True)
+
+    def show_tags(self, tags: list[Tag]) -> None:
+        """Of more than fit, show an even sample."""
+        tags = sorted((tag for tag in tags if np.isfinite(tag.height)), key=lambda tag: -tag.height)
+        room = max(1, int(self._plot.pixels[1] / self.fontMetrics().height()))
+        if len(tags) > room:
+            tags = [tags[at] for at in np.linspace(0, len(tags) - 1, room).round().astype(int)]
+        if tags != self.tags:
+            self.tags = tags
+            self.update()
+
+    def placed(self) -> list[tuple[Tag, float]]:
+        room, line = self._plot.pixels[1], self.fontMetrics().height()
+        return list(zip(self.tags, spread([room - one.height for one in self.tags], line, room), strict=True))
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        row = self._row_at(event)
+        self.setToolTip("" if row is None else tooltip(self._plot.workspace.catalog.label(row)))
+        self.hovered.emit(row)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.hovered.emit(None)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if (row := self._row_at(event)) is not None:
+            self._plot.workspace.select_rows([row])
+
+    def _row_at(self, event: QMouseEvent) -> int | None:
+        reach = self.fontMetrics().height() / 2
+        row = next((tag.row for tag, y in self.placed() if abs(y - event.position().y()) <= reach), None)
+        return row if row is not None and row < len(self._plot.workspace.catalog) else None
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        metrics = self.fontMetrics()
+        line = metrics.height()
+        with QPainter(self) as painter:
+            painter.setPen(self._plot.theme["muted"])
+            for tag, y in self.placed():
+                left = 17 if tag.colour else 4
+                if tag.colour:
+                    painter.fillRect(QRectF(3, round(y) - 1, 10, 3), tag.colour)
+                text = metrics.elidedText(tag.text, Qt.TextElideMode.ElideLeft, self.width() - left - 4)
+                painter.drawText(
+                    QRectF(left, y - line / 2, self.width(), line), Qt.AlignmentFlag.AlignVCenter, text
+                )
