@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradviz.api import Run, open, watch
+    from gradviz.api import InputError, Run, open, watch
 
-__all__ = ["Run", "open", "watch"]
+__all__ = ["InputError", "Run", "open", "watch"]
 __version__ = "0.1.0"
 
 

@@ -24,6 +24,8 @@ from gradviz.core.variables import Variable
 from gradviz.recording.database import is_recording
 from gradviz.recording.reader import Recording, Stream
 
+__all__ = ["InputError", "Run", "open", "watch"]
+
 _VARIABLE_SERIES = (
     statistics.STATUS,
     statistics.GRAD_NORM,

@@ -14,6 +14,7 @@ from gradviz.cli.terminal import is_interactive, say
 from gradviz.control.paths import new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
+from gradviz.control.witness import Witness
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count
@@ -57,7 +58,9 @@ def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> i
         raise InputError(outcome.error)
     if is_script and outcome.status > 0:
         return outcome.status
-    if signals:
+    if is_script and -outcome.status in _ENDING_SIGNALS:
+        return 128 - outcome.status
+    if signals and not is_script:  # A script that deals with a signal itself chooses its own status.
         return 128 + signals[0]
     if outcome.status < 0 if is_script else outcome.reason is None:
         raise EngineDied(describe_death(outcome.status, outcome.output))
@@ -87,6 +90,7 @@ class _Attempt:
         self._signals_obeyed = 0
         self._outcome = _Outcome()
         self._progress: Progress | None = None
+        self._witness = Witness() if self._is_script else None
         self._engine = EngineProcess(python, share_terminal=self._is_script, environment=environment)
 
     def run(self) -> _Outcome:
@@ -97,6 +101,8 @@ class _Attempt:
                 self._obey_signals()
         finally:
             self._engine.close()
+            if self._witness:
+                self._witness.close()
             if self._progress:
                 self._outcome.steps, self._outcome.findings = self._progress.close()
         return self._outcome
@@ -107,7 +113,8 @@ class _Attempt:
         match self._engine.receive(POLL_SECONDS):
             case {"type": "started", "path": path}:
                 outcome.recording = Path(path)
-                self._progress = Progress(outcome.recording, getattr(self._options, "steps", None))
+                steps = self._options.steps if isinstance(self._options, TrainOptions) else None
+                self._progress = Progress(outcome.recording, steps)
             case {"type": "progress", "text": text} if is_interactive():
                 self._say(text)
             case {"type": "note", "text": text}:
@@ -136,6 +143,10 @@ class _Attempt:
         if len(self._signals) == self._signals_obeyed:
             return
         self._signals_obeyed = len(self._signals)
+        if self._witness:  # A script gets the signal itself, exactly once.
+            if not self._witness.saw_it_too():
+                self._engine.send_signal(self._signals[-1])
+            return
         # A closing terminal or a job scheduler can send several signals; only Ctrl-C twice means "now".
         if self._outcome.recording is None or self._signals.count(signal.SIGINT) > 1:
             self._engine.close()
@@ -144,6 +155,7 @@ class _Attempt:
             self._engine.send("stop")
 
     def _say(self, text: str) -> None:
+        text = f"gradviz: {text}" if self._is_script else text  # Among the script's own output.
         (self._progress.say if self._progress else say)(text)
 
 

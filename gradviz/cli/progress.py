@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import sys
+import time
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,7 +18,7 @@ from gradviz.core.statistics import LOSS, LOSS_STATUS
 from gradviz.recording.reader import Recording
 
 _MOST_FINDINGS = 10
-_LOG_FILE_INTERVAL = 10  # Seconds between bars where each one stays, as in a CI log.
+_LINE_INTERVAL = 10  # Seconds between updates where each one stays, as in a CI log.
 
 
 class _Stderr(io.StringIO):
@@ -31,12 +32,22 @@ class _Stderr(io.StringIO):
 
 
 class Progress:
+    """A bar towards `total`. A script has no total and owns the terminal, so it gets a line now and then."""
+
     def __init__(self, path: Path, total: int | None) -> None:
         self._path = path
         self._recording: Recording | None = None
-        interval = 0.1 if is_interactive() else _LOG_FILE_INTERVAL
+        self._steps = 0
+        self._last_line = time.monotonic()
+        interval = 0.1 if is_interactive() else _LINE_INTERVAL
         self._bar = tqdm(
-            total=total, unit=" steps", file=_Stderr(), mininterval=interval, miniters=1, ncols=79
+            total=total,
+            unit=" steps",
+            file=_Stderr(),
+            mininterval=interval,
+            miniters=1,
+            ncols=79,
+            disable=total is None,
         )
 
     def say(self, text: str) -> None:
@@ -45,25 +56,41 @@ class Progress:
         self._bar.refresh()
 
     def update(self) -> None:
-        # The engine reports a recording that goes wrong; a bar that cannot follow it is no reason to stop.
-        with contextlib.suppress(InputError):
-            recording = self._recording = self._recording or Recording(self._path)
-            recording.refresh()
-            if recording.steps > self._bar.n:
-                stream = max(recording.streams, key=lambda one: one.steps)
-                if recording.values(stream, LOSS_STATUS, stream.steps - 1).item():
-                    loss = recording.values(stream, LOSS, stream.steps - 1).item()
-                    self._bar.set_postfix_str(f"loss {format_number(loss)}", refresh=False)
-                self._bar.update(recording.steps - self._bar.n)
+        if not self._bar.disable:
+            self._move_bar()
+        elif time.monotonic() - self._last_line > _LINE_INTERVAL:
+            self._last_line = time.monotonic()
+            if (loss := self._catch_up()) is not None:
+                say(", ".join(filter(None, [f"gradviz: {format_count(self._steps, 'step')}", loss])))
 
     def close(self) -> tuple[int, list[Finding]]:
         """Finish the bar. Return the number of steps and the findings."""
-        self.update()
+        self._move_bar()
         self._bar.close()
         if self._recording is None:
             return 0, []
         with self._recording as recording:
             return recording.steps, recording.findings
+
+    def _move_bar(self) -> None:
+        if (loss := self._catch_up()) is not None and not self._bar.disable:
+            self._bar.set_postfix_str(loss, refresh=False)
+            self._bar.update(self._steps - self._bar.n)
+
+    def _catch_up(self) -> str | None:
+        """Return the latest loss as text, or None if there is no new step."""
+        # The engine reports a recording that goes wrong; a bar that cannot follow it is no reason to stop.
+        with contextlib.suppress(InputError):
+            recording = self._recording = self._recording or Recording(self._path)
+            recording.refresh()
+            if recording.steps > self._steps:
+                self._steps = recording.steps
+                stream = max(recording.streams, key=lambda one: one.steps)
+                has_loss, loss = (
+                    recording.values(stream, one, stream.steps - 1).item() for one in (LOSS_STATUS, LOSS)
+                )
+                return f"loss {format_number(loss)}" if has_loss else ""
+        return None
 
 
 def finding_line(finding: Finding) -> str:

@@ -18,7 +18,7 @@ class Example:
 
     @property
     def path(self) -> Path:
-        return resource("examples", f"{self.name}.py")
+        return resource("examples", f"{self.name.replace('-', '_')}.py")
 
 
 EXAMPLES = (
@@ -27,6 +27,22 @@ EXAMPLES = (
     Example("exploding", "Exploding, then clipped", "Gradients grow until clipping holds them at its bound."),
     Example(
         "disconnected", "Disconnected branch", "One branch never reaches the loss: its gradients are None."
+    ),
+    Example(
+        "empty-scope",
+        "A scope that matches nothing",
+        "No variables to optimize: '[12]' finds no hidden1.",
+        True,
+    ),
+    Example(
+        "tensor-in-var-list", "A tensor in var_list", "An optimizer is asked to update an activation.", True
+    ),
+    Example(
+        "minimize-as-optimizer", "minimize() used as an optimizer", "An op has no compute_gradients.", True
+    ),
+    Example("none-from-input", "None for an input", "tf.gradients by a picture that is cast to bytes.", True),
+    Example(
+        "hidden-nan", "A NaN behind a finite loss", "The loss looks fine while the weights turn to NaN.", True
     ),
 )
 

@@ -141,6 +141,10 @@ def in_v1_control_flow(op: Any) -> bool:
     return op._get_control_flow_context() is not None
 
 
+def run_after(op: Any, earlier: Any) -> None:
+    op._add_control_input(earlier)
+
+
 def orders_side_effects(graph: Any) -> bool:
     """Whether the graph runs stateful ops in program order, and tells `TRACE_END` when it is done."""
     return getattr(graph, "experimental_acd_manager", None) is not None

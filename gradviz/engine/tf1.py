@@ -28,8 +28,8 @@ def enable(send: Callable[..., None]) -> None:
 def _import(
     original: Any, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> Any:
-    importer = str((globals or {}).get("__file__"))
-    if level or name.partition(".")[0] != "tensorflow" or not globals or ownership(importer) == LIBRARY:
+    importer = (globals or {}).get("__file__")
+    if level or name.partition(".")[0] != "tensorflow" or not importer or ownership(importer) == LIBRARY:
         return original(name, globals, locals, fromlist, level)
     v1 = _version_1(original("tensorflow"))
     if name == "tensorflow":

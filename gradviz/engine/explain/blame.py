@@ -80,6 +80,13 @@ class Blamer:
             )
         return self._blames[number]
 
+    def adopt(self, tensors: Sequence[Any]) -> None:
+        """These were made inside a function whose replay has been seen, and are no part of the batch."""
+        made = [blame for blame in self._blames.values() if blame and blame.kind != "on_purpose"]
+        for tensor in tensors:
+            if private.tensor_id(tensor) not in self._blames and self.of(tensor) is not None:
+                self._blames[private.tensor_id(tensor)] = made[0] if made else None
+
     def verdict(self, results: Sequence[Any]) -> Blame | None:
         blames = [
             blame for blame in map(self.of, results) if blame is not None and blame.kind != "on_purpose"

@@ -10,11 +10,12 @@ import tensorflow as tf
 
 from gradviz.engine import private
 from gradviz.engine.explain.log import identity
-from gradviz.engine.explain.replay import Replay, Values, variable_type
+from gradviz.engine.explain.replay import Replay, Values, needed_for, variable_type
 from gradviz.engine.explain.trace import function_attributes
 from gradviz.engine.private import Tensor
 
-_GIVEN = {"Placeholder", "VariableV2", "Variable", "Exit", "Merge", "RefMerge", "RefExit"}
+REFERENCES = ("VariableV2", "Variable")
+_GIVEN = {*REFERENCES, "Placeholder", "Exit", "Merge", "RefMerge", "RefExit"}
 
 
 @dataclass
@@ -29,10 +30,12 @@ class Slice:
     def of(cls, results: Sequence[Any], fed: Collection[str] = ()) -> Slice:
         parts = (one.values if isinstance(one, tf.IndexedSlices) else one for one in results)
         tensors = [one for one in parts if tf.is_symbolic_tensor(one)]
+        ordered = needed_for(tensors, _is_given)
         repeatable: set[Any] = set()
-        for op in tensors[0].graph.get_operations() if tensors else ():
-            pure = op.type not in _GIVEN and (bool(function_attributes(op)) or not op.op_def.is_stateful)
-            if pure and all(one.op in repeatable or leaf_type(one) is not None for one in op.inputs):
+        for op in ordered:
+            if not _is_given(op) and all(
+                one.op in repeatable or leaf_type(one) is not None for one in op.inputs
+            ):
                 repeatable.add(op)
         ops: set[Any] = set()
         leaves: dict[Any, Tensor] = {}
@@ -44,7 +47,7 @@ class Slice:
             elif tensor.op not in ops:
                 ops.add(tensor.op)
                 waiting += tensor.op.inputs
-        return cls(tensors, sorted(ops, key=private.op_position), list(leaves.values()))
+        return cls(tensors, [op for op in ordered if op in ops], list(leaves.values()))
 
     def replay(self, leaf_values: Sequence[Any]) -> tuple[Replay, list[Any]]:
         """Return the replay and the results. Call it eagerly."""
@@ -56,6 +59,16 @@ class Slice:
             replay.give(leaf, tf.constant(value, leaf_type(leaf)), values)
         replay.run(self.ops, values)
         return replay, [values[identity(result)] for result in self.results]
+
+
+def _is_given(op: Any) -> bool:
+    # A few rows are enough of an embedding.
+    looks_up = op.type in ("Gather", "GatherV2") and _is_read_of_reference(op.inputs[0].op)
+    return looks_up or op.type in _GIVEN or (op.op_def.is_stateful and not function_attributes(op))
+
+
+def _is_read_of_reference(op: Any) -> bool:
+    return op.type in REFERENCES or (op.type == "Identity" and op.inputs[0].op.type in REFERENCES)
 
 
 def leaf_type(tensor: Tensor) -> Any | None:

@@ -21,7 +21,8 @@ from gradviz.engine.explain.log import Log, identity
 from gradviz.engine.explain.none_tracer import node_of
 from gradviz.engine.explain.origins import Origins
 from gradviz.engine.explain.replay import Replay
-from gradviz.engine.explain.stash import SessionGuard, Stash, is_bad
+from gradviz.engine.explain.session_guard import SessionGuard
+from gradviz.engine.explain.stash import Stash, is_bad
 from gradviz.engine.explain.trace import key_of
 from gradviz.engine.hooks.calls import GradientCall
 from gradviz.engine.hooks.streams import Site, Streams
@@ -81,7 +82,10 @@ class NanTracer:
                 with private.eager_mode():
                     self._replay(subject, part, values, step)
 
-        return SessionGuard(call.scale if call.scale_adapts else None, on_kept)
+        pairs = [
+            (gradient, source.reference()) for gradient, source in zip(call.gradients, sources, strict=True)
+        ]
+        return SessionGuard(pairs, call.scale if call.scale_adapts else None, on_kept)
 
     def drain(self) -> None:
         with self._arming:

@@ -23,7 +23,8 @@ _WORDING = {
     ),
     ("non_differentiable_op", ""): (
         "the path to the loss goes through {op}{at}, which has no gradient",
-        "Use a smooth op while training, or pass the gradient straight through: x + tf.stop_gradient(f(x) - x).",
+        "Use a smooth op while training, or pass the gradient straight through: x + "
+        "tf.stop_gradient(f(x) - x).",
     ),
     ("integer_cast", ""): (
         "the path to the loss is cast to an integer or boolean type{at}, and those carry no gradient",
@@ -55,7 +56,8 @@ _WORDING = {
     ),
     ("variable_rebound", "tensor"): (
         "arithmetic{at} put a plain tensor in the variable's place, and a tape does not follow that",
-        "Change the variable in place, as in v.assign_sub(rate * gradient), and scale an initial value inside tf.Variable(...).",
+        "Change the variable in place, as in v.assign_sub(rate * gradient), and scale an initial "
+        "value inside tf.Variable(...).",
     ),
     ("variable_rebound", "copy"): (
         "the value is copied into another variable{at}, and no gradient flows through a copy",

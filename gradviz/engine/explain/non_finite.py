@@ -13,8 +13,14 @@ from gradviz.core.formatting import format_names
 from gradviz.engine.describe.locations import Location, source_fields
 from gradviz.engine.explain.blame import Blame
 
-_LOGS = "Keep its input above zero: add a small epsilon, or compute the loss from logits (log_softmax, from_logits=True)."
-_ROOTS = "Keep its input above zero by adding a small epsilon. Masking the result with tf.where is not enough: mask the input too."
+_LOGS = (
+    "Keep its input above zero: add a small epsilon, or compute the loss from logits (log_softmax, "
+    "from_logits=True)."
+)
+_ROOTS = (
+    "Keep its input above zero by adding a small epsilon. Masking the result with tf.where is not "
+    "enough: mask the input too."
+)
 _QUOTIENTS = "Keep the divisor away from zero: add a small epsilon, or use tf.math.divide_no_nan."
 _POWERS = (
     "Subtract the largest input first, clip the input, or use a stable form such as softplus or logsumexp."
@@ -46,10 +52,16 @@ def explained(
     culprit = blame.culprit
     if blame.kind == "input_data":
         what = f"The batch holds {blame.made}{_whereabouts(blame.values)}"
-        fix = "Clean the data. Look for missing values, and for a division by a spread of zero where it is normalised."
+        fix = (
+            "Clean the data. Look for missing values, and for a division by a spread of zero where it is "
+            "normalised."
+        )
     elif blame.kind == "weights" or culprit is None:
         what = f"A variable held {blame.made} before the step began"
-        fix = "Check its initial value or checkpoint. If it was finite before, the update overflowed: lower the learning rate."
+        fix = (
+            "Check its initial value or checkpoint. If it was finite before, the update overflowed: "
+            "lower the learning rate."
+        )
     else:
         subject = f"The gradient of {culprit.type}" if culprit.pass_ == "backward" else culprit.type
         inputs = (

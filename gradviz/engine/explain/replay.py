@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,18 +53,20 @@ class Replay:
             op_type = entry.type.decode() if isinstance(entry.type, bytes) else entry.type
             inputs = list(entry.inputs)
             if entry.callee is not None and all(isinstance(one, private.EagerTensor) for one in inputs):
+                if entry.backward_of is not None or "__backward" in entry.callee.name:
+                    self.blamer.adopt(inputs)
                 inputs += self._call(entry.callee, [_held(one) for one in inputs])
             self.blamer.see(op_type, inputs, entry.outputs, lambda: _logged_culprit(op_type, entries, index))  # noqa: B023
 
     def _call(self, body: Any, inputs: Sequence[Any]) -> list[Any]:
         values = dict(zip(map(identity, body.inputs), inputs, strict=False))
-        self.run(_needed_for(body.outputs), values)
+        self.run(needed_for(body.outputs), values)
         return [values[identity(tensor)] for tensor in body.outputs]
 
     def _execute(self, op: Any, inputs: list[Any], values: Values) -> list[Any]:
         self._ops_run += 1
         if self._ops_run > _MOST_OPS:
-            raise RuntimeError("the step is too long to replay")
+            raise NotImplementedError("the step is too long to replay")
         self._by_name[op.name] = op
         bodies = function_attributes(op)
         if bodies == ["f"]:
@@ -83,7 +85,9 @@ class Replay:
         elif any(isinstance(one, Held) for one in inputs):
             outputs, inputs = _read(op, inputs), []
         elif op.type in ("PyFunc", "EagerPyFunc") or any(one.dtype == tf.resource for one in op.outputs):
-            raise RuntimeError(f"{op.type} cannot be run again")  # The user's code, or state of theirs.
+            raise NotImplementedError(
+                f"{op.type} cannot be run again"
+            )  # The user's code, or state of theirs.
         else:
             outputs = private.run_op(op.type, len(op.outputs), inputs, _attributes(op))
         self.blamer.see(op.type, inputs, outputs, lambda: self._culprit(op, values))
@@ -117,13 +121,13 @@ class Replay:
         return self._by_name.get(named[1]) if named else None
 
 
-def _needed_for(results: Sequence[Any]) -> list[Any]:
-    """The ops that lead to these tensors, each after its inputs. A loop's body is not kept in that order."""
+def needed_for(results: Sequence[Any], is_given: Callable[[Any], bool] = lambda op: False) -> list[Any]:
+    """The ops that lead to these tensors, each after its inputs. A graph with loops is not in that order."""
     ordered: dict[Any, None] = {}
     waiting = [tensor.op for tensor in reversed(results)]
     while waiting:
-        missing = [tensor.op for tensor in waiting[-1].inputs if tensor.op not in ordered]
-        if missing:
+        inputs = () if is_given(waiting[-1]) else waiting[-1].inputs
+        if missing := [tensor.op for tensor in inputs if tensor.op not in ordered]:
             waiting += reversed(missing)
         else:
             ordered[waiting.pop()] = None
@@ -182,7 +186,7 @@ def _read(op: Any, inputs: list[Any]) -> list[Any]:
         return [tf.gather(value, inputs[1], batch_dims=op.get_attr("batch_dims"))]
     if op.type == "VariableShape":
         return [tf.shape(value, op.outputs[0].dtype)]
-    raise RuntimeError(f"{op.type} cannot be run again")
+    raise NotImplementedError(f"{op.type} cannot be run again")
 
 
 def _attributes(op: Any) -> tuple[Any, ...]:

@@ -36,7 +36,8 @@ _CONTRIB = {
     "losses": "tf.keras.losses",
 }
 _GRAPH_ONLY = re.compile(
-    r"not compatible with eager execution|not supported when eager execution is enabled|not available with Keras 3"
+    r"not compatible with eager execution|not supported when eager execution is enabled|not available "
+    r"with Keras 3"
     r"|should be a function when eager execution is enabled|Session graph is empty"
 )
 
@@ -67,7 +68,8 @@ def explain(
         names = clues.not_variables
         return finding(
             "not_a_variable",
-            f"The optimizer was given {format_names(names)} to update, but {'that is a tensor' if len(names) == 1 else 'those are tensors'}. "
+            f"The optimizer was given {format_names(names)} to update, but "
+            f"{'that is a tensor' if len(names) == 1 else 'those are tensors'}. "
             "tf.gradients and tapes can differentiate by a tensor; an optimizer needs variables.",
             "List the variables that compute it, or make it a tf.Variable if it is itself to be optimized.",
             variables=tuple(names),
@@ -79,13 +81,18 @@ def explain(
         if used[1] == "Operation" or _follows_minimize(location):
             return finding(
                 "optimizer_is_op",
-                f"{used[2]} is called on the result of minimize(), which is the training op and not the optimizer.",
-                "Keep the optimizer itself. Call either minimize(), or compute_gradients() and then apply_gradients().",
+                f"{used[2]} is called on the result of minimize(), which is the training op and not "
+                "the optimizer.",
+                "Keep the optimizer itself. Call either minimize(), or compute_gradients() and then "
+                "apply_gradients().",
             )
     if missing and "None" in text and "clip" in _line(location):
         names = names_of(missing)
         why, fix = missing[0].reason.wording(len(names))
-        message = f"The gradient of {format_names(names)} is None, and None cannot be clipped. It is None because {why}."
+        message = (
+            f"The gradient of {format_names(names)} is None, and None cannot be clipped. It is None "
+            f"because {why}."
+        )
         return finding(
             "none_gradient_clipped",
             message,
@@ -95,8 +102,10 @@ def explain(
     if "Unknown variable" in text or "optimizer cannot recognize variable" in text:
         return finding(
             "other",
-            "An optimizer is given variables other than those of its first update. It keeps state for those alone.",
-            "Make one optimizer for each model, or call optimizer.build() with all the variables before the first step.",
+            "An optimizer is given variables other than those of its first update. It keeps state "
+            "for those alone.",
+            "Make one optimizer for each model, or call optimizer.build() with all the variables "
+            "before the first step.",
         )
     return _old_api(error, text, location, script)
 
@@ -109,7 +118,8 @@ def nothing_trainable(name: str | None, frozen: Sequence[str], location: Locatio
         location,
         "nothing_trainable",
         f"{subject}, so no step changes anything. Frozen: {format_names(frozen)}.",
-        "Set trainable = True before this call. Keras 3 reads the flag when it trains, not when it compiles, so a "
+        "Set trainable = True before this call. Keras 3 reads the flag when it trains, not when it "
+        "compiles, so a "
         "GAN must switch it before each half of a step.",
         variables=tuple(frozen),
     )

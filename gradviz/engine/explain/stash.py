@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from gradviz.engine import private
@@ -18,8 +17,6 @@ from gradviz.engine.probe.placement import Placement, new_buffer, outermost, rea
 # Where buffers must be reserved or filled on every step, this many elements are the most that is worth it.
 MOST_ELEMENTS = 2**26
 _UNKNOWN_SIZE = 256  # What is reserved for a dimension that the trace leaves open.
-_REFERENCES = ("VariableV2", "Variable")
-OnKept = Callable[[Slice, Sequence[Any], int], None]  # Takes the leaves' values, and the step.
 
 
 def is_bad(norms: Tensor, loss: Tensor | None, adapting_scale: Any | None) -> Tensor:
@@ -111,43 +108,6 @@ class Stash:
             self._weights.get(id(outermost(leaf.op.inputs[0]))) if leaf.op.type == "ReadVariableOp" else None
         )
         return leaf if variable is None else read(variable)
-
-
-class SessionGuard:
-    """For a Session: fetches that are empty unless the step is bad."""
-
-    def __init__(self, adapting_scale: Any | None, on_kept: OnKept) -> None:
-        self._adapting_scale = adapting_scale
-        self._on_kept = on_kept
-        self._slices: dict[str, Slice] = {}  # By the name of the first fetch.
-
-    def fetches(
-        self, gradients: list[Any], norms: Tensor, loss: Tensor | None, fed: Collection[str]
-    ) -> list[Tensor]:
-        part = Slice.of([loss, *gradients], fed)
-        if (
-            sum(leaf.shape.num_elements() or 0 for leaf in part.leaves if leaf.op.type in _REFERENCES)
-            > MOST_ELEMENTS
-        ):
-            return []
-        bad = is_bad(norms, loss, self._adapting_scale)
-        self._slices[bad.name] = part
-        return [bad, *(_gated(leaf, bad) for leaf in part.leaves)]
-
-    def inspect(self, fetches: list[Tensor], values: list[Any], step: int) -> None:
-        if values[0]:
-            self._on_kept(self._slices[fetches[0].name], [np.array(value) for value in values[1:]], step)
-
-
-def _gated(leaf: Tensor, bad: Tensor) -> Tensor:
-    """Plain Switch and Merge ops, because `tf.cond` would leave its mark in the graph's collections."""
-    if leaf.dtype == tf.resource:
-        value = tf.raw_ops.ReadVariableOp(resource=leaf, dtype=leaf_type(leaf))
-    else:  # The update overwrites a reference variable in place, in this very run.
-        value = tf.raw_ops.DeepCopy(x=leaf) if leaf.op.type in _REFERENCES else leaf
-    _, if_bad = tf.raw_ops.Switch(data=value, pred=bad)
-    otherwise, _ = tf.raw_ops.Switch(data=tf.zeros([0], value.dtype), pred=bad)
-    return tf.raw_ops.Merge(inputs=[if_bad, otherwise])[0]
 
 
 def _buffer_type(dtype: Any) -> Any:

@@ -29,9 +29,11 @@ def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]
         found["statistics"] = Finding(
             "non_finite",
             "error",
-            f"{format_names(statistics)} {'holds' if len(statistics) == 1 else 'hold'} NaN or Inf, although the gradients are finite. "
+            f"{format_names(statistics)} {'holds' if len(statistics) == 1 else 'hold'} NaN or Inf, "
+            "although the gradients are finite. "
             "Training does not read these statistics, but inference does.",
-            "A batch held a NaN or huge values, or was empty. Clean and scale the data, and reload or reset the statistics.",
+            "A batch held a NaN or huge values, or was empty. Clean and scale the data, and reload "
+            "or reset the statistics.",
             cause="statistics",
             variables=tuple(statistics),
         )
@@ -47,8 +49,10 @@ def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]
             found["slots"] = Finding(
                 "non_finite",
                 "error",
-                f"The optimizer's state holds NaN or Inf ({format_names(spoiled, 3)}), although the gradients are finite. Those weights no longer learn.",
-                "The square of a huge gradient overflowed. Clip the gradients or scale the data, and start with a new optimizer.",
+                f"The optimizer's state holds NaN or Inf ({format_names(spoiled, 3)}), although the "
+                "gradients are finite. Those weights no longer learn.",
+                "The square of a huge gradient overflowed. Clip the gradients or scale the data, and "
+                "start with a new optimizer.",
                 cause="optimizer_state",
                 stream=site.stream.name,
                 **site.stream.info.get("places", {}).get("optimizer", {}),

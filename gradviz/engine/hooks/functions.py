@@ -112,5 +112,5 @@ class _Hooks:
 
 
 def _unprobed(saved: Any) -> Any:
-    is_concrete = isinstance(saved, private.ConcreteFunction)
+    is_concrete = isinstance(saved, tf.types.experimental.ConcreteFunction)
     return saved.gradviz_retrace() if is_concrete and hasattr(saved, "gradviz_retrace") else saved

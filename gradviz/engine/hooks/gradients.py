@@ -13,7 +13,7 @@ import tensorflow as tf
 from gradviz.engine import private
 from gradviz.engine.describe import locations
 from gradviz.engine.hooks.calls import GradientCall, here
-from gradviz.engine.hooks.patches import Patches
+from gradviz.engine.hooks.patches import Patches, left_alone
 from gradviz.engine.hooks.tracker import Tracker
 from gradviz.engine.probe import reductions
 
@@ -198,7 +198,7 @@ def _report_sum(call: GradientCall, tracker: Tracker, replica: Any) -> None:
             )
             tracker.computed(summed, strategy)
 
-    replica.merge_call(in_cross_replica_context, args=(lambda: call,))
+    replica.merge_call(left_alone(in_cross_replica_context), args=(lambda: call,))
 
 
 def _is_plain(source: Any) -> bool:

@@ -27,6 +27,12 @@ def without_our_frames(error: BaseException) -> BaseException:
     return error
 
 
+def left_alone(function: Any) -> Any:
+    """AutoGraph takes a function with this mark for its own, and so does not rewrite it."""
+    function.autograph_info__ = None
+    return function
+
+
 class Patches:
     def __init__(self) -> None:
         self.active = True
@@ -45,8 +51,7 @@ class Patches:
                 without_our_frames(error)
                 raise
 
-        hooked.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph leaves such functions alone.
-        self.replace(owner, name, hooked)
+        self.replace(owner, name, left_alone(hooked))
         return hooked
 
     def replace(self, owner: Any, name: str, value: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -22,13 +23,17 @@ def install(patches: Patches, tracker: Tracker) -> None:
     patches.hook(*private.SESSION_RUN, hooks.run)
     patches.hook(*private.SESSION_CALLABLE, hooks.make_callable)
     patches.hook(*private.SESSION_CALLABLE_FROM_OPTIONS, hooks.callable_from_options)
-    # For good: a graph keeps its ops, and may be saved after the watch has ended.
-    hooks.on_first_op = lambda: Patches().hook(*private.GRAPH_EXPORT, _export_without_probe)
+    _hide_probe_from_exports()
+
+
+@functools.cache
+def _hide_probe_from_exports() -> None:
+    """For good: a graph keeps its ops, and may be saved after the watch has ended."""
+    Patches().hook(*private.GRAPH_EXPORT, _export_without_probe)
 
 
 class _Hooks:
     def __init__(self, tracker: Tracker) -> None:
-        self.on_first_op: Callable[[], object] | None = None
         self._tracker = tracker
         self._lock = threading.Lock()
 
@@ -108,8 +113,6 @@ class _Hooks:
                 plans[key] = []
                 ops = _executed(wanted, fed)
                 plan = [found for step in steps if (found := Measurement(step, graph, ops, fed))]
-                if plan and self.on_first_op:
-                    self.on_first_op, _ = None, self.on_first_op()
                 with graph.as_default(), private.unfinalized(graph), graph.control_dependencies(None):
                     for measurement in plan:
                         measurement.build()
@@ -134,6 +137,9 @@ def _export_without_probe(original: Any, graph: Any, *args: Any, **kwargs: Any) 
     definition, version = original(graph, *args, **kwargs)
     if not graph.building_function:
         for index in reversed(range(len(definition.node))):
-            if definition.node[index].name.startswith(f"{SCOPE}/"):
+            node = definition.node[index]
+            if node.name.startswith(f"{SCOPE}/"):
                 del definition.node[index]
+            elif any(name.startswith(f"^{SCOPE}/") for name in node.input):
+                node.input[:] = [name for name in node.input if not name.startswith(f"^{SCOPE}/")]
     return definition, version

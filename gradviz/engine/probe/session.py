@@ -17,7 +17,7 @@ from gradviz.engine.probe.clips import Clip
 from gradviz.engine.probe.norms import each
 from gradviz.engine.probe.placement import Placement, read
 from gradviz.engine.probe.row import Layout, Row
-from gradviz.engine.probe.step import Step
+from gradviz.engine.probe.step import WRITES, Step
 from gradviz.engine.probe.stream import Stream
 
 _SAMPLED_STEP, _PLAIN_STEP = 0, 3
@@ -93,9 +93,7 @@ class Measurement:
         ]
         self._clips = [entry for entry in planned.clips if any(map(computed, _results(entry[3])))]
         self._loss = planned.loss if computed(planned.loss) or _needs_only(planned.loss, ops, fed) else None
-        self._has_update = bool(self._updates) or any(
-            op.type.startswith(("Assign", "Scatter", "ResourceScatter")) for op in ops
-        )
+        self._has_update = bool(self._updates) or any(op.type.startswith(WRITES) for op in ops)
         self._variants: dict[bool, tuple[Layout, list[Tensor]]] = {}
         self._reads: list[Tensor] = []
 

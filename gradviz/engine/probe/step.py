@@ -23,7 +23,15 @@ from gradviz.engine.probe.row import Row
 from gradviz.engine.probe.sampling import WeightCopy
 
 NONE = "none"  # Not a series: marks the columns whose gradient is None.
-_WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "ResourceStridedSliceAssign")
+WRITES = (
+    "Assign",
+    "Apply",
+    "Scatter",
+    "ResourceApply",
+    "ResourceScatter",
+    "ResourceSparseApply",
+    "ResourceStridedSliceAssign",
+)
 # Called with the norms and the loss of a step that may not be finite.
 OnSuspicion = Callable[[Tensor, Tensor | None], None]
 
@@ -157,7 +165,7 @@ class Step:
         if graph is None or self.updates_weights:
             return True
         handles = {id(variable.handle) for variable in self._weights.values()}
-        writes = (op for op in graph.get_operations() if op.type.startswith(_WRITES))
+        writes = (op for op in graph.get_operations() if op.type.startswith(WRITES))
         return any(id(outermost(op.inputs[0])) in handles for op in writes)
 
     def _measure_clips(self) -> None:
