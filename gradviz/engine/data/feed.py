@@ -2,67 +2,143 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradviz.core.data_preview import DataPreview
+from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
-from gradviz.engine.data import fitting, npz
+from gradviz.engine.data import fitting, limits, npz
 from gradviz.engine.data.ports import Input, Output, Target
-from gradviz.engine.data.source import ArraySource, DataSource
+from gradviz.engine.data.preview import make_preview
+from gradviz.engine.data.reading import Arrays, Reading
+from gradviz.engine.data.source import ArraySource, Batch, DataSource
+from gradviz.engine.data.targets import TargetMaker
+
+
+@dataclass(frozen=True)
+class _StreamSource:
+    read: Callable[[int], Arrays]
+    fit: Callable[[Arrays], Batch]
+
+    def batch(self, step: int) -> Batch:
+        return self.fit(self.read(step))
 
 
 class Feed:
     """Trace the model on `ports`, then call `match_targets` if there is a loss, and last `source`."""
 
-    def __init__(
-        self, arrays: Mapping[str, Array], title: str, ports: Sequence[Input], options: TrainOptions
-    ) -> None:
-        self._arrays, self._options = arrays, options
-        self._input_names = npz.match_arrays(
-            list(arrays), [port.name for port in ports], npz.INPUT_NAMES, "input"
+    def __init__(self, reading: Reading, title: str, ports: Sequence[Input], options: TrainOptions) -> None:
+        self._reading, self._title, self._options = reading, title, options
+        self.arrays = arrays = reading.arrays
+        self._input_names = list(
+            reading.inputs
+            or npz.match_arrays(list(arrays), [port.name for port in ports], npz.INPUT_NAMES, "input")
         )
-        npz.check_lengths({name: arrays[name] for name in self._input_names})
-        self._inputs = [
-            fitting.fit_input(name, arrays[name], port)
-            for name, port in zip(self._input_names, ports, strict=True)
-        ]
-        self._target_names: list[str] = []
-        self._outputs: Sequence[Output] = ()
+        inputs = {name: arrays[name] for name in self._input_names}
+        self._counted = {name: array for name, array in inputs.items() if array.ndim}
+        if not inputs:
+            raise InputError(f"The model has no input that the data {title} could feed.")
+        npz.check_lengths(self._counted or inputs)
+        self._inputs = self._fit_inputs(arrays, ports)
+        self._makers: list[TargetMaker] = []
         self.ports = [
-            replace(port, shape=one.shape[1:]) for port, one in zip(ports, self._inputs, strict=True)
+            replace(port, shape=array.shape[1:]) if array.ndim else port
+            for port, array in zip(ports, self._inputs, strict=True)
         ]
-        self.batch_size = min(options.batch_size, len(self._inputs[0]))
-        self.label = f"{title}, {format_count(len(self._inputs[0]), 'example')}"
-        self.notes: list[str] = []
+        at_hand = len(next(iter(self._counted.values())))
+        self.examples = reading.examples if reading.stream else at_hand
+        self.batch_size = min(options.batch_size, self.examples or at_hand)
+        limits.check_batch(self.batch_size, sum(array[0].size for array in self._counted.values()))
+        self.label = f"{title}, {format_count(self.examples, 'example') if self.examples else 'streamed'}"
+        self.notes = list(reading.notes)
 
     def match_targets(self, outputs: Sequence[Output]) -> list[Array]:
         """Return targets, or the first of them, for these outputs: enough to choose a loss by."""
-        free = [name for name in self._arrays if name not in self._input_names]
-        self._outputs = outputs
-        self._target_names = npz.match_arrays(free, [one.name for one in outputs], npz.TARGET_NAMES, "output")
-        npz.check_lengths({name: self._arrays[name] for name in self._input_names + self._target_names})
-        return [self._arrays[name] for name in self._target_names]
+        groups = self._find_targets(outputs) if outputs else []
+        npz.check_lengths(self._counted | {name: self.arrays[name] for group in groups for name in group})
+        self._makers = [TargetMaker(self._reading, *pair) for pair in zip(groups, outputs, strict=True)]
+        return [maker.numbers(self.arrays) for maker in self._makers]
 
     def source(self, ports: Sequence[Input], needs: Sequence[tuple[Target, int | None]] = ()) -> DataSource:
         """Take the traced inputs, and for each matched output what its loss needs and the label it skips."""
-        for name, array, port in zip(self._input_names, self._inputs, ports, strict=True):
-            fitting.check_tokens(name, array, port)
-            if array.dtype == np.uint8 and "float" in port.dtype and port.tokens is None and array.max() > 1:
-                self.notes.append(
-                    f"The array '{name}' holds bytes up to {array.max()}, which are fed without scaling."
-                )
-        targets = [
-            fitting.fit_target(name, self._arrays[name], output, *need)
-            for name, output, need in zip(self._target_names, self._outputs, needs, strict=True)
+
+        def fit(arrays: Arrays) -> Batch:
+            inputs = self._inputs if arrays is self.arrays else self._fit_inputs(arrays, self.ports)
+            for name, array, port in zip(self._input_names, inputs, ports, strict=True):
+                fitting.check_tokens(name, array, port)
+            return Batch(
+                inputs, [one.make(arrays, *need) for one, need in zip(self._makers, needs, strict=True)]
+            )
+
+        fitted = fit(self.arrays)
+        self.notes += [*self._target_notes(), *self._feeding_notes(ports)]
+        if self._reading.stream:
+            return _StreamSource(self._reading.stream, fit)
+        return ArraySource(*fitted, self.batch_size, self._options.seed, self._options.shuffle)
+
+    def preview(self) -> DataPreview:
+        """Describe the inputs, and the targets if they have been matched."""
+        inputs = list(zip(self._input_names, self.ports, self._inputs, strict=True))
+        notes = list(dict.fromkeys([*self.notes, *self._target_notes()]))
+        return make_preview(self._reading, self.examples, inputs, self._makers, notes)
+
+    def _fit_inputs(self, arrays: Arrays, ports: Sequence[Input]) -> list[Array]:
+        return [
+            fitting.fit_input(name, arrays[name], port)
+            for name, port in zip(self._input_names, ports, strict=True)
         ]
-        used = self._input_names + self._target_names
-        if unused := [f"'{name}'" for name in self._arrays if name not in used]:
-            self.notes.append(f"Not used from the data: {format_names(unused)}.")
+
+    def _find_targets(self, outputs: Sequence[Output]) -> list[list[str]]:
+        meant, wanted = self._reading.targets, [output.name for output in outputs]
+        free = [name for name in self.arrays if name not in self._input_names]
+        is_labelled_images = self._reading.kind == "image folder" and len(outputs[0].shape) > 1
+        if (meant == [] or is_labelled_images) and self._rebuilds_its_input(outputs):
+            self.notes.append("The output has the input's shape: using the input as the target.")
+            return [self._input_names]
+        if meant == []:
+            advice = self._reading.no_targets or "Give (inputs, targets)."
+            raise InputError(f"The data {self._title} has no target for the output '{wanted[0]}'. {advice}")
+        if meant is None:
+            return [[name] for name in npz.match_arrays(free, wanted, npz.TARGET_NAMES, "output")]
+        if len(outputs) == 1 and self._reading.kind == "table":
+            return [list(meant)]
+        is_named = any(name.lower() in map(str.lower, wanted) for name in meant)
+        if len(meant) == len(outputs) and not is_named:
+            if len(meant) > 1:
+                pairs = (f"'{name}' for '{output}'" for name, output in zip(meant, wanted, strict=True))
+                self.notes.append(f"The targets are taken in order: {', '.join(pairs)}.")
+            return [[name] for name in meant]
+        if self._reading.kind == "table" and len(meant) < len(outputs):
+            raise InputError(
+                f"The outputs {format_names(wanted, 8)} each need a column. "
+                "List them in --target, with commas between them."
+            )
+        return [[name] for name in npz.match_arrays(meant, wanted, npz.TARGET_NAMES, "output")]
+
+    def _rebuilds_its_input(self, outputs: Sequence[Output]) -> bool:
+        if len(outputs) != 1 or len(self._inputs) != 1 or outputs[0].activation == "softmax":
+            return False
+        return self._inputs[0][0].size > 1 and self._inputs[0].shape[1:] == outputs[0].shape
+
+    def _target_notes(self) -> list[str]:
+        return [note for maker in self._makers for note in maker.notes]
+
+    def _feeding_notes(self, ports: Sequence[Input]) -> list[str]:
+        notes = [
+            f"The array '{name}' holds bytes up to {array.max()}, which are fed without scaling."
+            for name, array, port in zip(self._input_names, self._inputs, ports, strict=True)
+            if array.dtype == np.uint8 and "float" in port.dtype and port.tokens is None and array.max() > 1
+        ]
+        used = {*self._input_names, *(name for maker in self._makers for name in maker.names)}
+        if unused := [f"'{name}'" for name in self.arrays if name not in used]:
+            notes.append(f"Not used from the data: {format_names(unused)}.")
         if self.batch_size < self._options.batch_size:
-            count = format_count(self.batch_size, "example")
-            self.notes.append(f"The data has only {count}, so that is the batch size.")
-        return ArraySource(self._inputs, targets, self.batch_size, self._options.seed, self._options.shuffle)
+            notes.append(
+                f"The data has only {format_count(self.batch_size, 'example')}, so that is the batch size."
+            )
+        return notes

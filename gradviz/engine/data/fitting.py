@@ -25,7 +25,9 @@ def fit_input(name: str, array: Array, port: Input) -> Array:
                 f"The input '{port.name}' takes whole numbers, but the array '{name}' holds others."
             )
     return (
-        array if port.shape is None else _reshape(name, array, port.shape, f"the input '{port.name}' takes")
+        array
+        if port.shape is None or not array.ndim
+        else _reshape(name, array, port.shape, f"the input '{port.name}' takes")
     )
 
 
@@ -66,7 +68,7 @@ def _numbers(name: str, array: Array) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _reshape(name: str, array: Array, shape: Shape, who: str, advice: str = "") -> Array:
+def fit_shape(array: Array, shape: Shape) -> Array | None:
     """Only a last axis of length 1 is added or dropped, as for grey images or a column of labels."""
     candidates = [array, array[..., np.newaxis]]
     if array.ndim > 1 and array.shape[-1] == 1:
@@ -77,6 +79,12 @@ def _reshape(name: str, array: Array, shape: Shape, who: str, advice: str = "") 
             want in (None, size) for want, size in zip(shape, sizes, strict=True)
         ):
             return candidate
+    return None
+
+
+def _reshape(name: str, array: Array, shape: Shape, who: str, advice: str = "") -> Array:
+    if (fitted := fit_shape(array, shape)) is not None:
+        return fitted
     raise InputError(
         f"The array '{name}' has the shape {format_shape(array.shape)}, "
         f"but {who} {format_shape((len(array), *shape))}.{advice}"

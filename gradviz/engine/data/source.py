@@ -28,7 +28,7 @@ class ArraySource:
     ) -> None:
         self._inputs, self._targets = inputs, targets
         self._seed, self._shuffle = seed, shuffle
-        self.examples = len(inputs[0])
+        self.examples = next(len(array) for array in inputs if array.ndim)
         self.batch_size = min(batch_size, self.examples)
         self._last_order: tuple[int, Array] | None = None
 
@@ -37,7 +37,8 @@ class ArraySource:
         rows = self._order(epoch)[start : start + self.batch_size]
         if len(rows) < self.batch_size:
             rows = np.concatenate([rows, self._order(epoch + 1)[: self.batch_size - len(rows)]])
-        return Batch([array[rows] for array in self._inputs], [array[rows] for array in self._targets])
+        inputs = [array[rows] if array.ndim else array for array in self._inputs]  # As `keep_prob` is.
+        return Batch(inputs, [array[rows] for array in self._targets])
 
     def _order(self, epoch: int) -> Array:
         if self._last_order is None or self._last_order[0] != epoch:

@@ -7,24 +7,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradviz.core.errors import InputError
 from gradviz.core.statistics import Array
+from gradviz.engine.data import limits
 from gradviz.engine.data.ports import Input, Output, Shape, Target
 
 _MOST_EXAMPLES = 2048
 _USUAL_ELEMENTS = 2**23  # In all examples together, unless one batch needs more.
-_MOST_ELEMENTS = 2**30
 _TEACHER_FEATURES = 16
 _WORDS = np.array(b"the of and to in is it that good bad".split())
 
 
 def count_examples(shapes: Sequence[Shape], batch_size: int) -> int:
     elements = max(1, sum(math.prod(_sizes(shape)) for shape in shapes))
-    if elements * batch_size > _MOST_ELEMENTS:
-        raise InputError(
-            f"A batch of {batch_size:,} would hold {elements * batch_size:,} numbers, "
-            f"and the limit is {_MOST_ELEMENTS:,}. Pass a smaller --batch-size."
-        )
+    limits.check_batch(batch_size, elements)
     return max(batch_size, min(_MOST_EXAMPLES, _USUAL_ELEMENTS // elements))
 
 

@@ -1,0 +1,53 @@
+"""What the engine tells the app about the data: how it was read, and what feeds what."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+PREVIEW_ROWS = 8
+PREVIEW_COLUMNS = 50
+
+
+@dataclass(frozen=True)
+class Connection:
+    role: Literal["input", "target"]
+    port: str  # The name of the model's input or output.
+    sources: tuple[str, ...]  # Columns or arrays.
+    shape: tuple[int, ...]  # Of one example.
+    dtype: str
+    classes: tuple[str, ...] = ()  # Text labels, in the order of their numbers.
+
+
+@dataclass(frozen=True)
+class DataPreview:
+    """Its text comes from the user's file: show it as plain text."""
+
+    kind: str  # "table", "npz", "npy", "image folder", "image", "dataset" or "function"
+    examples: int | None  # None where a stream does not tell.
+    connections: tuple[Connection, ...]
+    titles: tuple[str, ...]  # Of the first columns.
+    rows: tuple[tuple[str, ...], ...]  # The first ones.
+    details: dict[str, str]  # How it was read, such as "Separator": "semicolon".
+    notes: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> DataPreview:
+        connections = (
+            Connection(
+                **{key: tuple(value) if isinstance(value, list) else value for key, value in one.items()}
+            )
+            for one in data["connections"]
+        )
+        return cls(
+            data["kind"],
+            data["examples"],
+            tuple(connections),
+            tuple(data["titles"]),
+            tuple(map(tuple, data["rows"])),
+            dict(data["details"]),
+            tuple(data["notes"]),
+        )

@@ -1,0 +1,186 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gradviz.core.data_preview import Connection, DataPreview
+from gradviz.core.errors import InputError
+from gradviz.core.options import TrainOptions
+from gradviz.engine.data import limits
+from gradviz.engine.data.opening import preview_data
+from gradviz.engine.data.ports import Output
+from gradviz.engine.data.table import Table
+from tests.engine.data.kit import CLASSIFIER, REGRESSOR, fed, port, written
+
+BODY = "1.5,-2,dog\n1234.25,0.125,café\n3,4000,dog\n0.5,7,ant\n"
+CLEAN = "width,Größe,kind\n" + BODY
+X, Y = [[1.5, -2], [1234.25, 0.125], [3, 4000], [0.5, 7]], [2, 1, 2, 0]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SAVED = {
+    "clean": CLEAN,
+    "decimal commas": GERMAN,
+    "decimal commas without a header": GERMAN.partition("\n")[2],
+    "German thousands": GERMAN.replace("1234", "1.234").replace("4000", "4.000"),
+    "French thousands": GERMAN.replace("1234", "1\u202f234"),
+    "English thousands": CLEAN.replace("1234.25", '"1,234.25"').replace("4000", '"4,000"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "aligned": CLEAN.replace(",", "   "),
+    "Excel's hint": "sep=;\n" + GERMAN,
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 without a BOM": CLEAN.encode("utf-16-be"),
+    "code page": CLEAN.encode("cp1252"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "titles": "Pets, by size\nCounted,2024\n\n" + CLEAN,
+    "padded title": "Pets,,\n" + CLEAN,
+    "title as wide as the table": "Pets, big, small\n\n" + CLEAN,
+    "title without a header": "Pets\n" + BODY,
+    "no header": BODY,
+    "numbered header": "0,1,2\n" + BODY,
+    "header again": CLEAN.replace("\n3,", "\nwidth,Größe,kind\n3,"),
+    "spaces": CLEAN.replace(",", " , ").replace("dog", '"dog" '),
+    "separators at the edges": "".join(f",{line},\n" for line in CLEAN.splitlines()),
+    "pandas' index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "empty column": CLEAN.replace("kind", "kind,remarks"),
+    "typeset minus": CLEAN.replace("-", "−"),
+    "accountant's minus": CLEAN.replace("-2", "(2)"),
+    "full-width digits": CLEAN.replace("7", "\uff17"),
+    "label in another case": CLEAN.replace("4000,dog", "4000,DOG"),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_table_as_people_save_it_gives_the_clean_numbers(tmp_path, content):
+    inputs, targets = fed(written(tmp_path, content), [port(2)])[1].batch(0)
+    assert (inputs[0].tolist(), targets[0].tolist()) == (X, Y)
+
+
+@pytest.mark.parametrize(
+    ("content", "mentions"),
+    [
+        (CLEAN.replace("4000", ""), r"row 4, column 2 \('Größe'\) is empty"),
+        (CLEAN.replace("4000", "NaN"), "row 4, column 2 .* missing"),
+        (CLEAN.replace("4000", "4_000"), "row 4, column 2 .* not a number"),
+        (CLEAN.replace("4000", "1e999"), "row 4, column 2 .* not a number"),
+        (CLEAN.replace("1.5,-2,dog", "n/a,n/a,n/a"), "row 2, column 1"),
+        (BODY.replace("1.5", "big"), "row 1, column 1 holds 'big'"),
+        (BODY.replace("1.5,-2,dog", "1.5"), "row 1, column 2 is empty"),
+        (CLEAN.replace(",ant", ""), r"row 5, column 3 \('kind'\) is empty"),
+        (CLEAN.replace("0.5", "0,5"), "row 5 has a cell in column 4"),
+        (CLEAN.replace("3,4", '"3,4'), "row 4 has a stray quote"),
+        (CLEAN + "1,2,dgo\n1,2,ant\n1,2,café\n", "4 classes.* 'dgo', in row 6"),
+        (CLEAN + "Total,9,9\n", "row 6 holds totals"),
+        ("a;b;y\n1.234;2;0\n5;6;1\n", "row 2, column 1 .* 1.234 or 1234"),
+        ('a,b,y\n"1,234",2,0\n5,6,1\n', "row 2, column 1 .* 1.234 or 1234"),
+        ("a,b,y\n1,2,0\n3,4,one\n5,6,2\n", "row 3, column 3 .* not a number"),
+        ("a,b,y\n1,2,0\n3,4,3\n", "Row 3, column 'y' holds 3.* 0 to 2"),
+        ("0,1,2\n7,5,1\n9,3,0\n", "row 1 .* header or data"),
+        ("y,a,b\ncat,1,2\n", "row 2, column 1 .* --target"),
+        ("a,b,c,y\n1,5,3,0\n", "takes 2 values .* 3 columns: 'a', 'b' and 'c'"),
+        ("a,b\n1,5\n", "no target"),
+        ("a,b,y\n", "no rows"),
+        ("\n", "empty"),
+        (b"PK\x03\x04", "Excel"),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_refused_with_its_place(tmp_path, content, mentions):
+    with pytest.raises(InputError, match=mentions):
+        fed(written(tmp_path, content), [port(2)])
+
+
+@pytest.mark.parametrize("target", [" unit_PRICE", "2"])
+def test_the_target_is_found_by_name_or_number(tmp_path, target):
+    path = written(tmp_path, "id,Unit Price,a,b\nk1,9.5,1,2\nk2,8,3,4\n")
+    feed, source = fed(path, [port(2)], [REGRESSOR], "values", target=target)
+    assert [one[0].tolist() for one in source.batch(0)] == [[[1, 2], [3, 4]], [[9.5], [8]]]
+    assert "Text, and not used: 'id'." in feed.notes
+    with pytest.raises(InputError, match="Did you mean 'Unit Price'"):
+        fed(path, [port(2)], target="Unit Prize")
+
+
+def test_the_target_settles_the_code_page(tmp_path):
+    path = written(tmp_path, "a,Třída\n1,žluť\n5,bílá\n".encode("cp1250"))
+    assert fed(path, [port(1)], target="třída")[0].preview().connections[1].classes == ("bílá", "žluť")
+
+
+def test_columns_feed_several_inputs_and_outputs(tmp_path):
+    path = written(tmp_path, 'cost,review,stars,age\n2,"good, very",5,30\n7,bad,1,40\n')
+    ports = [port(1, name="age"), port(name="review", dtype="string")]
+    outputs = [Output("stars", (1,)), Output("cost", (1,))]
+    inputs, targets = fed(path, ports, outputs, "values", target="cost,stars")[1].batch(0)
+    assert [one.tolist() for one in inputs] == [[[30], [40]], [b"good, very", b"bad"]]
+    assert [one.tolist() for one in targets] == [[[5], [1]], [[2], [7]]]
+
+
+@pytest.mark.parametrize(
+    ("content", "target", "output", "need", "expected"),
+    [
+        ("a,y\n1,yes\n5,no\n", None, Output("out", (1,), "sigmoid"), "binary", [[1], [0]]),
+        ("a,y\n1,TRUE\n5,False\n", None, Output("out", (1,), "sigmoid"), "binary", [[1], [0]]),
+        ("a,y\n1,2\n5,0\n", None, CLASSIFIER, "one_hot", [[0, 0, 1], [1, 0, 0]]),
+        ("a,y\n1,b\n5,a\n", None, Output("out", (2,)), "values", [[0, 1], [1, 0]]),
+        ("a,p,q,r\n1,0,0,1\n5,0,1,0\n", "p,q,r", CLASSIFIER, "labels", [2, 1]),
+    ],
+)
+def test_targets_take_the_form_of_the_loss(tmp_path, content, target, output, need, expected):
+    source = fed(written(tmp_path, content), [port(1)], [output], need, target=target)[1]
+    assert source.batch(0).targets[0].tolist() == expected
+
+
+def test_the_preview_tells_what_feeds_what(tmp_path):
+    preview = preview_data(TrainOptions(data=str(written(tmp_path, GERMAN))), [port(2)], [CLASSIFIER])
+    assert DataPreview.from_json(json.loads(json.dumps(preview.to_json()))) == preview
+    assert (preview.kind, preview.examples, preview.rows[0]) == ("table", 4, ("1,5", "-2", "dog"))
+    assert preview.connections == (
+        Connection("input", "in", ("width", "Größe"), (2,), "float32"),
+        Connection("target", "out", ("kind",), (), "int32", ("ant", "café", "dog")),
+    )
+    assert {"Separator": "semicolon", "Decimal mark": "comma"}.items() <= preview.details.items()
+
+
+@pytest.mark.parametrize("limit", ["TABLE_BYTES", "TABLE_CELLS", "TABLE_COLUMNS", "TEXT_BYTES"])
+def test_limits_are_stated(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(InputError, match="the limit is 2"):
+        fed(written(tmp_path, CLEAN), [port(2)])
+
+
+@settings(max_examples=150)
+@given(
+    rows=st.integers(2, 5).flatmap(
+        lambda width: st.lists(
+            st.lists(st.floats(-1e20, 1e20), min_size=width, max_size=width), min_size=1, max_size=6
+        )
+    ),
+    style=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|.", " ."]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    cell=st.sampled_from(["{}", '"{}"', " {} "]),
+    above=st.sampled_from(["", "header", "title"]),
+)
+def test_numbers_come_back_exactly_or_are_called_ambiguous(rows, style, encoding, ending, cell, above):
+    separator, mark = style
+    lines = [[repr(value).replace(".", mark) for value in row] for row in rows]
+    lines = [[f"é{place}" for place in range(len(rows[0]))]] * bool(above) + lines
+    text = ending.join(
+        ["Résumé"] * (above == "title") + [separator.join(map(cell.format, one)) for one in lines]
+    )
+    try:
+        table = Table(text.encode(encoding))
+        np.testing.assert_array_equal(np.transpose([table.numbers(place) for place in table.places]), rows)
+    except InputError as error:
+        assert "may mean" in str(error)
+
+
+@settings(max_examples=200)
+@given(st.text('01,;.\t "\n\r-e(²a#', max_size=40).map(str.encode) | st.binary(max_size=40))
+def test_any_bytes_give_whole_columns_or_a_message(data):
+    with contextlib.suppress(InputError):
+        table = Table(data)
+        assert {len(table.labels(place)) for place in table.places} == {len(table.row_numbers)}
