@@ -38,7 +38,9 @@ class ExportDialog(QDialog):
         self._context, self._workbench = context, workbench
         self._names = list(dict.fromkeys(workspace.catalog.names[one] for one in workspace.plotted_rows))
         stream, zoom = workspace.stream, workspace.zoom
-        self._steps = workspace.axis.steps(stream, zoom) if stream and zoom else None
+        self._steps: tuple[int, int] | None = None
+        if stream and zoom:
+            self._steps = workspace.axis.step(stream, zoom[0]), workspace.axis.step(stream, zoom[1]) + 1
         self._fraction = 0.0
         self._cancelled = threading.Event()
         self._job: Future[Path] | None = None

@@ -237,17 +237,17 @@ class Window(QMainWindow):
     def _last_folder(self) -> str:
         return next((str(path.parent) for path in self.settings.recent_files), "")
 
-    def _offer_remedies(self, options: TrainOptions, message: str) -> None:
+    def _offer_remedies(self, options: TrainOptions, start: bool, message: str) -> None:
         """Where the engine's message points to a flag, offer what the flag does."""
 
         def choose_code() -> None:
             name, _ = QFileDialog.getOpenFileName(self, "Custom Layers", self._last_folder(), "Python (*.py)")
             if name:
-                self.open(replace(options, code=name))
+                self.open(replace(options, code=name), start)
 
         choices: dict[str, Callable[[], object]] = {}
         if "--trust" in message and not options.trust:
-            choices["Trust It and Run Its Code"] = lambda: self.open(replace(options, trust=True))
+            choices["Trust It and Run Its Code"] = lambda: self.open(replace(options, trust=True), start)
         if "--code" in message:
             choices["Choose a Code File…"] = choose_code
         show_message(self, message, choices)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRect, QSignalBlocker, QSize, Qt
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRect, QSize, QStringListModel, Qt
 from PySide6.QtGui import QFont, QGuiApplication, QPainter, QTextDocument
-from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from gradviz.core.findings import Finding
 from gradviz.ui.panel import Context, Panel
@@ -51,16 +51,21 @@ class FindingsPanel(Panel):
         super().__init__(context)
         self.cards: list[Card] = []
         self._findings: list[Finding] = []
-        self.list, self.hint = QListWidget(), hint()
+        self.list, self.hint = QListView(), hint()
+        self._syncing = False
+        # Not a QListWidget: clearing one crashes once Python has held its selected items.
+        self._texts = QStringListModel(self)
+        self.list.setModel(self._texts)
+        self.list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
         self.list.setAccessibleName("Findings")
         self.list.setItemDelegate(_CardPainter(self))
-        self.list.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.list.setResizeMode(QListView.ResizeMode.Adjust)
         self.list.setWordWrap(True)
-        self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
+        self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.itemSelectionChanged.connect(self._choose)
-        self.list.itemClicked.connect(self._choose)
-        self.list.itemActivated.connect(self._choose)
+        self.list.selectionModel().selectionChanged.connect(self._choose)
+        self.list.clicked.connect(self._choose)
+        self.list.activated.connect(self._choose)
         add_keys(self.list, {"Ctrl+C": self._copy})
         self.setLayout(column(self.list, self.hint))
         self.setMinimumSize(220, 90)
@@ -79,20 +84,11 @@ class FindingsPanel(Panel):
         if notes and not cards and recording and recording.steps:
             cards.append(Card("good", self._verdict(), "", "", ""))
         cards += [Card("info", "", "", note, "") for note in notes]
-        with QSignalBlocker(self.list):
-            if cards != self.cards:
-                scrolled, self.cards = self.list.verticalScrollBar().value(), cards
-                self.list.clear()
-                self.list.addItems([str(card) for card in cards])
-                self.list.doItemsLayout()
-                self.list.verticalScrollBar().setValue(scrolled)
-            if (
-                workspace.finding
-                and not self.list.item(at := self._findings.index(workspace.finding)).isSelected()
-            ):
-                self.list.setAutoScroll(Change.CHOSEN_FINDING in change)
-                self.list.setCurrentRow(at)
-                self.list.setAutoScroll(True)
+        self._syncing = True
+        try:
+            self._show_cards(cards, scroll=Change.CHOSEN_FINDING in change)
+        finally:
+            self._syncing = False
         self.hint.setText(
             self._verdict()
             if recording and recording.steps
@@ -101,16 +97,33 @@ class FindingsPanel(Panel):
         self.list.setVisible(bool(cards))
         self.hint.setVisible(not cards)
 
+    def _show_cards(self, cards: list[Card], scroll: bool) -> None:
+        if cards != self.cards:
+            scrolled, self.cards = self.list.verticalScrollBar().value(), cards
+            self._texts.setStringList([str(card) for card in cards])
+            self.list.doItemsLayout()
+            self.list.verticalScrollBar().setValue(scrolled)
+        if finding := self.workspace.finding:
+            index = self._texts.index(self._findings.index(finding))
+            if not self.list.selectionModel().isSelected(index):
+                self.list.setAutoScroll(scroll)
+                self.list.setCurrentIndex(index)
+                self.list.setAutoScroll(True)
+
     def _verdict(self) -> str:
         return "No problems found so far" if self.runner.busy else "No problems found"
 
     def _choose(self) -> None:
-        place = self.list.currentRow()
+        if self._syncing:
+            return
+        place = next((index.row() for index in self.list.selectedIndexes()), -1)
         finding = self._findings[place] if 0 <= place < len(self._findings) else None
         self.workspace.choose_finding(finding if finding in self.workspace.findings else None)
 
     def _copy(self) -> None:
-        QGuiApplication.clipboard().setText("\n\n".join(item.text() for item in self.list.selectedItems()))
+        QGuiApplication.clipboard().setText(
+            "\n\n".join(index.data() for index in self.list.selectedIndexes())
+        )
 
 
 class _CardPainter(QStyledItemDelegate):

@@ -60,15 +60,17 @@ def first_box(placed: Layout) -> Box:
     return min(placed.boxes, key=lambda box: (box.is_open, box.node.id in fed, box.x + box.y))
 
 
-def neighbour(boxes: Iterable[Box], start: Box, across: float, down: float) -> Box:
-    """Return the nearest box in a direction, or `start` if there is none."""
+def neighbour(placed: Layout, start: Box, across: float, down: float) -> Box:
+    """Return the nearest box in a direction, or `start` if there is none. Sideways, edges lead."""
+    ends = [(route.source, route.target)[:: 1 if across > 0 else -1] for route in placed.routes]
+    joined = {far for near, far in ends if across and near == start.node.id != far}
 
     def distance(box: Box) -> float:
         x, y = box.x - start.x, box.y - start.y
         ahead = x * across + y * down
         return ahead + 3 * abs(x * down - y * across) if ahead > 1 else float("inf")
 
-    return min((start, *boxes), key=distance)
+    return min([box for box in placed.boxes if box.node.id in joined] or (start, *placed.boxes), key=distance)
 
 
 def _measure(node: Node) -> tuple[float, float]:

@@ -40,7 +40,7 @@ class Runner:
         self.workspace = workspace
         self.python = python
         self.failed: Signal[str] = Signal()
-        self.load_refused: Signal[tuple[TrainOptions, str]] = Signal()
+        self.load_refused: Signal[tuple[TrainOptions, bool, str]] = Signal()  # And whether to start.
         self.script_failed: Signal[int] = Signal()
         self.opened: Signal[Subject] = Signal()
         self.printed: Signal[str | None] = Signal()  # None: a new run begins.
@@ -202,7 +202,7 @@ class Runner:
             self.dismiss_engine()
         self.status = ExitStatus.BAD_INPUT
         if loading and isinstance(options, TrainOptions):
-            self.load_refused.emit((options, message))
+            self.load_refused.emit((options, self._start_when_loaded, message))
         else:
             self._end("Failed")
             self.failed.emit(message)

@@ -195,8 +195,8 @@ class GraphPanel(Panel):
     def _move(self, across: int, down: int) -> None:
         if not self.picture:
             return
-        boxes, start = self.picture.layout.boxes, self.boxes.get(self._focus or "")
-        box = neighbour(boxes, start.box, across, down) if start else first_box(self.picture.layout)
+        placed, start = self.picture.layout, self.boxes.get(self._focus or "")
+        box = neighbour(placed, start.box, across, down) if start else first_box(placed)
         self._choose(self.boxes[box.node.id])
         self.view.bring_into_view(self.boxes[box.node.id])
 

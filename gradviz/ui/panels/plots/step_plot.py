@@ -30,6 +30,7 @@ class StepPlot(Plot):
     def __init__(self, context: Context, title: str, purpose: str, crosshair: Signal[float | None]) -> None:
         super().__init__(context, title, purpose)
         self._crosshair = crosshair
+        self._before_click = 0, True
         self._hover_line, self.step_line = (self.add(pg.InfiniteLine(), 5) for _ in range(2))
         self.epoch_lines = self.add(pg.PlotCurveItem(), 4)
         self._hover_line.hide()
@@ -76,10 +77,14 @@ class StepPlot(Plot):
         self.epoch_lines.setPen(pg.mkPen(self.theme["disabled"], style=Qt.PenStyle.DotLine))
 
     def clicked(self, point: QPointF, double: bool) -> None:
-        if double:
-            self.workspace.set_zoom(None)
-        elif stream := self.workspace.stream:
-            self.workspace.go_to(self.workspace.axis.step(stream, point.x()))
+        workspace = self.workspace
+        if double:  # Its first click was not meant to choose a step.
+            workspace.go_to(self._before_click[0])
+            workspace.set_follow(self._before_click[1])
+            workspace.set_zoom(None)
+        elif stream := workspace.stream:
+            self._before_click = workspace.step, workspace.follow
+            workspace.go_to(workspace.axis.step(stream, point.x()))
 
     def point_at(self, point: QPointF | None) -> None:
         if point is not None or self.pointer is not None:

@@ -1,0 +1,167 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, QPointF
+
+from gradviz.core.statistics import Status
+from gradviz.ui.state.curves import Curve, smoothed
+from gradviz.ui.state.heat import STATE_CODES
+from tests.ui.driving import NONE, add_stream, click, double_click, drag, extend, hover, press, wheel
+
+
+def at(plot, x, share=0.5):
+    """The pixel at a position on the axis, and at a share of the plot's height."""
+    return plot.canvas.mapFromScene(plot.box.mapViewToScene(QPointF(x, plot.pixels[1] * share)))
+
+
+def labels(axis):
+    return [text for _, text in sorted(axis._tickLevels[0])]
+
+
+def test_none_zero_and_nan_each_have_their_own_mark(writer, show):
+    norms = np.ones(40)
+    norms[[5, 15, 25]] = NONE, 0, np.nan
+    add_stream(writer, "model", {"w": norms})
+    plots = show("All").plots
+    for status, step in ((Status.NONE, 5), (Status.ZERO, 15), (Status.NON_FINITE, 25)):
+        assert plots.norms.marked(status).tolist() == [step]
+        pixels = np.flatnonzero((plots.heatmap.image.image == STATE_CODES[status]).any(axis=0))
+        assert pixels.mean() / plots.heatmap.image.image.shape[1] * 39 == pytest.approx(step, abs=0.5)
+    assert np.flatnonzero(np.isnan(plots.norms.curves[0].y)).tolist() == [5, 15, 25]
+
+
+def test_a_spike_of_one_step_shows_in_a_long_run(writer, show):
+    norms = np.ones(30_000)
+    norms[[12_345, 23_456]] = 1e9, np.inf
+    add_stream(writer, "model", {"w": norms})
+    plot = show().plots.norms
+    assert np.nanmax(plot.curves[0].y) == pytest.approx(1e9, rel=1e-3)
+    assert plot.marked(Status.NON_FINITE).tolist() == [pytest.approx(23_456, abs=64)]
+
+
+def test_the_pointer_reads_out_the_nearest_curve_and_a_click_goes_to_its_step(window, writer, show, settle):
+    steps = np.arange(50)
+    add_stream(
+        writer,
+        "model",
+        {"high": 100 + steps, "low": np.full(50, 0.01)},
+        loss=steps / 10,
+        loss_status=steps * 0 + 1,
+    )
+    writer.add_event("epoch", "", 0, 24, epoch=1)
+    writer.add_event("epoch", "", 0, 49, epoch=2)
+    plots = show().plots
+    hover(plots.norms.canvas.viewport(), at(plots.norms, 30, 0.9))
+    assert plots.norms.readout.text() == "step 30 (epoch 2)  ·  130  ·  high"
+    assert plots.norms.highlighted == 0
+    assert set(plots.loss.epoch_lines.getData()[0]) == {24, 49}
+    click(plots.norms.canvas.viewport(), at(plots.norms, 20))
+    settle()
+    assert (window.workspace.step, window.workspace.follow) == (20, False)
+    assert plots.loss.readout.text() == "step 20 (epoch 1)  ·  loss 2"
+    press(window, "Right")
+    assert window.workspace.step == 21
+
+
+def test_wheel_drag_and_keys_move_all_plots_together(window, writer, show, settle):
+    add_stream(writer, "model", {"w": np.ones(1000)}, loss=np.ones(1000))
+    plots, workspace = show().plots, window.workspace
+    viewport = plots.norms.canvas.viewport()
+    wheel(viewport, at(plots.norms, 500), 4)
+    settle()
+    first, last = workspace.span
+    assert 100 < first < 500 < last < 900
+    assert plots.loss.box.viewRange()[0] == pytest.approx(plots.norms.box.viewRange()[0])
+    drag(viewport, at(plots.norms, 550), at(plots.norms, 450))
+    settle()
+    assert workspace.span == pytest.approx((first + 100, last + 100), abs=5)
+    assert workspace.follow  # A drag is no click.
+    press(window, "+")
+    assert np.ptp(workspace.span) == pytest.approx((last - first) / 2, rel=0.02)
+    press(window, "Home")
+    assert workspace.zoom is None
+    wheel(viewport, at(plots.norms, 500), 4)
+    settle()
+    double_click(viewport, at(plots.norms, 500))
+    assert workspace.zoom is None
+    assert workspace.follow  # Nor does a double click choose a step.
+
+
+def test_scrubbing_holds_a_step_while_the_run_grows_and_follow_returns(window, writer, show, qtbot):
+    add_stream(writer, "model", {"w": np.arange(1, 102)})
+    bench, workspace = show(), window.workspace
+    slider = bench.plots.scrubber.slider
+    drag(slider, QPoint(slider.width() - 7, 9), slider.rect().center())
+    held = workspace.step
+    assert held == pytest.approx(50, abs=1)
+    extend(writer, 0, 101, {"w": np.full(20, 7)})
+    writer.commit()
+    qtbot.waitUntil(lambda: slider.maximum() == 120)
+    assert bench.variables.model.index(0, 3).data() == str(held + 1)
+    click(bench.plots.scrubber.follow, QPoint(6, 9))
+    assert bench.variables.model.index(0, 3).data() == "7"
+
+
+def test_a_stream_that_appears_mid_run_lines_up_by_time_and_by_updates(window, writer, show, qtbot, settle):
+    steps = np.arange(50)
+    add_stream(writer, "critic", {"c": np.ones(50)}, wall_time=1e9 + steps, updates=steps // 5 + 1)
+    plots = show().plots
+    assert not plots.stream.isVisible()
+    add_stream(writer, "drawer", {"d": np.ones(10)}, wall_time=1e9 + 4 + steps[::5], updates=steps[:10] + 1)
+    writer.commit()
+    qtbot.waitUntil(lambda: len(plots.norms.curves) == 2 and plots.stream.isVisible())
+    ends = []
+    for _ in range(3):
+        ends.append([float(curve.x[-1]) for curve in plots.norms.curves])
+        plots.alignment.setFocus()
+        press(window, "Down")
+        settle()
+    assert ends == [[49, 9], [49, 49], [10, 10]]
+
+
+def test_the_learning_rate_has_a_scale_of_its_own(writer, show):
+    add_stream(
+        writer,
+        "model",
+        {"w": np.ones(50)},
+        loss=np.linspace(9, 5, 50),
+        learning_rate=np.linspace(0.02, 0, 50),
+    )
+    zero, peak, *losses = labels(show().plots.loss.left)
+    assert (zero, peak) == ("0", "0.02")
+    assert losses and all(5 <= float(one) <= 9 for one in losses)
+
+
+def test_clipping_reads_out_raw_applied_bound_and_fraction(writer, show):
+    applied, fractions = np.tile([0.6, 0.8], (20, 1)), np.ones((20, 2))
+    series = {"applied_norm": applied, "clipped_fraction": fractions, "clip_bound": np.ones(20)}
+    add_stream(writer, "model", {"a": np.full(20, 3), "b": np.full(20, 4)}, **series)
+    writer.describe_stream(0, clip_kind="global_norm")
+    plot = show("Clipping").plots.clipping
+    hover(plot.canvas.viewport(), at(plot, 10))
+    assert plot.readout.text() == "step 10  ·  raw 5  ·  applied 1  ·  bound 1  ·  clipped 100%"
+
+
+def test_a_click_on_a_bar_a_row_or_a_name_selects_that_variable(window, writer, show, settle):
+    add_stream(writer, "model", {name: np.full(20, 10.0**place) for place, name in enumerate("abc")})
+    plots, workspace = show("All").plots, window.workspace
+    tag, y = plots.norms.gutter.placed()[0]
+    click(plots.norms.gutter, QPoint(20, round(y)))
+    assert (tag.text, workspace.selection) == ("c", {(0, "c")})
+    click(plots.flow.canvas.viewport(), at(plots.flow, 1))
+    assert workspace.selection == {(0, "b")}
+    click(plots.heatmap.canvas.viewport(), at(plots.heatmap, 4, 0.9))
+    settle()
+    assert (workspace.selection, workspace.step) == ({(0, "a")}, 4)
+    assert [curve.y[0] for curve in plots.norms.curves] == [1]
+
+
+def test_a_dozen_curves_have_a_dozen_colours(writer, show):
+    add_stream(writer, "model", {f"w{number}": np.full(9, 2.0**number) for number in range(12)})
+    colours = np.array([tag.colour.getRgb() for tag in show().plots.norms.gutter.tags])
+    distances = np.linalg.norm(colours[:, None] - colours, axis=2)
+    assert distances[np.triu_indices(12, 1)].min() > 40
+
+
+def test_smoothing_is_a_geometric_mean_that_keeps_gaps():
+    curve = smoothed(Curve(np.arange(5), np.array([1, 100, 1e4, np.nan, 5])), 3)
+    np.testing.assert_allclose(curve.y, [10, 100, 1000, np.nan, 5])

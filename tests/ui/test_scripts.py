@@ -1,0 +1,91 @@
+"""Scripts in a real engine. Those that import no TensorFlow cost almost nothing."""
+
+import pytest
+
+from gradviz.core.options import ScriptOptions
+from gradviz.ui.state.runner import Phase
+from tests.ui.driving import ENGINE_MS, answer, message_box, press, type_in, wait_for_pause
+
+TWO_STREAMS = """\
+import time
+import tensorflow as tf
+
+first, second = tf.Variable(3.0, name="first"), tf.Variable(1.0, name="second")
+for step in range(10**6):
+    with tf.GradientTape() as tape:
+        loss = first * first
+    tape.gradient(loss, [first])
+    if step >= 2:
+        with tf.GradientTape() as tape:
+            loss = first * tf.round(second)
+        tape.gradient(loss, [first, second])
+    time.sleep(0.005)
+"""
+ENDLESS = "import time\nprint('begun')\ntime.sleep(600)\n"
+
+
+@pytest.fixture
+def script(tmp_path):
+    def write(text):
+        (path := tmp_path / "script.py").write_text(text)
+        return path
+
+    return write
+
+
+def wait_for_output(qtbot, window, text):
+    window.workbench.show_view(window.workbench.output)
+    qtbot.waitUntil(lambda: text in window.workbench.output.view.toPlainText(), timeout=ENGINE_MS)
+
+
+def test_step_resume_pause_and_stop_with_a_live_finding(window, script, qtbot):
+    window.open(ScriptOptions(script=str(script(TWO_STREAMS)), fail_on="warning"))
+    workspace, runner, bench = window.workspace, window.runner, window.workbench
+    press(window, "F10")
+    qtbot.waitUntil(lambda: bool(workspace.recording and workspace.recording.steps), timeout=ENGINE_MS)
+    assert wait_for_pause(qtbot, window) == 1
+    assert [curve.y.tolist() for curve in bench.plots.norms.curves] == [[6]]
+    press(window, "F5")
+    qtbot.waitUntil(lambda: len(workspace.streams) == 2 and bool(workspace.findings), timeout=ENGINE_MS)
+    press(window, "F8")
+    qtbot.waitUntil(lambda: "tf.round(second)" in bench.source.view.textCursor().block().text())
+    press(window, "F6")
+    wait_for_pause(qtbot, window)
+    press(window, "Shift+F5")
+    qtbot.waitUntil(lambda: runner.outcome == "Stopped", timeout=ENGINE_MS)
+    assert (workspace.recording.complete, runner.exit_status) == (True, 3)
+
+
+def test_a_script_that_dies_shows_its_output_and_status_and_runs_again(window, script, qtbot, settle):
+    window.open_path(script("import sys\nprint(sys.argv[1:])\nsys.exit(int(sys.argv[-1]))\n"))
+    runner, recordings = window.runner, set()
+    for typed, printed, status in (("'a b' 5", "['a b', '5']", 5), ("0", "['0']", 0)):
+        settle()
+        type_in(window.workbench.training.script.fields["arguments"].edit, typed)
+        press(window, "F5")
+        qtbot.waitUntil(lambda: runner.phase is Phase.IDLE, timeout=ENGINE_MS)
+        wait_for_output(qtbot, window, printed)
+        assert window.workbench.output.view.toPlainText().startswith(printed)
+        assert (runner.exit_status, window.commands.start.text()) == (status, "Run Again")
+        recordings.add(window.workspace.recording.path)
+    assert len(recordings) == 2
+
+
+def test_opening_another_file_asks_before_it_stops_the_run(window, script, writer, qtbot):
+    writer.close()
+    window.open(ScriptOptions(script=str(script(ENDLESS))), start=True)
+    wait_for_output(qtbot, window, "begun")
+    assert window.workbench.run_bar.figures.state.text() == "Starting"
+    for choice, title in (("Cancel", "script.py"), ("Stop and Open", "run.gradviz")):
+        window.open_path(writer.path)
+        answer(window, choice)
+        assert (window.runner.title, window.runner.busy) == (title, choice == "Cancel")
+
+
+def test_an_interpreter_that_is_not_there_is_a_dialog(window, script, settle, tmp_path):
+    window.open_path(script(ENDLESS))
+    settle()
+    type_in(window.workbench.training.python.edit, str(tmp_path / "python9"))
+    press(window, "F5")
+    assert "python9" in message_box(window).text()
+    assert window.runner.phase is Phase.IDLE
