@@ -44,6 +44,7 @@ def _not_applied(evidence: Evidence, unapplied: Array, streams: Sequence[Evidenc
         # A hand-written update that is too small to show is not a missing one.
         rates = late[series.UPDATE_NORM] / late[series.GRAD_NORM]
         idle &= ~(median(rates[rates > 0]) * late.norms < _RESOLUTION * late.weights)
+        idle &= late.norms > _RESOLUTION * quantile(evidence.opening.norms, 1)
     columns = where(idle)
     if not columns:
         return None

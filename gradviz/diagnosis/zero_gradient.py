@@ -32,6 +32,10 @@ def judge(evidence: Evidence) -> Finding | None:
     message = f"The gradient of {evidence.names(columns)} is exactly zero {when}."
     kernels = [layer.kernel for layer in evidence.layers if zero[layer.kernel]]
     cancelled = {layer.bias for layer in evidence.layers if not late.is_zero[layer.kernel]}
+    learning = {variables[column].scope for column in where(late.norms > 0)} - {""}
+    cancelled |= {
+        one for one in columns if variables[one].name.endswith("beta") and variables[one].scope in learning
+    }
     empty = [column for column in kernels if late.weights[column] == 0]
     severity: Severity = "error" if late.is_zero.all() or empty else "warning"
     blame: int | str = (kernels or columns)[-1]
