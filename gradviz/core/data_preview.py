@@ -38,7 +38,12 @@ class DataPreview:
     def from_json(cls, data: dict[str, Any]) -> DataPreview:
         connections = (
             Connection(
-                **{key: tuple(value) if isinstance(value, list) else value for key, value in one.items()}
+                one["role"],
+                one["port"],
+                tuple(one["sources"]),
+                tuple(one["shape"]),
+                one["dtype"],
+                tuple(one["classes"]),
             )
             for one in data["connections"]
         )

@@ -19,14 +19,16 @@ from gradviz.engine.data.table import Table
 
 
 def read_table(path: Path, target: str | None, ports: Sequence[Input]) -> Reading:
+    # In an ASCII locale, Python hands over a command line's other bytes undecoded.
+    target = (target or "").encode(errors="surrogateescape").decode(errors="replace")
     try:
         limits.check(path.stat().st_size, limits.TABLE_BYTES, "it has", "bytes", "Save it as .npy.")
-        return _deal(Table(path.read_bytes(), target or ""), target, ports)
+        return _deal(Table(path.read_bytes(), target), target, ports)
     except InputError as error:
         raise InputError(f"Cannot read the table {path}: {error}") from None
 
 
-def _deal(table: Table, target: str | None, ports: Sequence[Input]) -> Reading:
+def _deal(table: Table, target: str, ports: Sequence[Input]) -> Reading:
     widths = [_width(port) for port in ports]
     targets = _find_targets(table, target) if target else []
     named = [table.named(port.name.removesuffix(":0")) for port in ports]
@@ -115,11 +117,10 @@ def _in_order(
         )
     rest = iter(features)
     groups = [[next(rest) for _ in range(width or 1)] for width in widths]
-    if len(ports) > 1:
-        table.notes += [
-            f"The input '{port.name}' takes {table.list_names(group)}."
-            for port, group in zip(ports, groups, strict=True)
-        ]
+    table.notes += [
+        f"The input '{port.name}' takes, in this order, {table.list_names(group)}."
+        for port, group in zip(ports, groups, strict=True)
+    ]
     return groups
 
 

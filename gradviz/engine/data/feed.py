@@ -21,12 +21,13 @@ from gradviz.engine.data.targets import TargetMaker
 
 
 @dataclass(frozen=True)
-class _StreamSource:
-    read: Callable[[int], Arrays]
-    fit: Callable[[Arrays], Batch]
+class _Source:
+    make: Callable[[int], Batch]
+    makers: Sequence[TargetMaker]
 
     def batch(self, step: int) -> Batch:
-        return self.fit(self.read(step))
+        inputs, targets = self.make(step)
+        return Batch(inputs, [maker.finish(one) for maker, one in zip(self.makers, targets, strict=True)])
 
 
 class Feed:
@@ -77,9 +78,10 @@ class Feed:
 
         fitted = fit(self.arrays)
         self.notes += [*self._target_notes(), *self._feeding_notes(ports)]
-        if self._reading.stream:
-            return _StreamSource(self._reading.stream, fit)
-        return ArraySource(*fitted, self.batch_size, self._options.seed, self._options.shuffle)
+        if stream := self._reading.stream:
+            return _Source(lambda step: fit(stream(step)), self._makers)
+        whole = ArraySource(*fitted, self.batch_size, self._options.seed, self._options.shuffle)
+        return _Source(whole.batch, self._makers)
 
     def preview(self) -> DataPreview:
         """Describe the inputs, and the targets if they have been matched."""

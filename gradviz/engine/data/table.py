@@ -82,6 +82,8 @@ class Table:
             place = int(name) - 1
         if place is not None:
             return place
+        if _folded(name) in map(_folded, filter(None, self._names)):
+            raise InputError(f"the column {quote(name)} is empty.")
         if not self._has_header:
             raise InputError(
                 f"it has no header, so no column is named {quote(name)}. "
@@ -104,14 +106,15 @@ class Table:
 
     def numbers(self, place: int) -> Array:
         cells = self._columns[place]
-        if not _NOT_PLAIN.search("".join(cells)) and self._usual_mark == POINT:
+        joined = "".join(cells)
+        if not _NOT_PLAIN.search(joined) and (POINT not in joined or self._usual_mark == POINT):
             with contextlib.suppress(ValueError):
                 values = np.array(cells, np.float64)
                 if np.isfinite(values).all():
                     return values
         shown = marks_shown(cells)
         mark = next(iter(shown)) if len(shown) == 1 else None if shown else self._usual_mark
-        if mark == POINT and not shown and not self._shown_marks and COMMA in "".join(cells):
+        if mark == POINT and not shown and not self._shown_marks and COMMA in joined:
             mark = None
         if mark == COMMA:
             self.details["Decimal mark"] = "comma"

@@ -26,6 +26,7 @@ class TargetMaker:
         self._rows = reading.row_numbers
         self.classes: list[str] = []
         self._respelled: dict[str, str] = {}
+        self._spreads_labels = False
         self.notes: list[str] = []
         if text := [name for name in names if reading.arrays[name].dtype.kind in "SU"]:
             if len(names) > 1:
@@ -58,11 +59,17 @@ class TargetMaker:
             array = array.argmax(axis=-1)
         elif needs_rows and fitting.looks_like_labels(array, output):
             self._note(f"The labels '{self.name}' are fed one-hot, as the loss takes them.")
-            labels = self._fit(array, "labels", None).astype(np.int64)
-            array = np.asarray(labels[..., np.newaxis] == np.arange(output.classes), np.float32)
+            self._spreads_labels = True
+            return self._fit(array, "labels", None)
         elif target == "binary" and array.dtype.kind in "iuf" and array.size and array.max() > 1:
             self._note(f"The targets '{self.name}' go above 1, but the loss is made for 0 and 1.")
         return self._fit(array, target, ignored)
+
+    def finish(self, made: Array) -> Array:
+        """Spread labels one batch at a time: a whole corpus would not fit the memory one-hot."""
+        if not self._spreads_labels:
+            return made
+        return np.asarray(made[..., np.newaxis] == np.arange(self.output.classes), np.float32)
 
     def _fit(self, array: Array, target: Target, ignored: int | None) -> Array:
         if target == "labels" and self._rows is not None and array.ndim == 1:
@@ -79,7 +86,10 @@ class TargetMaker:
     def _unify_spelling(self, labels: Array) -> Array:
         """The model has no room for 'Cat' beside 'cat', so they are one class, in its usual spelling."""
         usual: dict[str, str] = {}
-        for label, _ in Counter(labels.tolist()).most_common():
+        counts = Counter(labels.ravel().tolist())
+        styles = Counter(map(_style, counts.elements()))
+        # The spelling decides a class's number, so it follows the other classes.
+        for label in sorted(counts, key=lambda one: (styles[_style(one)], counts[one]), reverse=True):
             spelling = usual.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(), label)
             if spelling != label:
                 self._respelled[label] = spelling
@@ -119,6 +129,10 @@ class TargetMaker:
             )
         if len({name.casefold() for name in self.classes}) < count:
             self.notes.append("Some classes differ only in letter case. They are kept apart.")
+
+
+def _style(label: str) -> tuple[bool, ...]:
+    return label.islower(), label.isupper(), unicodedata.is_normalized("NFKC", label)
 
 
 def _as_text(array: Array) -> Array:

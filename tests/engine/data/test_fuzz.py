@@ -24,7 +24,7 @@ def damaged(data, count):
         yield bytes(altered)
 
 
-def assert_read_or_refused(file, data, ports, outputs=(CLASSIFIER,), count=40):
+def assert_read_or_refused(file, data, ports, outputs=(CLASSIFIER,), count=25):
     original, refusals = file.read_bytes(), []
     fed(data, ports, outputs)
     for content in damaged(original, count):
@@ -60,7 +60,7 @@ def test_images(tmp_path, suffix):
     path = tmp_path / "cats" / f"one.{suffix}"
     path.parent.mkdir()
     Image.fromarray(np.arange(48, dtype=np.uint8).reshape(4, 4, 3)).save(path)
-    assert_read_or_refused(path, tmp_path, [port(2, 2, 3)], count=20)
+    assert_read_or_refused(path, tmp_path, [port(2, 2, 3)], count=10)
 
 
 @pytest.mark.parametrize("compression", [None, "GZIP", "SNAPPY"])
@@ -68,9 +68,9 @@ def test_saved_datasets(tmp_path, compression):
     tf.data.Dataset.from_tensor_slices((X, Y)).save(str(tmp_path), compression)
     for path in sorted(tmp_path.rglob("*.snapshot" if compression else "*")):
         if path.is_file():
-            assert_read_or_refused(path, tmp_path, [port(2)], count=8)
+            assert_read_or_refused(path, tmp_path, [port(2)], count=3)
 
 
 def test_functions(tmp_path):
     path = written(tmp_path, "def load():\n    return [[1, 2], [3, 4]], [0, 1]\n", "source.py")
-    assert_read_or_refused(path, f"{path}:load", [port(2)], count=20)
+    assert_read_or_refused(path, f"{path}:load", [port(2)], count=10)

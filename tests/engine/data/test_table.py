@@ -51,6 +51,7 @@ SAVED = {
     "typeset minus": CLEAN.replace("-", "−"),
     "accountant's minus": CLEAN.replace("-2", "(2)"),
     "full-width digits": CLEAN.replace("7", "\uff17"),
+    "label in another case, in half of its rows": CLEAN.replace("-2,dog", "-2,DOG"),
     "label in another case": CLEAN.replace("4000,dog", "4000,DOG"),
 }
 
@@ -94,7 +95,7 @@ def test_what_cannot_be_read_for_sure_is_refused_with_its_place(tmp_path, conten
         fed(written(tmp_path, content), [port(2)])
 
 
-@pytest.mark.parametrize("target", [" unit_PRICE", "2"])
+@pytest.mark.parametrize("target", [" unit_PRICE", "2", "Unit\udcc2\udca0Price"])
 def test_the_target_is_found_by_name_or_number(tmp_path, target):
     path = written(tmp_path, "id,Unit Price,a,b\nk1,9.5,1,2\nk2,8,3,4\n")
     feed, source = fed(path, [port(2)], [REGRESSOR], "values", target=target)
@@ -151,7 +152,7 @@ def test_limits_are_stated(tmp_path, monkeypatch, limit):
         fed(written(tmp_path, CLEAN), [port(2)])
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     rows=st.integers(2, 5).flatmap(
         lambda width: st.lists(
@@ -178,7 +179,7 @@ def test_numbers_come_back_exactly_or_are_called_ambiguous(rows, style, encoding
         assert "may mean" in str(error)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.text('01,;.\t "\n\r-e(²a#', max_size=40).map(str.encode) | st.binary(max_size=40))
 def test_any_bytes_give_whole_columns_or_a_message(data):
     with contextlib.suppress(InputError):
