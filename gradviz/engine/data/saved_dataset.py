@@ -31,9 +31,10 @@ def read_saved_dataset(folder: Path, ports: Sequence[Input], options: TrainOptio
 
     def start() -> Iterator[Any]:
         seen = 0
-        for element in dataset:
-            seen += 1
-            yield element
+        with as_input_error(f"The saved dataset {folder} is damaged"):
+            for element in dataset:
+                seen += 1
+                yield element
         if seen < count:
             raise InputError(
                 f"The saved dataset {folder} is not whole: it has {seen:,} of {count:,} elements."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import functools
 import re
@@ -19,7 +18,7 @@ from gradviz.engine.data.cells import COMMA, POINT, is_missing, is_number, marks
 from gradviz.engine.data.decoding import decode
 from gradviz.engine.data.layout import SEPARATORS, Row, find_layout, usual_width
 
-_NOT_PLAIN = re.compile(r"[^0-9eE+.-]")
+_NOT_PLAIN = re.compile(r"[^0-9eE+.,-]")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _CELLS_THAT_SHOW_THE_MARK = 20_000
 
@@ -42,6 +41,7 @@ class Table:
         self.details = {
             "Encoding": encoding.upper(),
             "Separator": SEPARATORS.get(self._separator, self._separator),
+            "Decimal mark": {POINT: "point", COMMA: "comma", None: "by column"}[self._usual_mark],
             "Header": f"row {header.number}" if header else "none",
         }
         self.notes: list[str] = []
@@ -107,17 +107,12 @@ class Table:
     def numbers(self, place: int) -> Array:
         cells = self._columns[place]
         joined = "".join(cells)
-        if not _NOT_PLAIN.search(joined) and (POINT not in joined or self._usual_mark == POINT):
-            with contextlib.suppress(ValueError):
-                values = np.array(cells, np.float64)
-                if np.isfinite(values).all():
-                    return values
+        if (plain := self._plain_numbers(cells, joined)) is not None:
+            return plain
         shown = marks_shown(cells)
         mark = next(iter(shown)) if len(shown) == 1 else None if shown else self._usual_mark
         if mark == POINT and not shown and not self._shown_marks and COMMA in joined:
             mark = None
-        if mark == COMMA:
-            self.details["Decimal mark"] = "comma"
         return np.array([self._number(place, index, mark) for index in range(len(cells))])
 
     def text(self, place: int) -> Array:
@@ -149,6 +144,17 @@ class Table:
         if self._shown_marks:
             return next(iter(self._shown_marks)) if len(self._shown_marks) == 1 else None
         return None if self._separator == ";" else POINT  # Semicolons go with decimal commas.
+
+    def _plain_numbers(self, cells: Sequence[str], joined: str) -> Array | None:
+        """The quick way, for a column without thousands separators or mistakes."""
+        marks = {mark for mark in (POINT, COMMA) if mark in joined}
+        if _NOT_PLAIN.search(joined) or not marks <= {self._usual_mark}:
+            return None
+        try:
+            values = np.array([cell.replace(COMMA, POINT) for cell in cells], np.float64)
+        except ValueError:
+            return None
+        return values if np.isfinite(values).all() else None
 
     def _number(self, place: int, index: int, mark: str | None) -> float:
         cell = self._columns[place][index]
