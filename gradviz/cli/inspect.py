@@ -18,6 +18,8 @@ from gradviz.core.options import TrainOptions
 from gradviz.core.selection import select
 from gradviz.core.variables import Variable
 
+_CHOICES = ("placeholders", "signatures", "train_ops", "tensors")
+
 
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
@@ -28,6 +30,7 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add_model_options(parser)
     add_selection_options(parser, "print")
+    parser.add_argument("--tensors", action="store_true", help="also list what --objective and --wrt take")
     parser.add_argument("--json", action="store_true", help="print JSON")
     add_python_option(parser)
 
@@ -42,9 +45,17 @@ def run(args: argparse.Namespace) -> int:
     variables = [variable for variable in summary.variables if variable.name in chosen]
     if args.json:
         listed = [variable.to_json() for variable in variables]
-        print(json.dumps({"name": summary.name, "format": summary.format, "variables": listed}, indent=2))
+        choices = {key: summary.to_json()[key] for key in _CHOICES if key != "tensors" or args.tensors}
+        print(
+            json.dumps(
+                {"name": summary.name, "format": summary.format, "variables": listed} | choices, indent=2
+            )
+        )
     else:
         print(format_tree(summary, variables))
+        if args.tensors:
+            print("\nTensors for --objective and --wrt:")
+            print(table([(one.name, format_shape(one.shape), one.role) for one in summary.tensors]))
     for note in summary.notes:
         say(note)
     return ExitStatus.DONE

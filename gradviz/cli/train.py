@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 from typing import Any, get_args
 
 from gradviz.cli.common import Options, Subparsers, add_record_options, record_fields, start
 from gradviz.core.errors import InputError
-from gradviz.core.options import TrainOptions
+from gradviz.core.options import TrainOptions, split_function
 from gradviz.core.statistics import ClipKind
 
 _EXAMPLES = """\
@@ -18,7 +19,7 @@ examples:
 """
 _TUNING_FIELDS = (
     *("loss", "optimizer", "learning_rate", "decay_rate", "decay_steps", "staircase", "steps", "batch_size"),
-    *("seed", "shuffle", "no_clip", "none_as_zero", "device", "xla", "save"),
+    *("seed", "shuffle", "no_clip", "none_as_zero", "device", "xla", "save", "objective", "wrt"),
 )
 
 
@@ -30,26 +31,57 @@ def add_parser(subparsers: Subparsers) -> None:
         epilog=_EXAMPLES,
     )
     add_model_options(parser)
-    parser.add_argument("--data", metavar="FILE", help="an .npz file (default: synthetic data that fits)")
+    add = parser.add_argument
+    add(
+        "--data",
+        metavar="FILE",
+        help="arrays, a table, images, a saved dataset or FILE.py:function (default: synthetic)",
+    )
+    add("--target", metavar="COLUMN", help="the label column of a table (default: the last)")
+    add("--train-op", metavar="NAME", help="take the loss and the optimizer from this op of a TF1 graph")
+    add(
+        "--feed",
+        action="append",
+        default=[],
+        metavar="NAME=X",
+        help="set a scalar placeholder; may be repeated",
+    )
     add_tuning_options(parser)
     add_record_options(parser, "train")
 
 
 def run(args: argparse.Namespace) -> int:
     fields = model_fields(args) | tuning_fields(args) | record_fields(args)
-    return start(TrainOptions(data=args.data, **fields), args)
+    fields |= {"data": args.data, "target": args.target, "train_op": args.train_op}
+    return start(TrainOptions(feeds=dict(map(_parse_feed, args.feed)), **fields), args)
+
+
+def _parse_feed(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        if name:
+            return name, float({"true": "1", "false": "0"}.get(value.lower(), value))
+    raise InputError(f"--feed takes NAME=NUMBER, NAME=true or NAME=false, not '{text}'.")
 
 
 def add_model_options(parser: Options) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .keras or .h5 file from Keras 2 or 3")
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="a Keras file, SavedModel, TF1 checkpoint, frozen graph or FILE.py:function",
+    )
+    parser.add_argument("--signature", metavar="NAME", help="of a SavedModel (default: serving_default)")
     parser.add_argument("--trust", action="store_true", help="allow code stored in the model file to run")
     parser.add_argument("--code", metavar="FILE.py", help="import custom layers and losses from this file")
 
 
 def model_fields(args: argparse.Namespace) -> dict[str, Any]:
-    if not os.path.lexists(args.model):  # Here, so that no window opens for a slip of the keyboard.
-        raise InputError(f"Cannot open {args.model}: there is no such file.")
-    return {"model": args.model, "trust": args.trust, "code": args.code}
+    path, _ = split_function(args.model)  # Checked here, so that no window opens for a slip of the keyboard.
+    if not os.path.lexists(path) and not os.path.lexists(
+        f"{path}.index"
+    ):  # A checkpoint's prefix is no file.
+        raise InputError(f"Cannot open {path}: there is no such file.")
+    return {"model": args.model, "trust": args.trust, "code": args.code, "signature": args.signature}
 
 
 def add_tuning_options(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +89,14 @@ def add_tuning_options(parser: argparse.ArgumentParser) -> None:
         "training", "Loss, optimizer, rate and clipping default to the model's own."
     )
     add = group.add_argument
+    add("--objective", metavar="TENSOR", help="differentiate this, not the loss: NAME or NAME[CHANNEL]")
+    add(
+        "--wrt",
+        action="append",
+        default=[],
+        metavar="TENSOR",
+        help="differentiate by this tensor or variable; may be repeated",
+    )
     add("--loss", metavar="NAME", help="a Keras loss for every output, or OUTPUT=NAME,OUTPUT=NAME")
     add("--optimizer", metavar="NAME", help="a Keras optimizer, such as sgd or adam")
     add("--learning-rate", type=float, metavar="X", help="the rate at step 0")
@@ -79,7 +119,11 @@ def add_tuning_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--device", default=TrainOptions.device, help="auto (a GPU if there is one), cpu, gpu:N or mirrored")
     add("--xla", action="store_true", help="compile the step with XLA")
-    add("--save", metavar="PATH", help="write the trained model to a .keras or .h5 file")
+    add(
+        "--save",
+        metavar="PATH",
+        help="write the trained model: a .keras or .h5 file, or a new folder for a graph",
+    )
 
 
 def tuning_fields(args: argparse.Namespace) -> dict[str, Any]:

@@ -4,6 +4,17 @@ The app sends:
     load {options}      read a model; answered by `loaded` or `error`
     train {options, paused}      load if need be, then train; answered by `started` or `error`
     script {options, paused}     watch a script; only as the first message
+    preview {options}   match `options.data` to the model; answered by `previewed` or `error`
+    saliency {options, example}      differentiate `options.objective` (default: the first output) by the
+                        input `options.wrt[0]` (default: the first of floats), as for inference. The input is
+                        number `example`, from 0, of `options.data`: an image file, a table, or synthetic
+                        without one. Answered by one `input_gradient`, or `error`
+    ascend {options, example, steps, rate, paused}      gradient ascent from that input. A step moves the
+                        average element by `rate` times the input's range; 0.01 suits pictures. Answered by
+                        up to 20 `input_gradient` a second, then `ascended`; or by `error`. It obeys pause,
+                        step and stop, and `paused` must be sent to clear an earlier stop
+    save_picture {path}      write the latest input at full size, as .png or .npy, also during an ascent;
+                        answered by `picture_saved` or `error`
     doctor              answered by `environment`
     pause, resume, step, stop
     quit                finish the recording and exit; closing the pipe does the same
@@ -11,6 +22,9 @@ The app sends:
 The engine sends:
     progress {text}     what it is busy with before the first step
     loaded {summary}    a `ModelSummary`
+    previewed {preview}      a `DataPreview`, or null for synthetic data
+    input_gradient {frame}   an `InputFrame`
+    ascended, picture_saved {path}
     environment {versions, devices, device}
     started {path}      the recording exists and can be opened
     state {state}       "running" or "paused"
@@ -18,8 +32,11 @@ The engine sends:
     finding {finding}   a new `Finding`
     finished {reason}   "done", "stopped" or "failed"; the recording is complete
     error {message}     bad input; the engine lives on, unless it was asked for a script
+    error {message, hazards}      the same, for a file that needs `trust`: one line of plain text for each
+                        thing that would run. A Keras file gets it on `load`; a stored graph only once it
+                        is to be run, since the objective decides which ops are
 
-Measurements never cross the pipe: they reach the app through the recording.
+Measurements of a run never cross the pipe: they reach the app through the recording.
 """
 
 from __future__ import annotations

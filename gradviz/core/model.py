@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from gradviz.core.graph import Graph
 from gradviz.core.statistics import ClipKind
@@ -18,6 +18,7 @@ LOSSES = (
     "categorical_crossentropy",
     "sparse_categorical_crossentropy",
 )
+Role = Literal["input", "output", "loss", "layer", "activation"]
 OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "adadelta", "adamax", "nadam")
 
 
@@ -36,6 +37,30 @@ class Defaults:
     learning_rate: float | None
     clip_kind: ClipKind | None = None
     clip_bound: float | None = None
+    objective: str | None = None  # A graph's own loss, or the output of a model without variables.
+    wrt: tuple[str, ...] = ()  # The inputs of a model without variables.
+    signature: str | None = None
+    train_op: str | None = None
+
+
+@dataclass(frozen=True)
+class TensorChoice:
+    """Can be differentiated, or differentiated by, but never optimized."""
+
+    name: str  # As `TrainOptions.objective` and `wrt` take it. Add `[N]` for one channel of the last axis.
+    role: Role
+    node: str | None  # The id of its node in the graph.
+    shape: tuple[int | None, ...] | None  # With the batch axis.
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """An input of the model."""
+
+    name: str
+    shape: tuple[int | None, ...] | None  # With the batch axis.
+    dtype: str
+    value: float | None = None  # The default of a scalar, which `TrainOptions.feeds` can set.
 
 
 @dataclass(frozen=True)
@@ -48,6 +73,11 @@ class ModelSummary:
     device: Device
     device_choices: tuple[str, ...] = ("auto", "cpu")
     notes: tuple[str, ...] = ()
+    tensors: tuple[TensorChoice, ...] = ()  # The losses stored in a graph are among them.
+    placeholders: tuple[Placeholder, ...] = ()
+    signatures: tuple[str, ...] = ()  # Another one gives another graph, so it needs a new `load`.
+    train_ops: tuple[str, ...] = ()
+    optimizers: tuple[str, ...] = OPTIMIZERS  # Those that can train this model.
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -59,8 +89,17 @@ class ModelSummary:
             data["format"],
             tuple(map(Variable.from_json, data["variables"])),
             Graph.from_json(data["graph"]),
-            Defaults(**data["defaults"]),
+            Defaults(**_with_tuples(data["defaults"])),
             Device(**data["device"]),
             tuple(data["device_choices"]),
             tuple(data["notes"]),
+            tuple(TensorChoice(**_with_tuples(one)) for one in data["tensors"]),
+            tuple(Placeholder(**_with_tuples(one)) for one in data["placeholders"]),
+            tuple(data["signatures"]),
+            tuple(data["train_ops"]),
+            tuple(data["optimizers"]),
         )
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}

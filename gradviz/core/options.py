@@ -39,13 +39,18 @@ class RecordOptions:
 class TrainOptions(RecordOptions):
     """A value of None means the file's own setting, or else a default that fits the model."""
 
-    model: str | None = None  # Either a file...
+    model: str | None = None  # Either a file, a folder or FILE.py:function...
     example: str | None = None  # ...or the name of a built-in example.
     trust: bool = False  # Allow code that is stored in the file to run.
     code: str | None = None  # A Python file that defines custom layers.
     variables: list[str] | None = None  # Exact names, from the window's check boxes. Overrides `select`.
     data: str | None = None
     target: str | None = None  # The label column of a table.
+    signature: str | None = None  # Of a SavedModel.
+    train_op: str | None = None  # Of a TensorFlow 1 graph. Its loss and optimizer become the defaults.
+    feeds: dict[str, float] = field(default_factory=dict)  # For scalar placeholders, such as keep_prob.
+    objective: str | None = None  # A tensor's name, NAME[CHANNEL], or "loss".
+    wrt: list[str] = field(default_factory=list)  # Tensors or variables, in place of all variables.
     loss: str | None = None
     optimizer: str | None = None
     learning_rate: float | None = None
@@ -86,6 +91,12 @@ class TrainOptions(RecordOptions):
             raise InputError("Clipping needs both a kind and a bound.")
         if not re.fullmatch(r"auto|cpu|mirrored|gpu(:[0-9]{1,4})?", self.device, re.IGNORECASE):
             raise InputError(f"There is no device '{self.device}'. Choose auto, cpu, gpu:N or mirrored.")
+
+
+def split_function(model: str) -> tuple[str, str | None]:
+    """Return the path in a model's location, and the function if it has the form FILE.py:function."""
+    match = re.fullmatch(r"(.+\.py):(\w+)", model)
+    return (match[1], match[2]) if match else (model, None)
 
 
 @dataclass

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any, NamedTuple
 
+SAVED_METADATA_MODULE = "tf_keras.protobuf.saved_metadata_pb2"
+
 
 class Call(NamedTuple):
     """One use of a layer or an operation in a functional model, with flat lists of symbolic tensors."""

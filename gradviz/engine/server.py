@@ -11,16 +11,20 @@ import traceback
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
-from gradviz.core.options import TrainOptions
+from gradviz.core.options import TrainOptions, split_function
 from gradviz.engine.failures import describe_failure
 from gradviz.engine.gate import Gate
 from gradviz.engine.link import Link
 from gradviz.engine.loaders.formats import identify
+from gradviz.engine.loaders.trust import NeedsTrust
 from gradviz.engine.recorder import Send
+
+if TYPE_CHECKING:
+    from gradviz.engine.training.input_gradient import InputGradient
 
 
 class Server:
@@ -29,12 +33,23 @@ class Server:
     def __init__(self, send: Send, gate: Gate) -> None:
         self._send = send
         self._gate = gate
+        self._look: InputGradient | None = None
         self.recording = threading.Lock()  # Held while a recording is open.
         self.close_recording: Callable[[], None] = lambda: None
 
     def answer(self, request: Message) -> None:
         try:
-            {"load": self._load, "train": self._train, "doctor": self._doctor}[request["type"]](request)
+            {
+                "load": self._load,
+                "preview": self._preview,
+                "train": self._train,
+                "saliency": self._saliency,
+                "ascend": self._ascend,
+                "save_picture": self._save_picture,
+                "doctor": self._doctor,
+            }[request["type"]](request)
+        except NeedsTrust as error:
+            self._send("error", message=str(error), hazards=error.hazards)
         except InputError as error:
             self._send("error", message=str(error))
         except Exception as error:
@@ -42,10 +57,42 @@ class Server:
             self._send("error", message=f"Unexpected {type(error).__name__}: {describe_failure(error)}.")
 
     def _load(self, request: Message) -> None:
-        options = self._begin(request)
+        options, self._look = self._begin(request), None  # The files may have changed.
         from gradviz.engine.training.summary import summarise
 
         self._send("loaded", summary=summarise(options).to_json())
+
+    def _preview(self, request: Message) -> None:
+        options = self._begin(request)
+        from gradviz.engine.training.planning import make_plan
+
+        feed = make_plan(options).task.feed
+        self._send("previewed", preview=feed and feed.preview().to_json())
+
+    def _saliency(self, request: Message) -> None:
+        self._send("input_gradient", frame=self._look_at(request).frame().to_json())
+
+    def _ascend(self, request: Message) -> None:
+        frames = self._look_at(request).ascend(int(request["steps"]), float(request["rate"]), self._gate)
+        for frame in frames:
+            self._send("input_gradient", frame=frame.to_json())
+        self._send("ascended")
+
+    def _save_picture(self, request: Message) -> None:
+        if self._look is None:
+            raise InputError("There is no picture to save yet.")
+        self._look.save(Path(request["path"]))
+        self._send("picture_saved", path=request["path"])
+
+    def _look_at(self, request: Message) -> InputGradient:
+        options = self._begin(request)
+        from gradviz.engine.training.input_gradient import InputGradient
+
+        if self._look is None or not self._look.serves(options):
+            self._look = None  # Frees one model before the next is loaded.
+            self._look = InputGradient(options)
+        self._look.choose_example(int(request.get("example", 0)))
+        return self._look
 
     def _train(self, request: Message) -> None:
         options = self._begin(request)
@@ -69,7 +116,7 @@ class Server:
     def _begin(self, request: Message) -> TrainOptions:
         options = TrainOptions(**request["options"])
         options.check()
-        if options.model is not None:
+        if options.model is not None and split_function(options.model)[1] is None:
             identify(Path(options.model))
         if "tensorflow" not in sys.modules:
             self._send("progress", text="Starting TensorFlow…")
@@ -99,7 +146,10 @@ def serve(link: Link, first_request: Message) -> NoReturn:
     threading.Thread(target=work, name="gradviz-trainer", daemon=True).start()
     request = first_request
     while request["type"] != "quit":
-        requests.put(request)
+        if request["type"] == "save_picture":  # Here, since the worker may be in the middle of an ascent.
+            server.answer(request)
+        else:
+            requests.put(request)
         request = link.next_request()
     with server.recording:
         os._exit(0)  # A load cannot be interrupted, and TensorFlow's own teardown is slow.

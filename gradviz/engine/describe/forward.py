@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,15 +15,18 @@ from gradviz.core.variables import unique_name
 from gradviz.engine.data.ports import Input, Output
 from gradviz.engine.describe.keras_model import all_layers
 from gradviz.engine.describe.signature import final_activation, token_limit
+from gradviz.engine.describe.taps import name_results, tapped
 from gradviz.engine.failures import as_input_error
 
 # Tried in turn for sizes that a model leaves open. Deep networks shrink small images to nothing.
 _OPEN_SIZES = (32, 96, 224)
+Traced = tuple[list[Input], list[Output]]
 
 
 class Forward:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, training: bool = True) -> None:
         self.model = model
+        self._training = training
         self._structure = _input_structure(model)
         self.inputs: list[Input] = tf.nest.flatten(self._structure)
 
@@ -40,40 +44,71 @@ class Forward:
         """Return the inputs with all sizes and token limits filled in, and the outputs that they give."""
         if any(port.shape is None for port in inputs):
             raise InputError("The model does not store the shape of its input. Pass --data.")
-        *early_sizes, last_size = _OPEN_SIZES
-        if any(None in (port.shape or ()) for port in inputs):
-            for size in early_sizes:
-                try:
-                    return self._trace(_with_size(inputs, size), batch_size)
-                except InputError:
-                    continue
-        return self._trace(_with_size(inputs, last_size), batch_size)
+        return with_fitting_sizes(inputs, lambda sized: self._trace(sized, batch_size))
 
-    def _call(self, inputs: Sequence[Any]) -> Any:
-        tensors = [
+    def output_names(self) -> list[str]:
+        if any(port.shape is None for port in self.inputs):
+            return ["output"]
+        return [output.name for output in self.trace(self.inputs, 1)[1]]
+
+    def tensors(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        """Call the model in a graph. Return its inputs, its layers' results and its outputs, by name."""
+        inputs = self._cast(inputs)
+        with tapped(self.model) as results:
+            structure = self._call(inputs)
+        found = {port.name: tensor for port, tensor in zip(self.inputs, inputs, strict=True)}
+        return found | name_results(results) | self._named_outputs(structure)
+
+    def trace_tensors(self, inputs: Sequence[Input], batch_size: int) -> tuple[Any, dict[str, Any]]:
+        """Return a graph and its `tensors`. The inputs are those that `trace` gave."""
+        found: dict[str, Any] = {}
+        traced = tf.function(lambda given: found.update(self.tensors(given)))
+        with as_input_error("Cannot follow the model's layers"):
+            return traced.get_concrete_function(self._specs(inputs, batch_size)).graph, found
+
+    def _cast(self, inputs: Sequence[Any]) -> list[Any]:
+        return [
             tensor if port.dtype == "string" else tf.cast(tensor, port.dtype)
             for tensor, port in zip(inputs, self.inputs, strict=True)
         ]
-        return self.model(tf.nest.pack_sequence_as(self._structure, tensors), training=True)
+
+    def _call(self, inputs: Sequence[Any]) -> Any:
+        return self.model(
+            tf.nest.pack_sequence_as(self._structure, self._cast(inputs)), training=self._training
+        )
+
+    def _specs(self, inputs: Sequence[Input], batch_size: int) -> list[Any]:
+        batch_size = self.fixed_batch_size or batch_size
+        return [tf.TensorSpec((batch_size, *(port.shape or ())), port.dtype) for port in inputs]
+
+    def _named_outputs(self, structure: Any) -> dict[str, Any]:
+        names = _leaf_names(structure, getattr(self.model, "output_names", None) or (), "output")
+        return dict(zip(names, tf.nest.flatten(structure), strict=True))
 
     def _trace(self, inputs: list[Input], batch_size: int) -> tuple[list[Input], list[Output]]:
-        batch_size = self.fixed_batch_size or batch_size
-        specs = [tf.TensorSpec((batch_size, *(port.shape or ())), port.dtype) for port in inputs]
+        specs = self._specs(inputs, batch_size)
         shapes = ", ".join(format_shape(spec.shape.as_list()) for spec in specs)
         with as_input_error(f"The model fails on an input of the shape {shapes}"):
             traced = tf.function(self._call).get_concrete_function(specs)
-            structure = traced.graph.structured_outputs
-            tensors = tf.nest.flatten(structure)
-            names = _leaf_names(structure, getattr(self.model, "output_names", None) or (), "output")
             outputs = [
                 Output(name, tuple(tensor.shape.as_list()[1:]), final_activation(tensor))
-                for name, tensor in zip(names, tensors, strict=True)
+                for name, tensor in self._named_outputs(traced.graph.structured_outputs).items()
             ]
         limits = map(token_limit, traced.graph.inputs)
         return [
             replace(port, tokens=tokens, all_tokens=whole)
             for port, (tokens, whole) in zip(inputs, limits, strict=False)
         ], outputs
+
+
+def with_fitting_sizes(inputs: Sequence[Input], attempt: Callable[[list[Input]], Traced]) -> Traced:
+    """Fill in the sizes that the inputs leave open, with the first value that the model takes."""
+    *early_sizes, last_size = _OPEN_SIZES
+    if any(None in (port.shape or ()) for port in inputs):
+        for size in early_sizes:
+            with contextlib.suppress(InputError):
+                return attempt(_with_size(inputs, size))
+    return attempt(_with_size(inputs, last_size))
 
 
 def _with_size(inputs: Sequence[Input], size: int) -> list[Input]:

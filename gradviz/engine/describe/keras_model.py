@@ -68,6 +68,15 @@ def layer_graph(model: Any, names: dict[int, str]) -> Graph:
     return Graph(tuple(nodes), tuple(wiring.edges))
 
 
+def graph_of(model: Any, named: list[tuple[Variable, Any]]) -> Graph:
+    return layer_graph(model, {id(weight): variable.name for variable, weight in named})
+
+
+def named_layers(model: Any) -> dict[str, Any]:
+    """Return the layers and operations inside a model, by their node in its graph."""
+    return {place.path: place.layer for place in _layer_tree(model).walk() if place.path}
+
+
 def all_layers(model: Any) -> list[Any]:
     """Return the model and its layers at any depth."""
     return [place.layer for place in _layer_tree(model).walk() if _is_layer(place.layer)]

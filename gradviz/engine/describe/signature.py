@@ -19,6 +19,13 @@ def final_activation(tensor: Any) -> Literal["softmax", "sigmoid"] | None:
     return "sigmoid" if tensor.op.type == "Sigmoid" else None
 
 
+def softmax_logits(tensor: Any) -> Any | None:
+    """Return what goes into the softmax that gives this tensor, if one does."""
+    while tensor.op.type in _PASS_THROUGH:
+        tensor = tensor.op.inputs[0]
+    return tensor.op.inputs[0] if tensor.op.type == "Softmax" else None
+
+
 def token_limit(tensor: Any) -> tuple[int | None, bool]:
     """Return the length of the shortest table that a tensor indexes, and whether all its elements do."""
     limits: list[tuple[int, bool]] = []
@@ -47,6 +54,8 @@ def _table_length(op: Any, places: set[int]) -> int | None:
     if op.type == "ResourceGather" and 1 in places:
         with op.graph.as_default():
             length = tf.raw_ops.ReadVariableOp(resource=op.inputs[0], dtype=op.get_attr("dtype")).shape[0]
-    elif op.type == "GatherV2" and 1 in places and tf.get_static_value(op.inputs[2]) == 0:
+    elif 1 in places and (
+        op.type == "Gather" or (op.type == "GatherV2" and tf.get_static_value(op.inputs[2]) == 0)
+    ):
         length = op.inputs[0].shape[0]
     return None if length is None else int(length)

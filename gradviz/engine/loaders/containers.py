@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import math
 import re
 import shutil
 import tempfile
@@ -17,6 +17,7 @@ import h5py
 
 from gradviz.core.errors import InputError
 from gradviz.engine.failures import as_input_error
+from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.formats import Container
 
 WEIGHTS_MEMBER = "model.weights.h5"
@@ -65,11 +66,11 @@ def walk_hdf5(file: Any, path: Path) -> Iterator[tuple[str, Any]]:
 
 def _read_hdf5(path: Path) -> Contents:
     with path.open("rb") as raw, h5py.File(raw, "r") as file:
-        names = {name for name, _ in walk_hdf5(file, path)}
+        names = _check_hdf5(file, path)
         if "model_config" in file.attrs:
             version = _major_version(file.attrs.get("keras_version"), default=2)
-            training = json.loads(file.attrs.get("training_config", "null"))
-            return Contents(version, json.loads(file.attrs["model_config"]), training)
+            training = limits.parse_config(path, file.attrs.get("training_config", "null"))
+            return Contents(version, limits.parse_config(path, file.attrs["model_config"]), training)
         if "layer_names" in file.attrs or names & {"vars", "layers", "model_weights"}:
             raise InputError(
                 f"{path} holds weights but no architecture. Open a file from model.save(), "
@@ -88,13 +89,32 @@ def _read_zip(path: Path) -> Contents:
                 )
         if WEIGHTS_MEMBER not in names:  # Also keeps out .npz weights, which tf_keras would unpickle.
             raise InputError(f"{path} is not a whole Keras model: it has no {WEIGHTS_MEMBER}.")
+        # zipfile stops at the size that a member declares, so these sizes can be believed.
+        limits.check_expansion(path, sum(member.file_size for member in archive.infolist()))
         with open_weights(archive) as weights:
-            for _ in walk_hdf5(weights, path):
-                pass
-        stored = json.loads(archive.read("metadata.json")) if "metadata.json" in names else {}
-        architecture = json.loads(archive.read("config.json"))
+            _check_hdf5(weights, path)
+        stored = _read_json(archive, "metadata.json", path) if "metadata.json" in names else {}
+        architecture = _read_json(archive, "config.json", path)
     compile_config = architecture.pop("compile_config", None)
     return Contents(_major_version(stored.get("keras_version"), default=3), architecture, compile_config)
+
+
+def _read_json(archive: zipfile.ZipFile, name: str, path: Path) -> Any:
+    with archive.open(name) as member:
+        return limits.parse_config(path, member.read(limits.MOST_CONFIG_BYTES + 1))
+
+
+def _check_hdf5(file: Any, path: Path) -> set[str]:
+    """Return the names of all items. A dataset can declare any size without storing a byte."""
+    names, size = set(), 0
+    for name, item in walk_hdf5(file, path):
+        names.add(name)
+        if (depth := name.count("/")) > limits.MOST_NESTING:
+            raise limits.past_limit(path, "its groups are nested to a depth of", depth, limits.MOST_NESTING)
+        if isinstance(item, h5py.Dataset):
+            size += math.prod(item.shape or ()) * item.dtype.itemsize
+    limits.check_expansion(path, size)
+    return names
 
 
 def _major_version(stored: Any, default: int) -> int:

@@ -8,14 +8,13 @@ from enum import Enum
 from pathlib import Path
 
 from gradviz.core.errors import InputError
+from gradviz.engine.loaders.graph_files import GraphFiles, find_graph_files
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-_OPENS = "gradviz opens .keras and .h5 files from Keras 2 and 3."
-_WATCH = "To see its gradients, watch the script that trains it: gradviz run SCRIPT."
-_CHECKPOINT = f"is a TensorFlow checkpoint, which holds weights but no graph. {_OPENS} {_WATCH}"
-_SAVED_MODEL = f"is a TensorFlow SavedModel, which cannot be opened yet. {_OPENS} {_WATCH}"
-_GRAPH = (
-    f"looks like a TensorFlow graph (.pb, .pbtxt or .meta), which cannot be opened yet. {_OPENS} {_WATCH}"
+_OPENS = "gradviz opens Keras files, SavedModels, TensorFlow 1 checkpoints and frozen graphs."
+_CHECKPOINT = (
+    "is a TensorFlow checkpoint, which holds weights but no graph. Open the SavedModel or the Keras file, "
+    "put the checkpoint's .meta file beside it, or watch the script that trains it: gradviz run SCRIPT."
 )
 _PYTORCH = f"is a PyTorch or pickle file, not a TensorFlow model. {_OPENS}"
 _DATA = "holds NumPy arrays, not a model. Pass data with --data."
@@ -38,7 +37,6 @@ _FOREIGN = (
     (0, b"GGUF", f"is a GGUF model, not a TensorFlow one. {_OPENS}"),
     (8, b'{"', f"is a safetensors file, which holds weights but no architecture. {_OPENS}"),
     (0, b"model_checkpoint_path", _CHECKPOINT),
-    (0, b"node {", _GRAPH),
     *((0, bytes([0x80, protocol]), _PYTORCH) for protocol in range(2, 6)),
 )
 
@@ -48,7 +46,7 @@ class Container(Enum):
     HDF5 = ".h5"
 
 
-def identify(path: Path) -> Container:
+def identify(path: Path) -> Container | GraphFiles:
     """Return the kind of file, or refuse it with what it is and what to open instead."""
     try:
         found = _identify_folder(path) if path.is_dir() else _identify_file(path)
@@ -59,15 +57,12 @@ def identify(path: Path) -> Container:
     return found
 
 
-def _identify_folder(path: Path) -> str:
-    if any(path.glob("saved_model.pb*")):
-        return _SAVED_MODEL
-    if any(path.glob("*.meta")):
-        return _GRAPH
-    return _CHECKPOINT if any(path.glob("*.index")) else f"is a folder, not a model file. {_OPENS}"
+def _identify_folder(path: Path) -> GraphFiles | str:
+    refusal = _CHECKPOINT if any(path.glob("*.index")) else f"is a folder with no model in it. {_OPENS}"
+    return find_graph_files(path) or refusal
 
 
-def _identify_file(path: Path) -> Container | str:
+def _identify_file(path: Path) -> Container | GraphFiles | str:
     if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
         return "is not a regular file."
     with path.open("rb") as file:
@@ -80,27 +75,27 @@ def _identify_file(path: Path) -> Container | str:
         return Container.HDF5
     if head.startswith(b"PK"):
         return _identify_zip(path)
+    is_checkpoint = ending == _CHECKPOINT_INDEX_ENDING or ".data-0" in path.name or path.name == "checkpoint"
+    if is_checkpoint:  # Its values could start like any other file.
+        return find_graph_files(path) or _CHECKPOINT
     for offset, magic, verdict in _FOREIGN:
         if head.startswith(magic, offset):
             return verdict
-    if ending == _CHECKPOINT_INDEX_ENDING or ".data-0" in path.name:
-        return _CHECKPOINT
     return _guess(path, head)
 
 
-def _guess(path: Path, head: bytes) -> str:
+def _guess(path: Path, head: bytes) -> GraphFiles | str:
     """Protocol buffers and text have no magic bytes, so the name helps to word the refusal."""
-    if path.name.startswith("saved_model.pb"):
-        return _SAVED_MODEL
-    if path.suffix in (".pb", ".pbtxt", ".meta"):
-        return _GRAPH
     if path.suffix == ".onnx":
         return f"looks like an ONNX model, not a TensorFlow one. {_OPENS}"
     if path.suffix == ".py":
-        return "is a Python script, not a model file. Watch it with 'gradviz run'."
+        return (
+            "is a Python script, not a model file. Watch it with 'gradviz run', "
+            "or name the function that builds the model: FILE.py:function."
+        )
     if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         return "is a web page, not a model. The download may have gone wrong."
-    return f"is not a model file of any known format. {_OPENS}"
+    return find_graph_files(path) or f"is not a model file of any known format. {_OPENS}"
 
 
 def _identify_zip(path: Path) -> Container | str:

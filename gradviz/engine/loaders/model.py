@@ -35,4 +35,5 @@ class LoadedModel:
     model: Any
     compiled: Compiled
     custom_objects: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, Array] | None = None  # The data that an example brings along.
+    arrays: dict[str, Array] | None = None  # The data that an example or a function brings along.
+    notes: tuple[str, ...] = ()

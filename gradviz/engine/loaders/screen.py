@@ -12,6 +12,7 @@ from typing import Any
 from gradviz.core.formatting import format_names
 from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders import allowed
+from gradviz.engine.loaders.trust import describe_hazards
 
 
 @dataclass
@@ -39,10 +40,7 @@ class Screen:
     def refusal(self) -> str | None:
         """Why Keras must not be given the configuration, as the rest of a sentence about the file."""
         if self.hazards and not self.trust:
-            return (
-                f"would run code or read other files: {format_names(list(self.hazards))}. "
-                "If you trust whoever made it, pass --trust."
-            )
+            return describe_hazards(list(self.hazards))
         if self.unknown:
             other_way = (
                 ", or --trust to let the file import modules" if self.foreign and not self.trust else ""

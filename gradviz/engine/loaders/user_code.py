@@ -34,7 +34,10 @@ def custom_objects(path: Path, keras: Any) -> dict[str, Any]:
 
     Functions that it merely imports are left out, so that a model file cannot call `os.system` by name.
     """
-    module = import_file(path)
+    return objects_of(import_file(path), keras)
+
+
+def objects_of(module: types.ModuleType, keras: Any) -> dict[str, Any]:
     found = {
         name: value
         for name, value in vars(module).items()
@@ -49,8 +52,8 @@ def custom_objects(path: Path, keras: Any) -> dict[str, Any]:
         ):
             line = "import keras" if keras.__name__ == "keras" else "import tf_keras as keras"
             raise InputError(
-                f"{name} in {path} is built on another Keras than the model file. Write '{line}' there, "
-                "and use it in place of tf.keras."
+                f"{name} in {module.__file__} is built on another Keras than the model file. "
+                f"Write '{line}' there, and use it in place of tf.keras."
             )
     return found | dict(keras.utils.get_custom_objects())
 

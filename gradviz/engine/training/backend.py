@@ -10,9 +10,12 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data.source import Batch
+from gradviz.engine.describe.tensors import objective_tensor, source_tensor
 from gradviz.engine.devices import Placement
 from gradviz.engine.failures import as_input_error
 from gradviz.engine.keras_private import prepare_for_replicas
+from gradviz.engine.private import plain_variable
+from gradviz.engine.training.aim import Aim
 from gradviz.engine.training.task import Task
 
 
@@ -24,19 +27,23 @@ class TapeBackend:
         task: Task,
         optimizer: Any,
         variables: Sequence[Any],
+        aim: Aim,
         placement: Placement,
         options: TrainOptions,
     ) -> None:
         self._task = task
         self._optimizer = optimizer
         self._variables = list(variables)
+        self._aim = aim
         self._placement = placement
         self._options = options
         self._shares = [term.weight / self._times_counted(term.loss) for term in task.terms]
         self._step = tf.function(
             self._replicated_step if placement.strategy else self._one_step, jit_compile=options.xla
         )
-        optimizer.build(self._variables)
+        self._look = tf.function(self._by_tensors)
+        if optimizer is not None:
+            optimizer.build(self._variables)
 
     def check(self, batch: Batch) -> None:
         """Refuse what cannot be trained, by tracing alone: no weight changes."""
@@ -47,6 +54,8 @@ class TapeBackend:
             )
         if self._options.xla and self._placement.strategy:
             raise InputError("--xla and --device mirrored cannot be combined.")
+        if self._aim.tensors and self._placement.strategy:
+            raise InputError("Gradients by tensors and --device mirrored cannot be combined.")
         with as_input_error("The loss does not fit the model's outputs and the targets"):
             tf.function(
                 self._replicated_loss if self._placement.strategy else self.loss
@@ -59,9 +68,31 @@ class TapeBackend:
     def step(self, batch: Batch) -> None:
         self._step(*batch)
 
+    def look(self, batch: Batch) -> tuple[Any, Any]:
+        """Return the objective and its gradient by the first tensor, or None. Nothing is updated."""
+        value, gradient = self._look(*batch)
+        return value.numpy(), None if gradient is None else gradient.numpy()
+
     def loss(self, inputs: Sequence[Any], targets: Sequence[Any]) -> Any:
         """Return this replica's part of the loss: the parts add up to the loss of the whole batch."""
-        outputs = self._task.forward(inputs)
+        return self._evaluate(inputs, targets)[0]
+
+    def _evaluate(self, inputs: Sequence[Any], targets: Sequence[Any]) -> tuple[Any, list[Any]]:
+        """Return the objective, and the tensors that it is differentiated by."""
+        if not (self._aim.objective or self._aim.tensors):
+            return self._total(self._task.forward(inputs), targets), []
+        tensors = self._task.forward.tensors(inputs)
+        sources = [source_tensor(name, tensors)[1] for name in self._aim.tensors]
+        if self._aim.objective:
+            return objective_tensor(self._aim.objective, tensors, []), sources
+        return self._total([tensors[output.name] for output in self._task.outputs], targets), sources
+
+    def _by_tensors(self, inputs: Sequence[Any], targets: Sequence[Any]) -> tuple[Any, Any]:
+        loss, sources = self._evaluate(inputs, targets)
+        gradient = tf.gradients(loss, sources[:1])[0]
+        return loss, None if gradient is None else tf.convert_to_tensor(gradient)
+
+    def _total(self, outputs: Sequence[Any], targets: Sequence[Any]) -> Any:
         parts = [
             _widen(term.loss(_as_float(target), outputs[term.place])) * share
             for term, target, share in zip(self._task.terms, targets, self._shares, strict=True)
@@ -75,12 +106,16 @@ class TapeBackend:
         optimizer = self._optimizer
         unscales_itself = hasattr(optimizer, "scale_loss")  # Keras 3 does; tf_keras leaves it to the caller.
         with tf.GradientTape() as tape:
-            loss = self.loss(inputs, targets)
+            loss, sources = self._evaluate(inputs, targets)
             if unscales_itself:
                 loss = optimizer.scale_loss(loss)
             elif hasattr(optimizer, "get_scaled_loss"):
                 loss = optimizer.get_scaled_loss(loss)
-        gradients = tape.gradient(loss, self._variables)
+        if sources:  # A tape cannot start to watch a tensor once it has been used.
+            gradients = tf.gradients(loss, [*map(plain_variable, self._variables), *sources])
+            gradients = gradients[: len(self._variables)]
+        else:
+            gradients = tape.gradient(loss, self._variables)
         if not unscales_itself and hasattr(optimizer, "get_unscaled_gradients"):
             gradients = optimizer.get_unscaled_gradients(gradients)
         return list(gradients)

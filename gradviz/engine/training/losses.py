@@ -44,7 +44,7 @@ class Term:
     place: int  # Among the model's flat outputs.
     output: Output
     name: str
-    loss: Any  # A Keras `Loss`.
+    loss: Any  # A Keras `Loss`, or None where a stored graph computes the loss itself.
     target: Target
     weight: float
 
@@ -101,7 +101,7 @@ def as_compiled(term: Term) -> Any:
 
 def setting(term: Term, name: str) -> Any:
     """Return an argument of a Keras loss, such as `from_logits`."""
-    return None if term.target == "unknown" else term.loss.get_config().get(name)
+    return None if term.target == "unknown" or term.loss is None else term.loss.get_config().get(name)
 
 
 def _per_output(spec: Any, outputs: Sequence[Output], what: str) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
+from gradviz.engine.loaders.graph_files import find_graph_files
 from gradviz.recording.writer import check_writable
 
 _MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
@@ -17,6 +18,8 @@ _MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 def check_outputs(options: TrainOptions) -> None:
     in_use = {"the model file": options.model, "the data": options.data, "the --code file": options.code}
+    if options.model is not None and (stored := find_graph_files(Path(options.model))):
+        in_use["the model's graph"] = str(stored.definition)
     for flag, path in (("--out", options.out), ("--save", options.save)):
         if path is None:
             continue
@@ -25,8 +28,11 @@ def check_outputs(options: TrainOptions) -> None:
                 raise InputError(f"{flag} {path} would replace {role}. Choose another name.")
         check_writable(Path(path), options.overwrite)
         in_use["the recording"] = path
-    if options.save is not None and Path(options.save).suffix not in _MODEL_SUFFIXES:
-        raise InputError(f"--save {options.save} must end in .keras or .h5, which chooses the format.")
+
+
+def check_keras_suffix(save: str | None) -> None:
+    if save is not None and Path(save).suffix not in _MODEL_SUFFIXES:
+        raise InputError(f"--save {save} must end in .keras or .h5, which chooses the format.")
 
 
 def save_model(model: Any, path: Path) -> None:

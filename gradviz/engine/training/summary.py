@@ -2,61 +2,139 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from gradviz.core.errors import InputError
-from gradviz.core.graph import Graph
-from gradviz.core.model import Defaults, ModelSummary
+from gradviz.core.model import Defaults, ModelSummary, Placeholder, TensorChoice
 from gradviz.core.options import TrainOptions
-from gradviz.core.variables import Variable
+from gradviz.engine.data.ports import Input
+from gradviz.engine.describe import graph_ports
 from gradviz.engine.describe.forward import Forward
-from gradviz.engine.describe.keras_model import layer_graph, name_variables
-from gradviz.engine.devices import device_choices, place
+from gradviz.engine.describe.keras_model import graph_of, name_variables, named_layers
+from gradviz.engine.describe.stored_graph import StoredGraph
+from gradviz.engine.describe.tensors import LOSS
+from gradviz.engine.describe.walks import static_shape
+from gradviz.engine.devices import Placement, device_choices, place
+from gradviz.engine.failures import as_input_error
+from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.load import load_model
 from gradviz.engine.loaders.model import LoadedModel
+from gradviz.engine.training.graph_optimizers import GRAPH_OPTIMIZERS, GraphOptimizer
+from gradviz.engine.training.graph_plan import choose_train_op, own_loss
 from gradviz.engine.training.losses import describe_terms
 from gradviz.engine.training.optimizers import plan_optimizer
-from gradviz.engine.training.task import choose_terms
+from gradviz.engine.training.task import KerasLosses
 
 
 def summarise(options: TrainOptions) -> ModelSummary:
     placement = place(options.device)
     loaded = load_model(options, placement)
-    notes: list[str] = []
+    if isinstance(loaded, GraphModel):
+        with as_input_error(f"Cannot use the graph in {loaded.title}"):
+            return _of_graph(loaded, options, placement)
+    return _of_keras_model(loaded, placement)
+
+
+def _of_graph(loaded: GraphModel, options: TrainOptions, placement: Placement) -> ModelSummary:
+    stored = StoredGraph(loaded)
+    variables = tuple(variable for variable, _ in stored.variables)
+    trains = any(variable.trainable for variable in variables)
+    train_op = choose_train_op(stored, options.train_op)
+    optimizer = GraphOptimizer(train_op, TrainOptions())
+    placeholders = tuple(
+        Placeholder(name, (), one.dtype.name, float(graph_ports.setting_value(one, trains) or 0))
+        if graph_ports.is_setting(one)
+        else Placeholder(name, graph_ports.input_shape(one), one.dtype.name)
+        for name, one in stored.inputs.items()
+    )
+    defaults = Defaults(
+        "",
+        optimizer.name,
+        optimizer.rate,
+        objective=own_loss(stored, train_op) if trains else next(iter(stored.outputs), None),
+        wrt=() if trains else _float_inputs(placeholders),
+        signature=loaded.signature,
+        train_op=train_op.name if train_op else None,
+    )
+    notes = list(loaded.notes)
+    if trains and loaded.checkpoint is None:
+        notes.append("The file holds no weights: training starts from the graph's own initializers.")
+    return ModelSummary(
+        loaded.title,
+        loaded.format,
+        variables,
+        stored.graph,
+        defaults,
+        placement.device,
+        tuple(one for one in device_choices() if one != "mirrored"),
+        tuple(notes),
+        stored.choices(),
+        placeholders,
+        tuple(loaded.signatures),
+        tuple(one.name for one in stored.train_ops),
+        GRAPH_OPTIMIZERS,
+    )
+
+
+def _of_keras_model(loaded: LoadedModel, placement: Placement) -> ModelSummary:
+    """A model whose loss or optimizer cannot be rebuilt can still be looked at, and trained with others."""
+    silent, notes = TrainOptions(), list(loaded.notes)
+    defaults = Defaults("", "", None)
+    tensors: tuple[TensorChoice, ...] = ()
     with placement.scope():
-        defaults = _defaults(loaded, notes)
+        forward = Forward(loaded.model)
+        try:
+            plan = plan_optimizer(loaded, silent)
+            defaults = Defaults("", plan.name, plan.fixed_rate, *plan.clipping)
+        except InputError as error:
+            notes.append(str(error))
+        try:
+            ports, outputs = forward.trace(forward.inputs, silent.batch_size)
+            tensors = _layer_choices(forward, ports, [output.name for output in outputs])
+            terms = KerasLosses(loaded, silent).terms(outputs)
+            defaults = replace(defaults, loss=describe_terms(terms, outputs))
+        except InputError as error:
+            notes.append(str(error))
     named = name_variables(loaded.model)
+    placeholders = tuple(
+        Placeholder(port.name, None if port.shape is None else (None, *port.shape), port.dtype)
+        for port in forward.inputs
+    )
+    if not named:
+        objective = next((one.name for one in tensors if one.role == "output"), None)
+        defaults = replace(defaults, objective=objective, wrt=_float_inputs(placeholders))
     return ModelSummary(
         loaded.title,
         loaded.format,
         tuple(variable for variable, _ in named),
-        graph_of(loaded, named),
+        graph_of(loaded.model, named),
         defaults,
         placement.device,
         device_choices(),
         tuple(notes),
+        tensors,
+        placeholders,
     )
 
 
-def graph_of(loaded: LoadedModel, named: Sequence[tuple[Variable, Any]]) -> Graph:
-    return layer_graph(loaded.model, {id(weight): variable.name for variable, weight in named})
+def _layer_choices(forward: Forward, ports: list[Input], outputs: list[str]) -> tuple[TensorChoice, ...]:
+    layers, inputs = named_layers(forward.model), [port.name for port in ports]
+    _, tensors = forward.trace_tensors(ports, TrainOptions.batch_size)
+    nodes = {id(tensor): name for name, tensor in tensors.items() if name in layers}
+    choices = [TensorChoice(LOSS, "loss", None, ())]
+    for name, tensor in tensors.items():
+        if tensor.dtype.is_floating:
+            layer, shape = name.partition(":")[0], static_shape(tensor)
+            choices.append(
+                TensorChoice(
+                    name,
+                    "input" if name in inputs else "output" if name in outputs else "layer",
+                    layer if layer in layers else nodes.get(id(tensor)),
+                    shape and (None, *shape[1:]),
+                )
+            )
+    return tuple(choices)
 
 
-def _defaults(loaded: LoadedModel, notes: list[str]) -> Defaults:
-    """A model whose loss or optimizer cannot be rebuilt can still be looked at, and trained with others."""
-    silent = TrainOptions()
-    defaults = Defaults("", "", None)
-    try:
-        plan = plan_optimizer(loaded, silent)
-        defaults = Defaults("", plan.name, plan.fixed_rate, *plan.clipping)
-    except InputError as error:
-        notes.append(str(error))
-    try:
-        forward = Forward(loaded.model)
-        _, outputs = forward.trace(forward.inputs, silent.batch_size)
-        defaults = replace(defaults, loss=describe_terms(choose_terms(loaded, silent, outputs), outputs))
-    except InputError as error:
-        notes.append(str(error))
-    return defaults
+def _float_inputs(placeholders: tuple[Placeholder, ...]) -> tuple[str, ...]:
+    return tuple(one.name for one in placeholders if "float" in one.dtype and one.value is None)

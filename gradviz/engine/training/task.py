@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_shape
 from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import Array
 from gradviz.engine.data import synthetic
 from gradviz.engine.data.feed import Feed
 from gradviz.engine.data.opening import open_arrays, open_data
-from gradviz.engine.data.ports import Output
+from gradviz.engine.data.ports import Input, Output
+from gradviz.engine.data.reading import Arrays
 from gradviz.engine.data.source import ArraySource, DataSource
-from gradviz.engine.describe.forward import Forward
 from gradviz.engine.loaders.model import LoadedModel
 from gradviz.engine.training.losses import Term, describe_terms, make_term, plan_losses, setting
 
 
 @dataclass
 class Task:
-    forward: Forward
+    forward: Any  # A `Forward`, or its like for a stored graph.
+    ports: list[Input]
     outputs: list[Output]
     terms: list[Term]
     source: DataSource
@@ -29,50 +33,89 @@ class Task:
     data_label: str
     is_synthetic: bool
     notes: list[str] = field(default_factory=list)
+    feed: Feed | None = None  # Unless the data is synthetic.
 
 
-def make_task(loaded: LoadedModel, options: TrainOptions) -> Task:
-    forward, asked_for = Forward(loaded.model), options.batch_size
+class KerasLosses:
+    """Compares the outputs with targets, by the losses that are given, stored or fitting."""
+
+    def __init__(self, loaded: LoadedModel, options: TrainOptions) -> None:
+        self._loaded, self._given = loaded, options.loss
+
+    def wanted(self, outputs: list[Output]) -> list[Output]:
+        return [outputs[place] for place in plan_losses(self._loaded, self._given, outputs)]
+
+    def terms(self, outputs: list[Output], targets: Sequence[Array] | None = None) -> list[Term]:
+        plan = plan_losses(self._loaded, self._given, outputs)
+        return [
+            make_term(
+                self._loaded, outputs, place, spec, self._given is not None, targets[at] if targets else None
+            )
+            for at, (place, spec) in enumerate(plan.items())
+        ]
+
+    def notes(self, outputs: list[Output], terms: list[Term]) -> list[str]:
+        if not terms:
+            return ["The model was compiled without a loss: training on the losses that it adds itself."]
+        if self._given is None and self._loaded.compiled.loss:
+            return []
+        chosen = (
+            f"No loss is stored or given: using {describe_terms(terms, outputs)}, which fits the outputs."
+        )
+        return [chosen] * (self._given is None) + [
+            f"'{term.output.name}' does not end in a softmax or sigmoid, so {term.name} takes it as logits."
+            for term in terms
+            if setting(term, "from_logits")
+        ]
+
+
+class GivenTargets:
+    """The targets that a graph's own loss takes. An objective that is a plain tensor takes none."""
+
+    def __init__(self, terms: list[Term]) -> None:
+        self._terms = terms
+
+    def wanted(self, outputs: list[Output]) -> list[Output]:
+        return [term.output for term in self._terms]
+
+    def terms(self, outputs: list[Output], targets: Sequence[Array] | None = None) -> list[Term]:
+        return self._terms
+
+    def notes(self, outputs: list[Output], terms: list[Term]) -> list[str]:
+        return []
+
+
+Goal = KerasLosses | GivenTargets
+
+
+def make_task(
+    forward: Any,
+    goal: Goal,
+    options: TrainOptions,
+    arrays: dict[str, Array] | None,
+    take_settings: Callable[[Arrays], Arrays] = lambda arrays: arrays,
+) -> Task:
+    asked_for = options.batch_size
     options = replace(options, batch_size=forward.fixed_batch_size or asked_for)
     if options.data is not None:
-        task = _with_data(loaded, forward, options, open_data(options, forward.inputs))
-    elif loaded.arrays is not None:
-        feed = open_arrays(loaded.arrays, "the example's own", options, forward.inputs)
-        task = _with_data(loaded, forward, options, feed)
+        feed = open_data(options, forward.inputs)
+        feed.arrays = take_settings(feed.arrays)
+        task = _with_data(forward, goal, feed)
+    elif arrays is not None:
+        task = _with_data(forward, goal, open_arrays(arrays, "the model's own", options, forward.inputs))
     else:
-        task = _with_synthetic_data(loaded, forward, options)
+        task = _with_synthetic_data(forward, goal, options)
     if task.batch_size != (forward.fixed_batch_size or task.batch_size):
         raise InputError(f"The model takes batches of {options.batch_size}, but the data has fewer examples.")
     if options.batch_size != asked_for:
         task.notes.append(f"The model fixes the batch size at {options.batch_size}.")
-    if not task.terms:
-        task.notes.append(
-            "The model was compiled without a loss: training on the losses that it adds itself."
-        )
-    elif options.loss is None and not loaded.compiled.loss:
-        chosen = describe_terms(task.terms, task.outputs)
-        task.notes.append(f"No loss is stored or given: using {chosen}, which fits the outputs.")
-    if options.loss is not None or not loaded.compiled.loss:
-        task.notes += [
-            f"'{term.output.name}' does not end in a softmax or sigmoid, so {term.name} takes it as logits."
-            for term in task.terms
-            if setting(term, "from_logits")
-        ]
+    task.notes += goal.notes(task.outputs, task.terms)
     return task
 
 
-def choose_terms(loaded: LoadedModel, options: TrainOptions, outputs: list[Output]) -> list[Term]:
-    """Return the losses that are used when there are no targets to go by."""
-    plan = plan_losses(loaded, options.loss, outputs)
-    return [
-        make_term(loaded, outputs, place, spec, options.loss is not None, None)
-        for place, spec in plan.items()
-    ]
-
-
-def _with_synthetic_data(loaded: LoadedModel, forward: Forward, options: TrainOptions) -> Task:
+def _with_synthetic_data(forward: Any, goal: Goal, options: TrainOptions) -> Task:
     ports, outputs = forward.trace(forward.inputs, options.batch_size)
-    terms = choose_terms(loaded, options, outputs)
+    terms = goal.terms(outputs)
     shapes = [port.shape or () for port in ports]
     shapes += [term.output.shape[:-1] if term.target == "labels" else term.output.shape for term in terms]
     examples = synthetic.count_examples(shapes, options.batch_size)
@@ -87,16 +130,11 @@ def _with_synthetic_data(loaded: LoadedModel, forward: Forward, options: TrainOp
         if stored.shape != port.shape
     ]
     label = f"synthetic, {format_count(examples, 'example')}"
-    return Task(forward, outputs, terms, source, source.batch_size, label, True, notes)
+    return Task(forward, ports, outputs, terms, source, source.batch_size, label, True, notes)
 
 
-def _with_data(loaded: LoadedModel, forward: Forward, options: TrainOptions, feed: Feed) -> Task:
+def _with_data(forward: Any, goal: Goal, feed: Feed) -> Task:
     ports, outputs = forward.trace(feed.ports, feed.batch_size)
-    plan = plan_losses(loaded, options.loss, outputs)
-    targets = feed.match_targets([outputs[place] for place in plan])
-    terms = [
-        make_term(loaded, outputs, place, spec, options.loss is not None, array)
-        for array, (place, spec) in zip(targets, plan.items(), strict=True)
-    ]
+    terms = goal.terms(outputs, feed.match_targets(goal.wanted(outputs)))
     source = feed.source(ports, [(term.target, setting(term, "ignore_class")) for term in terms])
-    return Task(forward, outputs, terms, source, feed.batch_size, feed.label, False, feed.notes)
+    return Task(forward, ports, outputs, terms, source, feed.batch_size, feed.label, False, feed.notes, feed)

@@ -12,8 +12,8 @@ from gradviz.engine.failures import as_input_error
 from gradviz.engine.gate import Gate
 from gradviz.engine.hooks.watcher import Watcher
 from gradviz.engine.recorder import Recorder, Send
-from gradviz.engine.training.plan import Plan
-from gradviz.engine.training.summary import graph_of
+from gradviz.engine.training.outputs import check_outputs
+from gradviz.engine.training.planning import make_plan
 
 
 class Trainer:
@@ -23,7 +23,8 @@ class Trainer:
         self._options = options
         self._send = send
         self._gate = gate
-        self._plan = Plan(options)
+        check_outputs(options)
+        self._plan = make_plan(options)
         self._recorder: Recorder | None = None
 
     def run(self) -> None:
@@ -65,7 +66,8 @@ class Trainer:
     def _train(self, recorder: Recorder) -> str:
         plan = self._plan
         with Watcher(recorder) as watcher:
-            watcher.declare(plan.loaded.model.name, graph_of(plan.loaded, plan.variables), plan.variables)
+            watcher.declare(plan.name, plan.graph, plan.variables)
+            watcher.declare_tensors(plan.tensor_names)
             with plan.placement.scope():
                 for step in range(self._options.steps):
                     if not self._gate.wait():

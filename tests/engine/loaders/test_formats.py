@@ -49,8 +49,6 @@ def test_the_content_counts_and_not_the_suffix():
         ("m.keras", (SAMPLES / "k2_v3zip.keras").read_bytes()[:9000], "truncated"),
         ("m.h5", (SAMPLES / "k2_lstm.h5").read_bytes()[:9000], "truncated"),
         ("m.h5", (SAMPLES / "k2_weights_only.h5").read_bytes(), "no architecture"),
-        ("saved_model.pb", b"\x08\x01\x12", "SavedModel"),
-        ("frozen.pb", b"\nG\n\x05input", "graph"),
         ("ckpt.index", b"\0" * 40 + bytes.fromhex("57fb808b247547db"), "no graph"),
         ("train.py", b"import keras", "gradviz run"),
     ],
@@ -66,9 +64,6 @@ def test_missing_files_and_folders_are_refused(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         identify(tmp_path / "gone.keras")
     with pytest.raises(InputError, match="is a folder"):
-        identify(tmp_path)
-    (tmp_path / "saved_model.pb").touch()
-    with pytest.raises(InputError, match="SavedModel"):
         identify(tmp_path)
 
 

@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 import tf_keras
 
+import gradviz
 from gradviz.core.options import TrainOptions
-from gradviz.engine.training.plan import Plan
+from gradviz.engine.gate import Gate
+from gradviz.engine.training import planning
+from gradviz.engine.training.outputs import check_outputs
+from gradviz.engine.training.trainer import Trainer
 
 SAMPLES = Path(__file__).parents[1] / "loaders" / "samples"
 both_keras = pytest.mark.parametrize("keras", [keras3, tf_keras], ids=["keras3", "tf_keras"])
@@ -46,7 +50,18 @@ def npz(folder, **arrays):
 
 
 def make_plan(folder, **fields):
-    return Plan(TrainOptions(**{"out": str(folder / "run.gradviz")} | fields))
+    options = TrainOptions(**{"out": str(folder / "run.gradviz")} | fields)
+    check_outputs(options)
+    return planning.make_plan(options)
+
+
+def train(folder, **fields):
+    """Train in this process. Return the recording, and the notes as one text."""
+    out, messages = folder / "run.gradviz", []
+    options = TrainOptions(**{"out": str(out), "overwrite": True, "steps": 1, "shuffle": False} | fields)
+    Trainer(options, lambda type, **message: messages.append(message), Gate()).run()
+    assert not [one for one in messages if "message" in one]
+    return gradviz.open(out), " ".join(one.get("text", "") for one in messages)
 
 
 def weights_after(plan, steps=1):

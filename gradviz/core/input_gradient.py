@@ -1,0 +1,57 @@
+"""One input and the gradient by it, small enough to cross the pipe."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from gradviz.core.statistics import Array
+
+LONGEST_SIDE = 256
+MOST_BARS = 512
+_ARRAYS = ("values", "gradient")
+
+
+@dataclass(frozen=True)
+class InputFrame:
+    """For an image, `values` are bytes of the shape (height, width, 1 or 3), and `gradient` has each pixel's
+    largest magnitude. For bars, both have one signed number for each of the `labels`.
+    """
+
+    kind: Literal["image", "bars"]
+    objective: str
+    input: str
+    step: int  # Of the ascent. 0 is the input as it was given.
+    value: float  # The objective's.
+    values: Array
+    gradient: Array | None  # None where the two are not connected; the last note says why.
+    labels: tuple[str, ...] = ()  # They may come from the user's file: show them as plain text.
+    is_synthetic: bool = False
+    notes: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {key: _pack(getattr(self, key)) for key in _ARRAYS}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> InputFrame:
+        fields: dict[str, Any] = {key: _unpack(data[key]) for key in _ARRAYS}
+        return cls(**data | fields | {key: tuple(data[key]) for key in ("labels", "notes")})
+
+
+def _pack(array: Array | None) -> dict[str, Any] | None:
+    if array is None:
+        return None
+    return {
+        "dtype": array.dtype.str,
+        "shape": array.shape,
+        "bytes": base64.b64encode(array.tobytes()).decode(),
+    }
+
+
+def _unpack(data: dict[str, Any] | None) -> Array | None:
+    if data is None:
+        return None
+    return np.frombuffer(base64.b64decode(data["bytes"]), data["dtype"]).reshape(data["shape"])

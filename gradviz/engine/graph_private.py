@@ -1,0 +1,26 @@
+"""The private names of TensorFlow that opening a stored graph needs. Each has a test."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorflow.core.framework.variable_pb2 import VariableDef
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
+from tensorflow.python.framework import meta_graph, op_def_registry
+
+__all__ = ["AssetFileDef", "SavedModel", "TrackableObjectGraph", "VariableDef"]
+
+
+def op_definition(op_type: str) -> Any | None:
+    return op_def_registry.get(op_type)
+
+
+def import_graph(meta: Any) -> None:
+    """The public `import_meta_graph` would also add a Saver of its own."""
+    meta_graph.import_scoped_meta_graph(meta, clear_devices=True)
+
+
+def replace_input(op: Any, place: int, tensor: Any) -> None:
+    op._update_input(place, tensor)

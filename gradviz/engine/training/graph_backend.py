@@ -1,0 +1,79 @@
+"""The training step of a stored graph: `tf.gradients` and a Session, as a user would write them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.engine.data.source import Batch
+from gradviz.engine.failures import as_input_error
+from gradviz.engine.training.graph_optimizers import GraphOptimizer
+
+
+@dataclass
+class SessionBackend:
+    """It builds the gradients at the first step, so that the hooks see that."""
+
+    objective: Any
+    weights: list[Any]
+    sources: list[Any]
+    side_effects: list[Any]  # Such as the updates of moving averages.
+    optimizer: GraphOptimizer | None
+    feed: Callable[[Batch], dict[Any, Any]]
+    open_session: Callable[[], Any]
+    session: Any = None
+
+    def step(self, batch: Batch) -> None:
+        if self.session is None:
+            self._build()
+        self.session.run(self._step, self.feed(batch))
+
+    def look(self, batch: Batch) -> tuple[Any, Any]:
+        """Return the objective and its gradient by the first tensor, or None. Nothing is updated."""
+        if self.session is None:
+            self._build()
+        value, gradients = self.session.run((self.objective, self._first), self.feed(batch))
+        return value, gradients[0] if gradients else None
+
+    def _build(self) -> None:
+        """Differentiating a loop changes its op, so the Session is opened afterwards."""
+        graph, count = self.objective.graph, len(self.weights)
+        with (
+            graph.as_default(),
+            _control_flow_of(graph),
+            as_input_error("TensorFlow cannot differentiate this graph"),
+        ):
+            earlier = len(tf.compat.v1.global_variables())
+            gradients = tf.compat.v1.gradients(self.objective, [*self.weights, *self.sources])
+            # A reference variable changes in place, under any op that has yet to read it.
+            results = [getattr(one, "values", one) for one in gradients if one is not None]
+            with tf.control_dependencies([self.objective, *results]):
+                computed = tf.no_op()
+            with tf.control_dependencies([computed]):
+                update = self.optimizer.minimize(gradients[:count], self.weights) if self.optimizer else []
+            by_tensors = [one for one in gradients[count:] if one is not None]
+            self._first = [
+                tf.convert_to_tensor(one) for one in gradients[count : count + 1] if one is not None
+            ]
+            self._step = [self.objective.op, update, self.side_effects, by_tensors]
+            optimizer_state = tf.compat.v1.variables_initializer(tf.compat.v1.global_variables()[earlier:])
+        self.session = self.open_session()
+        self.session.run(optimizer_state)
+
+
+@contextlib.contextmanager
+def _control_flow_of(graph: Any) -> Iterator[None]:
+    """The gradient of a TensorFlow 1 loop must be built of the same kind of ops."""
+    is_old = any(op.type in ("Enter", "Switch") for op in graph.get_operations())
+    switch = is_old and tf.compat.v1.control_flow_v2_enabled()
+    if switch:
+        tf.compat.v1.disable_control_flow_v2()
+    try:
+        yield
+    finally:
+        if switch:
+            tf.compat.v1.enable_control_flow_v2()

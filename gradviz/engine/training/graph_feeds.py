@@ -1,0 +1,151 @@
+"""Sorts what a stored graph must be fed into inputs, labels and settings, and fills them from a batch."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradviz.core.errors import InputError
+from gradviz.core.formatting import format_shape
+from gradviz.core.options import TrainOptions
+from gradviz.engine.data import synthetic
+from gradviz.engine.data.ports import Input, Output
+from gradviz.engine.data.reading import Arrays
+from gradviz.engine.data.source import Batch
+from gradviz.engine.describe import graph_ports
+from gradviz.engine.describe.forward import Traced, with_fitting_sizes
+from gradviz.engine.describe.signature import final_activation
+from gradviz.engine.describe.stored_graph import StoredGraph
+from gradviz.engine.describe.tensors import find_name
+from gradviz.engine.describe.walks import executed, tensor_name
+from gradviz.engine.failures import as_input_error
+from gradviz.engine.training.losses import Term
+
+
+class GraphFeeds:
+    """Stands where a Keras model has its `Forward`."""
+
+    def __init__(
+        self,
+        stored: StoredGraph,
+        fetches: list[Any],
+        outputs: dict[str, Any],
+        options: TrainOptions,
+        training: bool,
+    ) -> None:
+        """`outputs` are those that a Keras loss will compare with targets."""
+        self._outputs = outputs
+        held = _array_names(options.data)  # The data may go by a signature's names, or by the tensors'.
+        self._names = {one.name: name for name, one in stored.inputs.items() if tensor_name(one) not in held}
+        self.run: Callable[[list[Any], dict[Any, Any]], list[Any]] = lambda fetches, feeds: []
+        needed = graph_ports.needed_inputs(fetches, stored.model.inputs.values())
+        batched = [one for one in needed if not graph_ports.is_setting(one)]
+        weights = [weight.op.outputs[0] for variable, weight in stored.variables if variable.trainable]
+        labels = graph_ports.find_labels(batched, weights) if weights and not outputs else []
+        ops = executed(fetches, needed)
+        self._defaults = {
+            one: graph_ports.setting_value(one, training) for one in needed if graph_ports.is_setting(one)
+        }
+        optional = [
+            op.outputs[0]
+            for op in ops
+            if op.type == "PlaceholderWithDefault" and not op.outputs[0].shape.rank
+        ]
+        scalars = [*optional, *self._defaults]
+        self._scalars = {name: one for one in scalars for name in (tensor_name(one), self.name_of(one))}
+        if options.feeds and not scalars:
+            raise InputError("--feed: the objective depends on no scalar placeholder.")
+        self._given: dict[Any, Any] = {
+            self._scalars[find_name(name, self._scalars, "--feed")]: value
+            for name, value in options.feeds.items()
+        }
+        self.labels = [
+            one for one in labels if None not in (graph_ports.input_shape(one) or [None, None])[1:]
+        ]
+        self.terms = [self._term(place, one, ops) for place, one in enumerate(self.labels)]
+        self.tensors = [one for one in batched if not any(one is label for label in self.labels)]
+        self.inputs = [self._port(one) for one in self.tensors]
+        sizes = {(graph_ports.input_shape(one) or [None])[0] for one in batched} - {None}
+        if len(sizes) > 1:
+            raise InputError(
+                f"The graph's inputs have no common batch size: they ask for {sorted(map(str, sizes))}."
+            )
+        self.fixed_batch_size = sizes.pop() if sizes else None
+
+    @property
+    def fed(self) -> list[Any]:
+        return [*self.tensors, *self.labels, *self._defaults]
+
+    def name_of(self, tensor: Any) -> str:
+        return self._names.get(tensor.name) or tensor_name(tensor)
+
+    def trace(self, inputs: Sequence[Input], batch_size: int) -> Traced:
+        """Run the graph once: unlike a trace, it seldom knows its shapes."""
+        return with_fitting_sizes(inputs, lambda sized: self._try(sized, batch_size))
+
+    def feed(self, batch: Batch, targets: Sequence[Any]) -> dict[Any, Any]:
+        feeds = self._defaults | self._given
+        for tensor, array in zip([*self.tensors, *targets], [*batch.inputs, *batch.targets], strict=True):
+            lacks_last_axis = tensor.shape.rank == array.ndim + 1
+            feeds[tensor] = array[..., np.newaxis] if lacks_last_axis else array
+        return feeds
+
+    def _try(self, inputs: list[Input], batch_size: int) -> Traced:
+        synthetic.count_examples([port.shape or () for port in inputs], batch_size)
+        random = np.random.default_rng(0)
+        arrays = [synthetic.make_input(port, batch_size, random) for port in inputs]
+        labels = [synthetic.make_target(arrays, term.output, term.target, random) for term in self.terms]
+        shapes = ", ".join(format_shape(array.shape) for array in arrays)
+        with as_input_error(f"The model fails on an input of the shape {shapes}"):
+            values = self.run(list(self._outputs.values()), self.feed(Batch(arrays, labels), self.labels))
+        outputs = [
+            Output(name, value.shape[1:], final_activation(tensor))
+            for (name, tensor), value in zip(self._outputs.items(), values, strict=True)
+        ]
+        return inputs, outputs
+
+    def _port(self, tensor: Any) -> Input:
+        shape = graph_ports.input_shape(tensor)
+        port = Input(self.name_of(tensor), None if shape is None else shape[1:], tensor.dtype.name)
+        tokens, whole = graph_ports.token_count(tensor)
+        return replace(port, tokens=tokens, all_tokens=whole)
+
+    def _term(self, place: int, tensor: Any, ops: set[Any]) -> Term:
+        kind, shape = graph_ports.label_kind(tensor, ops), (graph_ports.input_shape(tensor) or ())[1:]
+        if kind == "labels":
+            shape = (
+                *(shape if math.prod(one or 1 for one in shape) > 1 else ()),
+                graph_ports.token_count(tensor)[0],
+            )
+        return Term(place, Output(self.name_of(tensor), shape), "the graph's own", None, kind, 1.0)
+
+    def take_settings(self, arrays: Arrays) -> Arrays:
+        """Keep the data's 0-d arrays that are meant for scalar placeholders, and return the rest."""
+        rest = dict(arrays)
+        for name, array in arrays.items():
+            if not array.ndim and (tensor := self._scalars.get(name.removesuffix(":0"))) is not None:
+                self._given.setdefault(tensor, rest.pop(name))
+        return rest
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Feeding {self.name_of(one)} = {value}. Change that with --feed {self.name_of(one)}=X."
+            for one, value in self._defaults.items()
+            if one not in self._given
+        ]
+
+
+def _array_names(data: str | None) -> set[str]:
+    if data is None or not Path(data).is_file():
+        return set()
+    with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(data) as archive:
+        return {name.removesuffix(".npy").removesuffix(":0") for name in archive.namelist()}
+    return set()  # It is no .npz file, or its reader will say what is wrong.

@@ -1,0 +1,113 @@
+"""The optimizer for a stored graph: TensorFlow 1's, since only those update its reference variables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core.errors import InputError
+from gradviz.core.formatting import format_number
+from gradviz.core.options import TrainOptions
+from gradviz.engine.describe.stored_graph import TrainOp
+from gradviz.engine.loaders.graph_variables import UPDATE_OP
+
+_train = tf.compat.v1.train
+# The class, and its arguments by the name that they have in its update op.
+_KINDS: dict[str, tuple[Any, dict[str, str]]] = {
+    "sgd": (_train.GradientDescentOptimizer, {}),
+    "momentum": (_train.MomentumOptimizer, {"momentum": "momentum"}),
+    "adam": (_train.AdamOptimizer, {"beta1": "beta1", "beta2": "beta2", "epsilon": "epsilon"}),
+    "rmsprop": (_train.RMSPropOptimizer, {"rho": "decay", "momentum": "momentum", "epsilon": "epsilon"}),
+    "adagrad": (_train.AdagradOptimizer, {}),
+    "adadelta": (_train.AdadeltaOptimizer, {"rho": "rho", "epsilon": "epsilon"}),
+    "ftrl": (_train.FtrlOptimizer, {}),
+}
+GRAPH_OPTIMIZERS = tuple(_KINDS)
+_DEFAULT, _DEFAULT_RATE, _DEFAULT_MOMENTUM = "adam", 0.001, 0.9
+
+
+class GraphOptimizer:
+    """A fresh one, like the train op's where the options are silent."""
+
+    def __init__(self, train_op: TrainOp | None, options: TrainOptions) -> None:
+        self._options = options
+        stored_name, stored = _stored(train_op.updates[0]) if train_op and train_op.updates else (None, {})
+        self.name = (options.optimizer or stored_name or _DEFAULT).lower()
+        if self.name not in _KINDS:
+            raise InputError(
+                f"A stored graph has no optimizer '{self.name}'. Choose from: {', '.join(_KINDS)}."
+            )
+        self._arguments = {"momentum": _DEFAULT_MOMENTUM} if self.name == "momentum" else {}
+        if self.name == stored_name:
+            self._arguments |= {
+                ours: stored[its] for its, ours in _KINDS[self.name][1].items() if its in stored
+            }
+        rates = (options.learning_rate, stored.get("lr"), stored.get("alpha"), _DEFAULT_RATE)
+        self.rate = next(rate for rate in rates if rate is not None)
+        self.clipping = options.clip_kind, options.clip_bound
+        self.notes = []
+        if train_op and stored_name and options.optimizer is None:
+            self.notes.append(
+                f"Using a fresh {self.name} at the rate {format_number(self.rate)}, after the train op "
+                f"{train_op.name}. That op's own clipping and rate schedule, if any, are not used."
+            )
+        elif options.optimizer is None:
+            self.notes.append(f"No optimizer is stored or given: using {_DEFAULT}.")
+
+    def describe_rate(self) -> str:
+        options, rate = self._options, format_number(self.rate)
+        every = options.decay_steps or options.steps
+        return (
+            rate if options.decay_rate is None else f"{rate}, times {options.decay_rate} every {every} steps"
+        )
+
+    def minimize(self, gradients: Sequence[Any], weights: Sequence[Any]) -> Any:
+        """Return the update op. Call it with the graph as the default."""
+        options = self._options
+        pairs = [
+            (tf.zeros(weight.shape, weight.dtype.base_dtype) if gradient is None else gradient, weight)
+            for gradient, weight in zip(gradients, weights, strict=True)
+            if gradient is not None or options.none_as_zero
+        ]
+        if not pairs:  # An optimizer raises if all are None, and seeing that is the point of such a run.
+            return tf.no_op()
+        rate, step = self.rate, None
+        if options.decay_rate is not None:
+            step = tf.Variable(0, trainable=False, dtype=tf.int64, name="gradviz_step")
+            every = options.decay_steps or options.steps
+            rate = _train.exponential_decay(rate, step, every, options.decay_rate, options.staircase)
+        clipped = self._clip([gradient for gradient, _ in pairs])
+        optimizer = _KINDS[self.name][0](rate, name="gradviz_update", **self._arguments)
+        return optimizer.apply_gradients(zip(clipped, (weight for _, weight in pairs), strict=True), step)
+
+    def _clip(self, gradients: list[Any]) -> list[Any]:
+        kind, bound = self.clipping
+        if kind is None or bound is None:
+            return gradients
+        gradients = [_without_repeats(one) for one in gradients]
+        if kind == "global_norm":
+            return list(tf.clip_by_global_norm(gradients, bound)[0])
+        if kind == "norm":
+            return [tf.clip_by_norm(one, bound) for one in gradients]
+        return [tf.clip_by_value(one, -bound, bound) for one in gradients]
+
+
+def _without_repeats(gradient: Any) -> Any:
+    """TensorFlow's clipping takes a row that is listed twice for two rows."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    rows, places = tf.unique(gradient.indices)
+    values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def _stored(op: Any) -> tuple[str | None, dict[str, float]]:
+    kind = UPDATE_OP.sub(r"\1", op.type).lower().replace("gradientdescent", "sgd").removesuffix("v2")
+    inputs = zip(op.op_def.input_arg, op.inputs, strict=True)
+    constants = {
+        argument.name: one for argument, one in inputs if one.op.type == "Const" and one.shape.rank == 0
+    }
+    values = {name: float(f"{float(tf.get_static_value(one)):.7g}") for name, one in constants.items()}
+    return (kind if kind in _KINDS else None), values

@@ -1,0 +1,167 @@
+"""Everything that a run of a stored graph needs, built and checked before its recording exists."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core.errors import InputError
+from gradviz.core.formatting import format_names
+from gradviz.core.options import TrainOptions
+from gradviz.engine.describe.graph_ports import is_setting, needed_inputs
+from gradviz.engine.describe.stored_graph import StoredGraph, TrainOp
+from gradviz.engine.describe.tensors import LOSS, nearest, objective_tensor, source_tensor
+from gradviz.engine.describe.walks import tensor_name
+from gradviz.engine.devices import Placement
+from gradviz.engine.failures import as_input_error
+from gradviz.engine.loaders.frameworks import fresh_keras
+from gradviz.engine.loaders.graph_model import GraphModel
+from gradviz.engine.loaders.graph_session import SessionMaker
+from gradviz.engine.loaders.model import Compiled, LoadedModel
+from gradviz.engine.training.aim import choose_aim, choose_objective
+from gradviz.engine.training.graph_backend import SessionBackend
+from gradviz.engine.training.graph_feeds import GraphFeeds
+from gradviz.engine.training.graph_optimizers import GraphOptimizer
+from gradviz.engine.training.graph_saving import check_saving, save_graph
+from gradviz.engine.training.losses import describe_terms
+from gradviz.engine.training.settings import describe_settings
+from gradviz.engine.training.task import GivenTargets, Goal, KerasLosses, Task, make_task
+
+
+class GraphPlan:
+    def __init__(
+        self, loaded: GraphModel, options: TrainOptions, placement: Placement, training: bool
+    ) -> None:
+        if placement.strategy or options.xla:
+            raise InputError("A stored graph runs on one device, without XLA. Leave out --xla and mirrored.")
+        check_saving(loaded, options.save)
+        self._options, self.loaded, self.placement = options, loaded, placement
+        self._stored = stored = StoredGraph(loaded)
+        self.name, self.graph, self.variables = loaded.title, stored.graph, stored.variables
+        self.notes = list(loaded.notes)
+        train_op = choose_train_op(stored, options.train_op)
+        offered = [variable for variable, _ in self.variables if training and variable.trainable]
+        objective = self._choose_objective(train_op, by_inputs=not offered)
+        tensors = dict(stored.tensors)
+        with loaded.graph.as_default():
+            ends = [objective_tensor(objective, tensors, [])] if objective else list(self._outputs().values())
+            needed = needed_inputs(ends, loaded.inputs.values())
+            floats = [name for name, one in stored.inputs.items() if _is_float_input(one, needed)]
+            floats = floats or [tensor_name(one) for one in needed if _is_float_input(one, needed)]
+            self.aim = choose_aim(
+                options, objective, [one for one, _ in self.variables] if offered else [], floats
+            )
+            sources = dict(source_tensor(name, tensors) for name in self.aim.tensors)
+            outputs = {} if objective else {name: tensors[name] for name in self._outputs()}
+            ends = (
+                [objective_tensor(objective, tensors, self.aim.notes)]
+                if objective
+                else list(outputs.values())
+            )
+        weights = [weight for variable, weight in self.variables if variable.name in self.aim.variables]
+        self.tensor_names = [""] * len(weights) + list(sources)
+
+        feeds = GraphFeeds(stored, ends, outputs, options, bool(weights))
+        side_effects = self._side_effects(feeds.fed) if weights else []
+        maker = SessionMaker(loaded, [*ends, *side_effects], feeds.fed, options.trust)
+        self.task = self._make_task(feeds, maker, ends, bool(objective))
+        loss, targets = (ends[0], feeds.labels) if objective else self._keras_loss(ends)
+        self._optimizer = GraphOptimizer(train_op, options) if weights else None
+        self.backend = SessionBackend(
+            loss,
+            weights,
+            list(sources.values()),
+            side_effects,
+            self._optimizer,
+            lambda batch: feeds.feed(batch, targets),
+            lambda: maker.open(placement),
+        )
+        self.notes += [*maker.notes, *self.task.notes, *feeds.notes, *self.aim.notes]
+        self.notes += self._optimizer.notes if self._optimizer else []
+
+    def settings(self) -> dict[str, str]:
+        loss = describe_terms(self.task.terms, self.task.outputs)
+        return describe_settings(
+            self.loaded.format, loss, self._optimizer, self.task, self.aim, self.variables, self._options
+        )
+
+    def save(self, path: Path) -> None:
+        save_graph(self.loaded, self.variables, self.backend.session, path)
+
+    def _choose_objective(self, train_op: TrainOp | None, by_inputs: bool) -> str | None:
+        options, stored = self._options, self._stored
+        if options.objective == LOSS and LOSS in stored.model.nodes:
+            return LOSS
+        objective = choose_objective(options, by_inputs, list(stored.outputs))
+        if objective is None and options.loss is None and (objective := own_loss(stored, train_op)):
+            others = [name for one in stored.losses if (name := tensor_name(one)) != objective]
+            choices = f" --objective also takes {format_names(others)}." if others else ""
+            self.notes.append(f"Using the graph's own loss, {objective}.{choices}")
+        return objective
+
+    def _outputs(self) -> dict[str, Any]:
+        outputs = {name: one for name, one in self._stored.outputs.items() if one.shape.rank != 0}
+        if not outputs:
+            raise InputError("The graph has no output for a loss. Name a tensor with --objective.")
+        return outputs
+
+    def _side_effects(self, fed: list[Any]) -> list[Any]:
+        """The graph's update ops, if they need nothing more to be fed."""
+        names = {one.name for one in fed}
+        updates = self.loaded.collection("update_ops")
+        return [one for one in updates if {tensor.name for tensor in needed_inputs([one], fed)} <= names]
+
+    def _make_task(self, feeds: GraphFeeds, maker: SessionMaker, ends: list[Any], is_own: bool) -> Task:
+        loaded, options = self.loaded, self._options
+        if not feeds.inputs:
+            raise InputError(
+                f"{loaded.title} takes no batch of inputs for this objective, so there is nothing to feed."
+            )
+        if is_own:
+            goal: Goal = GivenTargets(feeds.terms)
+        else:
+            keras = fresh_keras(3, options.seed)
+            goal = KerasLosses(
+                LoadedModel(loaded.title, loaded.source, loaded.format, keras, None, Compiled()), options
+            )
+        with maker.open(self.placement) as session:  # A trial, so that its changes to the state are lost.
+            feeds.run = lambda fetches, given: session.run((fetches, ends), given)[0]
+            return make_task(feeds, goal, options, None, feeds.take_settings)
+
+    def _keras_loss(self, outputs: list[Any]) -> tuple[Any, list[Any]]:
+        """Return the loss, and the placeholders for its targets."""
+        parts, targets, size = [], [], self.task.batch_size
+        with self.loaded.graph.as_default(), as_input_error("The loss does not fit the model's outputs"):
+            for term, example in zip(self.task.terms, self.task.source.batch(0).targets, strict=True):
+                targets.append(tf.compat.v1.placeholder(tf.float32, example.shape, "gradviz_target"))
+                output = tf.ensure_shape(outputs[term.place], (size, *term.output.shape))
+                parts.append(tf.cast(term.loss(targets[-1], _with_logits(output)), tf.float32))
+            return tf.add_n(parts), targets
+
+
+def choose_train_op(stored: StoredGraph, name: str | None) -> TrainOp | None:
+    known = {one.name: one for one in stored.train_ops}
+    if name is not None and name not in known:
+        raise InputError(
+            f"The graph has no train op '{name}'. {nearest(name, known) if known else ''}".strip()
+        )
+    return known[name] if name else next(iter(known.values()), None)
+
+
+def own_loss(stored: StoredGraph, train_op: TrainOp | None) -> str | None:
+    losses = [train_op.loss] if train_op and train_op.loss is not None else stored.losses
+    return tensor_name(losses[0]) if losses else None
+
+
+def _is_float_input(tensor: Any, needed: list[Any]) -> bool:
+    return tensor.dtype.is_floating and not is_setting(tensor) and any(tensor is one for one in needed)
+
+
+def _with_logits(output: Any) -> Any:
+    """Keras takes the logits from a softmax or sigmoid that it is given directly, which is more exact."""
+    inner = output
+    while inner.op.type in ("Identity", "EnsureShape"):
+        inner = inner.op.inputs[0]
+    return inner if inner.op.type in ("Softmax", "Sigmoid") and inner.shape[1:].is_fully_defined() else output
