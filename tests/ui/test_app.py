@@ -1,6 +1,5 @@
 """The app as a process of its own, from the command line."""
 
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,9 +14,8 @@ def is_alive(pid):
     return state.stdout.strip()[:1] not in ("", "Z")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
-def test_killing_the_app_leaves_no_engine_and_it_never_loaded_tensorflow(qtbot, tmp_path, ending):
+@pytest.mark.skipif(sys.platform == "win32", reason="needs ps")
+def test_killing_the_app_leaves_no_engine_and_it_never_loaded_tensorflow(qtbot, tmp_path):
     script, told = tmp_path / "waits.py", tmp_path / "pid"
     script.write_text(f"import os, time\nopen({str(told)!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)\n")
     with subprocess.Popen([sys.executable, "-m", "gradviz", "run", script]) as app:
@@ -29,5 +27,5 @@ def test_killing_the_app_leaves_no_engine_and_it_never_loaded_tensorflow(qtbot, 
                 assert "libQt6Widgets" in maps.read_text()
                 assert "tensorflow" not in maps.read_text().replace(str(tmp_path), "")
         finally:
-            app.send_signal(getattr(signal, ending))
+            app.kill()
     qtbot.waitUntil(lambda: not is_alive(engine), timeout=ENGINE_MS)

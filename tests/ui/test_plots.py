@@ -127,7 +127,7 @@ def test_the_learning_rate_has_a_scale_of_its_own(writer, show):
         learning_rate=np.linspace(0.02, 0, 50),
     )
     zero, peak, *losses = labels(show().plots.loss.left)
-    assert (zero, peak) == ("0", "0.02")
+    assert (zero, peak) == ("lr 0", "lr 0.02")
     assert losses and all(5 <= float(one) <= 9 for one in losses)
 
 

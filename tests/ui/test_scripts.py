@@ -50,7 +50,7 @@ def test_step_resume_pause_and_stop_with_a_live_finding(window, script, qtbot):
     press(window, "F8")
     qtbot.waitUntil(lambda: "tf.round(second)" in bench.source.view.textCursor().block().text())
     press(window, "F6")
-    wait_for_pause(qtbot, window)
+    assert runner.phase is Phase.PAUSED
     press(window, "Shift+F5")
     qtbot.waitUntil(lambda: runner.outcome == "Stopped", timeout=ENGINE_MS)
     assert (workspace.recording.complete, runner.exit_status) == (True, 3)

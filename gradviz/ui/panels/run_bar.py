@@ -56,12 +56,12 @@ class Figures(Panel):
         self.setLayout(row(self.state, self.numbers, self.synthetic, self.device, spacing=8))
 
     def redraw(self, change: Change) -> None:
-        runner, recording, device = self.runner, self.workspace.recording, self.workspace.device
+        runner, device = self.runner, self.workspace.device
         self.state.setText(
             runner.outcome if runner.phase is Phase.IDLE and runner.outcome else runner.phase.value
         )
         self.numbers.setText(runner.progress if runner.phase is Phase.STARTING else self._numbers())
-        self.synthetic.setVisible(bool(recording and recording.meta.get("synthetic_data")))
+        self.synthetic.setVisible(self.workspace.is_synthetic)
         self.device.setVisible(device is not None)
         if device:
             self.device.setText(device.name)

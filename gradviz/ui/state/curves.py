@@ -60,7 +60,11 @@ def smoothed(curve: Curve, width: int) -> Curve:
     known = np.isfinite(curve.y) & (curve.y > 0)
     logs = np.log(np.where(known, curve.y, 1).astype(float))
     sums, counts = (np.convolve(one, np.ones(width), "same") for one in (logs, known))
-    return Curve(curve.x, np.where(known, np.exp(sums / np.maximum(counts, 1)), np.nan), curve.row)
+    means = np.where(known, np.exp(sums / np.maximum(counts, 1)), np.nan)
+    # A smooth line needs few points: keep the ends, and those beside a gap.
+    kept = ~(known & np.roll(known, 1) & np.roll(known, -1))
+    kept[:: max(1, width // 6)] = kept[-1] = True
+    return Curve(curve.x[kept], means[kept], curve.row)
 
 
 def marks_of(found: Iterable[tuple[Array, Array]]) -> Marks:

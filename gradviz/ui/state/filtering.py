@@ -14,6 +14,7 @@ from gradviz.core.errors import InputError
 from gradviz.core.selection import Finder, Mode, NoMatch, Span, explain_no_match, matches
 
 TIME_LIMIT_SECONDS = 0.25
+_SECONDS_A_NAME = 2e-5  # On top, so that a plain pattern is never too slow for a large model.
 # An escape, a set, or a brace that opens no repetition.
 _TOKEN = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]|\{(?!\d*,?\d*\})", re.DOTALL)
 
@@ -32,7 +33,11 @@ def apply_filter(names: Sequence[str], pattern: str, mode: Mode) -> Filter:
     if not pattern:
         return Filter(pattern, mode)
     try:
-        spans = matches(names, pattern, mode) if mode == "text" else matches(names, pattern, mode, _finder())
+        spans = (
+            matches(names, pattern, mode)
+            if mode == "text"
+            else matches(names, pattern, mode, _finder(len(names)))
+        )
     except InputError as error:
         return Filter(pattern, mode, error=str(error))
     except TimeoutError:
@@ -40,20 +45,23 @@ def apply_filter(names: Sequence[str], pattern: str, mode: Mode) -> Filter:
     if spans:
         return Filter(pattern, mode, spans)
     try:
-        why = explain_no_match(names, pattern, mode, _finder())
+        why = explain_no_match(names, pattern, mode, _finder(len(names)))
     except (TimeoutError, InputError):
         why = NoMatch(f"The {mode} '{pattern}' matches no variable.", ())
     return Filter(pattern, mode, spans, no_match=why)
 
 
-def _finder() -> Finder:
-    deadline = time.monotonic() + TIME_LIMIT_SECONDS
+def _finder(names: int) -> Finder:
+    deadline = time.monotonic() + TIME_LIMIT_SECONDS + names * _SECONDS_A_NAME
+    twins: dict[int, tuple[re.Pattern[str], regex.Pattern[str]]] = {}  # By identity, which is quick to hash.
 
     def find(pattern: re.Pattern[str], anchored: bool, name: str) -> Span | None:
         left = deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
-        twin = _interruptible(pattern.pattern, bool(pattern.flags & re.IGNORECASE))
+        if id(pattern) not in twins:
+            twins[id(pattern)] = pattern, _interruptible(pattern.pattern, bool(pattern.flags & re.IGNORECASE))
+        twin = twins[id(pattern)][1]
         found = twin.match(name, timeout=left) if anchored else twin.search(name, timeout=left)
         return found.span() if found else None
 

@@ -50,11 +50,13 @@ class Scale:
             return lanes
         most = max(2, int((self.top - self.bottom) / _TICK_PIXELS))
         values = self._log_ticks(most) if self.log else round_numbers(self._low, self._high, most)
-        heights = self.heights(values)
-        inside = (heights >= self.bottom - 1) & (heights <= self.top + 1)
-        return lanes + [
-            (float(at), format_number(one)) for at, one in zip(heights[inside], values[inside], strict=True)
+        values = values[
+            abs(self.heights(values) - (self.top + self.bottom) / 2) <= (self.top - self.bottom) / 2 + 1
         ]
+        if len(values) < 2:  # One number gives no scale.
+            ends = np.array([self._high, self._low])
+            values = 10.0 ** np.minimum(ends, 308) if self.log else ends
+        return lanes + list(zip(self.heights(values).tolist(), map(format_number, values), strict=True))
 
     def _log_ticks(self, most: int) -> Array:
         decades = self._high - self._low

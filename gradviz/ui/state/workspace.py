@@ -125,6 +125,10 @@ class Workspace:
         return self.summary.device if self.summary else None
 
     @property
+    def is_synthetic(self) -> bool:
+        return bool(self.recording and self.recording.meta.get("synthetic_data"))
+
+    @property
     def notes(self) -> list[str]:
         notes = [*self._own_notes, *(self.summary.notes if self.summary else ())]
         return list(dict.fromkeys(notes + (self.recording.notes if self.recording else [])))

@@ -19,6 +19,8 @@ _LOG_RATIO = 30  # A loss that spans more is drawn on a log scale.
 
 
 class LossPlot(StepPlot):
+    shows_step = True
+
     def __init__(self, context: Context, crosshair: Signal[float | None]) -> None:
         purpose = "The loss; and under it, the learning rate on a scale of its own that starts at zero."
         super().__init__(context, "Loss", purpose, crosshair)
@@ -47,7 +49,7 @@ class LossPlot(StepPlot):
             heights = line / 2 + rate.y / peak * band
             lines.append((rate.x, heights, self.theme["muted"], Qt.PenStyle.DashLine))
             tags.append(Tag(last_known(heights), "learning rate", self.theme["muted"]))
-            ticks = [(line / 2 + band, format_number(peak)), *([(line / 2, "0")] if band else [])]
+            ticks = [(line / 2 + band, f"lr {format_number(peak)}"), *([(line / 2, "lr 0")] if band else [])]
             floor = band + line
         log = bool(low > 0 and high > low * _LOG_RATIO)
         scale = Scale(values, sum(marks), height, log, floor)

@@ -32,10 +32,11 @@ class NormsPlot(StepPlot):
         self.highlighted: int | None = None
         self._highlight = self.add(pg.PlotCurveItem(), 3)
         self.smooth = QCheckBox("Smooth")
-        self.smooth.setToolTip("Where curves crowd, draw each one's running mean over its pale raw values")
+        self.smooth.setToolTip("Where curves crowd, draw each one's trend over its pale raw values")
         self.smooth.setChecked(context.settings.text("smooth") != "off")
         self.smooth.toggled.connect(self._set_smooth)
         self.heading.addWidget(self.smooth)
+        self.smooth.hide()
         self.gutter.hovered.connect(self._show_highlight)
 
     def draw_steps(self) -> str | None:
@@ -89,6 +90,8 @@ class NormsPlot(StepPlot):
         )
         if len(rows) < len(self.curves):
             self.summary = f"{len(rows)} of {total:,} variables; grey lines bound them all"
+        if behind:
+            self.summary += "  ·  smoothed, raw in pale"
         return None
 
     def describe(self, point: QPointF) -> str:

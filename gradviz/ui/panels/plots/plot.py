@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QObject, QPointF, Qt
-from PySide6.QtGui import QColor, QMouseEvent
+from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from gradviz.core.statistics import Array, Status
 from gradviz.ui.marks import MARK_COLOURS, mark_path
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.plots.gutter import Gutter
+from gradviz.ui.panels.plots.lines import Line, Lines
 from gradviz.ui.state.curves import Marks
 from gradviz.ui.state.scale import Scale, thinned
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, column, hint, label, row
 
-_AXIS_WIDTH = 58
+_AXIS_WIDTH = 66
 _MARK_PIXELS = 9
 
 
@@ -48,7 +49,7 @@ class Plot(Panel):
         self.summary = ""  # What the read-out says while the pointer is elsewhere.
         self.pointer: QPointF | None = None
         self._pressed_at: QPointF | None = None
-        self._lines: list[Any] = []
+        self._lines = self.add(Lines(), 1)
         self._marks = {
             status: self.add(pg.ScatterPlotItem(symbol=mark_path(status))) for status in MARK_COLOURS
         }
@@ -115,15 +116,8 @@ class Plot(Panel):
             self._ticks[id(axis)] = ticks
             axis.setTicks([ticks])
 
-    def set_lines(self, lines: list[tuple[Array, Array, QColor, Qt.PenStyle]]) -> None:
-        # Pens stay one pixel wide: a wider one costs 25 times more.
-        smooth = sum(len(x) for x, *_ in lines) < 8000
-        self._lines += [self.add(pg.PlotCurveItem(), 1) for _ in range(len(lines) - len(self._lines))]
-        for item, (x, heights, colour, style) in zip(self._lines, lines, strict=False):
-            pen = pg.mkPen(colour, style=style)
-            item.setData(*_with_lone_points(x, heights), pen=pen, connect="finite", antialias=smooth)
-        for place, item in enumerate(self._lines):
-            item.setVisible(place < len(lines))
+    def set_lines(self, lines: list[Line]) -> None:
+        self._lines.show_lines(lines, self.box.viewRect())
 
     def set_marks(self, marks: Marks, scale: Scale) -> None:
         first, last = self.box.viewRange()[0]
@@ -166,14 +160,3 @@ class Plot(Panel):
         if self.runner.busy:
             return "Waiting for the first step…"
         return "No step was recorded." if self.workspace.recording else "Start a run (F5) to see this."
-
-
-def _with_lone_points(x: Array, heights: Array) -> tuple[Array, Array]:
-    """A value between two gaps joins no line. Give it a short stroke, so that it shows."""
-    known = np.concatenate([[False], np.isfinite(heights), [False]])
-    lone = np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:])
-    if not len(lone):
-        return x, heights
-    lifted = heights.copy()
-    lifted[lone] += 1
-    return np.insert(x, lone, x[lone]), np.insert(lifted, lone, heights[lone] - 1)

@@ -27,6 +27,8 @@ class StepPlot(Plot):
         Change.ROWS | Change.DATA | Change.STEP | Change.STREAM | Change.SELECTION | Change.SPAN | Change.RUN
     )
 
+    shows_step = False  # Whether more than the upright line depends on the current step.
+
     def __init__(self, context: Context, title: str, purpose: str, crosshair: Signal[float | None]) -> None:
         super().__init__(context, title, purpose)
         self._crosshair = crosshair
@@ -68,6 +70,8 @@ class StepPlot(Plot):
         if stream and stream.steps:
             self.step_line.setValue(workspace.axis.position(stream, workspace.step))
             self._draw_epochs(stream)
+        if change == Change.STEP and not self.shows_step:  # Scrubbing moves only the line.
+            return self.hint.text() or None
         return self.draw_steps()
 
     def restyle(self) -> None:

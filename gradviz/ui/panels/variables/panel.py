@@ -122,6 +122,8 @@ class VariablesPanel(Panel):
             if branch.is_variable:
                 continue
             fits = shown < _MOST_OPEN_ROWS and shown + len(branch.children) <= _MOST_OPEN_ROWS
+            if not fits:
+                shown = _MOST_OPEN_ROWS  # Trying every later scope for size would visit all names.
             if chosen.get(branch.path, fits):
                 self.tree.expand(self.model.index_of(branch))
                 shown += len(branch.children)
