@@ -21,6 +21,7 @@ from gradviz.core.options import RecordOptions
 from gradviz.core.selection import MODES, Mode
 from gradviz.core.statistics import Array, Status
 from gradviz.core.variables import Variable
+from gradviz.diagnosis.rules import open_judged
 from gradviz.recording.database import is_recording
 from gradviz.recording.reader import Recording, Stream
 
@@ -44,7 +45,7 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        with self._read() as recording:
+        with open_judged(self.path) as recording:
             return recording.findings
 
     @property
@@ -97,7 +98,7 @@ class Run:
     def _repr_html_(self) -> str:
         from gradviz.report.html import render
 
-        with self._read() as recording:
+        with open_judged(self.path) as recording:
             page = render(recording)
         # A frame keeps the report's styles and the notebook's apart.
         style = "width: 100%; height: 760px; border: 0"

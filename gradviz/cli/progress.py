@@ -15,6 +15,7 @@ from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.statistics import LOSS, LOSS_STATUS
+from gradviz.diagnosis.rules import with_missing_findings
 from gradviz.recording.reader import Recording
 
 _MOST_FINDINGS = 10
@@ -70,7 +71,7 @@ class Progress:
         if self._recording is None:
             return 0, []
         with self._recording as recording:
-            return recording.steps, recording.findings
+            return recording.steps, with_missing_findings(recording)
 
     def _move_bar(self) -> None:
         if (loss := self._catch_up()) is not None and not self._bar.disable:

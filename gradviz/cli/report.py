@@ -40,7 +40,7 @@ def add_parser(subparsers: Subparsers) -> None:
 def run(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from gradviz.recording.reader import Recording
+    from gradviz.diagnosis.rules import open_judged
     from gradviz.report.export import export, export_tensorboard
     from gradviz.report.selection import ReportSelection
     from gradviz.report.text import summary
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     start, stop = _step_range(args.steps)
     if args.format and args.out is None:
         raise InputError(f"--format {args.format} needs --out, the folder to write to.")
-    with Recording(args.recording) as recording:
+    with open_judged(Path(args.recording)) as recording:
         names = [variable.name for variable in recording.variables]
         chosen = None if args.select is None else select(names, args.select, args.match)
         selection = ReportSelection(chosen, start, stop)

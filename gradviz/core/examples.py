@@ -28,6 +28,7 @@ EXAMPLES = (
     Example(
         "disconnected", "Disconnected branch", "One branch never reaches the loss: its gradients are None."
     ),
+    Example("dream", "Dream", "Gradient ascent on the input draws the pattern that a network looks for."),
     Example(
         "empty-scope",
         "A scope that matches nothing",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from gradviz.diagnosis.evidence import Evidence
 from gradviz.recording.reader import Recording
 
 _TRACED_KINDS = ("no_gradient", "setup_error", "non_finite")
+_SILENT_SECONDS = 2
 _PENDING_STEPS = 2  # In a growing recording, the newest steps may still lack their update.
 
 
@@ -39,14 +42,27 @@ def diagnose(recording: Recording, traced: Sequence[Finding], final: bool) -> di
         return {f"{finding.kind}:{finding.stream}": finding for finding in found if finding}
 
 
-def with_missing_findings(recording: Recording) -> list[Finding]:
+def with_missing_findings(recording: Recording, final: bool = True) -> list[Finding]:
     """The stored findings and, if the writer was killed, those that it had no time to make. Root first."""
     if recording.complete:
         return recording.findings
     stored = {(finding.kind, finding.stream) for finding in recording.findings}
     traced = [finding for finding in recording.findings if finding.kind in _TRACED_KINDS]
-    found = diagnose(recording, traced, final=True).values()
+    found = diagnose(recording, traced, final).values()
     return root_first([*recording.findings, *(one for one in found if (one.kind, one.stream) not in stored)])
+
+
+def open_judged(path: Path) -> Recording:
+    """Open a recording to read it once, with the findings that a killed run lacks."""
+    recording = Recording(path)
+    try:
+        # One that was written a moment ago may still be growing, and is not judged as if it were over.
+        is_over = time.time() - path.stat().st_mtime > _SILENT_SECONDS
+        recording.findings = with_missing_findings(recording, is_over)
+    except BaseException:
+        recording.close()
+        raise
+    return recording
 
 
 def _around_non_finite(

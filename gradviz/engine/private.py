@@ -151,7 +151,7 @@ def orders_side_effects(graph: Any) -> bool:
 
 
 def order_inputs(graph: Any) -> None:
-    """A function takes its call-time captures last, but what is captured as its trace ends lands after them."""
+    """A function takes its call-time captures last, but a capture at its trace's end lands after them."""
     last = tf.nest.flatten(graph.deferred_internal_captures, expand_composites=True)
     moved = set(map(id, last))
     graph.inputs = [tensor for tensor in graph.inputs if id(tensor) not in moved] + last

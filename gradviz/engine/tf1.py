@@ -28,22 +28,16 @@ def enable(send: Callable[..., None]) -> None:
 def _import(
     original: Any, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> Any:
+    package, *parts = name.split(".")
     importer = (globals or {}).get("__file__")
-    if level or name.partition(".")[0] != "tensorflow" or not importer or ownership(importer) == LIBRARY:
-        return original(name, globals, locals, fromlist, level)
-    v1 = _version_1(original("tensorflow"))
-    if name == "tensorflow":
-        return (
-            v1
-            if all(hasattr(v1, one) for one in fromlist or ())
-            else original(name, globals, locals, fromlist)
-        )
-    old = (
-        sys.modules.get(f"{v1.__name__}{name.removeprefix('tensorflow')}")
-        if fromlist and "compat" not in name
-        else None
-    )
-    return old or original(name, globals, locals, fromlist, level)
+    if level == 0 and package == "tensorflow" and importer and ownership(importer) != LIBRARY:
+        old = _version_1(original("tensorflow"))
+        for part in parts:
+            old = getattr(old, part, None)
+        takes_names = bool(fromlist) and all(one == "*" or hasattr(old, one) for one in fromlist)
+        if old is not None and (takes_names or not (parts or fromlist)):
+            return old
+    return original(name, globals, locals, fromlist, level)
 
 
 @functools.cache

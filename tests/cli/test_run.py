@@ -203,7 +203,8 @@ def step(row):
     with tf.GradientTape() as tape:
         loss = tf.reduce_sum(w * row)
     optimizer.apply([tf.clip_by_norm(tape.gradient(loss, w), 3.5)], [w])
-own = strategy.experimental_distribute_values_from_function(lambda it: tf.constant(rows[it.replica_id_in_sync_group]))
+distribute = strategy.experimental_distribute_values_from_function
+own = distribute(lambda replica: tf.constant(rows[replica.replica_id_in_sync_group]))
 for _ in range(2):
     tf.function(lambda: strategy.run(step, (own,)))()
 model.fit(tf.data.Dataset.from_tensor_slices((rows, rows[:, :1])).batch(2), verbose=0)
@@ -227,10 +228,21 @@ def test_mirrored_replicas_are_summed(tmp_path):
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])"""
-    write(tmp_path / "script.py", REPLICATED.format(strategy=strategy))
+    faults = """
+with strategy.scope():
+    a, b = tf.Variable(1.0), tf.Variable(0.0)
+def broken():
+    with tf.GradientTape() as tape:
+        loss = tf.round(a)
+        loss += tf.sqrt(b)
+    tape.gradient(loss, [a, b])
+tf.function(lambda: strategy.run(broken))()"""
+    write(tmp_path / "script.py", REPLICATED.format(strategy=strategy) + faults)
     done = finished(*RUN, "script.py")
     assert done.returncode == 0, done.stderr
     check_replicated("run.gradviz")
+    findings = gradviz.open("run.gradviz").findings
+    assert [dict(one.source)[one.line].split()[-1] for one in findings] == ["tf.round(a)", "tf.sqrt(b)"]
 
 
 def test_two_workers_run_the_same_command_and_each_writes_its_own_recording(tmp_path):

@@ -14,6 +14,7 @@ from gradviz.engine import private
 from gradviz.engine.explain.origins import Place
 
 _WEIGHT_READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableV2", "Variable"}
+_HUGE = 1e9
 _DATA = ("Placeholder", "Iterator", "QueueDequeue", "Optional", "Const", "_EagerConst", "MultiDeviceIterator")
 
 
@@ -37,6 +38,7 @@ class Blame:
     made: str  # "3 NaN and 2 Inf among 40 values"
     culprit: Culprit | None = None
     input_ranges: tuple[str, ...] = ()
+    overflowed: bool = False  # Its inputs were huge, rather than outside its domain.
     values: Any = None  # For data, to say where in the batch.
 
 
@@ -122,9 +124,11 @@ class Blamer:
             )
             if hidden := next((one for one in earlier if one and one.kind == "op"), None):
                 return replace(hidden, has_nan=has_nan)
-        arrays = (_floats(one) for one in culprit.inputs or inputs if isinstance(one, private.EagerTensor))
-        ranges = tuple(_range(one) for one in arrays if one is not None and one.size)
-        return Blame("op", order, has_nan, _count(array), replace(culprit, inputs=(), outputs=()), ranges[:3])
+        given = (_floats(one) for one in culprit.inputs or inputs if isinstance(one, private.EagerTensor))
+        arrays = [one for one in given if one is not None and one.size][:3]
+        huge = not has_nan and any(np.abs(one[np.isfinite(one)]).max(initial=0) > _HUGE for one in arrays)
+        bare = replace(culprit, inputs=(), outputs=())
+        return Blame("op", order, has_nan, _count(array), bare, tuple(map(_range, arrays)), huge)
 
 
 def _floats(tensor: Any) -> Any | None:

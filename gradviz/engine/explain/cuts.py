@@ -71,7 +71,12 @@ class Paths:
             return self._blocked(key, variable, self._upstream_by_copy)
         downstream = self._trace.reach([key], lambda op: _is_computation(op) and not op.is_backward)
         if location := self._find_exit(downstream, self._upstream):
-            return Cut("left_tensorflow", location=location)
+            copy = self._assignment_like(variable)
+            return (
+                Cut("variable_rebound", copy, detail="copy")
+                if copy
+                else Cut("left_tensorflow", location=location)
+            )
         used = [
             op
             for op in self._trace.ops
@@ -103,6 +108,18 @@ class Paths:
             op = self._first_real_op(op, upstream)
             return Cut(cause, op, op.place.location)
         return Cut(cause, op, detail="copy" if cause == "variable_rebound" else "")
+
+    def _assignment_like(self, variable: Any) -> Op | None:
+        """`copy.set_weights(model.get_weights())` goes through NumPy, but what matters is the copy."""
+        for op in self._trace.ops if variable is not None else ():
+            if op.type in ASSIGNMENTS and op.outputs[0] in self._upstream:
+                makers = (maker for key in op.inputs for maker in self._trace.producers.get(key, ()))
+                given = (self._trace.leaves[key].shape for key in op.inputs if key in self._trace.leaves)
+                if any(
+                    shape == variable.shape for shape in (*map(_shape, makers), *given) if shape is not None
+                ):
+                    return op
+        return None
 
     def _first_real_op(self, op: Op, upstream: set[Key]) -> Op:
         while op.type in _READS:

@@ -7,15 +7,14 @@ values left: a `.numpy()` that was seen, or the user's code handing them to a nu
 from __future__ import annotations
 
 import ast
-import functools
-import linecache
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from gradviz.engine import private
 from gradviz.engine.describe import locations
 from gradviz.engine.describe.locations import Location
+from gradviz.engine.describe.syntax import calls, holds, parsed
 from gradviz.engine.explain.trace import Key, Trace
 
 _NUMERICAL = {"numpy", "scipy", "sklearn", "skimage", "cv2", "pandas", "math", "PIL", "librosa", "statistics"}
@@ -68,24 +67,22 @@ class Exits:
 
     def _handed_over(self, made_at: Location) -> Location | None:
         """The line at which what `made_at` computes is passed to a numerical package."""
-        tree, names = _parsed(made_at.file), self._globals.get(made_at.file, {})
+        tree, names = parsed(made_at.file), self._globals.get(made_at.file, {})
         scopes = [
-            node
-            for node in ast.walk(tree)
-            if isinstance(node, ast.FunctionDef) and _holds(node, made_at.line)
+            node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and holds(node, made_at.line)
         ]
         scope = scopes[-1] if scopes else tree
         assignments = (
-            node for node in ast.walk(scope) if isinstance(node, ast.Assign) and _holds(node, made_at.line)
+            node for node in ast.walk(scope) if isinstance(node, ast.Assign) and holds(node, made_at.line)
         )
         assigned = {name for node in assignments for target in node.targets for name in _names(target)}
-        for call in _calls(scope):
+        for call in calls(scope):
             arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
             takes_name = call.lineno > made_at.line and any(assigned & _names(one) for one in arguments)
-            computes_it = _holds(call, made_at.line) and any(
+            computes_it = holds(call, made_at.line) and any(
                 not _is_numerical(inner, names) and not isinstance(_callee(inner, names), type)
                 for one in arguments
-                for inner in _calls(one)
+                for inner in calls(one)
             )
             if takes_name or computes_it:
                 if _is_numerical(call, names):
@@ -104,13 +101,13 @@ def _numerical_line(function: Any) -> Location | None:
         return None
     code = function.__code__
     parameters = set(code.co_varnames[: code.co_argcount])
-    for node in ast.walk(_parsed(code.co_filename)):
+    for node in ast.walk(parsed(code.co_filename)):
         if (
             isinstance(node, ast.FunctionDef)
             and node.name == code.co_name
             and node.lineno >= code.co_firstlineno
         ):
-            for call in _calls(node):
+            for call in calls(node):
                 if _is_numerical(call, function.__globals__) and any(
                     parameters & _names(one) for one in call.args
                 ):
@@ -135,27 +132,9 @@ def _callee(call: ast.Call, names: dict[str, Any]) -> Any:
     return names.get(call.func.id) if isinstance(call.func, ast.Name) else None
 
 
-def _calls(node: ast.AST) -> Iterator[ast.Call]:
-    return iter(
-        sorted((one for one in ast.walk(node) if isinstance(one, ast.Call)), key=lambda one: one.lineno)
-    )
-
-
 def _names(node: ast.AST) -> set[str]:
     """The names whose values an expression uses. A shape is no value."""
     if isinstance(node, ast.Attribute) and node.attr in ("shape", "dtype"):
         return set()
     own = {node.id} if isinstance(node, ast.Name) else set()
     return own.union(*map(_names, ast.iter_child_nodes(node)))
-
-
-def _holds(node: ast.stmt | ast.expr, line: int) -> bool:
-    return node.lineno <= line <= (node.end_lineno or node.lineno)
-
-
-@functools.lru_cache(8)
-def _parsed(file: str) -> ast.AST:
-    try:
-        return ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):
-        return ast.parse("")

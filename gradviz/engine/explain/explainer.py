@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,8 @@ from gradviz.engine import private
 from gradviz.engine.describe.catalog import Source, given_op_name
 from gradviz.engine.describe.keras_model import name_variables
 from gradviz.engine.describe.locations import Location, frames
-from gradviz.engine.describe.namespace import scan
+from gradviz.engine.describe.namespace import is_keras, scan
+from gradviz.engine.describe.syntax import filter_behind_sources
 from gradviz.engine.explain import no_gradient, setup_errors
 from gradviz.engine.explain.log import Log
 from gradviz.engine.explain.nan_tracer import NanTracer
@@ -26,6 +28,8 @@ from gradviz.engine.hooks.patches import Patches
 from gradviz.engine.hooks.streams import Site, Streams
 from gradviz.engine.recorder import Recorder
 
+_FIRST_STATE_WAIT, _LONGEST_STATE_WAIT = 10, 120  # Seconds.
+
 
 class Explainer:
     def __init__(self, recorder: Recorder, streams: Streams) -> None:
@@ -37,7 +41,8 @@ class Explainer:
         self._recorder = recorder
         self._streams = streams
         self._setup_errors: dict[str, Finding] = {}
-        self._drains = 0
+        self._started = time.monotonic()
+        self._next_state_check = self._started + _FIRST_STATE_WAIT
 
     def install(self, patches: Patches) -> None:
         self.log.install(patches)
@@ -75,17 +80,16 @@ class Explainer:
     def asked_for_nothing(self, call: GradientCall) -> None:
         if f"empty:{call.location}" in self._setup_errors:
             return
-        frozen = [
-            layer for layer in scan(call.frames).layers if layer.weights and not layer.trainable_weights
-        ]
-        model = call.frames[0].f_locals.get("self") if call.frames else None
-        frozen = frozen or [
-            layer for layer in getattr(model, "layers", ()) if layer.weights and not layer.trainable_weights
-        ]
-        if frozen:
-            finding = _nothing_trainable(max(frozen, key=lambda layer: len(layer.weights)), call.location)
+        holders = [frame.f_locals.get("self") for frame in call.frames[:1]] + scan(call.frames).layers
+        layers = [layer for layer in holders if is_keras(layer)]
+        layers += [inner for layer in layers for inner in getattr(layer, "layers", ())]
+        layers = sorted((layer for layer in layers if layer.weights), key=lambda layer: -len(layer.weights))
+        frozen = next((layer for layer in layers if not layer.trainable_weights), None)
+        if frozen is None or (call.location and filter_behind_sources(call.location)):
+            names = [variable.name for layer in layers[:1] for variable, _ in name_variables(layer)]
+            finding = setup_errors.no_sources(call.location, names)
         else:
-            finding = setup_errors.no_sources(call.location)
+            finding = _nothing_trainable(frozen, call.location)
         self._add_setup_error(f"empty:{call.location}", finding)
 
     def training_starts(self, model: Any) -> None:
@@ -111,20 +115,24 @@ class Explainer:
             ]
         found = no_gradient.findings(missing, list(self._streams.sites), self._nones.ever_had_one, final)
         self._recorder.findings.replace("none", found)
-        self._drains += 1
-        if final or self._drains % 40 == 0:
+        now = time.monotonic()
+        if final or now >= self._next_state_check:  # This reads every slot, so do it ever more seldom.
+            self._next_state_check = now + min(now - self._started, _LONGEST_STATE_WAIT)
+            sites = list(self._streams.sites)
+            is_told = self.nans.saw_one or any(site.stream.ends_non_finite for site in sites)
             with private.eager_mode():
                 self._recorder.findings.replace(
-                    "state", spoiled_state(list(self._streams.sites), self._streams.catalog)
+                    "state", {} if is_told else spoiled_state(sites, self._streams.catalog)
                 )
 
     def close(self, error: BaseException | None) -> None:
-        if isinstance(error, Exception):
-            script = getattr(self._recorder.options, "script", None)
-            if finding := setup_errors.explain(error, self.clues, list(self._nones.missing.values()), script):
-                if finding.cause == "empty_var_list":
-                    self._setup_errors.clear()
-                self._add_setup_error("died", finding)
+        if not isinstance(error, Exception):
+            return
+        script = getattr(self._recorder.options, "script", None)
+        finding = setup_errors.explain(error, self.clues, list(self._nones.missing.values()), script)
+        # An empty list that the hooks met is explained already, and with more to go on.
+        if finding and not (finding.cause == "empty_var_list" and self._setup_errors):
+            self._add_setup_error("died", finding)
 
     def _add_setup_error(self, key: str, finding: Finding) -> None:
         self._setup_errors[key] = finding

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.engine import private
+from gradviz.engine.describe.catalog import Source
 from gradviz.engine.describe.locations import Location
-from gradviz.engine.explain import non_finite
+from gradviz.engine.explain import capture, non_finite
 from gradviz.engine.explain.leaves import Slice
 from gradviz.engine.explain.log import Log, identity
 from gradviz.engine.explain.none_tracer import node_of
@@ -23,16 +25,12 @@ from gradviz.engine.explain.origins import Origins
 from gradviz.engine.explain.replay import Replay
 from gradviz.engine.explain.session_guard import SessionGuard
 from gradviz.engine.explain.stash import Stash, is_bad
-from gradviz.engine.explain.trace import key_of
 from gradviz.engine.hooks.calls import GradientCall
 from gradviz.engine.hooks.streams import Site, Streams
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe import reductions
-from gradviz.engine.probe.placement import read
 from gradviz.engine.probe.step import OnSuspicion, Step
 from gradviz.engine.recorder import Recorder
-
-_CONSEQUENCE = "The op behind the NaN or Inf could not be named"
 
 
 @dataclass
@@ -45,6 +43,12 @@ class _Subject:
     location: Location | None
 
 
+@dataclass(eq=False)
+class _Armed:
+    stash: Stash
+    subject: _Subject
+
+
 class NanTracer:
     def __init__(self, recorder: Recorder, streams: Streams, log: Log, origins: Origins) -> None:
         self._recorder = recorder
@@ -55,26 +59,31 @@ class NanTracer:
         self._arming = threading.Lock()
         self._first = threading.Lock()  # Taken, for good, by the first bad step: the rest follow from it.
 
-    def guard(self, call: GradientCall, site: Site, sources: Sequence[Any], step: Step) -> OnSuspicion:
+    @property
+    def saw_one(self) -> bool:
+        return self._first.locked()
+
+    def guard(self, call: GradientCall, site: Site, sources: Sequence[Source], step: Step) -> OnSuspicion:
         scale = call.scale if call.scale_adapts else None
         subject, results = _subject(call, site, sources)
-        if step.placement.graph is None:
-            return lambda norms, loss: self._check_eager(subject, results, norms, loss, scale, step)
-        try:
-            stash = Stash(
-                Slice.of(results), step.placement, site.weights(set(site.columns.values())).values()
-            )
-        except NotImplementedError as limit:
-            site.stream.info |= {"untraced": str(limit)}
-            return lambda norms, loss: None
-        armed = _Armed(stash, subject)
-        # The graph holds it, so that a discarded model is freed along with it.
-        step.placement.graph.gradviz_armed = [*getattr(step.placement.graph, "gradviz_armed", ()), armed]
-        with self._arming:
-            self._armed.add(armed)
-        return lambda norms, loss: stash.keep_if(is_bad(norms, loss, scale), step.number)
 
-    def session_guard(self, call: GradientCall, site: Site, sources: Sequence[Any]) -> SessionGuard:
+        def check_eagerly(norms: Any, loss: Any) -> None:
+            if _is_bad_now(norms, loss, scale) and self._first.acquire(blocking=False):
+                self._read_log(subject, results, step.number)
+
+        if step.placement.graph is None:
+            return check_eagerly
+        with self._tracing(site):
+            weights = site.weights(set(site.columns.values())).values()
+            armed = _Armed(Stash(Slice.of(results), step.placement, weights), subject)
+            # The graph holds it, so that a discarded model is freed along with it.
+            step.placement.graph.gradviz_armed = [*getattr(step.placement.graph, "gradviz_armed", ()), armed]
+            with self._arming:
+                self._armed.add(armed)
+            return lambda norms, loss: armed.stash.keep_if(is_bad(norms, loss, scale), step.number)
+        return lambda norms, loss: None
+
+    def session_guard(self, call: GradientCall, site: Site, sources: Sequence[Source]) -> SessionGuard:
         subject, _ = _subject(call, site, sources)
 
         def on_kept(part: Slice, values: Sequence[Any], step: int) -> None:
@@ -82,126 +91,83 @@ class NanTracer:
                 with private.eager_mode():
                     self._replay(subject, part, values, step)
 
-        pairs = [
-            (gradient, source.reference()) for gradient, source in zip(call.gradients, sources, strict=True)
-        ]
+        pairs = list(zip(call.gradients, (source.reference() for source in sources), strict=True))
         return SessionGuard(pairs, call.scale if call.scale_adapts else None, on_kept)
 
     def drain(self) -> None:
         with self._arming:
-            candidates = [] if self._first.locked() else list(self._armed)
-        bad: list[tuple[float, _Armed, int, list[Any]]] = []
-        with private.eager_mode(), self._recorder.attempt(_CONSEQUENCE):
+            candidates = [] if self.saw_one else list(self._armed)
+        bad: list[tuple[float, int, list[Any], _Armed]] = []
+        with private.eager_mode():
             for armed in candidates:
-                if (when := armed.subject.site.stream.first_non_finite_time) is not None and (
-                    taken := armed.stash.take()
-                ):
-                    bad.append((when, armed, *taken))
+                with self._tracing(armed.subject.site):
+                    when = armed.subject.site.stream.first_non_finite_time
+                    if when is not None and (taken := armed.stash.take()):
+                        bad.append((when, *taken, armed))
             if bad and self._first.acquire(blocking=False):
-                _, armed, step, values = min(bad, key=lambda one: (one[0], one[2]))
+                _, step, values, armed = min(bad, key=lambda one: one[:2])
                 self._replay(armed.subject, armed.stash.slice, values, step)
 
-    def _check_eager(
-        self, subject: _Subject, results: list[Any], norms: Any, loss: Any, scale: Any, step: Step
-    ) -> None:
-        overflow_is_expected = scale is not None and reductions.number(scale) > 1
-        fine = (overflow_is_expected or np.isfinite(norms).all()) and (
-            loss is None or math.isfinite(reductions.number(loss))
-        )
-        if fine or not self._first.acquire(blocking=False):
-            return
-        with self._recorder.attempt(_CONSEQUENCE):
+    def _read_log(self, subject: _Subject, results: list[Tensor], step: int) -> None:
+        with self._tracing(subject.site):
             entries = list(self._log.thread.entries)
-            made = {
-                identity(one)
-                for entry in entries
-                if entry.type != "_EagerConst"
-                and isinstance(entry.outputs[0] if entry.outputs else None, private.EagerTensor)
-                for one in entry.outputs
-            }
-            given = {
-                identity(one): one
-                for entry in entries
-                for one in entry.inputs
-                if isinstance(one, private.EagerTensor) and not entry.backward_of
-            }
-            data = [
-                one
-                for key, one in given.items()
-                if key not in made and one.dtype != tf.resource and one.shape.rank
-            ]
-            weights = {
-                source.name: read(variable)
-                for source in subject.site.columns
-                if (variable := source.reference()) is not None
-            }
-            self._capture(step.number, {f"input_{index}": one for index, one in enumerate(data)}, weights)
+            self._capture(step, lambda: capture.from_log(entries, self._streams.catalog))
             if not self._log.holds_values:
-                subject.site.stream.info |= {"untraced": "the step's values are too large to keep"}
-                return
+                raise NotImplementedError("the step's values are too large to keep")
+            logged = {identity(output) for entry in entries for output in entry.outputs}
+            if logged.isdisjoint(map(identity, results)) or len(entries) == self._log.thread.entries.maxlen:
+                raise NotImplementedError("its ops ran on other threads, or were too many to keep")
             replay = Replay()
             replay.read_log(entries)
-            self._report(subject, replay, results, results, step.number)
+            self._report(subject, replay, results, results, step)
 
     def _replay(self, subject: _Subject, part: Slice, values: Sequence[Any], step: int) -> None:
-        with self._recorder.attempt(_CONSEQUENCE):
-            self._capture(step, *self._sorted_leaves(part, values))
+        with self._tracing(subject.site):
+            self._capture(step, lambda: capture.from_slice(part, values, self._streams.catalog))
             replay, results = part.replay(values)
             self._report(subject, replay, part.results, results, step)
 
+    @contextmanager
+    def _tracing(self, site: Site) -> Iterator[None]:
+        """At a known limit, leave the reason for the finding that the statistics will make instead."""
+        with self._recorder.attempt("The op behind the NaN or Inf could not be named"):
+            try:
+                yield
+            except NotImplementedError as limit:
+                site.stream.info |= {"untraced": str(limit)}
+
     def _report(
-        self, subject: _Subject, replay: Replay, results: list[Any], values: list[Any], step: int
+        self, subject: _Subject, replay: Replay, results: list[Tensor], values: list[Any], step: int
     ) -> None:
         site, blame = subject.site, replay.blamer.verdict(values)
-        if blame is None or (blame.culprit and blame.culprit.type in ("Exit", "Merge")):
-            why = (
-                "it is made inside TensorFlow 1 control flow"
-                if blame
-                else "the same ops give finite values when they run one by one, as can happen under XLA"
-            )
-            site.stream.info |= {"untraced": why}
-            return
-        bad = [
-            identity(result) for result, value in zip(results, values, strict=True) if replay.blamer.of(value)
-        ]
-        spoiled = tuple(dict.fromkeys(name for key, name in subject.names.items() if key in bad))
+        if blame is None:
+            raise NotImplementedError("the same ops give finite values one by one, as can happen under XLA")
         location, node = subject.location, None
         if blame.kind == "op" and (culprit := blame.culprit):
+            if culprit.type in ("Exit", "Merge"):
+                raise NotImplementedError("it is made inside TensorFlow 1 control flow")
             location = self._origins.line_of(culprit.type, culprit.place) or location
             node = node_of(site.graph, culprit.type, culprit.name, culprit.place, site.op_nodes)
+        bad = {
+            identity(result) for result, value in zip(results, values, strict=True) if replay.blamer.of(value)
+        }
+        spoiled = tuple(dict.fromkeys(name for key, name in subject.names.items() if key in bad))
         loss_is_finite = subject.loss is not None and subject.loss not in bad
         finding = non_finite.explained(
             blame, step, spoiled, loss_is_finite, location, node=node, stream=site.stream.name
         )
         self._recorder.findings.replace("nan", {"first": finding})
 
-    def _sorted_leaves(self, part: Slice, values: Sequence[Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        names = {key_of(variable): name for name, variable in self._streams.catalog.living()}
-        batch, weights = {}, {}
-        for leaf, value in zip(part.leaves, values, strict=True):
-            handle = leaf.op.inputs[0] if leaf.op.type == "ReadVariableOp" else leaf
-            if name := names.get(key_of(handle)):
-                weights[name] = value
-            elif handle is leaf and leaf.dtype != tf.resource:
-                batch[leaf.name.removesuffix(":0")] = value
-        return batch, weights
-
-    def _capture(self, step: int, batch: dict[str, Any], weights: dict[str, Any]) -> None:
+    def _capture(self, step: int, gather: Callable[[], capture.Capture]) -> None:
         if folder := self._recorder.options.capture:
             with self._recorder.attempt("The batch and weights could not be saved"):
-                batch_file, weights_file = non_finite.capture(Path(folder), step, batch, weights)
+                batch, weights = gather().save(Path(folder), step)
                 self._recorder.note(
-                    f"Saved step {step}'s batch in {batch_file}, and the weights before it in {weights_file}."
+                    f"Saved step {step}'s batch in {batch}, and the weights before it in {weights}."
                 )
 
 
-@dataclass(eq=False)
-class _Armed:
-    stash: Stash
-    subject: _Subject
-
-
-def _subject(call: GradientCall, site: Site, sources: Sequence[Any]) -> tuple[_Subject, list[Tensor]]:
+def _subject(call: GradientCall, site: Site, sources: Sequence[Source]) -> tuple[_Subject, list[Tensor]]:
     """Also return the results to look at: the loss and each replica's gradients."""
     pairs = [
         (gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient, source.name)
@@ -213,3 +179,10 @@ def _subject(call: GradientCall, site: Site, sources: Sequence[Any]) -> tuple[_S
     names = {identity(gradient): name for gradient, name in pairs}
     results = [*([] if loss is None else [loss]), *(gradient for gradient, _ in pairs)]
     return _Subject(site, names, None if loss is None else identity(loss), call.location), results
+
+
+def _is_bad_now(norms: Any, loss: Any, adapting_scale: Any) -> bool:
+    """`is_bad` for values that the host has."""
+    if loss is not None and not math.isfinite(reductions.number(loss)):
+        return True
+    return not np.isfinite(norms).all() and (adapting_scale is None or reductions.number(adapting_scale) <= 1)

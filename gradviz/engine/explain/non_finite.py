@@ -1,9 +1,7 @@
-"""The finding for a NaN or Inf whose origin is known, and the files that `--capture` saves."""
+"""The finding for a NaN or Inf whose origin is known."""
 
 from __future__ import annotations
 
-import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -70,7 +68,7 @@ def explained(
             else ""
         )
         what = f"{subject}{f' at {location}' if location else ''} made {blame.made}{inputs}"
-        fix = _FIXES.get(culprit.type, _OVERFLOW)
+        fix = _OVERFLOW if blame.overflowed else _FIXES.get(culprit.type, _OVERFLOW)
         fields |= {"op": culprit.type, "pass_": culprit.pass_}
     cause = None if blame.kind == "op" else blame.kind
     message = f"{what}. So on step {step} {effect}."
@@ -85,27 +83,6 @@ def explained(
         **fields,
         **source_fields(location),
     )
-
-
-def capture(folder: Path, step: int, batch: dict[str, Any], weights: dict[str, Any]) -> list[Path]:
-    """Save the arrays under names that no earlier capture has."""
-    folder.mkdir(parents=True, exist_ok=True)
-    stem, number = f"step-{step}", 1
-    while any(folder.glob(f"{stem}-[bw]*.npz")):
-        number += 1
-        stem = f"step-{step}.{number}"
-    paths = [folder / f"{stem}-batch.npz", folder / f"{stem}-weights.npz"]
-    for path, arrays in zip(paths, (batch, weights), strict=True):
-        with zipfile.ZipFile(path, "x") as archive:  # `np.savez` would take a variable named "file" amiss.
-            for name, value in arrays.items():
-                array = np.asarray(value)
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(
-                        member,
-                        array.astype(np.float32) if array.dtype.kind == "V" else array,
-                        allow_pickle=False,
-                    )
-    return paths
 
 
 def _whereabouts(values: Any) -> str:

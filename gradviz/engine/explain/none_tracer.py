@@ -29,7 +29,7 @@ class NoneTracer:
         self._attempts: dict[tuple[Site, Source], int] = {}
 
     def untraced(self, call: GradientCall, site: Site, sources: list[Source]) -> list[int]:
-        """Note which sources got a gradient. Return the positions of those whose None is still unexplained."""
+        """Note which sources got a gradient. Return the positions of the Nones not yet explained."""
         pairs = list(zip(sources, call.gradients, strict=True))
         self.ever_had_one.update(source for source, gradient in pairs if gradient is not None)
         return [
@@ -51,7 +51,8 @@ class NoneTracer:
         is_whole = not eager or (
             thread.outside_allowance > 0 and thread.whole_since <= max(thread.last_gradient, 1)
         )
-        step = site.calls - 1 if eager else 0
+        with tf.init_scope():
+            step = site.stream.steps_begun()
         for position in positions:
             source, key = sources[position], (site, sources[position])
             was = site.variables_before.get(position) if source.variable.is_tensor else None

@@ -111,7 +111,8 @@ class Replay:
         )
 
     def _forward_op(self, op: Any) -> Any | None:
-        if (forward := private.forward_op(op)) is not None:
+        forward = private.forward_op(op)
+        if forward is not None and not function_attributes(forward):  # Else the name tells the op inside.
             return forward
         spans, position = backward_spans(op.graph), private.op_position(op)
         index = bisect.bisect_left(spans, position, key=lambda span: span[1])

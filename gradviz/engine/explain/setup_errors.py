@@ -18,6 +18,7 @@ from gradviz.core.formatting import format_names
 from gradviz.core.selection import explain_no_match
 from gradviz.engine.describe import locations
 from gradviz.engine.describe.locations import Location, source_fields
+from gradviz.engine.describe.syntax import filter_behind_sources
 from gradviz.engine.explain.no_gradient import Missing, names_of
 
 _CONTRIB = {
@@ -74,18 +75,21 @@ def explain(
             "List the variables that compute it, or make it a tf.Variable if it is itself to be optimized.",
             variables=tuple(names),
         )
-    if used := re.search(
-        r"'(Operation|NoneType|\w*Tensor)' object has no attribute '(minimize|(compute|apply)_gradients)'",
-        text,
-    ):
-        if used[1] == "Operation" or _follows_minimize(location):
-            return finding(
-                "optimizer_is_op",
-                f"{used[2]} is called on the result of minimize(), which is the training op and not "
-                "the optimizer.",
-                "Keep the optimizer itself. Call either minimize(), or compute_gradients() and then "
-                "apply_gradients().",
-            )
+    used = re.search(r"'(\w+)' object has no attribute '(minimize|compute_gradients|apply_gradients)'", text)
+    if used and (used[1] == "Operation" or _follows_minimize(location)):
+        return finding(
+            "optimizer_is_op",
+            f"{used[2]} is called on the result of minimize(), which is the training op and not the "
+            "optimizer.",
+            "Keep the optimizer itself. Call either minimize(), or compute_gradients() and then "
+            "apply_gradients().",
+        )
+    if used and any(base.__name__ == "BaseOptimizer" for base in type(getattr(error, "obj", None)).__mro__):
+        fix = (
+            "Take gradients with tf.GradientTape, then call optimizer.apply_gradients(zip(gradients, "
+            "variables))."
+        )
+        return finding("tf1_api", f"A Keras 3 optimizer has no {used[2]}(); those of TensorFlow 1 had.", fix)
     if missing and "None" in text and "clip" in _line(location):
         names = names_of(missing)
         why, fix = missing[0].reason.wording(len(names))
@@ -125,12 +129,19 @@ def nothing_trainable(name: str | None, frozen: Sequence[str], location: Locatio
     )
 
 
-def no_sources(location: Location | None) -> Finding:
+def no_sources(location: Location | None, existing: Sequence[str] = ()) -> Finding:
+    message = "Gradients are asked for an empty list of variables, so nothing is trained."
+    filtered_at = filter_behind_sources(location) if location else None
+    if filtered_at is None:
+        fix = "Check what made the list. A model has no variables until it is built or first called."
+        return _finding(location, "empty_var_list", message, fix)
+    among = f" among {format_names(existing, 8)}" if existing else ""
+    fix = (
+        "Match a part of those names. In Keras 3 a variable's layer is in `path`; `name` is only "
+        "'kernel' or 'bias'."
+    )
     return _finding(
-        location,
-        "empty_var_list",
-        "Gradients are asked for an empty list of variables, so nothing is trained.",
-        "Check the filter that made the list. A model has no variables until it is built or first called.",
+        filtered_at, "empty_var_list", f"{message} The filter at {filtered_at} keeps none{among}.", fix
     )
 
 

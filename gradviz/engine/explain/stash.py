@@ -21,7 +21,7 @@ _UNKNOWN_SIZE = 256  # What is reserved for a dimension that the trace leaves op
 
 def is_bad(norms: Tensor, loss: Tensor | None, adapting_scale: Any | None) -> Tensor:
     """An adapting loss scale overflows now and then by design. That is a fault once it has shrunk to 1."""
-    bad = ~tf.math.is_finite(tf.reduce_sum(norms * 0))
+    bad = ~tf.reduce_all(tf.math.is_finite(norms))
     if adapting_scale is not None:
         bad &= tf.convert_to_tensor(reductions.number(adapting_scale), tf.float64) <= 1
     return bad if loss is None else bad | ~tf.math.is_finite(loss)

@@ -16,9 +16,7 @@ from gradviz.engine.probe.placement import read
 
 
 def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]:
-    """Call it eagerly. It finds nothing once gradients are spoiled too: then they tell the story."""
-    if any(site.stream.ends_non_finite for site in sites):
-        return {}
+    """Call it eagerly, and only while the gradients are finite."""
     trained = {source.name for site in sites for source in site.members}
     # A model may keep a constant mask of -Inf, so only a NaN or +Inf counts.
     statistics = [

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
 import os
 from collections.abc import Callable
 from typing import Any
@@ -51,6 +53,9 @@ class Patches:
                 without_our_frames(error)
                 raise
 
+        # Keras reads its constructors' parameters with `getfullargspec`, which ignores `__wrapped__`.
+        with contextlib.suppress(ValueError):
+            vars(hooked)["__signature__"] = inspect.signature(original)
         self.replace(owner, name, left_alone(hooked))
         return hooked
 

@@ -229,6 +229,25 @@ def test_a_variable_replaced_by_the_result_of_its_own_assignment(tmp_path):
     assert only_alarm(outcome).cause == "variable_rebound"
 
 
+@pytest.mark.parametrize(
+    "copying",
+    ["fast.set_weights(model.get_weights())", "fast.layers[0].kernel.assign(model.weights[0] * 0.9)"],
+)
+def test_weights_copied_into_another_model(tmp_path, copying):
+    outcome = watched(
+        tmp_path,
+        f"""
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, use_bias=False)])
+        fast = keras.models.clone_model(model)
+        with tf.GradientTape() as tape:
+            {copying}  # here
+            loss = tf.reduce_mean(fast(x))
+        tape.gradient(loss, model.weights)
+        """,
+    )
+    assert only_alarm(outcome).cause == "variable_rebound"
+
+
 def test_a_cut_that_appears_late_is_traced_on_the_next_step(tmp_path):
     outcome = watched(
         tmp_path,

@@ -103,6 +103,7 @@ def test_without_branches_as_on_a_gpu(tmp_path, style, monkeypatch):
         ("function", "h = tf.function(lambda h: tf.math.log(h * w[0, 0]))(h)", "Log", "forward"),
         ("function", "h = tf.function(lambda h: tf.sqrt(h))(h)", "Sqrt", "backward"),
         ("eager", "h = tf.function(lambda h: tf.math.log(h * w[0, 0]))(h)", "Log", "forward"),
+        ("eager", "h = tf.function(lambda h: tf.sqrt(h))(h)", "Sqrt", "backward"),
         ("function", "h = tf.map_fn(lambda row: tf.math.log(row), h)", "Log", "forward"),
         ("function", "h = tf.map_fn(lambda row: tf.sqrt(row), h)", "Sqrt", "backward"),
         ("function", "h = tf.cond(tf.size(h) > 0, lambda: 1 / h, lambda: h)", "RealDiv", "forward"),
@@ -130,6 +131,23 @@ def test_a_nan_in_the_batch_is_named_and_captured(tmp_path, style):
     assert ((weights[name] > 0.9) & (weights[name] < 1)).all()
 
 
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
+def test_through_embeddings_batch_norm_and_recurrence_in_mixed_precision(tmp_path, package):
+    outcome = watched(
+        tmp_path,
+        f"""
+        import {package} as keras
+        layers = [keras.layers.Embedding(9, 4), keras.layers.BatchNormalization(), keras.layers.GRU(2)]
+        layers += [keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(20))]
+        layers += [keras.layers.Activation("exponential", dtype="mixed_float16")]  # here
+        model = keras.Sequential([keras.Input((3,), dtype="int32"), *layers])
+        model.compile(keras.mixed_precision.LossScaleOptimizer(keras.optimizers.Adam()), "mse")
+        model.fit(rng.integers(0, 9, (16, 3)), y, verbose=0)
+        """,
+    )
+    check(outcome, "Exp", "forward", step=0)
+
+
 def test_deep_runs_functions_eagerly_to_reach_what_a_replay_cannot(tmp_path):
     program = STYLES["function"].format(fault="h = tf.function(lambda h: tf.sqrt(h))(h)")
     check(watched(tmp_path, BATCHES, program, deep=True), "Sqrt", "backward")
@@ -139,7 +157,7 @@ def test_a_nan_in_batch_norm_statistics_is_found_behind_finite_gradients(tmp_pat
     outcome = watched(
         tmp_path,
         """
-        model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(name="norm"), keras.layers.Dense(1)])
+        model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(name="norm")])
         model(x * np.nan, training=True)
         model.compile("sgd", "mse")
         model.fit(x, y, verbose=0)

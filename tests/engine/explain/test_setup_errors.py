@@ -82,6 +82,15 @@ def in_graph(lines):
             "nothing_trainable",
             ["critic", "out/kernel"],
         ),
+        (
+            MODEL
+            + "chosen = [one for one in model.weights if 'out' in one.name]  # here\n"
+            + STEP
+            + "    optimizer.apply_gradients(zip(tape.gradient(loss, chosen), chosen))\nstep(model)\n",
+            "empty_var_list",
+            ["out/kernel", "`path`"],
+        ),
+        ("keras.optimizers.Adam().minimize(0)  # here\n", "tf1_api", ["apply_gradients"]),
         ("tf.placeholder(tf.float32)  # here\n", "tf1_api", ["tf.compat.v1.placeholder"]),
         ("tf.train.AdamOptimizer()  # here\n", "tf1_api", ["tf.compat.v1.train.AdamOptimizer"]),
         ("from tensorflow import Session  # here\n", "tf1_api", ["tf.compat.v1.Session"]),
@@ -102,3 +111,9 @@ def test_an_unrelated_error_is_left_alone(tmp_path, program):
     outcome = watched(tmp_path, program, may_fail=True)
     assert outcome.error is not None
     assert outcome.run.findings == []
+
+
+def test_freezing_after_compile_is_fine_in_keras_2(tmp_path):
+    program = "model.compile('sgd', 'mse')\nmodel.trainable = False\nmodel.train_on_batch(x, y)\n"
+    outcome = watched(tmp_path, "import tf_keras as keras\n", MODEL, program)
+    assert (outcome.run.steps, outcome.alarms) == (1, [])

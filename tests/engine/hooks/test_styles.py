@@ -198,7 +198,8 @@ def test_names_come_from_the_program_and_only_collisions_get_a_prefix(tmp_path):
                 super().__init__(name="net")
                 self.blocks = [Block(), Block()]
         def make(name):
-            return keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, name="out", use_bias=False)], name=name)
+            out = keras.layers.Dense(1, name="out", use_bias=False)
+            return keras.Sequential([keras.Input((4,)), out], name=name)
         maker, critic, net = make("maker"), make("critic"), Net()
         weights = {"h1": tf.Variable(1.0), "named": tf.Variable(1.0, name="scale")}
         for sources in (maker.weights, critic.weights, net.variables, [*weights.values()]):
@@ -216,7 +217,8 @@ def test_unfreezing_keeps_the_stream_and_adds_variables(tmp_path):
     run = watched(
         tmp_path,
         """
-        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, name="base"), keras.layers.Dense(1)])
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, name="base")])
+        model.add(keras.layers.Dense(1))
         for thawed in (False, True):
             model.layers[0].trainable = thawed
             model.compile("sgd", "mse")
@@ -270,7 +272,8 @@ def test_keras_2_in_a_session(tmp_path):
         """
         import tf_keras as keras
         with tf.Graph().as_default():
-            model = keras.Sequential([keras.layers.Dense(1, name="line", kernel_initializer="zeros", input_shape=(4,))])
+            line = keras.layers.Dense(1, name="line", kernel_initializer="zeros", input_shape=(4,))
+            model = keras.Sequential([line])
             model.compile(keras.optimizers.legacy.SGD(0.1), "mse")
             model.fit(x, y, batch_size=16, epochs=3, verbose=0)
         """,

@@ -107,7 +107,9 @@ def test_saved_models_and_checkpoints_hold_nothing_of_ours(tmp_path, descend, wa
 
 def test_tracebacks_have_none_of_our_frames(tmp_path):
     with gradviz.watch(tmp_path / "run.gradviz"), pytest.raises(TypeError) as raised:
-        tf.GradientTape(persistent=True).__enter__().gradient(None, [])
+        with tf.GradientTape() as tape:
+            pass
+        tape.gradient(None, [])
     assert not [frame for frame in traceback.extract_tb(raised.tb) if "gradviz/engine" in frame.filename]
 
 

@@ -1,0 +1,49 @@
+"""Reads the user's source code, for what no trace can tell."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+from collections.abc import Iterator
+
+from gradviz.engine.describe.locations import Location
+
+
+@functools.lru_cache(8)
+def _parse(text: str) -> ast.AST:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return ast.parse("")
+
+
+def parsed(file: str) -> ast.AST:
+    return _parse("".join(linecache.getlines(file)))
+
+
+def calls(node: ast.AST) -> Iterator[ast.Call]:
+    return iter(
+        sorted((one for one in ast.walk(node) if isinstance(one, ast.Call)), key=lambda one: one.lineno)
+    )
+
+
+def holds(node: ast.stmt | ast.expr, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or node.lineno)
+
+
+def filter_behind_sources(location: Location) -> Location | None:
+    """The comprehension that made the list which the `gradient(target, sources)` call on this line takes."""
+    tree = parsed(location.file)
+    asked = (call for call in calls(tree) if holds(call, location.line) and len(call.args) > 1)
+    lists = {
+        ast.unparse(call.args[1]) for call in asked if getattr(call.func, "attr", "").startswith("gradient")
+    }
+    for node in ast.walk(tree):
+        if (
+            isinstance(node, ast.Assign)
+            and isinstance(node.value, ast.ListComp)
+            and ast.unparse(node.targets[0]) in lists
+        ):
+            return Location(location.file, node.lineno)
+    return None
