@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QSplitter, QStackedWidget, QWidget
 
 from gradviz.ui.commands import Commands, add_action
+from gradviz.ui.features import comparing, debugging, tensors
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.findings import FindingsPanel
 from gradviz.ui.panels.graph.panel import GraphPanel
@@ -56,11 +57,26 @@ class Workbench(QMainWindow):
             (self._dock("Findings", self.findings), _Area.RightDockWidgetArea),
             (self._dock("Training", self.training), _Area.RightDockWidgetArea),
         ]
+        self._behind_training: list[QDockWidget] = []
+        for feature in (debugging, tensors, comparing):
+            feature.attach(self, context, commands)
         self._place_docks()
         self._extend_menu(commands)
         context.workspace.changed.connect(self._follow_finding)
         context.runner.script_failed.connect(self._show_traceback)
         context.runner.opened.connect(lambda _: self.show_view(self.graph))
+
+    def add_view(self, title: str, view: QWidget) -> None:
+        """Add a tab beside Graph, Source and Output."""
+        self._stack.addWidget(view)
+        self.tabs.addTab(title)
+
+    def add_side_panel(self, title: str, panel: QWidget) -> QDockWidget:
+        """Add a panel that shares its place with Training."""
+        dock = self._dock(title, panel)
+        self._behind_training.append(dock)
+        self._docks.append((dock, _Area.RightDockWidgetArea))
+        return dock
 
     def show_view(self, view: QWidget) -> None:
         self.tabs.setCurrentIndex(self._stack.indexOf(view))
@@ -74,7 +90,7 @@ class Workbench(QMainWindow):
 
     def reset_layout(self) -> None:
         self._place_docks()
-        variables, findings, training = (dock for dock, _ in self._docks)
+        variables, findings, training, *_ = (dock for dock, _ in self._docks)
         width, height = self.window().width(), self.window().height()
         sides = [min(round(width * 0.265), 500), min(round(width * 0.22), 440)]
         self.resizeDocks([variables, findings], sides, Qt.Orientation.Horizontal)
@@ -104,6 +120,10 @@ class Workbench(QMainWindow):
             dock.setFloating(False)
             self.addDockWidget(area, dock)
             dock.show()
+        training = self._docks[2][0]
+        for dock in self._behind_training:
+            self.tabifyDockWidget(training, dock)
+        training.raise_()
 
     def _extend_menu(self, commands: Commands) -> None:
         menu = commands.view_menu
@@ -111,10 +131,10 @@ class Workbench(QMainWindow):
         add_action(menu, "Filter &Variables", self._focus_filter, "Ctrl+F")
         add_action(menu, "Find in the &Graph", self._focus_search, "Ctrl+G")
         add_action(menu, "Next Fin&ding", self.findings.choose_next, "F8")
-        bars = [(bar, index) for bar in (self.tabs, self.plots.tabs) for index in range(bar.count())]
-        for number, (bar, index) in enumerate(bars, 1):
-            action = add_action(menu, bar.tabText(index), bar.setFocus, f"Ctrl+{number}")
-            action.triggered.connect(lambda _, tabs=bar, tab=index: tabs.setCurrentIndex(tab))
+        for bar, modifier in ((self.tabs, "Ctrl"), (self.plots.tabs, "Alt")):
+            for index in range(bar.count()):
+                action = add_action(menu, bar.tabText(index), bar.setFocus, f"{modifier}+{index + 1}")
+                action.triggered.connect(lambda _, tabs=bar, tab=index: tabs.setCurrentIndex(tab))
         menu.addSeparator()
         menu.addActions([dock.toggleViewAction() for dock, _ in self._docks])
         add_action(menu, "&Reset Layout", self.reset_layout)

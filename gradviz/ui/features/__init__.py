@@ -1,0 +1,1 @@
+"""Each file here adds one feature's panels and actions to the workbench."""
