@@ -17,7 +17,7 @@ from tensorflow.python.distribute.values import PerReplica
 from tensorflow.python.eager import backprop, context, execute, record
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
-from tensorflow.python.framework import op_callbacks, ops
+from tensorflow.python.framework import op_callbacks, op_def_registry, ops
 from tensorflow.python.framework.auto_control_deps import AutomaticControlDependencies
 from tensorflow.python.ops import (
     clip_ops,
@@ -25,13 +25,14 @@ from tensorflow.python.ops import (
     gradients_impl,
     gradients_util,
     handle_data_util,
+    resource_variable_ops,
 )
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from tensorflow.python.saved_model import save, save_context, signature_serialization
 from tensorflow.python.util import tf_stack
 
 Tensor = Any
 EagerTensor = ops.EagerTensor
+ResourceVariable = resource_variable_ops.ResourceVariable
 
 # What the hooks replace, as (owner, attribute).
 TAPE_GRADIENT = (backprop.GradientTape, "gradient")
@@ -81,6 +82,7 @@ add_op_callback = op_callbacks.add_op_callback
 remove_op_callback = op_callbacks.remove_op_callback
 set_tape_backward_function = pywrap_tfe.TFE_Py_RegisterGradientFunction
 per_replica = PerReplica
+op_definition = op_def_registry.get
 
 
 def new_variable(value: Any, any_shape: bool = False) -> Any:
@@ -91,9 +93,8 @@ def new_variable(value: Any, any_shape: bool = False) -> Any:
 
 def plain_variable(source: Any) -> Any | None:
     """The TensorFlow variable behind a Keras, auto-casting or mirrored one, or behind a TF1 reference."""
-    kind = type(
-        source
-    )  # Not `isinstance`: this sees any object of the user's, and must run none of its code.
+    # Not `isinstance`: this sees any object of the user's, and must run none of its code.
+    kind = type(source)
     if issubclass(kind, tf.Variable):
         inner = getattr(source, "_variable", getattr(source, "_primary", None))
         return source if inner is None else plain_variable(inner)

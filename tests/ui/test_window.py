@@ -61,7 +61,7 @@ def test_the_layout_and_theme_are_remembered(window, new_window, recording, sett
     edge = window.workbench.findChild(QDockWidget, "variables").geometry().topRight() + QPoint(3, 200)
     drag(window.workbench, edge, edge + QPoint(60, 0))
     window.workbench.findChild(QDockWidget, "training").toggleViewAction().trigger()
-    press(window, "Ctrl+5")
+    press(window, "Alt+2")
     window.set_theme("dark")
     settle()
     assert window.workbench.variables.width() == pytest.approx(before + 60, abs=2)

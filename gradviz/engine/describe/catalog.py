@@ -87,10 +87,10 @@ class Catalog:
         """Name those of the variables that are new: by their Keras models where they have any."""
         plain = [(private.plain_variable(source), source) for source in sources]
         new = {id(one): (one, given) for one, given in plain if one is not None and not self.find(one)}
-        layers = [fitted] * (fitted is not None) + namespace.layers
+        layers = namespace.layers if fitted is None else [fitted, *namespace.layers]
         holdings = [(layer, {id(private.plain_variable(one)) for one in layer.weights}) for layer in layers]
         while new and holdings:
-            layer, held = max(holdings, key=lambda pair: _claim(*pair, set(new), fitted))
+            layer, held = max(holdings, key=lambda pair: _claim(pair[0], pair[1], set(new), fitted))
             if not held & set(new):
                 break
             self._adopt_model(layer, namespace)

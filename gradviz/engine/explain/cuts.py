@@ -63,8 +63,6 @@ class Paths:
                     overwritten or next(iter(self._trace.producers.get(key, ())), None),
                     detail="tensor",
                 )
-        if variable is not None and not self._is_watched(key, variable) and key not in self._trace.consumers:
-            return Cut("not_watched", detail="variable")  # Eagerly, such a variable is read without an op.
         if key in self._upstream:
             return self._blocked(key, variable, self._upstream)
         if key in self._upstream_by_copy:
@@ -111,7 +109,7 @@ class Paths:
 
     def _assignment_like(self, variable: Any) -> Op | None:
         """`copy.set_weights(model.get_weights())` goes through NumPy, but what matters is the copy."""
-        for op in self._trace.ops if variable is not None else ():
+        for op in reversed(self._trace.ops) if variable is not None else ():
             if op.type in ASSIGNMENTS and op.outputs[0] in self._upstream:
                 makers = (maker for key in op.inputs for maker in self._trace.producers.get(key, ()))
                 given = (self._trace.leaves[key].shape for key in op.inputs if key in self._trace.leaves)

@@ -80,7 +80,9 @@ class Explainer:
     def asked_for_nothing(self, call: GradientCall) -> None:
         if f"empty:{call.location}" in self._setup_errors:
             return
-        holders = [frame.f_locals.get("self") for frame in call.frames[:1]] + scan(call.frames).layers
+        holders: list[Any] = [frame.f_locals.get("self") for frame in call.frames[:1]] + scan(
+            call.frames
+        ).layers
         layers = [layer for layer in holders if is_keras(layer)]
         layers += [inner for layer in layers for inner in getattr(layer, "layers", ())]
         layers = sorted((layer for layer in layers if layer.weights), key=lambda layer: -len(layer.weights))

@@ -21,6 +21,7 @@ from gradviz.engine import private
 from gradviz.engine.describe import locations
 from gradviz.engine.describe.locations import Location
 from gradviz.engine.explain.origins import Place, place_of
+from gradviz.engine.explain.reads import unseen_reads
 from gradviz.engine.hooks.patches import Patches
 
 _LONGEST = 100_000
@@ -171,25 +172,33 @@ class Log:
         callee: Any = None,
     ) -> Any:
         thread = self.thread
-        if graph is not None or thread.pauses or not self._active or outputs is None:
+        if graph is not None and outputs is not None:
+            return list(outputs)  # TensorFlow hands this to the program, which may change it.
+        if thread.pauses or not self._active or outputs is None:
             return outputs
+        if thread.backward_of is None:
+            for handle, value in unseen_reads(op_type, inputs, sys._getframe(1)):
+                self._add("ReadVariableOp", (handle,), (value,))
+        self._add(op_type, inputs, outputs, callee)
+        return outputs
+
+    def _add(self, op_type: Any, inputs: Any, outputs: Any, callee: Any = None) -> None:
+        thread = self.thread
         thread.position += 1
         if not thread.open_tapes:
             if not thread.outside_allowance:
                 thread.whole_since = thread.position
-                return outputs
+                return
             thread.outside_allowance -= 1
-        kept = (
-            (inputs, outputs)
-            if thread.open_tapes and self.holds_values
-            else (_outlines(inputs), _outlines(outputs))
-        )
+        if not (thread.open_tapes and self.holds_values):
+            inputs, outputs = _outlines(inputs), _outlines(outputs)
         if thread.backward_of is None:
-            place = place_of(_stack(sys._getframe(1)), private.name_scope_now())
+            place = place_of(_stack(sys._getframe(2)), private.name_scope_now())
         else:
             place = _NOWHERE
-        thread.entries.append(Entry(thread.position, op_type, *kept, place, thread.backward_of, callee))
-        return outputs
+        thread.entries.append(
+            Entry(thread.position, op_type, inputs, outputs, place, thread.backward_of, callee)
+        )
 
     def _differentiate(
         self, op_type: str, attrs: Any, count: int, inputs: Any, outputs: Any, *rest: Any

@@ -91,7 +91,7 @@ def explain(
         )
         return finding("tf1_api", f"A Keras 3 optimizer has no {used[2]}(); those of TensorFlow 1 had.", fix)
     if missing and "None" in text and "clip" in _line(location):
-        names = names_of(missing)
+        names = list(names_of(missing))
         why, fix = missing[0].reason.wording(len(names))
         message = (
             f"The gradient of {format_names(names)} is None, and None cannot be clipped. It is None "

@@ -76,23 +76,19 @@ class Stash:
             start, starts[dtype] = starts[dtype], starts[dtype] + math.prod(own)
             if starts[dtype] > len(flat[dtype]):
                 raise NotImplementedError("the batch was too large to keep")
-            values.append(
-                flat[dtype][start : starts[dtype]].reshape(own).astype(leaf_type(leaf).as_numpy_dtype)
-            )  # type: ignore[union-attr]
+            original: Any = leaf_type(leaf)
+            values.append(flat[dtype][start : starts[dtype]].reshape(own).astype(original.as_numpy_dtype))
         return step, values
 
     def _write(self, step: Tensor, only_if: Tensor | None) -> None:
         values = [self._value(leaf) for leaf in self.slice.leaves]
-        parts = {dtype: [] for dtype in self._buffers} | {
-            tf.int64: [step, *(tf.shape(one, tf.int64) for one in values)]
-        }
+        parts: dict[Any, list[Tensor]] = {dtype: [] for dtype in self._buffers}
+        parts[tf.int64] = [step, *(tf.shape(one, tf.int64) for one in values)]
         for value, dtype in zip(values, self._types, strict=True):
             parts[dtype].append(tf.cast(value, dtype))
         for dtype in sorted(parts, key=lambda dtype: dtype == tf.int64):  # The step last: it says "ready".
-            flat, buffer = (
-                tf.concat([tf.reshape(part, [-1]) for part in parts[dtype]], 0),
-                self._buffers[dtype],
-            )
+            flat = tf.concat([tf.reshape(part, [-1]) for part in parts[dtype]], 0)
+            buffer = self._buffers[dtype]
             if self._room:
                 flat = flat[: self._room[dtype]]
                 flat = tf.reshape(tf.pad(flat, [[0, self._room[dtype] - tf.size(flat)]]), [self._room[dtype]])

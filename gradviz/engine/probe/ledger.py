@@ -64,7 +64,7 @@ class Ledger:
         if name == NONE:
             put(series.STATUS, np.full(values.shape, Status.NONE))
         elif name in series.SAMPLED_SERIES:
-            put(name, values, ~np.isnan(values).all(axis=1))
+            put(name, values, np.flatnonzero(~np.isnan(values).all(axis=1)))
         else:
             put(name, values)
         if name == series.GRAD_NORM:

@@ -298,3 +298,19 @@ def test_a_cut_that_appears_late_is_traced_on_the_next_step(tmp_path):
 )
 def test_a_none_that_is_meant_raises_no_alarm(tmp_path, program):
     assert watched(tmp_path, program).alarms == []
+
+
+@pytest.mark.parametrize(
+    "use", ["tf.matmul(x, w)", "tf.square(w)", "tf.ones((4, 1)) * w", "tf.concat([tf.ones((2, 1)), w], 0)"]
+)
+def test_a_variable_given_straight_to_an_eager_op_is_followed(tmp_path, use):
+    program = f"""
+    w = tf.Variable(tf.ones((4, 1)), name="w")
+    with tf.GradientTape() as tape:
+        h = {use}
+        h = tf.round(h)  # here
+        loss = tf.reduce_sum(h)
+    tape.gradient(loss, w)
+    """
+    finding = only_alarm(watched(tmp_path, program))
+    assert (finding.cause, finding.op, finding.variables) == ("non_differentiable_op", "Round", ("w",))

@@ -179,3 +179,16 @@ def test_an_overflow_in_the_optimizers_slots_is_found(tmp_path):
     )
     finding = non_finite(outcome)
     assert (finding.cause, finding.line) == ("optimizer_state", outcome.marked_line)
+
+
+def test_a_nan_in_a_weight_is_not_blamed_on_the_batch(tmp_path):
+    program = """
+    w = tf.Variable([[1.0], [np.nan], [1.0], [1.0]], name="w")
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(tf.square(tf.matmul(x, w)))
+    tape.gradient(loss, w)
+    """
+    (finding,) = watched(tmp_path, program).alarms
+    assert finding.kind == "non_finite"
+    assert finding.cause != "input_data"
+    assert finding.message.startswith("A variable held 1 NaN")
