@@ -18,6 +18,7 @@ from gradviz.core.statistics import Array
 from gradviz.core.variables import Variable
 from gradviz.recording.blocks import Blocks
 from gradviz.recording.database import Database
+from gradviz.recording.histograms import Histograms
 from gradviz.recording.schema import BLOCK_ROWS, TOP_LEVEL, ZOOM_FACTOR
 from gradviz.recording.series import Series
 
@@ -85,6 +86,7 @@ class Recording:
         self._listed: tuple[int, int] | None = None
         self._database = Database(self.path)
         self._blocks = Blocks(self._database)
+        self.histograms = Histograms(self._database)
         try:
             self.refresh()
         except BaseException:

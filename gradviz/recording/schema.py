@@ -27,6 +27,10 @@ CREATE TABLE blocks (
     rows INTEGER NOT NULL, columns INTEGER NOT NULL, dtype TEXT NOT NULL, data BLOB NOT NULL
 );
 CREATE INDEX blocks_by_place ON blocks (stream, series, level, block);
+CREATE TABLE histograms (
+    stream INTEGER NOT NULL, series TEXT NOT NULL, step INTEGER NOT NULL, first_column INTEGER NOT NULL,
+    data BLOB NOT NULL, PRIMARY KEY (stream, series, step, first_column)
+);
 CREATE TABLE graphs (id INTEGER PRIMARY KEY, stream INTEGER NOT NULL, json TEXT NOT NULL);
 CREATE TABLE findings (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE events (

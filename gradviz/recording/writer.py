@@ -20,6 +20,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
 from gradviz.core.statistics import STATUS, Array
 from gradviz.core.variables import Variable, unique_name
+from gradviz.recording import histograms
 from gradviz.recording.schema import BLOCK_ROWS, SCHEMA
 from gradviz.recording.series import Series
 from gradviz.recording.tracks import Track
@@ -131,6 +132,11 @@ class Writer:
             if name == STATUS:
                 state.steps = max(state.steps, int(steps[-1]) + 1)
             state.changed = True
+
+    def put_histograms(self, stream: int, name: str, step: int, columns: Array, cells: Array) -> None:
+        """Set a row of cells for each of the columns. Two optimizers may each give their own columns."""
+        row = stream, name, step, int(columns.min()), histograms.encode(columns, cells)
+        self._queue("INSERT OR REPLACE INTO histograms VALUES (?, ?, ?, ?, ?)", *row)
 
     def count_dropped(self, stream: int, steps: int) -> None:
         with self._lock:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF
 
+from gradviz.core import histograms
 from gradviz.core.statistics import Status
 from gradviz.ui.state.curves import Curve, smoothed
 from gradviz.ui.state.heat import STATE_CODES
@@ -165,3 +166,22 @@ def test_a_dozen_curves_have_a_dozen_colours(writer, show):
 def test_smoothing_is_a_geometric_mean_that_keeps_gaps():
     curve = smoothed(Curve(np.arange(5), np.array([1, 100, 1e4, np.nan, 5])), 3)
     np.testing.assert_allclose(curve.y, [10, 100, 1000, np.nan, 5])
+
+
+def test_the_distribution_shows_elements_before_and_after_clipping(writer, show):
+    stream = add_stream(writer, "model", {"w": np.ones(40)})
+    writer.describe_stream(stream, clip_kind="value")
+    for name, top, places in (
+        (histograms.RAW, 4, [histograms.POSITIVE, histograms.NEGATIVE + 6]),
+        (histograms.APPLIED, 1, [histograms.POSITIVE, histograms.NEGATIVE + 3]),
+    ):
+        cells = np.zeros((1, histograms.WIDTH))
+        cells[0, [histograms.TOP, *places]] = top, 3, 1
+        writer.put_histograms(stream, name, 8, np.array([0]), cells)
+    plot = show("Distribution").plots.distribution
+    readouts = set()
+    for share in np.linspace(0.02, 0.98, 60):
+        hover(plot.canvas.viewport(), at(plot, 20, share))
+        readouts.add(plot.readout.text().split("  ·  ")[1])
+    assert readouts == {"75% from 8 to 16", "25% from 0.125 to 0.25", "75% from 1 to 2", "25% negative"}
+    assert np.flatnonzero(plot.image.image.any(axis=0))[0] / plot.pixels[0] == pytest.approx(8 / 39, abs=0.01)

@@ -183,10 +183,12 @@ class Tracker:
             self.session_steps.setdefault(placement.graph, []).append(planned)
             return planned
         if placement.graph is None:
-            step = Step(placement, stream.steps_begun(), weights)
+            step = Step(placement, stream.steps_begun(), weights, stream.emit_sample)
         else:
             self.mark_probed(placement.graph)
-            step = Step(placement, stream.next_number(placement, _any_result(call)), weights)
+            step = Step(
+                placement, stream.next_number(placement, _any_result(call)), weights, stream.emit_sample
+            )
         step.measure_gradients(
             gradients, call.loss, call.scale, self.explainer.nans.guard(call, site, sources, step)
         )
@@ -226,9 +228,9 @@ class Tracker:
                 raise NotImplementedError("it is made inside TensorFlow 1 control flow")
             if around is not None:  # A branch, as with loss scaling or accumulation.
                 around.updates_weights = True
-                step = Step(placement, around.number, {})
+                step = Step(placement, around.number, {}, site.stream.emit_sample)
             else:
-                step = Step(placement, site.stream.latest_number(placement), weights)
+                step = Step(placement, site.stream.latest_number(placement), weights, site.stream.emit_sample)
                 step.keep_weights()
             self.mark_probed(graph)
             self._open[site, _context(graph)] = _Open(site, step)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.engine.probe.row import Reading
@@ -63,6 +64,11 @@ class Ledger:
 
         if name == NONE:
             put(series.STATUS, np.full(values.shape, Status.NONE))
+        elif name in histograms.SERIES and columns is not None:
+            for step, cells in zip(steps.tolist(), values, strict=True):
+                self._writer.put_histograms(
+                    self._stream, name, step, columns, cells.reshape(len(columns), -1)
+                )
         elif name in series.SAMPLED_SERIES:
             put(name, values, np.flatnonzero(~np.isnan(values).all(axis=1)))
         else:

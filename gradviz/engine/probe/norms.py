@@ -57,8 +57,11 @@ class Norms:
         self._gradients += gradients
         self._vectors.append(norms)
 
+    def knows(self, gradient: Any) -> bool:
+        return id(_origin(gradient)) in self._positions
+
     def of(self, gradients: Sequence[Any]) -> Tensor:
-        new = [gradient for gradient in gradients if id(_origin(gradient)) not in self._positions]
+        new = [gradient for gradient in gradients if not self.knows(gradient)]
         if new:
             self.remember(new, self._measure(new))
         positions = [self._positions[id(_origin(gradient))] for gradient in gradients]

@@ -9,29 +9,33 @@ import tensorflow as tf
 
 from gradviz.core.statistics import Array
 from gradviz.engine.private import Tensor
+from gradviz.engine.probe import sampling
 from gradviz.engine.probe.placement import HOST, new_buffer
 from gradviz.engine.probe.row import Layout, Reading
 
 _BYTES = 4 * 2**20
-_FEWEST_ROWS, _MOST_ROWS = 256, 32768
 
 
 class Ring:
+    _ROWS = 256, 32768  # The fewest and the most.
+
     def __init__(self, layout: Layout, device: str) -> None:
-        self.capacity = int(np.clip(_BYTES // (8 * layout.width), _FEWEST_ROWS, _MOST_ROWS))
+        self.capacity = int(np.clip(_BYTES // (8 * layout.width), *self._ROWS))
         self._layout = layout
         self._rows = new_buffer(device, (self.capacity, layout.width), tf.float64, -1)
         self._last_read = b""
 
     def write(self, step: Tensor, row: Tensor, counter_device: str = HOST) -> None:
         with tf.device(counter_device):
-            slot = step % self.capacity
+            slot = self._count_before(step) % self.capacity
         tf.raw_ops.ResourceScatterUpdate(resource=self._rows.handle, indices=slot, updates=row)
 
     def read(self, start: int, stop: int) -> Iterator[tuple[Array, Reading]]:
         """Yield what the ring holds of these steps, unless nothing changed since the last read."""
-        steps = np.arange(max(start, stop - self.capacity), stop)
-        slots = tf.constant(steps % self.capacity)
+        steps = self._steps(start, stop)[-self.capacity :]
+        if not len(steps):
+            return
+        slots = self._count_before(steps) % self.capacity
         rows = tf.raw_ops.ResourceGather(resource=self._rows.handle, indices=slots, dtype=tf.float64).numpy()
         whole = (rows[:, 0] == steps) & (rows[:, -1] == steps)
         rows, steps = rows[whole], steps[whole]
@@ -39,3 +43,21 @@ class Ring:
             self._last_read = content
             for reading in self._layout.unpack(rows):
                 yield steps, reading
+
+    def _steps(self, start: int, stop: int) -> Array:
+        return np.arange(start, stop)
+
+    def _count_before(self, step: Tensor) -> Tensor:
+        return step
+
+
+class SampleRing(Ring):
+    """Has rows for the sampled steps only. Another step's row lands where the next sample replaces it."""
+
+    _ROWS = 32, 1024
+
+    def _steps(self, start: int, stop: int) -> Array:
+        return sampling.due_steps(start, stop)
+
+    def _count_before(self, step: Tensor) -> Tensor:
+        return sampling.samples_before(step)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core import histograms
 from gradviz.core.statistics import Array
 from gradviz.engine.private import Tensor
 
@@ -33,7 +34,7 @@ class Layout:
             if field.start is None:
                 values = np.broadcast_to(field.constant, (len(rows), len(field.constant)))
             else:
-                values = rows[:, field.start : field.start + len(field.columns or (0,))]
+                values = rows[:, field.start : field.start + _width(field.series, field.columns)]
             yield field.series, field.columns, values
 
 
@@ -86,6 +87,10 @@ class Row:
 def _spans(parts: tuple[tuple[str, Columns], ...]) -> Iterator[tuple[str, Columns, int, int]]:
     start = 0
     for series, columns in parts:
-        stop = start + (1 if columns is None else len(columns))
+        stop = start + _width(series, columns)
         yield series, columns, start, stop
         start = stop
+
+
+def _width(series: str, columns: Columns) -> int:
+    return 1 if columns is None else len(columns) * (histograms.WIDTH if series in histograms.SERIES else 1)

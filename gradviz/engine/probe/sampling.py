@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.statistics import Array
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe import reductions
 from gradviz.engine.probe.norms import each
@@ -17,6 +18,7 @@ from gradviz.engine.probe.placement import Placement, read
 _CYCLE = 2048
 _DUE = np.arange(_CYCLE) % 64 == 0
 _DUE[[1, 2, 4, 8, 16, 24, 32, 48, 80, 96]] = True
+_DUE_BEFORE = np.cumsum(_DUE) - _DUE
 # A sampled step keeps a copy of the weights until their update. Beyond this, that is not worth the memory.
 _MOST_COPIED_ELEMENTS = 2**28
 
@@ -27,6 +29,15 @@ def is_due(step: int) -> bool:
 
 def look_up(step: Tensor, if_due: Any, otherwise: Any) -> Tensor:
     return tf.raw_ops.Gather(params=tf.constant(np.where(_DUE, if_due, otherwise)), indices=step % _CYCLE)
+
+
+def due_steps(start: int, stop: int) -> Array:
+    steps = np.arange(start, stop)
+    return steps[_DUE[steps % _CYCLE]]
+
+
+def samples_before(step: Tensor | Array) -> Tensor:
+    return step // _CYCLE * int(_DUE.sum()) + tf.raw_ops.Gather(params=_DUE_BEFORE, indices=step % _CYCLE)
 
 
 def gradient_samples(gradients: Sequence[Any], tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -134,7 +134,7 @@ class Measurement:
 
     def _build(self, sampled: bool) -> tuple[Layout, list[Tensor]]:
         planned, guarding = self._planned, []
-        step = Step(self._placement, _SAMPLED_STEP if sampled else _PLAIN_STEP, {})
+        step = Step(self._placement, _SAMPLED_STEP if sampled else _PLAIN_STEP, {}, self.stream.emit_sample)
 
         def guard(norms: Tensor, loss: Tensor | None) -> None:
             if planned.guard:

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.engine import private
 from gradviz.engine.private import Tensor
-from gradviz.engine.probe import reductions, sampling
+from gradviz.engine.probe import counting, reductions, sampling
 from gradviz.engine.probe.clips import Clip, clipped_fractions
 from gradviz.engine.probe.norms import Norms, QuickNorms, each, elements
 from gradviz.engine.probe.placement import Placement, outermost, read
@@ -37,7 +38,13 @@ OnSuspicion = Callable[[Tensor, Tensor | None], None]
 
 
 class Step:
-    def __init__(self, placement: Placement, number: Tensor | int, weights: dict[int, Any]) -> None:
+    def __init__(
+        self,
+        placement: Placement,
+        number: Tensor | int,
+        weights: dict[int, Any],
+        send_sample: Callable[[Step, Row], None],
+    ) -> None:
         """`weights` holds the variables, by column, whose values this step is to sample."""
         self.placement = placement
         self.number = number
@@ -45,6 +52,8 @@ class Step:
         self.updates_weights = False
         self.strategy: Any | None = None  # Set where replicas on other workers clip too.
         self._weights = weights
+        self._send_sample = send_sample
+        self._changed: dict[int, Any] = {}  # What the update received, unless that is the gradient itself.
         self._copy = WeightCopy(weights, placement)
         self._before: list[Tensor] = []
         self._norms = Norms(placement)
@@ -60,7 +69,7 @@ class Step:
             if loss is not None:
                 self.row.put(series.LOSS, None, reductions.number(loss))
             scale = None if scale is None else reductions.number(scale)
-            norms, samples = self._reduce(list(present.values()), loss, scale, on_suspicion)
+            norms, samples = self._reduce(present, loss, scale, on_suspicion)
             self._norms.remember(list(present.values()), norms)
             self.row.put(series.GRAD_NORM, columns, norms if scale is None else norms / scale)
             if samples is not None:
@@ -83,6 +92,8 @@ class Step:
     ) -> None:
         """`global_step` is read once the op `update` has advanced it."""
         self.updates_weights = True
+        if not all(map(self._norms.knows, gradients.values())):
+            self._changed |= gradients
         with self.placement.measuring():
             self.row.put(series.APPLIED_NORM, tuple(gradients), self._norms.of(list(gradients.values())))
             if learning_rate is not None:
@@ -96,21 +107,29 @@ class Step:
         with self.placement.measuring():
             if self._clips:
                 self._measure_clips()
-            if self._before and self._has_update():
-                change = self._sampled(
-                    lambda: self._copy.change_since(self._before),
-                    len(self._copy.columns),
-                    self.placement.compiled,
-                )
-                self.row.put(series.UPDATE_NORM, self._copy.columns, change)
+            columns = self._copy.columns if self._before and self._has_update() else ()
+            if columns and self.placement.compiled:  # It has the weights from before on every step.
+                self.row.put(series.UPDATE_NORM, columns, self._copy.change_since(self._before))
+                columns = ()
+
+            def sample() -> Tensor:
+                tensors = [elements(gradient, self.placement) for gradient in self._changed.values()]
+                self._count(histograms.APPLIED, tuple(self._changed), tensors, None)
+                return self._copy.change_since(self._before) if columns else _unsampled(0)
+
+            if (columns or self._changed) and (change := self._sampled(sample, len(columns))) is not None:
+                self.row.put(series.UPDATE_NORM, columns, change)
+            self._changed = {}
 
     def _reduce(
-        self, gradients: list[Any], loss: Tensor | None, scale: Tensor | None, on_suspicion: OnSuspicion
+        self, by_column: dict[int, Any], loss: Tensor | None, scale: Tensor | None, on_suspicion: OnSuspicion
     ) -> tuple[Tensor, Tensor | None]:
+        gradients = list(by_column.values())
         tensors = [elements(gradient, self.placement) for gradient in gradients]
         count = 2 * len(tensors) + len(self._weights)
 
         def sample() -> Tensor:
+            self._count(histograms.RAW, tuple(by_column), tensors, scale)
             numbers = sampling.gradient_samples(gradients, tensors)
             if scale is not None:
                 numbers[: len(tensors)] = [largest / scale for largest in numbers[: len(tensors)]]
@@ -141,15 +160,25 @@ class Step:
         self._before = before if copies else self._copy.take()
         return norms, samples
 
+    def _count(
+        self, name: str, columns: tuple[int, ...], tensors: list[Tensor], scale: Tensor | None
+    ) -> None:
+        if not columns:
+            return
+        row = self.row if isinstance(self.number, int) else Row()
+        row.put(name, columns, counting.histograms(tensors, scale))
+        if row is not self.row:
+            self._send_sample(self, row)
+
     def _due(self) -> Tensor | bool:
         if isinstance(self.number, int):
             return sampling.is_due(self.number)
         with tf.device(self.placement.counter_device):
             return sampling.look_up(self.number, True, False)
 
-    def _sampled(self, measure: Callable[[], Tensor], count: int, always: bool = False) -> Tensor | None:
+    def _sampled(self, measure: Callable[[], Tensor], count: int) -> Tensor | None:
         # On an accelerator XLA fuses these passes with the norm's, and a branch would stall it.
-        if always or (self.placement.compiled and not self.placement.may_branch):
+        if self.placement.compiled and not self.placement.may_branch:
             return measure()
         due = self._due()
         return self.placement.when(due, measure, lambda: None if due is False else _unsampled(count))

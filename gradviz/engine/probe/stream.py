@@ -17,8 +17,8 @@ from gradviz.engine import private
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe.ledger import Ledger
 from gradviz.engine.probe.placement import HOST, Placement, new_buffer, read
-from gradviz.engine.probe.ring import Ring
-from gradviz.engine.probe.row import Columns, Layout, Reading
+from gradviz.engine.probe.ring import Ring, SampleRing
+from gradviz.engine.probe.row import Columns, Layout, Reading, Row
 from gradviz.engine.probe.step import Step
 from gradviz.recording.writer import Writer
 
@@ -116,11 +116,11 @@ class Stream:
             self.amend(step.number, step.row.take_readings())
             return
         with step.placement.measuring():
-            layout, row = step.row.pack(tf.cast(step.number, tf.float64))
-            with self._lock:
-                if layout not in self._rings:
-                    self._rings[layout] = Ring(layout, step.placement.device)
-            self._rings[layout].write(step.number, row, step.placement.counter_device)
+            self._write(Ring, step, step.row)
+
+    def emit_sample(self, step: Step, row: Row) -> None:
+        """In a graph, send what is too wide to go with every step's row."""
+        self._write(SampleRing, step, row)
 
     def drain(self, final: bool) -> float:
         """Record what is new. Return how long the rings can be left before a fast loop laps them."""
@@ -153,6 +153,13 @@ class Stream:
             self._counter = None
             self._rings.clear()
 
+    def _write(self, kind: type[Ring], step: Step, row: Row) -> None:
+        layout, packed = row.pack(tf.cast(step.number, tf.float64))
+        with self._lock:
+            if layout not in self._rings:
+                self._rings[layout] = kind(layout, step.placement.device)
+        self._rings[layout].write(step.number, packed, step.placement.counter_device)
+
     def _count_on_device(self, placement: Placement) -> None:
         with self._lock:
             if self._counter is None:
@@ -170,6 +177,7 @@ class Stream:
     def _safe_wait(self, rings: list[Ring], begun: int) -> float:
         (then, begun_then), now = self._last_drain, time.monotonic()
         self._last_drain = now, begun
+        rings = [ring for ring in rings if not isinstance(ring, SampleRing)]
         if not rings or begun == begun_then:
             return math.inf
         seconds_per_lap = min(ring.capacity for ring in rings) * (now - then) / (begun - begun_then)

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import gradviz
+from gradviz.core import histograms
 from gradviz.engine.probe import placement, ring, stream
 from gradviz.recording.reader import Recording
 
@@ -135,7 +136,7 @@ def test_the_users_clipping(train, kind, clip, applied, fractions):
 
 
 def test_steps_that_lap_the_ring_are_counted_as_dropped(tmp_path, monkeypatch):
-    monkeypatch.setattr(ring, "_MOST_ROWS", 256)
+    monkeypatch.setattr(ring.Ring, "_ROWS", (256, 256))
     weight = tf.Variable(0.0, name="weight")
 
     @tf.function(jit_compile=True)  # A compiled loop cannot be drained until it returns.
@@ -171,3 +172,34 @@ def test_a_long_run_loses_no_step(tmp_path, monkeypatch):
     sampled = np.flatnonzero(~np.isnan(run.series("weight", "update_norm")))
     assert sampled[0] == 0
     assert 40 < len(sampled) < 100
+
+
+def counted(values):
+    """A histogram's cells, element by element."""
+    cells = np.zeros(histograms.WIDTH, int)
+    cells[histograms.TOP] = top = np.frexp(np.abs(values[np.isfinite(values)]).max())[1]
+    for value in values.ravel():
+        sign = histograms.NEGATIVE if value < 0 else histograms.POSITIVE
+        place = sign + min(top - np.frexp(value)[1], histograms.OCTAVES - 1)
+        cells[histograms.ZERO if value == 0 else place if np.isfinite(value) else histograms.NON_FINITE] += 1
+    return cells
+
+
+def test_histograms_count_every_element_of_a_small_gradient_and_a_fair_share_of_a_large_one(train):
+    small = np.array([[0.5, -0.5, 0.49, 0, 3, -1e-20, np.inf], [1, 2, 4, 8, 16, -32, 1e-3]], "float32")
+    large = np.zeros((512, 512), "float32")
+    large[:, :128], large[:256, 128:] = 4, -0.125
+    run = train(
+        {"small": np.ones_like(small), "large": np.ones_like(large), "one": np.float32(1)},
+        lambda a, b, c: tf.reduce_sum(a * small) + tf.reduce_sum(b * large) + 3 * c,
+        lambda gradients: [tf.clip_by_value(one, -1, 1) for one in gradients],
+    )
+    with Recording(run.path) as recording:
+        assert recording.histograms.steps(0, histograms.RAW, 0, 2).tolist() == [0, 1]
+        raw, applied = (recording.histograms.cells(0, name, 1, 3) for name in histograms.SERIES)
+    assert raw[0].tolist() == counted(small).tolist()
+    assert raw[2].tolist() == counted(np.array(3.0)).tolist()
+    assert applied[0].tolist() == counted(small.clip(-1, 1)).tolist()
+    shares = histograms.Histogram.of(raw[1:2], np.ones(1))
+    found = shares.share(2), shares.share(-3), shares.negative, shares.zero
+    assert found == pytest.approx((0.25, 0.375, 0.375, 0.375), abs=0.02)

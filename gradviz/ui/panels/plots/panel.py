@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QComboBox, QGridLayout
 
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.plots.clipping import ClippingPlot
+from gradviz.ui.panels.plots.distribution import DistributionPlot
 from gradviz.ui.panels.plots.flow import FlowPlot
 from gradviz.ui.panels.plots.heatmap import Heatmap
 from gradviz.ui.panels.plots.loss import LossPlot
@@ -30,12 +31,14 @@ class PlotsPanel(Panel):
         crosshair: Signal[float | None] = Signal()
         self.norms, self.heatmap = NormsPlot(context, crosshair), Heatmap(context, crosshair)
         self.flow, self.clipping = FlowPlot(context), ClippingPlot(context, crosshair)
+        self.distribution = DistributionPlot(context, crosshair)
         self.loss, self.scrubber = LossPlot(context, crosshair), Scrubber(context)
         self._plots: dict[str, Plot] = {
             "Norms": self.norms,
             "Heatmap": self.heatmap,
             "Flow": self.flow,
             "Clipping": self.clipping,
+            "Distribution": self.distribution,
         }
         self.whole_run = button("Show all steps", lambda: self.workspace.set_zoom(None), "link")
         self.stream = combo("The stream that the scrubber and the graph show")
@@ -92,9 +95,10 @@ class PlotsPanel(Panel):
                 self.clipping: (1, 0, 1, 1),
                 self.loss: (2, 0, 1, 1),
                 self.heatmap: (0, 1, 1, 1),
-                self.flow: (1, 1, 2, 1),
+                self.distribution: (1, 1, 1, 1),
+                self.flow: (2, 1, 1, 1),
             }
-            heights = (5, 3, 2)
+            heights = (4, 3, 3)
         for plot in (*self._plots.values(), self.loss):
             self._grid.removeWidget(plot)
             self._grid.addWidget(plot, *places.get(plot, (0, 0, 1, 1)))
