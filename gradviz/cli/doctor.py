@@ -13,12 +13,18 @@ from gradviz.cli.terminal import table
 from gradviz.cli.window import missing_qt_libraries, why_no_window
 from gradviz.core.errors import ExitStatus
 
+_EXAMPLES = """examples:
+  gradviz doctor
+  gradviz doctor --python ~/envs/project/bin/python
+"""
+
 
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "doctor",
         help="show versions, devices and what is missing",
         description="Show versions and devices, why no GPU is used, and what the window lacks.",
+        epilog=_EXAMPLES,
     )
     add_python_option(parser)
 

@@ -9,12 +9,13 @@ from dataclasses import asdict
 
 from gradviz.cli.common import Subparsers, add_python_option, add_selection_options
 from gradviz.cli.engine import ask_engine
-from gradviz.cli.terminal import printable, say, table
+from gradviz.cli.terminal import say, table
 from gradviz.cli.train import add_model_options, model_fields
 from gradviz.core.errors import ExitStatus
 from gradviz.core.formatting import format_count, format_shape
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import TrainOptions
+from gradviz.core.plain_text import printable
 from gradviz.core.selection import select
 from gradviz.core.variables import Variable
 

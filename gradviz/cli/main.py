@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gradviz import __version__
-from gradviz.cli import demo, doctor, inspect, report, run, train
+from gradviz.cli import compare, demo, doctor, inspect, report, run, train
 from gradviz.cli.common import add_python_option
 from gradviz.cli.engine import EngineDied
 from gradviz.cli.terminal import discard, say
@@ -27,6 +27,7 @@ _COMMANDS = (
     train,
     inspect,
     report,
+    compare,
     doctor,
 )
 _EXAMPLES = """\
@@ -38,6 +39,7 @@ examples:
   gradviz train model.keras --clip-norm 1     train a model file
   gradviz train model.h5 --headless --out run.gradviz --fail-on error
   gradviz report run.gradviz --out run.html
+  gradviz compare before.gradviz after.gradviz
 
 exit status: 0 done, 2 bad usage or input, 3 --fail-on or --stop-on tripped, 4 the engine died
 """

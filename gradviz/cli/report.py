@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gradviz.cli.common import Subparsers, add_selection_options
-from gradviz.cli.terminal import say
+from gradviz.cli.terminal import is_interactive, say
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.selection import select
+from gradviz.core.variables import Variable
+from gradviz.report.progress import Progress
+
+if TYPE_CHECKING:
+    from gradviz.report.selection import ReportSelection
 
 _EXAMPLES = """examples:
   gradviz report run.gradviz
@@ -27,47 +35,60 @@ def add_parser(subparsers: Subparsers) -> None:
         epilog=_EXAMPLES,
     )
     parser.add_argument("recording", metavar="RUN", type=Path, help="a .gradviz recording")
+    add_export_options(parser, "report")
+    parser.add_argument("--format", choices=["tensorboard"], help="write event files into the folder --out")
+
+
+def add_export_options(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.add_argument(
         "--out", metavar="FILE", type=Path, help="write or replace this .html, .pdf, .md, .json or .csv file"
     )
-    parser.add_argument("--format", choices=["tensorboard"], help="write event files into the folder --out")
-    add_selection_options(parser, "report")
+    add_selection_options(parser, verb)
     parser.add_argument(
-        "--steps", metavar="START:STOP", default=":", help="report from START up to, not including, STOP"
+        "--steps", metavar="START:STOP", default=":", help=f"{verb} from START up to, not including, STOP"
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
     from gradviz.diagnosis.rules import open_judged
     from gradviz.report.export import export, export_tensorboard
-    from gradviz.report.selection import ReportSelection
     from gradviz.report.text import summary
 
-    start, stop = _step_range(args.steps)
     if args.format and args.out is None:
         raise InputError(f"--format {args.format} needs --out, the folder to write to.")
-    with open_judged(Path(args.recording)) as recording:
-        names = [variable.name for variable in recording.variables]
-        chosen = None if args.select is None else select(names, args.select, args.match)
-        selection = ReportSelection(chosen, start, stop)
-        with tqdm(
-            total=100, delay=1, leave=False, disable=None, bar_format="{l_bar}{bar}| {remaining}"
-        ) as bar:
-
-            def progress(done: float) -> None:
-                bar.update(int(100 * done) - bar.n)
-
-            if args.out is None:
-                text = summary(recording, selection, progress)
-            else:
-                (export_tensorboard if args.format else export)(recording, args.out, selection, progress)
+    with open_judged(args.recording) as recording, progress_bar() as progress:
+        selection = chosen_part(args, recording.variables)
+        if args.out is None:
+            text = summary(recording, selection, progress)
+        else:
+            (export_tensorboard if args.format else export)(recording, args.out, selection, progress)
     if args.out is None:
         print(text)
     else:
         say(f"Wrote {args.out}")
     return ExitStatus.DONE
+
+
+def chosen_part(args: argparse.Namespace, variables: Sequence[Variable]) -> ReportSelection:
+    from gradviz.report.selection import ReportSelection
+
+    names = list(dict.fromkeys(variable.name for variable in variables))
+    chosen = None if args.select is None else select(names, args.select, args.match)
+    return ReportSelection(chosen, *_step_range(args.steps))
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """It appears only in a terminal, and only if the work takes over a second."""
+    from tqdm import tqdm
+
+    shape = "{l_bar}{bar}| {remaining}"
+    with tqdm(total=100, delay=1, leave=False, disable=not is_interactive(), bar_format=shape) as bar:
+
+        def progress(done: float) -> None:
+            bar.update(int(100 * done) - bar.n)
+
+        yield progress
 
 
 def _step_range(text: str) -> tuple[int, int | None]:

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from gradviz.core.plain_text import printable
 
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name in a file cannot steer the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+_LAYOUT = "\n\t"
 
 
 def is_interactive() -> bool:
@@ -21,7 +17,7 @@ def is_interactive() -> bool:
 
 
 def say(text: str) -> None:
-    write_to_stderr(printable(text) + "\n")
+    write_to_stderr(printable(text, keep=_LAYOUT) + "\n")
 
 
 def write_to_stderr(text: str) -> None:
@@ -43,4 +39,4 @@ def discard(stream: TextIO) -> None:
 def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
-    return printable("\n".join(line.rstrip() for line in lines))
+    return printable("\n".join(line.rstrip() for line in lines), keep=_LAYOUT)

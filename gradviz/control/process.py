@@ -11,14 +11,12 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from pathlib import Path
 from typing import IO, Any
 
+from gradviz.control.interpreter import engine_command, engine_environment
 from gradviz.core.channel import Channel, Message
 from gradviz.core.errors import InputError
 
-# Started by path, so that any interpreter with TensorFlow will do.
-_BOOT_SCRIPT = Path(__file__).resolve().parents[1] / "engine" / "boot.py"
 _KEPT_OUTPUT_CHUNKS = 200
 
 
@@ -41,12 +39,12 @@ class EngineProcess:
         app_reads, engine_writes = os.pipe()
         self._channel = Channel(app_reads, app_writes)
         ends, options = _hand_over(engine_reads, engine_writes)
-        variables = os.environ | (environment or {})
+        variables = engine_environment(python) | (environment or {})
         if not share_terminal:
             options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             variables |= {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
         try:
-            command = [python or sys.executable, str(_BOOT_SCRIPT), *map(str, ends)]
+            command = [*engine_command(python), *map(str, ends)]
             self._process = subprocess.Popen(command, env=variables, **options)
         except OSError as error:
             self._channel.close()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,8 @@ from gradviz.report.progress import Progress
 from gradviz.report.selection import ReportSelection
 
 _NUMBERS = (series.GRAD_NORM, series.APPLIED_NORM, series.CLIPPED_FRACTION, *series.SAMPLED_SERIES)
-_LABELS = np.array([Status.worst(bits).label for bits in range(256)], object)
-_ROWS_AT_ONCE = 1 << 15
+STATUS_LABELS = np.array([Status.worst(bits).label for bits in range(256)], object)
+ROWS_AT_ONCE = 1 << 15
 
 
 def write(recording: Recording, selection: ReportSelection, path: Path, progress: Progress) -> None:
@@ -31,30 +31,40 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
 
 def _rows(chunk: Chunk) -> Iterator[tuple[object, ...]]:
     status = chunk.cells(series.STATUS)
-    values = {name: chunk.cells(name) for name in _NUMBERS}
-    values[series.CLIPPED_FRACTION] = np.nan_to_num(values[series.CLIPPED_FRACTION])
-    # In a recording NaN also means "empty". The flags tell where it is a real value.
-    shown = {name: ~np.isnan(cells) for name, cells in values.items()}
-    broken, exists = status == Status.NON_FINITE, status != Status.NONE
-    shown[series.GRAD_NORM] = exists
-    shown[series.APPLIED_NORM] = (chunk.cells(series.APPLIED) == 1) & (shown[series.APPLIED_NORM] | exists)
-    shown[series.MAX_ABS] |= broken & shown[series.ZERO_FRACTION]
-
-    names = np.array([_as_text(chunk.stream.variables[column].name) for column in chunk.columns], object)
+    numbers = shown_numbers(chunk, status, _NUMBERS)
+    names = np.array([as_text(chunk.stream.variables[column].name) for column in chunk.columns], object)
     every_row, every_column = np.nonzero(status)
-    for start in range(0, len(every_row), _ROWS_AT_ONCE):
-        at = rows, columns = every_row[start:][:_ROWS_AT_ONCE], every_column[start:][:_ROWS_AT_ONCE]
+    for start in range(0, len(every_row), ROWS_AT_ONCE):
+        at = rows, columns = every_row[start:][:ROWS_AT_ONCE], every_column[start:][:ROWS_AT_ONCE]
         yield from zip(
-            [_as_text(chunk.stream.name)] * len(rows),
+            [as_text(chunk.stream.name)] * len(rows),
             (rows + chunk.steps.start).tolist(),
             names[columns].tolist(),
-            _LABELS[status[at]].tolist(),
-            *(_digits(values[name][at], shown[name][at]).tolist() for name in _NUMBERS),
+            STATUS_LABELS[status[at]].tolist(),
+            *(digits(values[at], shown[at]).tolist() for values, shown in numbers.values()),
             strict=True,
         )
 
 
-def _digits(values: Array, shown: Array) -> Array:
+def shown_numbers(chunk: Chunk, status: Array, names: Sequence[str]) -> dict[str, tuple[Array, Array]]:
+    """Each series' cells, and which of them to show. In a recording NaN also means "empty"."""
+    numbers, exists = {}, (status != Status.NONE) & (status != Status.ABSENT)
+    for name in names:
+        values = chunk.cells(name)
+        shown = ~np.isnan(values)
+        if name == series.GRAD_NORM:
+            shown = exists
+        elif name == series.APPLIED_NORM:
+            shown = (chunk.cells(series.APPLIED) == 1) & (shown | exists)
+        elif name == series.CLIPPED_FRACTION:
+            values, shown = np.nan_to_num(values), np.ones_like(shown)
+        elif name == series.MAX_ABS:
+            shown |= (status == Status.NON_FINITE) & ~np.isnan(chunk.cells(series.ZERO_FRACTION))
+        numbers[name] = values, shown
+    return numbers
+
+
+def digits(values: Array, shown: Array) -> Array:
     """The fewest digits that give each stored number back: 0.3, and not float32's 0.30000001192."""
     with np.errstate(over="ignore", under="ignore"):
         narrow = values.astype(np.float32)
@@ -66,7 +76,7 @@ def _digits(values: Array, shown: Array) -> Array:
     return text
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     runs = name.startswith(("\t", "\r", "\n")) or name.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{name}" if runs else name

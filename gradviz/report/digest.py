@@ -35,7 +35,7 @@ TABLE_HEADINGS = (
 )
 # These keep a page under 5 MB, however long the run.
 _MOST_CELLS = 350_000
-_MOST_BINS = 2000
+MOST_BINS = 2000
 _FEWEST_BINS = 16
 
 
@@ -116,10 +116,20 @@ class Row:
 
 
 class Digest:
-    def __init__(self, stream: Stream, selection: ReportSelection, most_bins: int) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        selection: ReportSelection,
+        most_bins: int,
+        axis: range | None = None,
+        offset: int = 0,
+    ) -> None:
+        """To overlay two runs, give both the same `axis`, on which this one's step 0 is at `offset`."""
         self.stream = stream
-        self.steps = selection.steps(stream)
+        self.steps = axis or selection.steps(stream)
+        self._first_step = self.steps.start - offset
         self.variables = [stream.variables[column] for column in selection.columns(stream)]
+        self.columns = {variable.name: column for column, variable in enumerate(self.variables)}
         self.bin_steps = math.ceil(len(self.steps) / most_bins)
         self.bins = math.ceil(len(self.steps) / self.bin_steps)
         width = len(self.variables)
@@ -155,7 +165,7 @@ class Digest:
         ]
 
     def add(self, chunk: Chunk) -> None:
-        bins = (np.arange(chunk.steps.start, chunk.steps.stop) - self.steps.start) // self.bin_steps
+        bins = (np.arange(chunk.steps.start, chunk.steps.stop) - self._first_step) // self.bin_steps
         states, norms = chunk.cells(series.STATUS), chunk.cells(series.GRAD_NORM)
         self.norms.add(bins, norms, states)
         for status, counts in self._counts.items():
@@ -191,19 +201,23 @@ class Digest:
 
 
 def digests(
-    recording: Recording, selection: ReportSelection, progress: Progress, most_bins: int = _MOST_BINS
+    recording: Recording, selection: ReportSelection, progress: Progress, most_bins: int = MOST_BINS
 ) -> list[Digest]:
     """One for each stream that holds some of the selection."""
     streams = stream_shares(recording, selection, progress)
-    # Each stream has five curves besides its variables'.
-    curves = sum(len(selection.columns(stream)) + 5 for stream, _ in streams)
-    bins = max(_FEWEST_BINS, min(most_bins, _MOST_CELLS // max(1, curves)))
+    bins = bins_for([len(selection.columns(stream)) for stream, _ in streams], most_bins)
     result = []
     for stream, share in streams:
         result.append(Digest(stream, selection, bins))
         for chunk in chunks(recording, stream, selection, share):
             result[-1].add(chunk)
     return result
+
+
+def bins_for(widths: list[int], most_bins: int) -> int:
+    """How many bins a page has room for, given each stream's count of variables."""
+    curves = sum(width + 5 for width in widths)  # Each stream has five besides its variables'.
+    return max(_FEWEST_BINS, min(most_bins, _MOST_CELLS // max(1, curves)))
 
 
 def notable(rows: list[Row], most: int) -> list[Row]:

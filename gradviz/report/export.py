@@ -13,7 +13,8 @@ from pathlib import Path
 from gradviz.core.errors import InputError
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import check_writable
-from gradviz.report.progress import Progress, unheard
+from gradviz.report.comparing.comparison import Comparer
+from gradviz.report.progress import Progress, shares, unheard
 from gradviz.report.selection import ReportSelection
 
 # Suffix, label and module. Modules load on demand: a CSV should not wait for a plotting library.
@@ -34,12 +35,17 @@ def export(
     progress: Progress | None = None,
 ) -> None:
     """Write `out`, or else leave it as it was. `progress` hears 0 to 1, and cancels by raising."""
-    suffix = out.suffix.lower()
-    if suffix not in _WRITERS:
-        raise InputError(
-            f"Cannot tell the format of {out}: its name must end in one of {', '.join(FORMATS)}."
-        )
-    _write(_WRITERS[suffix][1], recording, out, selection or ReportSelection(), progress or unheard)
+    _write(_module_for(out), recording, out, selection or ReportSelection(), progress or unheard)
+
+
+def export_comparison(comparer: Comparer, out: Path, progress: Progress = unheard) -> None:
+    """Like `export`. The writers are the modules of the same names in `comparing`."""
+    writer = importlib.import_module(f"gradviz.report.comparing.{_module_for(out)}")
+    with _replacing(out, *comparer.runs) as draft:
+        progress(0.0)
+        comparing, writing = shares(progress, [1, 1])
+        writer.write(comparer.compare(comparing), draft, writing)
+        progress(1.0)
 
 
 def export_tensorboard(
@@ -60,6 +66,14 @@ def export_tensorboard(
     _write("tensorboard", recording, folder / file_name(recording), selection, progress or unheard)
 
 
+def _module_for(out: Path) -> str:
+    if (suffix := out.suffix.lower()) not in _WRITERS:
+        raise InputError(
+            f"Cannot tell the format of {out}: its name must end in one of {', '.join(FORMATS)}."
+        )
+    return _WRITERS[suffix][1]
+
+
 def _write(
     module: str, recording: Recording, out: Path, selection: ReportSelection, progress: Progress
 ) -> None:
@@ -72,13 +86,13 @@ def _write(
 
 
 @contextlib.contextmanager
-def _replacing(out: Path, recording: Recording) -> Iterator[Path]:
+def _replacing(out: Path, *recordings: Recording) -> Iterator[Path]:
     """Yield a path beside `out` to write to. It takes the place of `out` only if all goes well."""
     check_writable(out, overwrite=True)
     target = Path(os.path.realpath(out))  # A link stays a link.
     draft = target.with_name(f".gradviz-{secrets.token_hex(6)}.part")
     try:
-        if target.exists() and recording.path.exists() and target.samefile(recording.path):
+        if target.exists() and any(one.path.exists() and target.samefile(one.path) for one in recordings):
             raise InputError(f"Cannot write {out}: it is the recording itself.")
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise InputError(f"Cannot write {out}: it is read-only, or not a plain file.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from gradviz.report.plots import LINE_COLOURS, RAMP, ColourScale, Plot, finding_
 from gradviz.report.progress import Progress, unheard
 from gradviz.report.selection import ReportSelection
 
-_SCRIPTS = ("data.js", "chart.js", "plot.js", "heatmap.js", "table.js", "graph.js", "page.js")
+_SCRIPTS = ("data.js", "chart.js", "plot.js", "heatmap.js", "table.js", "graph.js", "theme.js", "page.js")
 _MOST_GRAPH_NODES = 900
 
 
@@ -39,16 +40,14 @@ def render(
     selection.check(recording)
     found = digests(recording, selection, progress)
     plotted = {variable.name for digest in found for variable in digest.variables}
-    script = "\n".join(_read(name) for name in _SCRIPTS)
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_read),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(counted=format_count, shape=format_shape, px=lambda value: f"{value:.1f}")
-    page = environment.get_template("report.html").render(
+
+    def plotted_as(plot: Plot) -> dict[str, Any]:
+        return plot_data(plot, all_curves(plot.digest), found.index(plot.digest))
+
+    return fill_page(
+        "report.html",
+        _SCRIPTS,
+        [_stream_data(digest) for digest in found],
         about=overview(recording, selection),
         findings=[
             {
@@ -56,7 +55,7 @@ def render(
                 "title": finding_title(finding),
                 "details": finding_details(finding, recording),
                 "place": finding_place(finding),
-                "plot": _plot(plot, found) if (plot := finding_plot(finding, found)) else None,
+                "plot": plotted_as(plot) if (plot := finding_plot(finding, found)) else None,
             }
             for finding in recording.findings
         ],
@@ -65,14 +64,29 @@ def render(
                 "digest": digest,
                 "scale": ColourScale.of(digest),
                 "drawings": drawings(recording, digest, _MOST_GRAPH_NODES // len(found)),
-                "norms": _plot(norms_plot(digest), found),
-                "plots": [_plot(plot, found) for plot in stream_plots(digest)],
+                "norms": plotted_as(norms_plot(digest)),
+                "plots": [plotted_as(plot) for plot in stream_plots(digest)],
             }
             for digest in found
         ],
         others=[variable for variable in selection.listed(recording) if variable.name not in plotted],
         headings=TABLE_HEADINGS,
-        data={"ramp": RAMP, "colours": LINE_COLOURS, "streams": [_stream_data(digest) for digest in found]},
+    )
+
+
+def fill_page(template: str, scripts: Sequence[str], curves: list[dict[str, Any]], **values: Any) -> str:
+    script = "\n".join(_read(name) for name in scripts)
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_read),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(counted=format_count, shape=format_shape, px=lambda value: f"{value:.1f}")
+    page = environment.get_template(template).render(
+        **values,
+        data={"ramp": RAMP, "colours": LINE_COLOURS, "streams": curves},
         style=_read("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -85,12 +99,12 @@ def _read(name: str) -> str:
     return resource("report", name).read_text(encoding="utf-8")
 
 
-def _all_curves(digest: Digest) -> list[Curves]:
+def all_curves(digest: Digest) -> list[Curves]:
     return [digest.norms, digest.total, digest.applied_total, digest.bound, digest.loss, digest.rate]
 
 
-def _plot(plot: Plot, found: list[Digest]) -> dict[str, Any]:
-    curves = _all_curves(plot.digest)
+def plot_data(plot: Plot, curves: list[Curves], stream: int) -> dict[str, Any]:
+    """`curves` are those that the page holds for this stream."""
     lines = [
         {
             "label": line.label,
@@ -99,12 +113,15 @@ def _plot(plot: Plot, found: list[Digest]) -> dict[str, Any]:
         }
         for line in plot.lines
     ]
-    stream = found.index(plot.digest)
     return {"title": plot.title, "stream": stream, "lines": lines, "log": plot.log, "mark": plot.marked_step}
 
 
 def _stream_data(digest: Digest) -> dict[str, Any]:
-    curves, scale = _all_curves(digest), ColourScale.of(digest)
+    scale, names = ColourScale.of(digest), [variable.name for variable in digest.variables]
+    return packed_curves(digest, all_curves(digest)) | {"names": names, "scale": [scale.low, scale.high]}
+
+
+def packed_curves(digest: Digest, curves: list[Curves]) -> dict[str, Any]:
     low, high, states = (
         np.hstack([getattr(one, part) for one in curves]).T for part in ("low", "high", "states")
     )
@@ -114,8 +131,6 @@ def _stream_data(digest: Digest) -> dict[str, Any]:
         "stop": digest.steps.stop,
         "binSteps": digest.bin_steps,
         "bins": digest.bins,
-        "names": [variable.name for variable in digest.variables],
-        "scale": [scale.low, scale.high],
         "packed": base64.b64encode(zlib.compress(packed)).decode(),
     }
 

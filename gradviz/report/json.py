@@ -12,7 +12,17 @@ from gradviz.report.progress import Progress
 from gradviz.report.selection import ReportSelection
 
 SCHEMA = 1
-_FROM_META = ("title", "source", "mode", "reason", "settings", "device", "versions", "gradviz_version")
+_FROM_META = (
+    "title",
+    "source",
+    "mode",
+    "reason",
+    "settings",
+    "device",
+    "versions",
+    "gradviz_version",
+    "parent",
+)
 
 
 def write(recording: Recording, selection: ReportSelection, path: Path, progress: Progress) -> None:
@@ -37,8 +47,11 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         "streams": streams,
         "variables": [variable.to_json() for variable in selection.listed(recording)],
     }
+    write_strictly(report, path)
+
+
+def write_strictly(report: dict[str, Any], path: Path) -> None:
     path.write_text(json.dumps(_strict(report), indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    progress(1.0)
 
 
 def _strict(value: Any) -> Any:

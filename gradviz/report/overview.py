@@ -11,6 +11,7 @@ import numpy as np
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.statistics import LOSS_STATUS, STATUS, Status
+from gradviz.recording.lineage import parent_of
 from gradviz.recording.reader import Recording
 from gradviz.report.selection import ReportSelection
 
@@ -56,8 +57,9 @@ def overview(recording: Recording, selection: ReportSelection) -> Overview:
         extent.append(str(device))
     sections = {
         "Run": _run_facts(recording),
-        "Settings": _facts(_mapping(recording, "settings")),
-        "Environment": _environment(recording),
+        "Settings": setting_facts(recording),
+        "Changed while running": changes_made(recording),
+        "Environment": environment_facts(recording),
     }
     return Overview(
         str(recording.meta.get("title") or recording.path.stem),
@@ -135,6 +137,8 @@ def _marks_seen(recording: Recording) -> list[str]:
 
 def _caveats(recording: Recording, selection: ReportSelection) -> list[str]:
     caveats = []
+    if parent := parent_of(recording):
+        caveats.append(f"This is a branch of {parent.name}: step 0 here is step {parent.step:,} there.")
     if recording.meta.get("synthetic_data"):
         caveats.append("The data was synthetic. Gradients on real data may look different.")
     if not recording.complete:
@@ -177,7 +181,16 @@ def _run_facts(recording: Recording) -> Facts:
     )
 
 
-def _environment(recording: Recording) -> Facts:
+def setting_facts(recording: Recording) -> Facts:
+    return _facts(_mapping(recording, "settings"))
+
+
+def changes_made(recording: Recording, offset: int = 0) -> Facts:
+    changes = (event for event in recording.events if event.kind == "change")
+    return [(f"Step {(event.step or 0) + offset:,}", event.text) for event in changes]
+
+
+def environment_facts(recording: Recording) -> Facts:
     device = _mapping(recording, "device")
     described = ": ".join(str(device[key]) for key in ("name", "detail") if device.get(key))
     spelled = {"python": "Python", "tensorflow": "TensorFlow", "keras": "Keras", "numpy": "NumPy"}

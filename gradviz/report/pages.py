@@ -15,7 +15,7 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import TextToPath
 
-from gradviz.report.text import printable
+from gradviz.core.plain_text import printable
 
 SANS, MONO = "DejaVu Sans", "DejaVu Sans Mono"
 INK, QUIET, RULE, SUNKEN = "#1b2028", "#5d6775", "#dcdfe5", "#f3f4f7"

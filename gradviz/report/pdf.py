@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import matplotlib.style
@@ -15,7 +17,7 @@ from gradviz.recording.reader import Recording
 from gradviz.report.digest import TABLE_HEADINGS, Digest, digests
 from gradviz.report.drawing import drawings, shorten
 from gradviz.report.figures import TONES, draw_graph, draw_heatmap, draw_plot
-from gradviz.report.overview import Overview, finding_details, finding_place, finding_title, overview
+from gradviz.report.overview import Verdict, finding_details, finding_place, finding_title, overview
 from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, legible, listing_length
 from gradviz.report.plots import finding_plot, norms_plot, stream_plots
 from gradviz.report.progress import Progress, shares
@@ -24,17 +26,17 @@ from gradviz.report.text import aligned, source_lines
 
 # Without parse_math, a name between dollar signs stays text. Type 42 fonts keep the text searchable.
 _STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 6.5, "axes.axisbelow": True}
-_BINS = 500  # About one for each point of a plot's width.
+BINS = 500  # About one for each point of a plot's width.
 
 
 def write(recording: Recording, selection: ReportSelection, path: Path, progress: Progress) -> None:
     about = overview(recording, selection)
     reading, drawing = shares(progress, [1, 1])
-    found = digests(recording, selection, reading, _BINS)
-    metadata = {"Title": legible(about.title), "Creator": f"gradviz {__version__}"}
-    with matplotlib.style.context(["default", _STYLE]), PdfPages(path, metadata=metadata) as file:
-        pages = Pages(file, f"gradviz report: {legible(shorten(about.title, 80))}")
-        _verdict(pages, about)
+    found = digests(recording, selection, reading, BINS)
+    with document(path, "report", about.title) as pages:
+        pages.paragraph(about.title, 18, bold=True)
+        pages.paragraph(about.extent, colour=QUIET)
+        write_verdict(pages, about.verdict, about.caveats)
         for number, finding in enumerate(recording.findings, 1):
             _finding(pages, number, finding, recording)
             if plot := finding_plot(finding, found):
@@ -52,20 +54,30 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         for heading, lines in (sections | ({"Notes": about.notes} if about.notes else {})).items():
             pages.heading(heading, 10)
             pages.paragraph("\n".join(lines), 8)
+
+
+@contextlib.contextmanager
+def document(path: Path, kind: str, title: str) -> Iterator[Pages]:
+    metadata = {"Title": legible(title), "Creator": f"gradviz {__version__}"}
+    with matplotlib.style.context(["default", _STYLE]), PdfPages(path, metadata=metadata) as file:
+        pages = Pages(file, f"gradviz {kind}: {legible(shorten(title, 80))}")
+        yield pages
         pages.finish_page()
 
 
-def _verdict(pages: Pages, about: Overview) -> None:
-    pages.paragraph(about.title, 18, bold=True)
-    pages.paragraph(about.extent, colour=QUIET)
-    pages.heading(about.verdict.headline, 14, TONES.get(about.verdict.level, INK))
-    pages.paragraph(about.verdict.detail)
-    pages.paragraph("\n".join(about.caveats), bold=True)
+def write_verdict(pages: Pages, verdict: Verdict, caveats: list[str], more: str = "") -> None:
+    pages.heading(verdict.headline, 14, TONES.get(verdict.level, INK))
+    pages.paragraph(f"{verdict.detail} {more}")
+    pages.paragraph("\n".join(caveats), bold=True)
 
 
 def _finding(pages: Pages, number: int, finding: Finding, recording: Recording) -> None:
     pages.heading(f"{number}. {finding_title(finding)}", 11, TONES.get(finding.severity, INK))
     pages.paragraph(" · ".join([finding.severity, *finding_details(finding, recording)]), 8, QUIET)
+    finding_body(pages, finding)
+
+
+def finding_body(pages: Pages, finding: Finding) -> None:
     pages.paragraph(finding.message)
     if finding.file:
         pages.listing(finding_place(finding), colour=QUIET, fill=SUNKEN)
@@ -81,9 +93,7 @@ def _finding(pages: Pages, number: int, finding: Finding, recording: Recording) 
 def _plots(pages: Pages, recording: Recording, digest: Digest) -> None:
     pages.need(200)
     pages.heading(f"Gradients of {digest.stream.name}", 13)
-    if digest.bin_steps > 1:
-        span = format_count(digest.bin_steps, "step")
-        pages.paragraph(f"Each point spans {span}, from their lowest to their highest value.", 8, QUIET)
+    write_bin_width(pages, digest)
     for drawing in drawings(recording, digest, most_nodes=0):
         draw_graph(pages, drawing)
     draw_heatmap(pages, digest)
@@ -92,15 +102,31 @@ def _plots(pages: Pages, recording: Recording, digest: Digest) -> None:
         draw_plot(pages, plot)
 
 
+def write_bin_width(pages: Pages, digest: Digest) -> None:
+    if digest.bin_steps > 1:
+        span = format_count(digest.bin_steps, "step")
+        pages.paragraph(f"Each point spans {span}, from their lowest to their highest value.", 8, QUIET)
+
+
 def _table(pages: Pages, digest: Digest, progress: Progress) -> None:
-    cells = [
-        (legible(shorten(name, 64), MONO), *rest) for name, *rest in (row.cells() for row in digest.rows)
-    ]
-    headings, *lines = aligned([TABLE_HEADINGS, *cells])
-    size = next((size for size in (7, 6, 5) if len(headings) <= listing_length(size)), 4.5)
     colours = {Status.NON_FINITE: TONES["error"], Status.NONE: TONES["warning"]}
+    rows = [(row.cells(), colours.get(row.worst, INK)) for row in digest.rows]
     pages.heading("Variables", 10)
-    pages.listing(headings, size, fill=RULE)
-    for index, (row, line) in enumerate(zip(digest.rows, lines, strict=True)):
-        pages.listing(line, size, colours.get(row.worst, INK), SUNKEN if index % 2 else None)
+    write_table(pages, TABLE_HEADINGS, rows, 3, progress)
+
+
+def write_table(
+    pages: Pages,
+    headings: Sequence[str],
+    rows: Sequence[tuple[Sequence[str], str]],
+    words: int,
+    progress: Progress,
+) -> None:
+    """Each row has its cells, a name first, and a colour. The first `words` columns are not numbers."""
+    cells = [(legible(shorten(name, 64), MONO), *rest) for (name, *rest), _ in rows]
+    head, *lines = aligned([headings, *cells], words)
+    size = next((size for size in (7, 6, 5) if len(head) <= listing_length(size)), 4.5)
+    pages.listing(head, size, fill=RULE)
+    for index, ((_, colour), line) in enumerate(zip(rows, lines, strict=True)):
+        pages.listing(line, size, colour, SUNKEN if index % 2 else None)
         progress(index / len(lines))

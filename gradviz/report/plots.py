@@ -77,8 +77,13 @@ def stream_plots(digest: Digest) -> list[Plot]:
     for title, curves in (("Loss", digest.loss), ("Learning rate", digest.rate)):
         low, high = np.fmin.reduce(curves.low, axis=None), np.fmax.reduce(curves.high, axis=None)
         if curves.states.any() and (curves is digest.loss or low < high):
-            plots.append(Plot(title, digest, [Line(title.lower(), curves)], bool(0 < low < high / 50)))
+            plots.append(Plot(title, digest, [Line(title.lower(), curves)], needs_log_scale(curves)))
     return plots
+
+
+def needs_log_scale(*curves: Curves) -> bool:
+    low = np.fmin.reduce([one.low for one in curves], axis=None)
+    return bool(0 < low < np.fmax.reduce([one.high for one in curves], axis=None) / 50)
 
 
 def finding_plot(finding: Finding, digests: Sequence[Digest]) -> Plot | None:

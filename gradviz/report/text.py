@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
+from gradviz.core.plain_text import printable
 from gradviz.recording.reader import Recording
 from gradviz.report.digest import TABLE_HEADINGS, digests, notable
 from gradviz.report.overview import finding_details, finding_place, finding_title, overview
@@ -23,10 +24,10 @@ def summary(recording: Recording, selection: ReportSelection, progress: Progress
     lines = [
         f"{about.title}: {about.extent}",
         "",
-        *_wrap(f"{about.verdict.headline}. {about.verdict.detail}"),
+        *wrap(f"{about.verdict.headline}. {about.verdict.detail}"),
     ]
     for caveat in about.caveats:
-        lines += _wrap(caveat)
+        lines += wrap(caveat)
     for finding in recording.findings:
         lines += ["", *_finding(finding, recording)]
     for error in about.errors:
@@ -38,13 +39,8 @@ def summary(recording: Recording, selection: ReportSelection, progress: Progress
         if len(rows) > _MOST_ROWS:
             lines.append(f"and {len(rows) - _MOST_ROWS:,} more; --select chooses which are shown.")
     if about.notes:
-        lines += ["", *(line for note in about.notes for line in _wrap(f"Note: {note}"))]
+        lines += ["", *(line for note in about.notes for line in wrap(f"Note: {note}"))]
     return "\n".join(map(printable, lines))
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def source_lines(finding: Finding) -> list[str]:
@@ -58,28 +54,29 @@ def source_lines(finding: Finding) -> list[str]:
     ]
 
 
-def aligned(table: Sequence[Sequence[str]]) -> list[str]:
-    """Pad a variable table: three columns of words to the left, and the numbers to the right."""
+def aligned(table: Sequence[Sequence[str]], words: int = 3) -> list[str]:
+    """Pad a variable table: the first `words` columns to the left, and the numbers to the right."""
     rows = [[printable(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join(f"{cell:{'<' if i < 3 else '>'}{widths[i]}}" for i, cell in enumerate(row)) for row in rows
+        "  ".join(f"{cell:{'<' if i < words else '>'}{widths[i]}}" for i, cell in enumerate(row))
+        for row in rows
     ]
 
 
 def _finding(finding: Finding, recording: Recording) -> Iterator[str]:
     details = ", ".join(finding_details(finding, recording))
     yield f"{finding.severity.upper()}  {finding_title(finding)}{f' ({details})' if details else ''}"
-    yield from _wrap(finding.message, "  ")
+    yield from wrap(finding.message, "  ")
     if finding.variables:
-        yield from _wrap(f"Variables: {format_names(finding.variables, 8)}", "  ")
+        yield from wrap(f"Variables: {format_names(finding.variables, 8)}", "  ")
     if finding.file:
         yield f"  {finding_place(finding)}"
     yield from (f"    {line}" for line in source_lines(finding))
     if finding.fix:
-        yield from _wrap(f"Fix: {finding.fix}", "  ")
+        yield from wrap(f"Fix: {finding.fix}", "  ")
 
 
-def _wrap(text: str, indent: str = "") -> list[str]:
+def wrap(text: str, indent: str = "") -> list[str]:
     wrapper = textwrap.TextWrapper(_WIDTH, indent, indent, break_long_words=False, break_on_hyphens=False)
     return [line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph)]

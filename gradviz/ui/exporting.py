@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QFileDialog, QProgressBar, QWi
 
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count
-from gradviz.recording.reader import Recording
+from gradviz.diagnosis.rules import open_judged
 from gradviz.report.export import FORMATS, export, export_tensorboard
 from gradviz.report.selection import ReportSelection
 from gradviz.ui.panel import Context
@@ -129,7 +129,7 @@ class ExportDialog(QDialog):
             self._succeed(out)
 
     def _write(self, out: Path, selection: ReportSelection, for_tensorboard: bool) -> Path:
-        with Recording(self._source) as recording:
+        with open_judged(self._source) as recording:
             (export_tensorboard if for_tensorboard else export)(recording, out, selection, self._report)
         return out
 

@@ -10,6 +10,11 @@ class StepAxis {
     Object.assign(this, { first, stop });
     this.listeners.forEach((listener) => listener());
   }
+
+  undoWith(button) {
+    button.onclick = () => this.show();
+    this.listeners.push(() => { button.disabled = this.stop - this.first === this.stream.bins; });
+  }
 }
 
 function roundTicks(low, high, count, smallest = 0) {

@@ -1,16 +1,5 @@
 // Joins the parts up.
 
-function setUpTheme() {
-  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-  const setDark = (dark) => {
-    document.documentElement.classList.toggle("dark", dark);
-    Chart.all.forEach((chart) => chart.draw());
-  };
-  setDark(prefersDark.matches);
-  prefersDark.onchange = () => setDark(prefersDark.matches);
-  document.getElementById("theme").onclick = () => setDark(!document.documentElement.classList.contains("dark"));
-}
-
 function setUpStream(section) {
   const stream = DATA.streams[section.dataset.stream];
   const longest = stream.names.reduce((most, name) => Math.max(most, name.length), 0);
@@ -30,9 +19,7 @@ function setUpStream(section) {
       heatmap.setRows(table.filter(filter.value));
     };
   }
-  const unzoom = section.querySelector(".unzoom");
-  unzoom.onclick = () => axis.show();
-  axis.listeners.push(() => { unzoom.disabled = axis.stop - axis.first === stream.bins; });
+  axis.undoWith(section.querySelector(".unzoom"));
 }
 
 setUpTheme();

@@ -1,0 +1,1 @@
+"""What changed between two recordings, and one writer for each format."""

@@ -1,0 +1,63 @@
+"""A comparison as one offline page. It shares its style and plots with the report of one run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from gradviz.report.comparing.comparison import Comparison
+from gradviz.report.comparing.overlay import Overlay, overlays
+from gradviz.report.comparing.words import FATE_NAMES, TABLE_HEADINGS, cells, change_detail, summarise
+from gradviz.report.digest import MOST_BINS
+from gradviz.report.html import all_curves, fill_page, packed_curves, plot_data
+from gradviz.report.overview import finding_place, finding_title
+from gradviz.report.progress import Progress
+
+_SCRIPTS = ("data.js", "chart.js", "plot.js", "table.js", "theme.js", "comparison.js")
+
+
+def write(comparison: Comparison, path: Path, progress: Progress) -> None:
+    found = overlays(comparison, progress, MOST_BINS)
+    findings = [
+        {
+            "it": change.finding,
+            "fate": change.fate,
+            "title": finding_title(change.finding),
+            "details": [change_detail(change, comparison)],
+            "place": finding_place(change.finding),
+            "plot": None,
+        }
+        for change in comparison.findings
+    ]
+    curves = [[one for digest in overlay.digests for one in all_curves(digest)] for overlay in found]
+    page = fill_page(
+        "comparison.html",
+        _SCRIPTS,
+        [packed_curves(overlay.digests[0], each) for overlay, each in zip(found, curves, strict=True)],
+        about=summarise(comparison),
+        differs=bool(comparison.partings),
+        findings=findings,
+        fates=FATE_NAMES,
+        headings=TABLE_HEADINGS,
+        streams=[_stream(overlay, number) for number, overlay in enumerate(found)],
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def _stream(overlay: Overlay, number: int) -> dict[str, Any]:
+    curves = [one for digest in overlay.digests for one in all_curves(digest)]
+    rows = [
+        {
+            "cells": cells(one),
+            "keys": [one.score, one.first_step, *(each.norm for each in one.typical), one.unlike_steps],
+            "plot": plot_data(overlay.variable_plot(one.name), curves, number),
+        }
+        for one in overlay.stream.ranking
+    ]
+    return {
+        "name": overlay.stream.pair.name,
+        "steps": overlay.stream.steps,
+        "bin_steps": overlay.digests[0].bin_steps,
+        "plots": [plot_data(plot, curves, number) for plot in overlay.stream_plots()],
+        "rows": rows,
+    }

@@ -1,0 +1,83 @@
+"""A comparison for programs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from gradviz.report.comparing.changes import FATES
+from gradviz.report.comparing.comparison import Comparison, StreamComparison
+from gradviz.report.comparing.tally import Parting
+from gradviz.report.comparing.words import summarise
+from gradviz.report.digest import Reading
+from gradviz.report.json import write_strictly
+from gradviz.report.progress import Progress
+
+SCHEMA = 1
+
+
+def write(comparison: Comparison, path: Path, progress: Progress) -> None:
+    partings = comparison.partings
+    findings = {
+        fate: [
+            {"a": change.a and change.a.to_json(), "b": change.b and change.b.to_json()}
+            for change in comparison.findings
+            if change.fate == fate
+        ]
+        for fate in FATES
+    }
+    report = {
+        "schema": SCHEMA,
+        "a": _run(comparison, 0),
+        "b": _run(comparison, 1),
+        "tolerance": comparison.tolerance,
+        "shared_steps": comparison.steps,
+        "first_different_step": partings[0].step if partings else None,
+        "partings": [_parting(one) for one in partings],
+        "settings": [
+            dict(zip(("name", "a", "b"), row, strict=True)) for row in summarise(comparison).settings
+        ],
+        "findings": findings,
+        "streams": [_stream(one) for one in comparison.streams],
+    }
+    write_strictly(report, path)
+
+
+def _run(comparison: Comparison, side: int) -> dict[str, Any]:
+    run = comparison.runs[side]
+    return {
+        "file": run.path.name,
+        "steps": run.steps,
+        "dropped_steps": run.dropped_steps,
+        "complete": run.complete,
+        "synthetic_data": bool(run.meta.get("synthetic_data")),
+        "parent": run.meta.get("parent"),
+        "offset": comparison.alignment.offsets[side],
+        "unmatched_variables": comparison.only_in(side),
+    }
+
+
+def _stream(stream: StreamComparison) -> dict[str, Any]:
+    a, b = (side.stream.name for side in stream.pair.sides)
+    variables = [
+        {
+            "name": one.name,
+            "first_different_step": one.first_step,
+            "factor": one.factor,
+            "unlike_steps": one.unlike_steps,
+            **_readings(one.typical),
+        }
+        for one in stream.ranking
+    ]
+    return {"a": a, "b": b, "shared_steps": stream.steps, "variables": variables}
+
+
+def _parting(parting: Parting) -> dict[str, Any]:
+    place = {"step": parting.step, "stream": parting.stream, "variable": parting.variable}
+    return {"quantity": parting.quantity, **place, **_readings(parting.readings)}
+
+
+def _readings(readings: tuple[Reading, Reading]) -> dict[str, Any]:
+    return {
+        key: {"status": one.status.label, "value": one.norm} for key, one in zip("ab", readings, strict=True)
+    }

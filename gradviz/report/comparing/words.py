@@ -1,0 +1,206 @@
+"""What every readable comparison says, in the window and in each format."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+
+from gradviz.core import statistics as series
+from gradviz.core.formatting import format_count, format_names, format_number
+from gradviz.core.statistics import Status
+from gradviz.recording.lineage import parent_of
+from gradviz.recording.reader import Recording
+from gradviz.report.comparing.changes import Fate, FindingChange
+from gradviz.report.comparing.comparison import Comparison
+from gradviz.report.comparing.pairing import LETTERS
+from gradviz.report.comparing.tally import Difference, Parting
+from gradviz.report.digest import Reading
+from gradviz.report.overview import Verdict, changes_made, environment_facts, finding_title, setting_facts
+
+TABLE_HEADINGS = ("Variable", "Difference", "From step", "Typical in A", "Typical in B", "States differ")
+FATE_NAMES: dict[Fate, str] = {
+    "gained": "Gained",
+    "lost": "Lost",
+    "not_reached": "Not reached",
+    "kept": "In both",
+}
+QUANTITY_NAMES = {
+    series.LOSS: "loss",
+    series.GRAD_NORM: "gradient norm",
+    series.APPLIED_NORM: "applied norm",
+    series.LEARNING_RATE: "learning rate",
+}
+_STATE_WORDS = {Status.ABSENT: "not computed", Status.NONE: "None", Status.ZERO: "exactly 0"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    names: tuple[str, str]
+    runs: list[str]  # "A  base.gradviz: 200 steps"
+    verdict: Verdict
+    findings: str  # "Findings: 1 lost, 2 in both."
+    caveats: list[str]
+    settings: list[tuple[str, str, str]]  # Those that differ: the label, and its value in A and in B.
+
+    @property
+    def title(self) -> str:
+        return " and ".join(self.names)
+
+
+def summarise(comparison: Comparison) -> Summary:
+    a, b = comparison.runs
+    names = _names(a, b)
+    runs = [
+        f"{letter} is {name}: {_extent(run)}"
+        for letter, name, run in zip(LETTERS, names, comparison.runs, strict=True)
+    ]
+    first, second = (_settings(comparison, side) for side in (0, 1))
+    settings = [
+        (label, first.get(label, "–"), second.get(label, "–"))
+        for label in first | second
+        if first.get(label) != second.get(label)
+    ]
+    return Summary(names, runs, _verdict(comparison), _findings(comparison), _caveats(comparison), settings)
+
+
+def cells(difference: Difference) -> tuple[str, ...]:
+    """The texts under `TABLE_HEADINGS`."""
+    if difference.first_step is None:
+        size = "none"
+    elif math.isnan(difference.factor) or (difference.unlike_steps and difference.factor == 1):
+        size = "in state"
+    elif difference.factor < 2:
+        size = f"{format_number(float(f'{100 * (difference.factor - 1):.2g}'))}%"
+    else:
+        size = f"×{format_number(difference.factor)}"
+    step = "–" if difference.first_step is None else f"{difference.first_step:,}"
+    typical = ("NaN/Inf" if one.status == Status.NON_FINITE else str(one) for one in difference.typical)
+    unlike = format_count(difference.unlike_steps, "step") if difference.unlike_steps else "–"
+    return difference.name, size, step, *typical, unlike
+
+
+def change_heading(change: FindingChange) -> str:
+    return f"{FATE_NAMES[change.fate]}: {finding_title(change.finding)}"
+
+
+def change_detail(change: FindingChange, comparison: Comparison) -> str:
+    """Its severity and first step in each run that has it."""
+    parts = []
+    for letter, offset, finding in zip(
+        LETTERS, comparison.alignment.offsets, (change.a, change.b), strict=True
+    ):
+        if finding:
+            step = "" if finding.first_step is None else f" from step {finding.first_step + offset:,}"
+            own = f" (its own step {finding.first_step:,})" if step and offset else ""
+            parts.append(f"{finding.severity} in {letter}{step}{own}")
+    return "; ".join([*parts, *(["B has not come that far"] if change.fate == "not_reached" else [])])
+
+
+def _names(a: Recording, b: Recording) -> tuple[str, str]:
+    """The shortest ends of their paths that tell the two apart."""
+    first, second = (run.path.absolute().parts for run in (a, b))
+    lengths = range(1, max(len(first), len(second)) + 1)
+    length = next((n for n in lengths if first[-n:] != second[-n:]), 1)
+    return os.path.join(*first[-length:]), os.path.join(*second[-length:])  # noqa: PTH118
+
+
+def _extent(run: Recording) -> str:
+    parent = parent_of(run)
+    branch = f", branched from {parent.name} at its step {parent.step:,}" if parent else ""
+    return f"{format_count(run.steps, 'step')}{branch}"
+
+
+def _settings(comparison: Comparison, side: int) -> dict[str, str]:
+    run = comparison.runs[side]
+    facts = dict([*setting_facts(run), *environment_facts(run)])
+    if changes := changes_made(run, comparison.alignment.offsets[side]):
+        facts["Changed while running"] = "; ".join(f"{when}: {what}" for when, what in changes)
+    return facts
+
+
+def _verdict(comparison: Comparison) -> Verdict:
+    gained, lost = (
+        {change.finding.severity for change in comparison.findings if change.fate == fate} - {"info"}
+        for fate in ("gained", "lost")
+    )
+    headline, detail = _outcome(comparison)
+    if gained:
+        return Verdict("error" if "error" in gained else "warning", headline, detail)
+    is_cured = lost and not any(one.reaches("warning") for one in comparison.runs[1].findings)
+    return Verdict("clear" if is_cured else "unclear", headline, detail)
+
+
+def _outcome(comparison: Comparison) -> tuple[str, str]:
+    if not comparison.steps:
+        return "The runs share no step", "Only their findings and settings can be compared."
+    if partings := comparison.partings:
+        first = partings[0]
+        detail = _describe(first, len(comparison.streams) > 1)
+        gradients = next((one for one in partings if one.quantity == series.GRAD_NORM), None)
+        if gradients and gradients.step > first.step:
+            detail += f" The gradients differ from step {gradients.step:,}."
+        return f"The runs part at step {first.step:,}", detail
+    steps = format_count(comparison.steps, "shared step")
+    if not any(stream.ranking for stream in comparison.streams):
+        return "The runs share no variable", f"No recorded loss or learning rate differs on their {steps}."
+    subject = "shared variables" if comparison.only_in(0) or comparison.only_in(1) else "runs"
+    limit = format_number(comparison.tolerance)
+    detail = f"No gradient norm, applied norm, loss or learning rate differs by more than a relative {limit}."
+    return f"The {subject} agree on their {steps}", detail
+
+
+def _describe(parting: Parting, name_stream: bool) -> str:
+    subject = QUANTITY_NAMES[parting.quantity] + (f" of {parting.variable}" if parting.variable else "")
+    a, b = _told_apart(*parting.readings)
+    return f"The {subject}{f' in {parting.stream}' if name_stream else ''} is {a} in A and {b} in B."
+
+
+def _told_apart(*readings: Reading) -> list[str]:
+    """With as many digits as it takes."""
+    texts = [_STATE_WORDS.get(one.status) or format_number(one.norm) for one in readings]
+    for digits in range(4, 18):
+        if texts[0] == texts[1]:
+            texts = [f"{one.norm:.{digits}g}" for one in readings]
+    return texts
+
+
+def _findings(comparison: Comparison) -> str:
+    fates = [change.fate for change in comparison.findings]
+    counts = [f"{fates.count(fate)} {FATE_NAMES[fate].lower()}" for fate in dict.fromkeys(fates)]
+    return f"Findings from A to B: {', '.join(counts)}." if counts else "Neither run has a finding."
+
+
+def _caveats(comparison: Comparison) -> list[str]:
+    caveats = []
+    if ancestor := comparison.alignment.ancestor:
+        caveats.append(f"Steps are counted as in {ancestor}.")
+    ends = [
+        offset + run.steps for offset, run in zip(comparison.alignment.offsets, comparison.runs, strict=True)
+    ]
+    for side, (letter, run) in enumerate(zip(LETTERS, comparison.runs, strict=True)):
+        if not run.complete:
+            caveats.append(f"{letter} is incomplete: it is still going, or was killed.")
+        # A trend takes steps to show.
+        if ends[side] < ends[1 - side] and any(not (one.a, one.b)[side] for one in comparison.findings):
+            gap = format_count(ends[1 - side] - ends[side], "step")
+            caveats.append(f"{letter} ends {gap} earlier, which can be why it lacks a finding.")
+        if run.dropped_steps:
+            caveats.append(
+                f"{format_count(run.dropped_steps, 'step')} of {letter} ran without being recorded."
+            )
+        if names := comparison.only_in(side):
+            caveats.append(f"Only {letter} has gradients for {format_names(names)}.")
+    if made_up := [
+        at for at, run in zip(LETTERS, comparison.runs, strict=True) if run.meta.get("synthetic_data")
+    ]:
+        caveats.append(f"The data of {format_names(made_up)} was synthetic.")
+    selection = comparison.selection
+    limits = (
+        [] if selection.variables is None else [format_count(len(selection.variables), "chosen variable")]
+    )
+    if selection.start or selection.stop is not None:
+        limits.append(f"steps {selection.start:,} to {min(selection.stop or max(ends), max(ends)) - 1:,}")
+    if limits:
+        caveats.append(f"The numbers cover only {' and '.join(limits)}. The findings cover the whole runs.")
+    return caveats
