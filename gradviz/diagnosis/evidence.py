@@ -26,11 +26,15 @@ _STEPS_WHILE_RUNNING = 200
 _PLAIN_OPTIMIZERS = ("sgd", "gradientdescent", "momentum")
 
 
+def is_long_enough(steps: int, final: bool) -> bool:
+    return steps >= (_STEPS_WHEN_OVER if final else _STEPS_WHILE_RUNNING)
+
+
 class Evidence:
     def __init__(self, recording: Recording, stream: Stream, steps: int, final: bool) -> None:
         """Only the first `steps` count."""
         self.recording, self.stream, self.steps, self.final = recording, stream, steps, final
-        self.is_long_enough = steps >= (_STEPS_WHEN_OVER if final else _STEPS_WHILE_RUNNING)
+        self.is_long_enough = is_long_enough(steps, final)
         self.first = self.window(0, 1)
         self.opening = self.window(0, _OPENING_STEPS)
         self.late = self.window(max(steps * 2 // 5, steps - _LONGEST_WINDOW), steps)
