@@ -8,7 +8,8 @@ The app sends:
     saliency {options, example}      differentiate `options.objective` (default: the first output) by the
                         input `options.wrt[0]` (default: the first of floats), as for inference. The input is
                         number `example`, from 0, of `options.data`: an image file, a table, or synthetic
-                        without one. Answered by one `input_gradient`, or `error`
+                        without one. An optional `pixels` gives the values of an image file's black and white.
+                        Answered by one `input_gradient`, or `error`
     ascend {options, example, steps, rate, paused}      gradient ascent from that input. A step moves the
                         average element by `rate` times the input's range; 0.01 suits pictures. Answered by
                         up to 20 `input_gradient` a second, then `ascended`; or by `error`. It obeys pause,

@@ -15,6 +15,7 @@ class Example:
     title: str
     description: str
     is_script: bool = False  # Watched as a user's script is. Otherwise it builds a model and its data.
+    ascends: bool = False  # The window runs gradient ascent on its input, instead of training it.
 
     @property
     def path(self) -> Path:
@@ -28,7 +29,12 @@ EXAMPLES = (
     Example(
         "disconnected", "Disconnected branch", "One branch never reaches the loss: its gradients are None."
     ),
-    Example("dream", "Dream", "Gradient ascent on the input draws the pattern that a network looks for."),
+    Example(
+        "dream",
+        "Dream",
+        "Gradient ascent on the input draws the pattern that a network looks for.",
+        ascends=True,
+    ),
     Example(
         "empty-scope",
         "A scope that matches nothing",

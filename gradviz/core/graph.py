@@ -14,6 +14,7 @@ class Node:
     parent: str | None = None  # A node that is some node's parent is a scope.
     variables: tuple[str, ...] = ()  # Those it holds itself, not its children's.
     shape: str | None = None  # Of its output, for display.
+    is_detail: bool = False  # An op inside a layer. It shows only once the user opens that layer.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,15 @@ class Graph:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Graph:
         nodes = tuple(
-            Node(one["id"], one["label"], one["kind"], one["parent"], tuple(one["variables"]), one["shape"])
+            Node(
+                one["id"],
+                one["label"],
+                one["kind"],
+                one["parent"],
+                tuple(one["variables"]),
+                one["shape"],
+                one.get("is_detail", False),
+            )
             for one in data["nodes"]
         )
         return cls(nodes, tuple((source, target) for source, target in data["edges"]))

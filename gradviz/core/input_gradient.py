@@ -31,6 +31,8 @@ class InputFrame:
     labels: tuple[str, ...] = ()  # They may come from the user's file: show them as plain text.
     is_synthetic: bool = False
     notes: tuple[str, ...] = ()
+    examples: int | None = None  # In the data, if it tells.
+    is_from_file: bool = False  # An image file's pixels can be scaled to what the model expects.
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {key: _pack(getattr(self, key)) for key in _ARRAYS}
@@ -38,7 +40,8 @@ class InputFrame:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> InputFrame:
         fields: dict[str, Any] = {key: _unpack(data[key]) for key in _ARRAYS}
-        return cls(**data | fields | {key: tuple(data[key]) for key in ("labels", "notes")})
+        fields |= {key: tuple(data[key]) for key in ("labels", "notes")}
+        return cls(**data | fields)
 
 
 def _pack(array: Array | None) -> dict[str, Any] | None:

@@ -91,7 +91,7 @@ class Server:
         if self._look is None or not self._look.serves(options):
             self._look = None  # Frees one model before the next is loaded.
             self._look = InputGradient(options)
-        self._look.choose_example(int(request.get("example", 0)))
+        self._look.choose_example(int(request.get("example", 0)), request.get("pixels"))
         return self._look
 
     def _train(self, request: Message) -> None:

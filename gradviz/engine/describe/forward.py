@@ -59,7 +59,7 @@ class Forward:
         found = {port.name: tensor for port, tensor in zip(self.inputs, inputs, strict=True)}
         return found | name_results(results) | self._named_outputs(structure)
 
-    def trace_tensors(self, inputs: Sequence[Input], batch_size: int) -> tuple[Any, dict[str, Any]]:
+    def trace_tensors(self, inputs: Sequence[Input], batch_size: int | None) -> tuple[Any, dict[str, Any]]:
         """Return a graph and its `tensors`. The inputs are those that `trace` gave."""
         found: dict[str, Any] = {}
         traced = tf.function(lambda given: found.update(self.tensors(given)))
@@ -77,7 +77,7 @@ class Forward:
             tf.nest.pack_sequence_as(self._structure, self._cast(inputs)), training=self._training
         )
 
-    def _specs(self, inputs: Sequence[Input], batch_size: int) -> list[Any]:
+    def _specs(self, inputs: Sequence[Input], batch_size: int | None) -> list[Any]:
         batch_size = self.fixed_batch_size or batch_size
         return [tf.TensorSpec((batch_size, *(port.shape or ())), port.dtype) for port in inputs]
 

@@ -19,13 +19,15 @@ _ENTRANCE = re.compile(
     r"|Decode(Jpeg|Png|Image|Bmp|Gif|CSV)"
 )
 _SETTING = re.compile(
-    r"keep|drop|prob$|rate|(^|[/_])lr($|_)|train|phase|decay|momentum|batch_size|step", re.I
+    r"keep|dropout|learning_?rate|(^|_)(lr|rate)($|_)|phase|decay|momentum|batch_size", re.I
 )
+_PERHAPS_SETTING = re.compile(r"drop|prob$|rate|train|step", re.I)  # There is also "x_train".
 _SAME_SHAPE = frozenset(
     "Identity Cast Add AddV2 Sub Mul RealDiv Div StopGradient Pad MirrorPad ResizeBilinear Relu "  # noqa: SIM905
     "ResizeNearestNeighbor BiasAdd Maximum Minimum".split()
 )
 _RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+_BRANCHES = ("If", "StatelessIf", "Switch", "Merge")
 
 
 def is_entrance(op: Any) -> bool:
@@ -56,7 +58,8 @@ def is_setting(tensor: Any) -> bool:
         return bool(tensor.shape.rank == 0)
     if tensor.dtype == tf.bool or any("dropout/sub" in op.name.lower() for op in tensor.consumers()):
         return True
-    return bool(_SETTING.search(tensor.op.name.rpartition("/")[2])) and input_shape(tensor) is None
+    name = tensor.op.name.rpartition("/")[2]
+    return bool(_SETTING.search(name) or (_PERHAPS_SETTING.search(name) and input_shape(tensor) is None))
 
 
 def setting_value(tensor: Any, training: bool) -> Any:
@@ -89,13 +92,17 @@ def token_count(tensor: Any) -> tuple[int | None, bool]:
     for op, place in _takers(tensor, {"Identity", "Cast", *_RESHAPES}):
         if op.type == "OneHot" and place == 0 and (depth := tf.get_static_value(op.inputs[1])) is not None:
             return int(depth), True
-        if op.type == "SparseSoftmaxCrossEntropyWithLogits" and place == 1:
-            return (static_shape(op.inputs[0]) or [None])[-1], True
-    return token_limit(tensor)
+    limit = token_limit(tensor)
+    if limit[0] is None and not tensor.dtype.is_floating:
+        # Where ranks are unknown, labels reach the loss by way of conds that squeeze them.
+        for op, place in _takers(tensor, {"Identity", "Cast", *_RESHAPES, *_BRANCHES}):
+            if op.type == "SparseSoftmaxCrossEntropyWithLogits" and place == 1:
+                return _last_size(op.inputs[0]), True
+    return limit
 
 
-def find_labels(inputs: list[Any], weights: list[Any]) -> list[Any]:
-    """Return the inputs that meet no weight on their way: the model is compared with them."""
+def find_labels(inputs: list[Any], weights: list[Any], ops: set[Any]) -> list[Any]:
+    """Return the inputs that meet no weight in `ops`, those of the loss: the model is compared with them."""
     of_weights_alone = (downstream(weights) - downstream(inputs)) | {one.op for one in weights}
 
     def meets_weights(tensor: Any) -> bool:
@@ -103,7 +110,7 @@ def find_labels(inputs: list[Any], weights: list[Any]) -> list[Any]:
             op.outputs
             and op.outputs[0].shape.rank != 0
             and any(one.op in of_weights_alone for one in op.inputs)
-            for op in downstream([tensor])
+            for op in downstream([tensor]) & ops
         )
 
     labels = [one for one in inputs if not meets_weights(one)]
@@ -138,7 +145,20 @@ def _takers(tensor: Any, through: Collection[str]) -> Iterator[tuple[Any, int]]:
             yield op, next(place for place, one in enumerate(op.inputs) if one is tensor)
             if op.type in through and op not in seen:
                 seen.add(op)
-                waiting.append(op.outputs[0])
+                waiting += op.outputs
+
+
+def _last_size(tensor: Any) -> int | None:
+    """A factor of unknown rank, such as `keep_prob`, hides a size that is known before it."""
+    waiting, seen = [tensor], set()
+    while waiting:
+        tensor = waiting.pop(0)
+        if (shape := static_shape(tensor)) and shape[-1] is not None:
+            return shape[-1]
+        if tensor.op.type in (*_SAME_SHAPE, *_RESHAPES, *_BRANCHES) and tensor.op not in seen:
+            seen.add(tensor.op)
+            waiting += [one for one in tensor.op.inputs if one.dtype.is_floating]
+    return None
 
 
 def _shape_taken(op: Any) -> Shape | None:
@@ -147,6 +167,8 @@ def _shape_taken(op: Any) -> Shape | None:
         return (None,) * (len(other) - 1) + (other[-2],)
     if other and op.type == "MatMul":
         return None, other[-1 if op.get_attr("transpose_b") else 0]
+    if other and len(other) == 2 and op.type.startswith("BatchMatMul"):  # `x @ w`, if x has no known rank.
+        return None, other[-1 if op.get_attr("adj_y") else 0]
     if op.type == "Reshape" and (sizes := static_shape(op.outputs[0])) and None not in sizes[1:]:
         return None, math.prod(size or 1 for size in sizes[1:])
     return None

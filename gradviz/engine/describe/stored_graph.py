@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from gradviz.core.formatting import format_shape
 from gradviz.core.graph import Graph, Node
-from gradviz.core.model import TensorChoice
+from gradviz.core.model import Role, TensorChoice
 from gradviz.core.variables import Variable
 from gradviz.engine.describe.graph_ports import is_entrance, needed_inputs
 from gradviz.engine.describe.walks import downstream, executed, in_flow_order, static_shape, tensor_name
@@ -123,8 +123,9 @@ class StoredGraph:
 
     def choices(self) -> tuple[TensorChoice, ...]:
         shown, nodes = self._picture[1], {node.id for node in self._picture[0].nodes}
-        roles = dict.fromkeys(self.inputs, "input") | dict.fromkeys(self.outputs, "output")
-        roles |= {tensor_name(one): "loss" for one in self.losses}
+        roles: dict[str, Role] = dict.fromkeys(self.inputs, "input")
+        roles.update(dict.fromkeys(self.outputs, "output"))
+        roles.update(dict.fromkeys(map(tensor_name, self.losses), "loss"))
         return tuple(
             TensorChoice(
                 name,

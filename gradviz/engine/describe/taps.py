@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -19,7 +19,6 @@ Results = list[tuple[str, Any]]
 @as_written
 @contextlib.contextmanager
 def tapped(model: Any) -> Iterator[Results]:
-    layers = named_layers(model)
     results: Results = []
 
     def tap(name: str, call: Any) -> Any:
@@ -31,11 +30,20 @@ def tapped(model: Any) -> Iterator[Results]:
 
         return tapped_call
 
+    with wrapped_calls(model, tap):
+        yield results
+
+
+@as_written
+@contextlib.contextmanager
+def wrapped_calls(model: Any, wrap: Callable[[str, Any], Any]) -> Iterator[None]:
+    """Meanwhile, each layer's `call` is what `wrap` makes of its name and its own `call`."""
+    layers = named_layers(model)
     own_calls = [(layer, vars(layer).get("call")) for layer in layers.values()]
     for name, layer in layers.items():
-        vars(layer)["call"] = tap(name, layer.call)  # Past `__setattr__`, which would track it.
+        vars(layer)["call"] = wrap(name, layer.call)  # Past `__setattr__`, which would track it.
     try:
-        yield results
+        yield
     finally:
         for layer, call in own_calls:
             del vars(layer)["call"]

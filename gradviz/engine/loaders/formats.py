@@ -63,6 +63,8 @@ def _identify_folder(path: Path) -> GraphFiles | str:
 
 
 def _identify_file(path: Path) -> Container | GraphFiles | str:
+    if not path.exists() and Path(f"{path}.index").is_file():  # A checkpoint's prefix is no file.
+        return find_graph_files(path) or _CHECKPOINT
     if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
         return "is not a regular file."
     with path.open("rb") as file:

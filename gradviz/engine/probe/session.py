@@ -20,6 +20,7 @@ from gradviz.engine.probe.row import Layout, Row
 from gradviz.engine.probe.step import WRITES, Step
 from gradviz.engine.probe.stream import Stream
 
+STEP_MARK = "gradviz_step"  # A run with an op of this name is a step, even if every gradient is None.
 _SAMPLED_STEP, _PLAIN_STEP = 0, 3
 Run = Callable[[list[Tensor]], list[Any]]  # Fetches tensors that need no feed, unwatched.
 
@@ -85,7 +86,9 @@ class Measurement:
         self._placement = Placement(graph)
         self._fed = fed
         self._gradients = {at: one for at, one in planned.gradients.items() if one is None or computed(one)}
-        self.is_step = any(one is not None for one in self._gradients.values())
+        self.is_step = any(one is not None for one in self._gradients.values()) or (
+            len(self._gradients) == len(planned.gradients) and any(op.name == STEP_MARK for op in ops)
+        )
         self._updates = [
             one
             for one in planned.updates

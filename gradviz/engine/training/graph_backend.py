@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from gradviz.engine.data.source import Batch
 from gradviz.engine.failures import as_input_error
+from gradviz.engine.probe.session import STEP_MARK
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
 
 
@@ -52,14 +53,14 @@ class SessionBackend:
             # A reference variable changes in place, under any op that has yet to read it.
             results = [getattr(one, "values", one) for one in gradients if one is not None]
             with tf.control_dependencies([self.objective, *results]):
-                computed = tf.no_op()
+                computed = tf.no_op(STEP_MARK)
             with tf.control_dependencies([computed]):
                 update = self.optimizer.minimize(gradients[:count], self.weights) if self.optimizer else []
             by_tensors = [one for one in gradients[count:] if one is not None]
             self._first = [
                 tf.convert_to_tensor(one) for one in gradients[count : count + 1] if one is not None
             ]
-            self._step = [self.objective.op, update, self.side_effects, by_tensors]
+            self._step = [computed, update, self.side_effects, by_tensors]
             optimizer_state = tf.compat.v1.variables_initializer(tf.compat.v1.global_variables()[earlier:])
         self.session = self.open_session()
         self.session.run(optimizer_state)

@@ -48,8 +48,8 @@ class GraphFeeds:
         needed = graph_ports.needed_inputs(fetches, stored.model.inputs.values())
         batched = [one for one in needed if not graph_ports.is_setting(one)]
         weights = [weight.op.outputs[0] for variable, weight in stored.variables if variable.trainable]
-        labels = graph_ports.find_labels(batched, weights) if weights and not outputs else []
         ops = executed(fetches, needed)
+        labels = graph_ports.find_labels(batched, weights, ops) if weights and not outputs else []
         self._defaults = {
             one: graph_ports.setting_value(one, training) for one in needed if graph_ports.is_setting(one)
         }

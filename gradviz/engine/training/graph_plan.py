@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,7 @@ class GraphPlan:
         feeds = GraphFeeds(stored, ends, outputs, options, bool(weights))
         side_effects = self._side_effects(feeds.fed) if weights else []
         maker = SessionMaker(loaded, [*ends, *side_effects], feeds.fed, options.trust)
-        self.task = self._make_task(feeds, maker, ends, bool(objective))
+        self.task = self._make_task(feeds, maker, ends, bool(objective), training)
         loss, targets = (ends[0], feeds.labels) if objective else self._keras_loss(ends)
         self._optimizer = GraphOptimizer(train_op, options) if weights else None
         self.backend = SessionBackend(
@@ -113,7 +114,7 @@ class GraphPlan:
         updates = self.loaded.collection("update_ops")
         return [one for one in updates if {tensor.name for tensor in needed_inputs([one], fed)} <= names]
 
-    def _make_task(self, feeds: GraphFeeds, maker: SessionMaker, ends: list[Any], is_own: bool) -> Task:
+    def _make_task(self, feeds: GraphFeeds, maker: SessionMaker, ends: list[Any], is_own: bool, training: bool) -> Task:
         loaded, options = self.loaded, self._options
         if not feeds.inputs:
             raise InputError(
@@ -126,9 +127,10 @@ class GraphPlan:
             goal = KerasLosses(
                 LoadedModel(loaded.title, loaded.source, loaded.format, keras, None, Compiled()), options
             )
-        with maker.open(self.placement) as session:  # A trial, so that its changes to the state are lost.
+        # A trial, so that its changes to the state are lost. Entering it would make readers build ops there.
+        with contextlib.closing(maker.open(self.placement)) as session:
             feeds.run = lambda fetches, given: session.run((fetches, ends), given)[0]
-            return make_task(feeds, goal, options, None, feeds.take_settings)
+            return make_task(feeds, goal, options, None, feeds.take_settings, training)
 
     def _keras_loss(self, outputs: list[Any]) -> tuple[Any, list[Any]]:
         """Return the loss, and the placeholders for its targets."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,8 +20,11 @@ from gradviz.engine.data.source import Batch
 from gradviz.engine.failures import as_input_error
 from gradviz.engine.gate import Gate
 from gradviz.engine.training.planning import make_plan
+from gradviz.engine.training.task import SYNTHETIC_NOTE
 
 _FRAME_SECONDS = 0.05
+_LEAST_GREY_SIDE = 8
+_OF_BATCHES = ("Images are fed at", "The data has only", "The model fixes")  # These notes are for training.
 _PIXEL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0))
 
 
@@ -40,7 +43,8 @@ class InputGradient:
     def serves(self, options: TrainOptions) -> bool:
         return _for_looking(options) == self._options
 
-    def choose_example(self, number: int) -> None:
+    def choose_example(self, number: int, pixels: Sequence[float] | None = None) -> None:
+        """`pixels` are the values of black and white that the model expects of an image file."""
         task = self._plan.task
         count = task.feed.examples if task.feed else None
         if not 0 <= number < (count or math.inf):
@@ -53,10 +57,16 @@ class InputGradient:
         )
         self._batch, self._step = Batch(inputs, targets), 0
         self._input: Array = inputs[self._place][0].astype(task.ports[self._place].dtype)
-        self._is_image = self._input.ndim == 3 and self._input.shape[-1] in (1, 3)
+        self._kind = task.feed.preview().kind if task.feed else ""
+        from_file = self._kind in ("image", "image folder")
+        self._layout = _pixel_layout(self._input.shape, from_file)
+        self._is_image = self._layout is not None
         low, high = float(self._input.min()), float(self._input.max())
         usual = (one for one in _PIXEL_RANGES if self._is_image and one[0] <= low and high <= one[1])
         self._low, self._high = next(usual, (low, high if high > low else low + 1))
+        if from_file:
+            self._low, self._high = pixels or _PIXEL_RANGES[-1]
+            self._input = self._input * ((self._high - self._low) / 255) + self._low
 
     def frame(self) -> InputFrame:
         return self._frame(*self._differentiate())
@@ -91,7 +101,7 @@ class InputGradient:
             raise InputError(f"{path} would replace the data. Choose another name.")
         with as_input_error(f"Cannot save {path}"), path.open("wb") as file:
             if path.suffix.lower() == ".png":
-                file.write(tf.io.encode_png(self._as_bytes(self._input)).numpy())
+                file.write(tf.io.encode_png(self._as_bytes(self._as_image(self._input))).numpy())
             else:
                 np.save(file, self._input)
 
@@ -105,7 +115,8 @@ class InputGradient:
 
     def _frame(self, value: float, gradient: Array | None) -> InputFrame:
         plan = self._plan
-        objective, notes = plan.aim.objective or "loss", [*plan.notes]
+        objective = plan.aim.objective or "loss"
+        notes = [one for one in plan.notes if one != SYNTHETIC_NOTE and not one.startswith(_OF_BATCHES)]
         if gradient is None:
             notes.append(
                 f"The gradient is None: no differentiable path leads from {self._name} to {objective}. "
@@ -123,15 +134,18 @@ class InputGradient:
             labels,
             plan.task.is_synthetic,
             tuple(notes),
+            plan.task.feed.examples if plan.task.feed else None,
+            self._kind in ("image", "image folder"),
         )
 
     def _picture(self, gradient: Array | None) -> tuple[Array, Array | None, tuple[str, ...]]:
-        stride = math.ceil(max(self._input.shape[:2]) / LONGEST_SIDE)
+        image = self._as_image(self._input)
+        stride = math.ceil(max(image.shape[:2]) / LONGEST_SIDE)
         if gradient is not None:  # A block keeps its strongest pixel, so that no peak is lost.
-            gradient = np.abs(gradient).max(axis=-1).astype(np.float32)
+            gradient = np.abs(self._as_image(gradient)).max(axis=-1).astype(np.float32)
             for axis in (0, 1):
                 gradient = np.maximum.reduceat(gradient, np.arange(0, gradient.shape[axis], stride), axis)
-        return self._as_bytes(self._input[::stride, ::stride]), gradient, ()
+        return self._as_bytes(image[::stride, ::stride]), gradient, ()
 
     def _bars(self, gradient: Array | None) -> tuple[Array, Array | None, tuple[str, ...]]:
         """Of many elements, those with the largest gradient are kept, in their order."""
@@ -148,9 +162,19 @@ class InputGradient:
         )
         return values[kept], None if gradient is None else slopes[kept], labels
 
+    def _as_image(self, values: Array) -> Array:
+        return np.moveaxis(values, 0, -1) if self._layout == "channels first" else np.atleast_3d(values)
+
     def _as_bytes(self, image: Array) -> Array:
         shares = np.nan_to_num((image.astype(np.float32) - self._low) / (self._high - self._low))
         return np.asarray(np.round(np.clip(shares, 0, 1) * 255), np.uint8)
+
+
+def _pixel_layout(shape: tuple[int, ...], from_file: bool) -> str | None:
+    """None for what is no picture. A square of numbers counts as a grey one."""
+    if len(shape) == 3:
+        return "channels last" if shape[2] in (1, 3) else "channels first" if shape[0] in (1, 3) else None
+    return "grey" if len(shape) == 2 and (from_file or shape[0] == shape[1] >= _LEAST_GREY_SIDE) else None
 
 
 def _for_looking(options: TrainOptions) -> TrainOptions:

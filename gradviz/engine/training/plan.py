@@ -34,7 +34,7 @@ class Plan:
             by_inputs = not training or (loaded.model.built and not name_variables(loaded.model))
             objective = choose_objective(options, by_inputs, forward.output_names() if by_inputs else [])
             goal = GivenTargets([]) if objective else KerasLosses(loaded, options)
-            self.task = make_task(forward, goal, options, loaded.arrays)
+            self.task = make_task(forward, goal, options, loaded.arrays, training=training)
             self.variables = name_variables(loaded.model)  # After a trace, which may build the model.
             floats = [port.name for port in forward.inputs if "float" in port.dtype]
             offered = [variable for variable, _ in self.variables if training]

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
 
 from gradviz.core.errors import InputError
+from gradviz.core.graph import Graph
 from gradviz.core.model import Defaults, ModelSummary, Placeholder, TensorChoice
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data.ports import Input
 from gradviz.engine.describe import graph_ports
 from gradviz.engine.describe.forward import Forward
 from gradviz.engine.describe.keras_model import graph_of, name_variables, named_layers
+from gradviz.engine.describe.layer_ops import layer_spans, with_ops
 from gradviz.engine.describe.stored_graph import StoredGraph
 from gradviz.engine.describe.tensors import LOSS
 from gradviz.engine.describe.walks import static_shape
@@ -81,6 +86,7 @@ def _of_keras_model(loaded: LoadedModel, placement: Placement) -> ModelSummary:
     silent, notes = TrainOptions(), list(loaded.notes)
     defaults = Defaults("", "", None)
     tensors: tuple[TensorChoice, ...] = ()
+    graph = None
     with placement.scope():
         forward = Forward(loaded.model)
         try:
@@ -90,7 +96,8 @@ def _of_keras_model(loaded: LoadedModel, placement: Placement) -> ModelSummary:
             notes.append(str(error))
         try:
             ports, outputs = forward.trace(forward.inputs, silent.batch_size)
-            tensors = _layer_choices(forward, ports, [output.name for output in outputs])
+            graph, traced = _trace_layers(forward, ports)
+            tensors = _layer_choices(forward, traced, [output.name for output in outputs])
             terms = KerasLosses(loaded, silent).terms(outputs)
             defaults = replace(defaults, loss=describe_terms(terms, outputs))
         except InputError as error:
@@ -107,7 +114,7 @@ def _of_keras_model(loaded: LoadedModel, placement: Placement) -> ModelSummary:
         loaded.title,
         loaded.format,
         tuple(variable for variable, _ in named),
-        graph_of(loaded.model, named),
+        graph or graph_of(loaded.model, named),
         defaults,
         placement.device,
         device_choices(),
@@ -117,9 +124,30 @@ def _of_keras_model(loaded: LoadedModel, placement: Placement) -> ModelSummary:
     )
 
 
-def _layer_choices(forward: Forward, ports: list[Input], outputs: list[str]) -> tuple[TensorChoice, ...]:
-    layers, inputs = named_layers(forward.model), [port.name for port in ports]
-    _, tensors = forward.trace_tensors(ports, TrainOptions.batch_size)
+def _trace_layers(forward: Forward, ports: list[Input]) -> tuple[Graph, dict[str, Any]]:
+    """Return the layers with their ops, and the tensors by name. Open sizes stay open if they can."""
+    with layer_spans(forward.model) as spans:
+        try:
+            _, tensors = forward.trace_tensors(forward.inputs, None)
+        except InputError:
+            _, tensors = forward.trace_tensors(ports, TrainOptions.batch_size)
+    named = name_variables(forward.model)
+    layers = graph_of(forward.model, named)
+    inputs = {_input_node(forward, place): tensors[port.name] for place, port in enumerate(ports)}
+    results = [one for one in tensors.values() if tf.is_symbolic_tensor(one)]
+    return with_ops(layers, forward.model, named, spans, inputs, results), tensors
+
+
+def _input_node(forward: Forward, place: int) -> str:
+    """An input goes by its key in a dict, which need not be its layer's name."""
+    if not (flat := getattr(forward.model, "inputs", None)):
+        return forward.inputs[place].name
+    return str(tf.nest.flatten(getattr(forward.model, "input", flat[0]))[place].name.partition(":")[0])
+
+
+def _layer_choices(forward: Forward, tensors: dict[str, Any], outputs: list[str]) -> tuple[TensorChoice, ...]:
+    layers = named_layers(forward.model)
+    inputs = {port.name: _input_node(forward, place) for place, port in enumerate(forward.inputs)}
     nodes = {id(tensor): name for name, tensor in tensors.items() if name in layers}
     choices = [TensorChoice(LOSS, "loss", None, ())]
     for name, tensor in tensors.items():
@@ -129,7 +157,7 @@ def _layer_choices(forward: Forward, ports: list[Input], outputs: list[str]) -> 
                 TensorChoice(
                     name,
                     "input" if name in inputs else "output" if name in outputs else "layer",
-                    layer if layer in layers else nodes.get(id(tensor)),
+                    inputs.get(name) or (layer if layer in layers else nodes.get(id(tensor))),
                     shape and (None, *shape[1:]),
                 )
             )

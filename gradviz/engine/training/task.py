@@ -17,9 +17,13 @@ from gradviz.engine.data.feed import Feed
 from gradviz.engine.data.opening import open_arrays, open_data
 from gradviz.engine.data.ports import Input, Output
 from gradviz.engine.data.reading import Arrays
-from gradviz.engine.data.source import ArraySource, DataSource
+from gradviz.engine.data.source import ArraySource, Batch, DataSource
 from gradviz.engine.loaders.model import LoadedModel
 from gradviz.engine.training.losses import Term, describe_terms, make_term, plan_losses, setting
+
+SYNTHETIC_NOTE = (
+    "No --data was given: training on synthetic data. The gradients on your real data will differ."
+)
 
 
 @dataclass
@@ -88,12 +92,28 @@ class GivenTargets:
 Goal = KerasLosses | GivenTargets
 
 
+@dataclass(frozen=True)
+class _Repeated:
+    """Fills a batch of a fixed size with fewer examples, such as one picture."""
+
+    source: DataSource
+    size: int
+
+    def batch(self, step: int) -> Batch:
+        inputs, targets = (
+            [np.resize(one, (self.size, *one.shape[1:])) if one.ndim else one for one in part]
+            for part in self.source.batch(step)
+        )
+        return Batch(inputs, targets)
+
+
 def make_task(
     forward: Any,
     goal: Goal,
     options: TrainOptions,
     arrays: dict[str, Array] | None,
     take_settings: Callable[[Arrays], Arrays] = lambda arrays: arrays,
+    training: bool = True,
 ) -> Task:
     asked_for = options.batch_size
     options = replace(options, batch_size=forward.fixed_batch_size or asked_for)
@@ -106,7 +126,11 @@ def make_task(
     else:
         task = _with_synthetic_data(forward, goal, options)
     if task.batch_size != (forward.fixed_batch_size or task.batch_size):
-        raise InputError(f"The model takes batches of {options.batch_size}, but the data has fewer examples.")
+        if training:
+            raise InputError(
+                f"The model takes batches of {options.batch_size}, but the data has fewer examples."
+            )
+        task = replace(task, source=_Repeated(task.source, options.batch_size), batch_size=options.batch_size)
     if options.batch_size != asked_for:
         task.notes.append(f"The model fixes the batch size at {options.batch_size}.")
     task.notes += goal.notes(task.outputs, task.terms)
@@ -123,7 +147,7 @@ def _with_synthetic_data(forward: Any, goal: Goal, options: TrainOptions) -> Tas
     inputs = [synthetic.make_input(port, examples, random) for port in ports]
     targets = [synthetic.make_target(inputs, term.output, term.target, random) for term in terms]
     source = ArraySource(inputs, targets, options.batch_size, options.seed, options.shuffle)
-    notes = ["No --data was given: training on synthetic data. The gradients on your real data will differ."]
+    notes = [SYNTHETIC_NOTE]
     notes += [
         f"The input '{port.name}' has sizes left open: using {format_shape(port.shape)}."
         for stored, port in zip(forward.inputs, ports, strict=True)
@@ -134,7 +158,7 @@ def _with_synthetic_data(forward: Any, goal: Goal, options: TrainOptions) -> Tas
 
 
 def _with_data(forward: Any, goal: Goal, feed: Feed) -> Task:
-    ports, outputs = forward.trace(feed.ports, feed.batch_size)
+    ports, outputs = forward.trace(feed.ports, forward.fixed_batch_size or feed.batch_size)
     terms = goal.terms(outputs, feed.match_targets(goal.wanted(outputs)))
     source = feed.source(ports, [(term.target, setting(term, "ignore_class")) for term in terms])
     return Task(forward, ports, outputs, terms, source, feed.batch_size, feed.label, False, feed.notes, feed)

@@ -102,7 +102,7 @@ def test_a_function_builds_a_subclassed_model(tmp_path):
     run, _ = train(tmp_path, objective="output", wrt=["inner", "inner/bias"], **files)
     assert norm(run, "inner") == close_to(np.full(len(X), 3)) and norm(run, "inner/bias") == 3 * len(X)
     with pytest.raises(InputError, match="nearest: build"):
-        make_plan(tmp_path, model=f"{tmp_path / 'net.py'}:biuld")
+        make_plan(tmp_path, model=f"{tmp_path / 'net.py'}:biuld", overwrite=True)
 
 
 class Asker:
