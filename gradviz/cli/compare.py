@@ -9,6 +9,7 @@ from gradviz.cli.common import Subparsers
 from gradviz.cli.report import add_export_options, chosen_part, progress_bar
 from gradviz.cli.terminal import say
 from gradviz.core.errors import ExitStatus, InputError
+from gradviz.report.plot_names import COMPARISON_PLOTS
 
 _EXAMPLES = """examples:
   gradviz compare before.gradviz after.gradviz
@@ -27,7 +28,7 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     parser.add_argument("a", metavar="RUN_A", type=Path, help="the recording from before a change")
     parser.add_argument("b", metavar="RUN_B", type=Path, help="the one from after it")
-    add_export_options(parser, "compare")
+    add_export_options(parser, "compare", COMPARISON_PLOTS)
     parser.add_argument(
         "--tolerance", metavar="X", type=float, help="the relative difference to pass over (default: 1e-5)"
     )
@@ -43,12 +44,14 @@ def run(args: argparse.Namespace) -> int:
     tolerance = TOLERANCE if args.tolerance is None else args.tolerance
     if not 0 <= tolerance < 1:
         raise InputError(f"--tolerance takes a number from 0 up to 1, such as 0.01, but got {tolerance:g}.")
+    if args.plot and args.out is None:
+        raise InputError("--plot needs --out, a .png or .svg file.")
     with open_judged(args.a) as a, open_judged(args.b) as b, progress_bar() as progress:
         comparer = Comparer(a, b, chosen_part(args, [*a.variables, *b.variables]), tolerance)
         if args.out is None:
             text = summary(comparer.compare(progress))
         else:
-            export_comparison(comparer, args.out, progress)
+            export_comparison(comparer, args.out, progress, args.plot)
     if args.out is None:
         print(text)
     else:

@@ -14,6 +14,7 @@ from gradviz.cli.terminal import is_interactive, say
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.selection import select
 from gradviz.core.variables import Variable
+from gradviz.report.plot_names import PLOTS
 from gradviz.report.progress import Progress
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ _EXAMPLES = """examples:
   gradviz report run.gradviz
   gradviz report run.gradviz --out report.html
   gradviz report run.gradviz --out encoder.csv --select encoder --steps 100:200
+  gradviz report run.gradviz --out heatmap.png --plot heatmap
   gradviz report run.gradviz --format tensorboard --out logs
 """
 
@@ -35,14 +37,15 @@ def add_parser(subparsers: Subparsers) -> None:
         epilog=_EXAMPLES,
     )
     parser.add_argument("recording", metavar="RUN", type=Path, help="a .gradviz recording")
-    add_export_options(parser, "report")
+    add_export_options(parser, "report", PLOTS)
     parser.add_argument("--format", choices=["tensorboard"], help="write event files into the folder --out")
 
 
-def add_export_options(parser: argparse.ArgumentParser, verb: str) -> None:
+def add_export_options(parser: argparse.ArgumentParser, verb: str, plots: Sequence[str]) -> None:
     parser.add_argument(
-        "--out", metavar="FILE", type=Path, help="write or replace this .html, .pdf, .md, .json or .csv file"
+        "--out", metavar="FILE", type=Path, help="write this .html, .pdf, .md, .json, .csv, .png or .svg"
     )
+    parser.add_argument("--plot", choices=plots, help=f"what a .png or .svg shows (default: {plots[0]})")
     add_selection_options(parser, verb)
     parser.add_argument(
         "--steps", metavar="START:STOP", default=":", help=f"{verb} from START up to, not including, STOP"
@@ -56,12 +59,16 @@ def run(args: argparse.Namespace) -> int:
 
     if args.format and args.out is None:
         raise InputError(f"--format {args.format} needs --out, the folder to write to.")
+    if args.plot and (args.format or args.out is None):
+        raise InputError("--plot needs --out, a .png or .svg file.")
     with open_judged(args.recording) as recording, progress_bar() as progress:
         selection = chosen_part(args, recording.variables)
         if args.out is None:
             text = summary(recording, selection, progress)
+        elif args.format:
+            export_tensorboard(recording, args.out, selection, progress)
         else:
-            (export_tensorboard if args.format else export)(recording, args.out, selection, progress)
+            export(recording, args.out, selection, progress, args.plot)
     if args.out is None:
         print(text)
     else:

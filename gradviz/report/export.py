@@ -7,13 +7,14 @@ import importlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gradviz.core.errors import InputError
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import check_writable
 from gradviz.report.comparing.comparison import Comparer
+from gradviz.report.plot_names import COMPARISON_PLOTS, PLOTS
 from gradviz.report.progress import Progress, shares, unheard
 from gradviz.report.selection import ReportSelection
 
@@ -26,6 +27,7 @@ _WRITERS = {
     ".csv": ("CSV table", "csv"),
 }
 FORMATS = {suffix: label for suffix, (label, _) in _WRITERS.items()}
+PICTURE_FORMATS = {".png": "Picture", ".svg": "Vector picture"}
 
 
 def export(
@@ -33,18 +35,35 @@ def export(
     out: Path,
     selection: ReportSelection | None = None,
     progress: Progress | None = None,
+    plot: str | None = None,
 ) -> None:
     """Write `out`, or else leave it as it was. `progress` hears 0 to 1, and cancels by raising."""
-    _write(_module_for(out), recording, out, selection or ReportSelection(), progress or unheard)
+    selection, progress = selection or ReportSelection(), progress or unheard
+    if (plot := _plot_for(out, plot, PLOTS)) is None:
+        _write(_module_for(out), recording, out, selection, progress)
+        return
+    from gradviz.report.pictures import write_run
+
+    selection.check(recording)
+    with _replacing(out, recording) as draft:
+        write_run(recording, selection, plot, draft, out.suffix.lower(), progress)
+        progress(1.0)
 
 
-def export_comparison(comparer: Comparer, out: Path, progress: Progress = unheard) -> None:
+def export_comparison(
+    comparer: Comparer, out: Path, progress: Progress = unheard, plot: str | None = None
+) -> None:
     """Like `export`. The writers are the modules of the same names in `comparing`."""
-    writer = importlib.import_module(f"gradviz.report.comparing.{_module_for(out)}")
+    plot = _plot_for(out, plot, COMPARISON_PLOTS)
+    module = "pictures" if plot else f"comparing.{_module_for(out)}"
     with _replacing(out, *comparer.runs) as draft:
         progress(0.0)
+        writer = importlib.import_module(f"gradviz.report.{module}")
         comparing, writing = shares(progress, [1, 1])
-        writer.write(comparer.compare(comparing), draft, writing)
+        if plot:
+            writer.write_comparison(comparer.compare(comparing), plot, draft, out.suffix.lower(), writing)
+        else:
+            writer.write(comparer.compare(comparing), draft, writing)
         progress(1.0)
 
 
@@ -66,11 +85,21 @@ def export_tensorboard(
     _write("tensorboard", recording, folder / file_name(recording), selection, progress or unheard)
 
 
+def _plot_for(out: Path, plot: str | None, known: Sequence[str]) -> str | None:
+    """The plot to draw, or None if `out` is no picture."""
+    if out.suffix.lower() not in PICTURE_FORMATS:
+        if plot:
+            raise InputError(f"A single plot goes into a .png or .svg file, not into {out}.")
+        return None
+    if plot and plot not in known:
+        raise InputError(f"There is no plot '{plot}'. Choose from: {', '.join(known)}.")
+    return plot or known[0]
+
+
 def _module_for(out: Path) -> str:
     if (suffix := out.suffix.lower()) not in _WRITERS:
-        raise InputError(
-            f"Cannot tell the format of {out}: its name must end in one of {', '.join(FORMATS)}."
-        )
+        suffixes = ", ".join(FORMATS | PICTURE_FORMATS)
+        raise InputError(f"Cannot tell the format of {out}: its name must end in one of {suffixes}.")
     return _WRITERS[suffix][1]
 
 

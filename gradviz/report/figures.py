@@ -1,4 +1,4 @@
-"""The PDF report's plots, heatmap and graph."""
+"""The plots, heatmap and graph of the PDF report and of pictures."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gradviz.core.formatting import format_number
 from gradviz.core.statistics import Array, Status
 from gradviz.report.digest import STATE_NAMES, Digest
 from gradviz.report.drawing import Drawing, Shape, shorten
-from gradviz.report.pages import HEIGHT, INK, QUIET, RULE, SUNKEN, WIDTH, Pages, legible
+from gradviz.report.pages import HEIGHT, INK, QUIET, RULE, SUNKEN, WIDTH, Sheet, legible
 from gradviz.report.plots import LINE_COLOURS, RAMP, ColourScale, Plot
 
 TONES = {"error": "#c9252d", "warning": "#a35f00", "clear": "#18794e"}
@@ -26,7 +26,7 @@ _LANE = 0.09  # Of the plot's height.
 _HEATMAP_PIXELS = 3  # For each point.
 
 
-def draw_plot(pages: Pages, plot: Plot, height: float = 110) -> None:
+def draw_plot(pages: Sheet, plot: Plot, height: float = 110) -> None:
     named = len(plot.lines) > 1 or plot.lines[0].curves is plot.digest.norms
     legend_height = 10 * math.ceil(len(plot.lines) / 3) if named else 0
     pages.need(height + legend_height + 45)
@@ -100,7 +100,35 @@ def _value_axis_and_lanes(axes: Axes, plot: Plot, steps: Array) -> None:
         )
 
 
-def draw_heatmap(pages: Pages, digest: Digest) -> None:
+def draw_flow(pages: Sheet, digest: Digest) -> None:
+    """A row for each variable, in the model's order. A state that is not a number is written out."""
+    rows = digest.rows
+    pages.paragraph("Gradient norm through the model: the last step, and the range of all", 8, bold=True)
+    height = min(10 * len(rows) + 10, 600)
+    axes = pages.axes(height, indent=130, below=18)
+    last = [row.last.norm if row.last.status == Status.OK else math.nan for row in rows]
+    lows, highs, lasts = np.log10([[row.lowest for row in rows], [row.highest for row in rows], last])
+    places, stride = np.arange(len(rows)), math.ceil(7.5 * len(rows) / height)
+    axes.hlines(places, lows, highs, color=LINE_COLOURS[0], alpha=0.35, lw=3 / stride)
+    axes.plot(lasts, places, "o", color=LINE_COLOURS[0], ms=3 / math.sqrt(stride))
+    for start in places[::stride]:
+        seen = {row.last.status for row in rows[start : start + stride]}
+        if states := [name for status, name in STATE_NAMES.items() if status in seen]:
+            colour = TONES["error" if Status.NON_FINITE in seen else "warning"]
+            axes.text(
+                1.01, start, ", ".join(states), c=colour, va="center", transform=axes.get_yaxis_transform()
+            )
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_yticks(places[::stride], [legible(shorten(row.variable.name, 36)) for row in rows[::stride]])
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: format_number(10 ** min(at, 308))))
+    axes.xaxis.set_visible(bool(np.isfinite(highs).any()))
+    axes.tick_params(labelsize=6, length=0, colors=QUIET)
+    axes.spines[:].set_color(RULE)
+    axes.grid(axis="x", color=RULE, lw=0.3)
+
+
+def draw_heatmap(pages: Sheet, digest: Digest) -> None:
     count, scale = len(digest.variables), ColourScale.of(digest)
     height, indent = min(9 * count, 300), 130
     pages.need(height + 75)
@@ -142,7 +170,7 @@ def _heatmap_pixels(digest: Digest, scale: ColourScale, width: int, height: int)
     return pixels
 
 
-def draw_graph(pages: Pages, drawing: Drawing) -> None:
+def draw_graph(pages: Sheet, drawing: Drawing) -> None:
     """A graph that is wider than the page continues below, like a line of text."""
     laid = drawing.layout
     scale = min(0.5, (HEIGHT - 40) / laid.height)

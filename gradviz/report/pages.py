@@ -1,10 +1,11 @@
-"""Flows text and plots down A4 pages. Lengths are in points, from the top left corner."""
+"""Flows text and plots down A4 pages, or one long sheet. Lengths are in points, from the top left corner."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -22,27 +23,21 @@ INK, QUIET, RULE, SUNKEN = "#1b2028", "#5d6775", "#dcdfe5", "#f3f4f7"
 _PAGE_WIDTH, _PAGE_HEIGHT, _MARGIN = 595.0, 842.0, 42.0
 WIDTH, HEIGHT = _PAGE_WIDTH - 2 * _MARGIN, _PAGE_HEIGHT - 2 * _MARGIN
 _LEADING = 1.45
+_DOTS_PER_INCH, _LONGEST_SIDE = 216, 30_000
 
 
-class Pages:
-    """Each page is written as soon as it is full."""
+class Sheet:
+    """As wide as a page, and as long as what is on it."""
 
-    def __init__(self, file: PdfPages, footer: str) -> None:
-        self._file = file
-        self._footer = footer
-        self._numbers = itertools.count(1)
+    def __init__(self) -> None:
         self._start_page()
 
-    def finish_page(self) -> None:
-        self._y = HEIGHT + 12
-        self._write(f"{self._footer} · page {next(self._numbers)}", 7, color=QUIET)
-        self._file.savefig(self._figure)  # type: ignore[no-untyped-call]
-        self._start_page()
+    def save(self, path: Path, kind: str) -> None:
+        dots = min(_DOTS_PER_INCH, 72 * _LONGEST_SIDE / max(1, self._y))
+        self._figure.savefig(path, format=kind, dpi=dots, bbox_inches="tight", pad_inches=0.15)
 
     def need(self, height: float) -> None:
-        """Turn the page, unless this much fits on it."""
-        if self._y and self._y + height > HEIGHT:
-            self.finish_page()
+        """Make room for this much in one piece. A sheet always has it."""
 
     def skip(self, height: float) -> None:
         self._y += height if self._y else 0
@@ -88,6 +83,27 @@ class Pages:
         left, baseline, _, _ = self._box(0, size * 1.05)
         self._figure.text(left, baseline, line, size=size, **style)
         self._y += size * _LEADING
+
+
+class Pages(Sheet):
+    """Each page is written as soon as it is full."""
+
+    def __init__(self, file: PdfPages, footer: str) -> None:
+        super().__init__()
+        self._file = file
+        self._footer = footer
+        self._numbers = itertools.count(1)
+
+    def finish_page(self) -> None:
+        self._y = HEIGHT + 12
+        self._write(f"{self._footer} · page {next(self._numbers)}", 7, color=QUIET)
+        self._file.savefig(self._figure)  # type: ignore[no-untyped-call]
+        self._start_page()
+
+    def need(self, height: float) -> None:
+        """Turn the page, unless this much fits on it."""
+        if self._y and self._y + height > HEIGHT:
+            self.finish_page()
 
 
 def listing_length(size: float) -> int:

@@ -18,14 +18,15 @@ from gradviz.report.digest import TABLE_HEADINGS, Digest, digests
 from gradviz.report.drawing import drawings, shorten
 from gradviz.report.figures import TONES, draw_graph, draw_heatmap, draw_plot
 from gradviz.report.overview import Verdict, finding_details, finding_place, finding_title, overview
-from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, legible, listing_length
+from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, Sheet, legible, listing_length
 from gradviz.report.plots import finding_plot, norms_plot, stream_plots
 from gradviz.report.progress import Progress, shares
 from gradviz.report.selection import ReportSelection
 from gradviz.report.text import aligned, source_lines
 
 # Without parse_math, a name between dollar signs stays text. Type 42 fonts keep the text searchable.
-_STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 6.5, "axes.axisbelow": True}
+STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 6.5, "axes.axisbelow": True}
+_UNBROKEN_ROWS = 16
 BINS = 500  # About one for each point of a plot's width.
 
 
@@ -52,6 +53,7 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
             name: [f"{label}: {value}" for label, value in facts] for name, facts in about.sections.items()
         }
         for heading, lines in (sections | ({"Notes": about.notes} if about.notes else {})).items():
+            pages.need(30 + 12 * min(len(lines), _UNBROKEN_ROWS))
             pages.heading(heading, 10)
             pages.paragraph("\n".join(lines), 8)
 
@@ -59,7 +61,7 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
 @contextlib.contextmanager
 def document(path: Path, kind: str, title: str) -> Iterator[Pages]:
     metadata = {"Title": legible(title), "Creator": f"gradviz {__version__}"}
-    with matplotlib.style.context(["default", _STYLE]), PdfPages(path, metadata=metadata) as file:
+    with matplotlib.style.context(["default", STYLE]), PdfPages(path, metadata=metadata) as file:
         pages = Pages(file, f"gradviz {kind}: {legible(shorten(title, 80))}")
         yield pages
         pages.finish_page()
@@ -102,7 +104,7 @@ def _plots(pages: Pages, recording: Recording, digest: Digest) -> None:
         draw_plot(pages, plot)
 
 
-def write_bin_width(pages: Pages, digest: Digest) -> None:
+def write_bin_width(pages: Sheet, digest: Digest) -> None:
     if digest.bin_steps > 1:
         span = format_count(digest.bin_steps, "step")
         pages.paragraph(f"Each point spans {span}, from their lowest to their highest value.", 8, QUIET)
@@ -111,12 +113,12 @@ def write_bin_width(pages: Pages, digest: Digest) -> None:
 def _table(pages: Pages, digest: Digest, progress: Progress) -> None:
     colours = {Status.NON_FINITE: TONES["error"], Status.NONE: TONES["warning"]}
     rows = [(row.cells(), colours.get(row.worst, INK)) for row in digest.rows]
-    pages.heading("Variables", 10)
-    write_table(pages, TABLE_HEADINGS, rows, 3, progress)
+    write_table(pages, "Variables", TABLE_HEADINGS, rows, 3, progress)
 
 
 def write_table(
     pages: Pages,
+    title: str,
     headings: Sequence[str],
     rows: Sequence[tuple[Sequence[str], str]],
     words: int,
@@ -126,6 +128,8 @@ def write_table(
     cells = [(legible(shorten(name, 64), MONO), *rest) for (name, *rest), _ in rows]
     head, *lines = aligned([headings, *cells], words)
     size = next((size for size in (7, 6, 5) if len(head) <= listing_length(size)), 4.5)
+    pages.need(45 + 1.5 * size * min(len(lines), _UNBROKEN_ROWS))
+    pages.heading(title, 10)
     pages.listing(head, size, fill=RULE)
     for index, ((_, colour), line) in enumerate(zip(rows, lines, strict=True)):
         pages.listing(line, size, colour, SUNKEN if index % 2 else None)

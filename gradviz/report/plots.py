@@ -66,6 +66,18 @@ def norms_plot(digest: Digest) -> Plot:
 
 def stream_plots(digest: Digest) -> list[Plot]:
     """The plots of the stream as a whole, for which it has data."""
+    plots = [total_plot(digest), single_plot("Loss", digest, digest.loss)]
+    if np.fmin.reduce(digest.rate.low, axis=None) < np.fmax.reduce(digest.rate.high, axis=None):
+        plots.append(single_plot("Learning rate", digest, digest.rate))
+    return [plot for plot in plots if plot]
+
+
+def single_plot(title: str, digest: Digest, curves: Curves) -> Plot | None:
+    plot = Plot(title, digest, [Line(title.lower(), curves)], needs_log_scale(curves))
+    return plot if curves.states.any() else None
+
+
+def total_plot(digest: Digest) -> Plot:
     total = [Line("before clipping" if digest.was_clipped else "gradient", digest.total)]
     if digest.was_clipped:
         total.append(Line("applied", digest.applied_total))
@@ -73,12 +85,7 @@ def stream_plots(digest: Digest) -> list[Plot]:
         if digest.stream.info.get("clip_kind") == "global_norm" and digest.bound.states.any():
             total.append(Line("bound", digest.bound, dashed=True))
     whole = len(digest.variables) == len(digest.stream.variables)
-    plots = [Plot(f"Norm of {'all' if whole else 'the selected'} gradients together", digest, total)]
-    for title, curves in (("Loss", digest.loss), ("Learning rate", digest.rate)):
-        low, high = np.fmin.reduce(curves.low, axis=None), np.fmax.reduce(curves.high, axis=None)
-        if curves.states.any() and (curves is digest.loss or low < high):
-            plots.append(Plot(title, digest, [Line(title.lower(), curves)], needs_log_scale(curves)))
-    return plots
+    return Plot(f"Norm of {'all' if whole else 'the selected'} gradients together", digest, total)
 
 
 def needs_log_scale(*curves: Curves) -> bool:
@@ -97,7 +104,7 @@ def finding_plot(finding: Finding, digests: Sequence[Digest]) -> Plot | None:
             return None
         step = finding.first_step if finding.first_step in digest.steps[1:] else None
         if finding.kind == "over_clipping":
-            together = stream_plots(digest)[0]
+            together = total_plot(digest)
             return Plot(together.title, digest, together.lines, marked_step=step)
         title = "Gradient norms" + (f" of {MOST_LINES} of these variables" if rows[MOST_LINES:] else "")
         return Plot(title, digest, _lines(digest, rows), marked_step=step)

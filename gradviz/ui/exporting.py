@@ -13,10 +13,11 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QFileDialog, QProgressBar, QWi
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count
 from gradviz.diagnosis.rules import open_judged
-from gradviz.report.export import FORMATS, export, export_tensorboard
+from gradviz.report.export import FORMATS, PICTURE_FORMATS, export, export_comparison, export_tensorboard
 from gradviz.report.selection import ReportSelection
 from gradviz.ui.panel import Context
-from gradviz.ui.pictures import PICTURE_FORMATS, PICTURES, save_graph, save_plot
+from gradviz.ui.pictures import PICTURES, save_graph, save_plot
+from gradviz.ui.state.comparing import Comparing, Request
 from gradviz.ui.widgets import button, column, combo, label, row
 
 if TYPE_CHECKING:
@@ -24,14 +25,19 @@ if TYPE_CHECKING:
 
 _TENSORBOARD = "tensorboard"
 _FILE_FORMATS = FORMATS | PICTURE_FORMATS
+_OVERLAYS = {"norms": "Gradient norm", "clipping": "Applied norm", "loss": "Loss", "rate": "Learning rate"}
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, context: Context, workbench: Workbench) -> None:
+    def __init__(
+        self, parent: QWidget, context: Context, workbench: Workbench, comparing: Comparing | None = None
+    ) -> None:
+        """With `comparing`, the comparison is exported in place of the open run."""
         super().__init__(parent)
         workspace = context.workspace
         assert workspace.recording is not None
-        self.setWindowTitle("Export")
+        self._compared = comparing.request if comparing else None
+        self.setWindowTitle("Export the Comparison" if comparing else "Export")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(420)
         self._source, self._settings = workspace.recording.path, context.settings
@@ -39,7 +45,9 @@ class ExportDialog(QDialog):
         self._names = list(dict.fromkeys(workspace.catalog.names[one] for one in workspace.plotted_rows))
         stream, zoom = workspace.stream, workspace.zoom
         self._steps: tuple[int, int] | None = None
-        if stream and zoom:
+        if comparing:
+            self._steps = comparing.zoom and (round(comparing.zoom[0]), round(comparing.zoom[1]) + 1)
+        elif stream and zoom:
             self._steps = workspace.axis.step(stream, zoom[0]), workspace.axis.step(stream, zoom[1]) + 1
         self._fraction = 0.0
         self._cancelled = threading.Event()
@@ -48,8 +56,10 @@ class ExportDialog(QDialog):
         self.format = combo(
             "Format", {suffix: f"{name} ({suffix})" for suffix, name in _FILE_FORMATS.items()}
         )
-        self.format.addItem("TensorBoard events (a folder)", _TENSORBOARD)
-        self.picture = combo("What the picture shows", {name: name for name in PICTURES})
+        if not comparing:
+            self.format.addItem("TensorBoard events (a folder)", _TENSORBOARD)
+        pictures = _OVERLAYS if comparing else {name: name for name in PICTURES}
+        self.picture = combo("What the picture shows", dict(pictures.items()))
         self.picture.setCurrentText(workbench.plots.tabs.tabText(workbench.plots.tabs.currentIndex()))
         self.format.setCurrentIndex(
             max(0, self.format.findData(context.settings.text("export_format", ".html")))
@@ -87,7 +97,7 @@ class ExportDialog(QDialog):
     def _show_choices(self) -> None:
         self.picture.setVisible(self._is_picture)
         for box in (self.only_variables, self.only_steps):
-            box.setVisible(not self._is_picture)
+            box.setVisible(bool(self._compared) or not self._is_picture)
 
     def _choose_file(self) -> None:
         suffix, folder = self.format.currentData(), self._settings.text("export_folder", str(Path.cwd()))
@@ -95,7 +105,8 @@ class ExportDialog(QDialog):
         if suffix == _TENSORBOARD:
             chooser.setFileMode(QFileDialog.FileMode.Directory)
         else:
-            ending = f"-{self.picture.currentText().lower()}" if self._is_picture else ""
+            ending = "-comparison" if self._compared else ""
+            ending += f"-{self.picture.currentData().lower()}" if self._is_picture else ""
             chooser.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
             chooser.setNameFilter(f"{_FILE_FORMATS[suffix]} (*{suffix})")
             chooser.setDefaultSuffix(suffix)
@@ -107,13 +118,17 @@ class ExportDialog(QDialog):
     def _begin(self, out: Path) -> None:
         self._settings.set("export_format", self.format.currentData())
         self._settings.set("export_folder", str(out.parent))
-        if self._is_picture:
+        if self._is_picture and not self._compared:
             self._save_picture(out)
             return
         start, stop = self._steps if self._steps and self.only_steps.isChecked() else (0, None)
         selection = ReportSelection(self._names if self.only_variables.isChecked() else None, start, stop)
         pool = ThreadPoolExecutor(1, "gradviz-export")
-        self._job = pool.submit(self._write, out, selection, self.format.currentData() == _TENSORBOARD)
+        if self._compared:
+            plot = self.picture.currentData() if self._is_picture else None
+            self._job = pool.submit(self._write_comparison, self._compared, out, selection, plot)
+        else:
+            self._job = pool.submit(self._write, out, selection, self.format.currentData() == _TENSORBOARD)
         pool.shutdown(wait=False)
         self._set_working(True)
 
@@ -131,6 +146,13 @@ class ExportDialog(QDialog):
     def _write(self, out: Path, selection: ReportSelection, for_tensorboard: bool) -> Path:
         with open_judged(self._source) as recording:
             (export_tensorboard if for_tensorboard else export)(recording, out, selection, self._report)
+        return out
+
+    def _write_comparison(
+        self, request: Request, out: Path, selection: ReportSelection, plot: str | None
+    ) -> Path:
+        with request.comparer(selection) as comparer:
+            export_comparison(comparer, out, self._report, plot)
         return out
 
     def _report(self, fraction: float) -> None:

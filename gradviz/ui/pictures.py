@@ -11,9 +11,11 @@ from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from gradviz.core.errors import InputError
+from gradviz.report.export import PICTURE_FORMATS
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.graph.panel import GraphPanel
 from gradviz.ui.panels.plots.clipping import ClippingPlot
+from gradviz.ui.panels.plots.distribution import DistributionPlot
 from gradviz.ui.panels.plots.flow import FlowPlot
 from gradviz.ui.panels.plots.heatmap import Heatmap
 from gradviz.ui.panels.plots.loss import LossPlot
@@ -23,12 +25,12 @@ from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import EVERYTHING
 from gradviz.ui.widgets import label
 
-PICTURE_FORMATS = {".png": "Picture", ".svg": "Vector picture"}
 _PLOTS: dict[str, Callable[[Context], Plot]] = {
     "Norms": lambda context: NormsPlot(context, Signal()),
     "Heatmap": lambda context: Heatmap(context, Signal()),
     "Flow": FlowPlot,
     "Clipping": lambda context: ClippingPlot(context, Signal()),
+    "Distribution": lambda context: DistributionPlot(context, Signal()),
     "Loss": lambda context: LossPlot(context, Signal()),
 }
 PICTURES = (*_PLOTS, "Graph")

@@ -34,6 +34,16 @@ def plain(path, norms, none=(), **meta):
     return path
 
 
+def record(path, norms, findings=(), parent=None):
+    """A finished run. A branch's `parent` is a path and a step."""
+    writer = Writer(path, **({"parent": {"path": str(parent[0]), "step": parent[1]}} if parent else {}))
+    add_norms(writer, "train", norms)
+    for number, finding in enumerate(findings):
+        writer.set_finding(str(number), finding)
+    writer.close()
+    return path
+
+
 def troubled(path):
     """Two streams that hold every state, with findings, a graph, clipping and dropped steps."""
     writer = Writer(

@@ -1,8 +1,9 @@
 import pytest
 
+from gradviz.cli.main import main
 from gradviz.report.export import export
 from tests.report.browser import Browser, find_chromium
-from tests.report.samples import ODD
+from tests.report.samples import NAN, ODD, record
 
 pytestmark = pytest.mark.skipif(
     not find_chromium(), reason="needs Chromium or Chrome on PATH, on Linux or macOS"
@@ -20,9 +21,14 @@ def browser(tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser, troubled, tmp_path):
+def page(quiet_browser, troubled, tmp_path):
     export(troubled, tmp_path / "report.html")
-    browser.open(tmp_path / "report.html")
+    quiet_browser.open(tmp_path / "report.html")
+    return quiet_browser
+
+
+@pytest.fixture
+def quiet_browser(browser):
     yield browser
     assert browser.seen("Runtime.exceptionThrown") == []
     assert [one for one in browser.seen("Log.entryAdded") if one["entry"]["level"] == "error"] == []
@@ -78,3 +84,16 @@ def test_the_table_sorts_by_value_filters_and_chooses_the_lines(page):
     assert read_out(page, f"{FIRST} .heatmap canvas", 0.3, 0.4) == ["step 0", "3"]
     page.click(f"{FIRST} .heatmap canvas", 0.3, 0.4)
     assert page.texts(f"{FIRST} .norms .legend > span") == ["dense/bias", ODD]
+
+
+def test_a_comparison_overlays_a_branch_on_its_parents_steps(quiet_browser, tmp_path):
+    page, out = quiet_browser, tmp_path / "comparison.html"
+    parent = record(tmp_path / "a", {"w": [1, 2, 3, NAN], ODD: [5, 6, 7, 8]})
+    branch = record(tmp_path / "b", {"w": [3, 4], ODD: [7, 9]}, parent=(parent, 2))
+    assert main(["compare", str(parent), str(branch), "--out", str(out)]) == 0
+    page.open(out)
+    assert page.texts(NAMES) == ["w", ODD]
+    assert read_out(page, ".chosen canvas", 0.9) == ["step 3", "NaN/Inf", "4"]
+    page.click("tbody tr:nth-child(2) input")
+    assert page.texts(".chosen h4") == [f"Gradient norm of {ODD}"]
+    assert read_out(page, ".chosen canvas", 0.9) == ["step 3", "8", "9"]

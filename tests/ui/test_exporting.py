@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QImage
 
+from gradviz.core import histograms
 from gradviz.core.graph import Graph, Node
 from gradviz.ui.exporting import ExportDialog
 from gradviz.ui.pictures import PICTURES
@@ -18,6 +19,7 @@ def bench(writer, show):
         writer, "model", {MARKUP: np.arange(1, 101), "bias": np.ones(100)}, loss=np.linspace(2, 1, 100)
     )
     writer.set_graph(0, Graph((Node("n", MARKUP, "Dense", variables=(MARKUP,)),)))
+    writer.put_histograms(0, histograms.RAW, 0, np.arange(2), np.ones((2, histograms.WIDTH), int))
     return show()
 
 
@@ -63,7 +65,9 @@ def test_every_plot_and_the_graph_as_png_and_svg(window, bench, tmp_path):
         image = QImage(str(tmp_path / f"{name}.png"))
         assert len(np.unique(np.frombuffer(image.constBits(), np.uint32))) > 50
         words = " ".join(ElementTree.parse(tmp_path / f"{name}.svg").getroot().itertext())
-        assert {"Loss": "loss", "Clipping": "raw"}.get(name, MARKUP) in words
+        assert {"Loss": "loss", "Clipping": "raw", "Flow": "bias", "Distribution": "elements"}.get(
+            name, MARKUP
+        ) in words
 
 
 def test_an_unwritable_picture_says_so_in_the_dialog(window, bench, tmp_path):

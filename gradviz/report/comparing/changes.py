@@ -8,8 +8,8 @@ from typing import Literal
 
 from gradviz.core.findings import Finding
 
-# The cause of the other kinds is a description, which can change while the trouble stays.
-_KINDS_WITH_ONE_CAUSE = ("no_gradient", "setup_error", "non_finite")
+# These show on one step. The others are trends, whose cause is a description that can change.
+_TRACED_KINDS = ("no_gradient", "setup_error", "non_finite")
 Fate = Literal["gained", "lost", "not_reached", "kept"]
 FATES: tuple[Fate, ...] = ("gained", "lost", "not_reached", "kept")
 
@@ -27,8 +27,10 @@ class FindingChange:
         return latest
 
 
-def finding_changes(a: Sequence[Finding], b: Sequence[Finding], b_ends_at: int) -> list[FindingChange]:
-    """`b_ends_at` counts A's steps. A finding from there on is not cured: B has not come that far."""
+def finding_changes(
+    a: Sequence[Finding], b: Sequence[Finding], b_steps: range, b_shows_trends: bool
+) -> list[FindingChange]:
+    """`b_steps` are counted as A's are. A finding that B had no chance to make is not lost."""
     changes, unmatched = [], list(a)
     for finding in b:
         before = max(
@@ -40,13 +42,14 @@ def finding_changes(a: Sequence[Finding], b: Sequence[Finding], b_ends_at: int) 
         if before:
             unmatched.remove(before)
     for finding in unmatched:
-        reached = (finding.first_step or 0) < b_ends_at
+        reached = bool(b_steps) and (finding.first_step or 0) < b_steps.stop
+        reached &= b_shows_trends or finding.kind in _TRACED_KINDS
         changes.append(FindingChange("lost" if reached else "not_reached", finding, None))
     return sorted(changes, key=lambda change: FATES.index(change.fate))
 
 
 def _is_same_trouble(a: Finding, b: Finding) -> bool:
     """Not by line, which an edit moves."""
-    if a.kind != b.kind or (a.kind in _KINDS_WITH_ONE_CAUSE and a.cause != b.cause):
+    if a.kind != b.kind or (a.kind in _TRACED_KINDS and a.cause != b.cause):
         return False
     return not (a.variables and b.variables) or not {*a.variables}.isdisjoint(b.variables)

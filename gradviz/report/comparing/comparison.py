@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass
 
+from gradviz.diagnosis.evidence import is_long_enough
 from gradviz.recording.lineage import Alignment, align
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import OPEN_STEPS
@@ -74,7 +75,8 @@ class Comparer:
         pairs = pair_streams(a, b, self.alignment, self.selection)
         sizes = [len(pair.shared_steps) * (len(pair.names) + 1) for pair in pairs]
         streams = [self._compare(*each) for each in zip(pairs, shares(progress, sizes), strict=True)]
-        findings = finding_changes(a.findings, b.findings, b_offset + b.steps - a_offset)
+        b_steps = range(b_offset - a_offset, b_offset - a_offset + b.steps)
+        findings = finding_changes(a.findings, b.findings, b_steps, is_long_enough(b.steps, b.complete))
         return Comparison(self.runs, self.alignment, self.selection, self._tolerance, streams, findings)
 
     def _compare(self, pair: Pair, progress: Progress) -> StreamComparison:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gradviz.core.formatting import format_names
+from gradviz.core.statistics import LEARNING_RATE
 from gradviz.report.chunks import chunks
 from gradviz.report.comparing.comparison import Comparison, StreamComparison
 from gradviz.report.comparing.pairing import LETTERS
-from gradviz.report.digest import Curves, Digest, bins_for
+from gradviz.report.digest import STATE_NAMES, Curves, Digest, bins_for
 from gradviz.report.plots import Line, Plot, needs_log_scale
 from gradviz.report.progress import Progress, shares
 from gradviz.report.selection import ReportSelection
@@ -19,31 +21,41 @@ class Overlay:
     digests: list[Digest]
 
     def variable_plot(self, name: str) -> Plot:
-        lines = [
-            Line(letter, digest.norms, digest.columns[name])
-            for letter, digest in zip(LETTERS, self.digests, strict=True)
-        ]
-        return self._plot(f"Gradient norm of {name}", lines, log=True)
+        curves = [(digest.norms, digest.columns[name]) for digest in self.digests]
+        return self._plot(f"Gradient norm of {name}", curves, log=True)
 
     def stream_plots(self) -> list[Plot]:
-        """Those for which a run has data."""
-        a, b = self.digests
-        plots = []
-        if a.loss.states.any() or b.loss.states.any():
-            plots.append(self._both("Loss", a.loss, b.loss, needs_log_scale(a.loss, b.loss)))
+        """Those for which a run has data, and that say something."""
+        plots = [self.plot("loss"), self._together("Norm of {} gradients together", "total")]
+        if any(digest.was_clipped for digest in self.digests):
+            plots.append(self.plot("clipping"))
+        if any(parting.quantity == LEARNING_RATE for parting in self.stream.partings):
+            plots.append(self.plot("rate"))
+        return [plot for plot in plots if plot]
+
+    def plot(self, name: str) -> Plot | None:
+        """One of `COMPARISON_PLOTS`. The norms are those of the variable that differs most."""
+        if name == "norms":
+            return self.variable_plot(self.stream.ranking[0].name) if self.stream.ranking else None
+        if name == "clipping":
+            return self._together("Norm of {} gradients together, after clipping", "applied_total")
+        curves = [digest.loss if name == "loss" else digest.rate for digest in self.digests]
+        return self._whole("Loss" if name == "loss" else "Learning rate", curves, needs_log_scale(*curves))
+
+    def _together(self, title: str, curves: str) -> Plot | None:
         whose = "all" if self.stream.pair.selection.variables is None else "the selected"
-        if a.variables or b.variables:
-            plots.append(self._both(f"Norm of {whose} gradients together", a.total, b.total))
-        if a.was_clipped or b.was_clipped:
-            plots.append(self._both("The same after clipping", a.applied_total, b.applied_total))
-        if any(parting.quantity == "learning_rate" for parting in self.stream.partings):
-            plots.append(self._both("Learning rate", a.rate, b.rate, needs_log_scale(a.rate, b.rate)))
-        return plots
+        return self._whole(title.format(whose), [getattr(digest, curves) for digest in self.digests], True)
 
-    def _both(self, title: str, a: Curves, b: Curves, log: bool = True) -> Plot:
-        return self._plot(title, [Line("A", a), Line("B", b)], log)
+    def _whole(self, title: str, curves: list[Curves], log: bool) -> Plot | None:
+        is_recorded = any(one.states.any() for one in curves)
+        return self._plot(title, [(one, 0) for one in curves], log) if is_recorded else None
 
-    def _plot(self, title: str, lines: list[Line], log: bool) -> Plot:
+    def _plot(self, title: str, curves: list[tuple[Curves, int]], log: bool) -> Plot:
+        lines = []
+        for letter, (one, column) in zip(LETTERS, curves, strict=True):
+            # Both runs' marks share a lane, so the legend says whose they are.
+            marks = [name for status, name in STATE_NAMES.items() if (one.states[:, column] & status).any()]
+            lines.append(Line(f"{letter} (has {format_names(marks)})" if marks else letter, one, column))
         parted = min((parting.step for parting in self.stream.partings), default=None)
         return Plot(title, self.digests[0], lines, log, parted)
 

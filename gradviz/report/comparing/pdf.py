@@ -45,5 +45,5 @@ def _stream(pages: Pages, overlay: Overlay, progress: Progress) -> None:
     for plot in (*overlay.stream_plots(), *largest):
         draw_plot(pages, plot, height=90)
     if stream.steps and stream.ranking:
-        pages.heading("Gradient norms, largest difference first", 10)
-        write_table(pages, TABLE_HEADINGS, [(cells(one), INK) for one in stream.ranking], 1, progress)
+        rows = [(cells(one), INK) for one in stream.ranking]
+        write_table(pages, "Gradient norms, largest difference first", TABLE_HEADINGS, rows, 1, progress)

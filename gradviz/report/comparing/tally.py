@@ -36,7 +36,9 @@ class Difference:
 
     name: str
     first_step: int | None
-    typical: tuple[Reading, Reading]  # The geometric mean; the worst state if there never was a number.
+    # The geometric mean over the steps on which both runs have a number. If there are none, each run's own
+    # steps count, and its worst state stands in where it never had a number.
+    typical: tuple[Reading, Reading]
     factor: float  # The geometric mean of larger / smaller; NaN if no step has both numbers.
     unlike_steps: int  # Those on which the states differ.
     score: float
@@ -55,7 +57,7 @@ class Tally:
         self._decades = np.zeros(width)
         self._states = np.zeros((2, width), np.uint8)
         self._numbers = np.zeros((2, width), np.int64)
-        self._logs = np.zeros((2, width))
+        self._logs, self._shared_logs = np.zeros((2, 2, width))
 
     def add(self, pair: Pair, steps: range) -> None:
         def read(name: str, names: list[str] | None = None) -> Array:
@@ -85,7 +87,10 @@ class Tally:
         scores = (self._decades + _UNLIKE_DECADES * self._unlike) / max(1, self.steps)
         scores[self._first < 0] = 0
         with np.errstate(invalid="ignore", over="ignore"):
-            factors, typical = 10 ** (self._decades / self._ratios), 10 ** (self._logs / self._numbers)
+            factors = 10 ** (self._decades / self._ratios)
+            typical = 10 ** np.where(
+                self._ratios, self._shared_logs / self._ratios, self._logs / self._numbers
+            )
 
         def reading(side: int, at: int) -> Reading:
             status = Status.OK if self._numbers[side, at] else Status.worst(int(self._states[side, at]))
@@ -112,6 +117,7 @@ class Tally:
         self._states |= np.bitwise_or.reduce(states, axis=1)
         self._numbers += is_number.sum(axis=1)
         self._logs += logs.sum(axis=1)
+        self._shared_logs += logs.sum(axis=1, where=both)
 
     def _compare_measured(self, pair: Pair, steps: range, name: str, values: Array, measured: Array) -> None:
         self._compare(pair, steps, name, values, status_of(values) * measured.all(axis=0))

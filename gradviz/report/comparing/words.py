@@ -22,7 +22,7 @@ TABLE_HEADINGS = ("Variable", "Difference", "From step", "Typical in A", "Typica
 FATE_NAMES: dict[Fate, str] = {
     "gained": "Gained",
     "lost": "Lost",
-    "not_reached": "Not reached",
+    "not_reached": "Too early to tell",
     "kept": "In both",
 }
 QUANTITY_NAMES = {
@@ -31,7 +31,7 @@ QUANTITY_NAMES = {
     series.APPLIED_NORM: "applied norm",
     series.LEARNING_RATE: "learning rate",
 }
-_STATE_WORDS = {Status.ABSENT: "not computed", Status.NONE: "None", Status.ZERO: "exactly 0"}
+_STATE_WORDS = {Status.ABSENT: "not recorded", Status.NONE: "None", Status.ZERO: "exactly 0"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def change_detail(change: FindingChange, comparison: Comparison) -> str:
             step = "" if finding.first_step is None else f" from step {finding.first_step + offset:,}"
             own = f" (its own step {finding.first_step:,})" if step and offset else ""
             parts.append(f"{finding.severity} in {letter}{step}{own}")
-    return "; ".join([*parts, *(["B has not come that far"] if change.fate == "not_reached" else [])])
+    return "; ".join([*parts, *(["B has too few steps to show it"] if change.fate == "not_reached" else [])])
 
 
 def _names(a: Recording, b: Recording) -> tuple[str, str]:
@@ -127,7 +127,9 @@ def _verdict(comparison: Comparison) -> Verdict:
     headline, detail = _outcome(comparison)
     if gained:
         return Verdict("error" if "error" in gained else "warning", headline, detail)
-    is_cured = lost and not any(one.reaches("warning") for one in comparison.runs[1].findings)
+    (a, b), (a_offset, b_offset) = comparison.runs, comparison.alignment.offsets
+    had_the_chance = b.complete and b_offset + b.steps >= a_offset + a.steps
+    is_cured = lost and had_the_chance and not any(one.reaches("warning") for one in b.findings)
     return Verdict("clear" if is_cured else "unclear", headline, detail)
 
 
@@ -152,15 +154,15 @@ def _outcome(comparison: Comparison) -> tuple[str, str]:
 
 def _describe(parting: Parting, name_stream: bool) -> str:
     subject = QUANTITY_NAMES[parting.quantity] + (f" of {parting.variable}" if parting.variable else "")
-    a, b = _told_apart(*parting.readings)
+    a, b = told_apart(*parting.readings)
     return f"The {subject}{f' in {parting.stream}' if name_stream else ''} is {a} in A and {b} in B."
 
 
-def _told_apart(*readings: Reading) -> list[str]:
+def told_apart(*readings: Reading) -> list[str]:
     """With as many digits as it takes."""
     texts = [_STATE_WORDS.get(one.status) or format_number(one.norm) for one in readings]
     for digits in range(4, 18):
-        if texts[0] == texts[1]:
+        if texts[0] == texts[1] and readings[0].status == Status.OK and readings[0] != readings[1]:
             texts = [f"{one.norm:.{digits}g}" for one in readings]
     return texts
 

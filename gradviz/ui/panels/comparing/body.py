@@ -1,0 +1,166 @@
+"""A finished comparison: its verdict, both runs' curves, and the tables of what differs."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QLabel, QSplitter, QStackedWidget, QWidget
+
+from gradviz.core import statistics as series
+from gradviz.report.comparing import words
+from gradviz.report.comparing.comparison import StreamComparison
+from gradviz.report.comparing.tally import Difference
+from gradviz.report.overview import finding_title
+from gradviz.ui.panel import Context
+from gradviz.ui.panels.comparing.plot import OverlayPlot, Subject
+from gradviz.ui.panels.comparing.table import Table
+from gradviz.ui.state.comparing import Comparing, Result
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import button, column, combo, label, row, tab_strip
+
+_SIGNS = {"error": "error", "warning": "warning", "clear": "good", "unclear": "info"}
+_TOLERANCES = (1e-5, 1e-3, 1e-2, 1e-1)
+_LOWER_PLOTS = (series.LOSS, series.APPLIED_NORM, series.LEARNING_RATE)
+
+
+class ComparisonBody(QWidget):
+    def __init__(self, context: Context, comparing: Comparing) -> None:
+        super().__init__()
+        self.result: Result | None = None
+        self._workspace, self._theme, self._comparing = context.workspace, context.theme, comparing
+        self._ranked: list[tuple[StreamComparison, Difference]] = []
+        self._sign, self.headline = QLabel(), label(role="strong", wrap=True)
+        self.detail, self.caveats = label(wrap=True), label(role="muted", wrap=True)
+        for text in (self.headline, self.detail, self.caveats):
+            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        verdict = row(spacing=8, margins=(10, 8, 10, 4))
+        verdict.addWidget(self._sign, 0, Qt.AlignmentFlag.AlignTop)
+        verdict.addLayout(column(self.headline, self.detail, self.caveats, spacing=2), 1)
+
+        self.upper, self.lower = (
+            OverlayPlot(context, comparing, title, self._show_zoom) for title in ("Gradient norm", "Loss")
+        )
+        self.quantity = combo(
+            "What the lower plot shows", {one: words.QUANTITY_NAMES[one].capitalize() for one in _LOWER_PLOTS}
+        )
+        self.quantity.currentIndexChanged.connect(self._show_chosen)
+        self.lower.title.hide()
+        self.lower.heading.insertWidget(0, self.quantity)
+        self.whole_run = button("Show all steps", self._show_all_steps, "link")
+        self.upper.heading.addWidget(self.whole_run)
+
+        splitter, plots = QSplitter(Qt.Orientation.Vertical), QWidget()
+        plots.setLayout(column(self.upper, self.lower))
+        splitter.addWidget(plots)
+        splitter.addWidget(self._make_tables())
+        splitter.setSizes([1700, 1000])
+        layout = column(verdict)
+        layout.addWidget(splitter, 1)
+        self.setLayout(layout)
+
+    def show_result(self, result: Result | None) -> None:
+        self.result, self._ranked = result, []
+        if result:
+            self._show_verdict(result.summary)
+            self._show_tables(result)
+        self._show_chosen()
+        self._show_zoom()
+
+    def _make_tables(self) -> QWidget:
+        name = "Variables, largest difference first"
+        self.variables = Table(name, words.TABLE_HEADINGS, 1, [0], self._choose_variable)
+        self.variables.setTextElideMode(Qt.TextElideMode.ElideLeft)
+        headings = "Change", "Finding", "When", "What happened"
+        self.findings = Table("Findings gained and lost", headings, 4, [3], self._choose_finding)
+        self.settings = Table("Settings that differ", ("Setting", "A", "B"), 3, [1, 2], lambda _: None)
+        self.tolerance = combo(
+            "The relative difference at which the runs count as parted",
+            {one: f"Tolerance {100 * one:g}%" for one in _TOLERANCES},
+        )
+        self.tolerance.activated.connect(lambda: self._comparing.set_tolerance(self.tolerance.currentData()))
+        strip, self.tabs = tab_strip(
+            "What differs", ["Variables", "Findings", "Settings"], None, self.tolerance
+        )
+        stack, tables = QStackedWidget(), QWidget()
+        for table in (self.variables, self.findings, self.settings):
+            stack.addWidget(table)
+        self.tabs.currentChanged.connect(stack.setCurrentIndex)
+        tables.setLayout(column(strip, stack))
+        return tables
+
+    def _show_verdict(self, about: words.Summary) -> None:
+        sign = _SIGNS[about.verdict.level]
+        self._sign.setPixmap(self._theme.icon(sign, self._theme.severity(sign)).pixmap(16))
+        self.headline.setText(f"{about.verdict.headline}. {about.findings}")
+        self.detail.setText(about.verdict.detail)
+        self.caveats.setText(" ".join(about.caveats))
+        self.caveats.setVisible(bool(about.caveats))
+
+    def _show_tables(self, result: Result) -> None:
+        comparison, matching = result.comparison, self._workspace.filter.spans
+        ranked = ((stream, one) for stream in comparison.streams for one in stream.ranking)
+        self._ranked = sorted(
+            (each for each in ranked if matching is None or each[1].name in matching),
+            key=lambda each: -each[1].score,
+        )
+        rows = []
+        for stream, difference in self._ranked:
+            name, *rest = words.cells(difference)
+            rows.append((f"{name} ({stream.pair.name})" if comparison.streams[1:] else name, *rest))
+        self.variables.show_rows(rows, self._chosen_place() if rows else None)
+        self.findings.show_rows(
+            [
+                (
+                    words.FATE_NAMES[change.fate],
+                    finding_title(change.finding),
+                    words.change_detail(change, comparison),
+                    change.finding.message,
+                )
+                for change in comparison.findings
+            ]
+        )
+        self.settings.show_rows(result.summary.settings)
+        differing = sum(one.first_step is not None for _, one in self._ranked)
+        self.tabs.setTabText(0, f"Variables ({differing:,} of {len(rows):,} differ)")
+        self.tabs.setTabText(1, f"Findings ({len(comparison.findings):,})")
+        self.tabs.setTabText(2, f"Settings ({len(result.summary.settings):,})")
+
+    def _key(self, place: int) -> tuple[int, str]:
+        stream, difference = self._ranked[place]
+        return stream.pair.sides[self._comparing.own_side].stream.id, difference.name
+
+    def _chosen_place(self) -> int:
+        """Of the window's selection, or else of all, the variable that differs most."""
+        selection = self._workspace.selection
+        return next(
+            (at for at in range(len(self._ranked) if selection else 0) if self._key(at) in selection), 0
+        )
+
+    def _show_chosen(self) -> None:
+        streams, name = self.result.comparison.streams if self.result else [], None
+        stream = streams[0] if streams else None
+        if self._ranked:
+            stream, difference = self._ranked[self._chosen_place()]
+            name = difference.name
+        self.lower.canvas.setAccessibleName(self.quantity.currentText())
+        for plot, quantity in ((self.upper, series.GRAD_NORM), (self.lower, self.quantity.currentData())):
+            if quantity in series.STEP_SERIES:
+                plot.show_subject(stream and Subject(stream, quantity, None))
+            else:
+                plot.show_subject(Subject(stream, quantity, name) if stream and name is not None else None)
+
+    def _choose_variable(self, place: int) -> None:
+        self._workspace.select([self._key(place)])
+
+    def _choose_finding(self, place: int) -> None:
+        if self.result:
+            names = set(self.result.comparison.findings[place].finding.variables)
+            self._workspace.select(key for key in self._workspace.catalog.keys if key[1] in names)
+
+    def _show_all_steps(self) -> None:
+        self._comparing.zoom = None
+        self._show_zoom()
+
+    def _show_zoom(self) -> None:
+        self.whole_run.setVisible(self._comparing.zoom is not None)
+        for plot in (self.upper, self.lower):
+            plot.invalidate(Change.SPAN)
