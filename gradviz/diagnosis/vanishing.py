@@ -42,7 +42,12 @@ def judge(evidence: Evidence) -> Finding | None:
     is_learning = fall(halfway.loss, end.loss) > _STILL_LEARNING
     # The upper quartile, so that a layer that only some batches use is not taken for a starved one.
     norms = quantile(end[series.GRAD_NORM], 0.75)
-    if norms[kernels[0]] == 0 and is_starved_from_start(evidence) and evidence.progress < _CONVERGED:
+    # Once the last layers have fitted a constant their gradient fades too, and only the start tells.
+    effect = (norms * late.weights)[kernels[0]]
+    is_stuck = not is_learning and effect < _FLAT * abs(late.loss) and late.movement[kernels[0]] < _STILL
+    has_levelled = is_stuck and norms[kernels[0]] >= _STARVED * quantile(norms, 1)
+    is_lost = norms[kernels[0]] == 0 or has_levelled
+    if is_lost and is_starved_from_start(evidence) and evidence.progress < _CONVERGED:
         norms = evidence.first.norms
         return _fading(evidence, evidence.first, (norms > 0) & (norms < _STARVED * quantile(norms, 1)))
     if late.is_zero[kernels[0]]:

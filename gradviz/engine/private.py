@@ -78,8 +78,6 @@ stop_recording = record.stop_recording
 eager_mode = context.eager_mode
 is_saving = save_context.in_save_context
 mapped_stack = tf_stack.extract_stack  # With AutoGraph's lines turned back into the user's.
-add_op_callback = op_callbacks.add_op_callback
-remove_op_callback = op_callbacks.remove_op_callback
 set_tape_backward_function = pywrap_tfe.TFE_Py_RegisterGradientFunction
 per_replica = PerReplica
 op_definition = op_def_registry.get
@@ -89,6 +87,15 @@ def new_variable(value: Any, any_shape: bool = False) -> Any:
     """A variable that no strategy, creator scope or collection hears of."""
     shape = tf.TensorShape(None) if any_shape else None
     return ResourceVariable(value, trainable=False, name="gradviz_probe", shape=shape)
+
+
+def set_op_callback(callback: Any, wanted: bool) -> None:
+    """For this thread alone. A replica's thread is handed its caller's list, so this makes a new one."""
+    state = context.context()._thread_local_data
+    state.op_callbacks = list(state.op_callbacks)
+    op_callbacks.add_op_callback(callback)
+    if not wanted:
+        op_callbacks.remove_op_callback(callback)
 
 
 def plain_variable(source: Any) -> Any | None:

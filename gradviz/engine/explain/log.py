@@ -275,7 +275,7 @@ class Log:
         if wanted != thread.listening:
             thread.listening = wanted
             thread.whole_since = thread.position = thread.position + 1
-            (private.add_op_callback if wanted else private.remove_op_callback)(self._on_op)
+            private.set_op_callback(self._on_op, wanted)
 
     def _uninstall(self) -> None:
         self._active = False

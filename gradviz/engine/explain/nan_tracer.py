@@ -162,6 +162,7 @@ class NanTracer:
         if folder := self._recorder.options.capture:
             with self._recorder.attempt("The batch and weights could not be saved"):
                 batch, weights = gather().save(Path(folder), step)
+                self._recorder.captured = step, batch, weights
                 self._recorder.note(
                     f"Saved step {step}'s batch in {batch}, and the weights before it in {weights}."
                 )

@@ -44,7 +44,7 @@ _WORDING = {
     ),
     ("outside_tape", ""): (
         "{op}{at} runs while the tape is not recording",
-        "Move that line inside the `with tf.GradientTape()` block.",
+        "Move that line, and all others on the way to the loss, inside the `with tf.GradientTape()` block.",
     ),
     ("not_watched", "tensor"): (
         "a tape follows a plain tensor only if it is told to before the tensor is used",
@@ -91,7 +91,7 @@ class Reason:
             "them": "it" if count == 1 else "them",
             "op": self.op,
             "at": f" at {self.location}" if self.location else "",
-            "ends": f": what is computed at {self.ends_at} goes nowhere" if self.ends_at else "",
+            "ends": f": what comes from {self.ends_at} goes nowhere" if self.ends_at else "",
         }
         return why.format(**words), fix.format(**words)
 
@@ -109,19 +109,22 @@ class Missing:
 def findings(
     missing: Sequence[Missing], sites: Sequence[Site], ever_had_one: set[Source], final: bool
 ) -> dict[str, Finding]:
-    groups: dict[tuple[Reason, Severity], list[Missing]] = {}
+    groups: dict[str, list[Missing]] = {}
+    severities: dict[str, Severity] = {}
     for one in missing:
         if (severity := _severity(one, sites, ever_had_one, final)) is not None:
-            shared = (
-                one.reason
-                if one.reason.cause != "unused"
-                else Reason("unused", "", None, one.reason.location, None, None)
-            )
-            groups.setdefault((shared, severity), []).append(one)
-    return {
-        f"{reason.cause}:{reason.op}:{reason.location}:{reason.node}:{severity}": _finding(group, severity)
-        for (reason, severity), group in groups.items()
-    }
+            key = f"{_cut_of(one, sites)}:{severity}"
+            groups.setdefault(key, []).append(one)
+            severities[key] = severity
+    return {key: _finding(group, severities[key]) for key, group in groups.items()}
+
+
+def _cut_of(one: Missing, sites: Sequence[Site]) -> str:
+    """The same for variables that one change would cure."""
+    reason = one.reason
+    if reason.cause == "outside_tape":  # Each variable meets an op of its own before the tape starts.
+        return f"{reason.cause}:{sites.index(one.site) if one.site in sites else ''}"
+    return f"{reason.cause}:{reason.detail}:{reason.op}:{reason.location}"
 
 
 def names_of(group: Sequence[Missing]) -> tuple[str, ...]:
@@ -160,7 +163,7 @@ def _is_set_by_hand(variable: Any) -> bool:
 
 def _finding(group: Sequence[Missing], severity: Severity) -> Finding:
     first, names = min(group, key=lambda one: one.first_step), names_of(group)
-    reason = group[-1].reason
+    reason = group[-1 if first.reason.cause == "unused" else 0].reason
     why, fix = reason.wording(len(names))
     stream = first.site.stream
     since = f" from step {first.first_step} on" if first.first_step else ""

@@ -75,5 +75,7 @@ class Patches:
 
     def remove(self) -> None:
         self.active = False
-        while self._undo:
-            self._undo.pop()()
+        with contextlib.ExitStack() as stack:  # Last first, and all of them even if one fails.
+            for undo in self._undo:
+                stack.callback(undo)
+            self._undo.clear()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from gradviz.core.graph import Graph
@@ -36,7 +37,9 @@ class Watcher:
         if not self._patches.active:  # In a forked child.
             return
         if self._tracker:
-            self._tracker.close(error)
+            with self._tracker.recorder.attempt("Some hooks could not be removed"):
+                self._tracker.close(error)
+                self._patches.remove()
         self._patches.remove()
         if self._users_code and not (self._tracker and self._tracker.saw_a_gradient) and error is None:
             why = "computed no gradient" if self._tracker else "never imported TensorFlow"
@@ -51,6 +54,31 @@ class Watcher:
         """Name the plain tensors that are differentiated by, by their position among the sources."""
         assert self._tracker is not None, "TensorFlow is imported once there are tensors"
         self._tracker.streams.catalog.tensor_names = names
+
+    @contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """Neither log this thread's ops nor take its gradients for steps."""
+        assert self._tracker is not None, "TensorFlow is imported once there are ops"
+        state = self._tracker.state
+        before, state.differentiating = state.differentiating, True
+        try:
+            with self._tracker.explainer.log.paused():
+                yield
+        finally:
+            state.differentiating = before
+
+    def forget_old_steps(self) -> None:
+        """The trainer has built its step anew, and no Session runs the earlier ones again."""
+        assert self._tracker is not None, "TensorFlow is imported once there are steps"
+        for steps in self._tracker.session_steps.values():
+            del steps[:-1]
+
+    def take_back_step(self) -> None:
+        """The trainer's next step is its last one over again."""
+        assert self._tracker is not None, "TensorFlow is imported once there are steps"
+        with self.looking_away():
+            for site in self._tracker.streams.sites:
+                site.stream.take_back()
 
     def _on_imported(self, name: str) -> None:
         # Each of these packages may import the others, so they finish in any order.

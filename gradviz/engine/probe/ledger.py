@@ -54,6 +54,15 @@ class Ledger:
         self._settle(steps_begun if final else steps_begun - _PENDING_STEPS)
         self._last_entry = time.time()
 
+    def erase(self, step: int, columns: int) -> None:
+        """Empty the cells of a pending step, which is about to be taken again."""
+        steps, every = np.array([step]), np.arange(columns)
+        for name in (series.STATUS, series.APPLIED):
+            self._writer.put(self._stream, name, steps, np.zeros((1, columns)), every)
+        for name in (series.GRAD_NORM, series.APPLIED_NORM, series.CLIPPED_FRACTION, *series.SAMPLED_SERIES):
+            self._writer.put(self._stream, name, steps, np.full((1, columns), np.nan), every)
+        self._writer.put(self._stream, series.CLIP_BOUND, steps, np.full(1, np.nan))
+
     def steps_without_gradient(self, column: int) -> tuple[int, bool]:
         last_gradient = self._last_gradient.get(column, -1)
         return max(0, self._last_none.get(column, -1) - last_gradient), last_gradient >= 0

@@ -30,6 +30,10 @@ class Ring:
             slot = self._count_before(step) % self.capacity
         tf.raw_ops.ResourceScatterUpdate(resource=self._rows.handle, indices=slot, updates=row)
 
+    def erase(self, step: int) -> None:
+        self.write(tf.constant(step, tf.int64), np.full(self._layout.width, -1.0))
+        self._last_read = b""
+
     def read(self, start: int, stop: int) -> Iterator[tuple[Array, Reading]]:
         """Yield what the ring holds of these steps, unless nothing changed since the last read."""
         steps = self._steps(start, stop)[-self.capacity :]

@@ -37,7 +37,11 @@ def due_steps(start: int, stop: int) -> Array:
 
 
 def samples_before(step: Tensor | Array) -> Tensor:
-    return step // _CYCLE * int(_DUE.sum()) + tf.raw_ops.Gather(params=_DUE_BEFORE, indices=step % _CYCLE)
+    place = step % _CYCLE
+    before = (
+        tf.raw_ops.Gather(params=_DUE_BEFORE, indices=place) if tf.is_tensor(step) else _DUE_BEFORE[place]
+    )
+    return step // _CYCLE * int(_DUE.sum()) + before
 
 
 def gradient_samples(gradients: Sequence[Any], tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -87,7 +87,8 @@ class Measurement:
         self._fed = fed
         self._gradients = {at: one for at, one in planned.gradients.items() if one is None or computed(one)}
         self.is_step = any(one is not None for one in self._gradients.values()) or (
-            len(self._gradients) == len(planned.gradients) and any(op.name == STEP_MARK for op in ops)
+            len(self._gradients) == len(planned.gradients)
+            and any(op.type == "NoOp" and op.name.startswith(STEP_MARK) for op in ops)
         )
         self._updates = [
             one

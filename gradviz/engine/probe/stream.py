@@ -35,6 +35,7 @@ class Stream:
         self.variables: list[Variable] = []  # By column.
         self.info: dict[str, Any] = {}
         self.on_recorded: list[Callable[[int], None]] = []  # Called once each, with the stream's id.
+        self.on_readings: Callable[[Stream, list[tuple[Array, Reading]]], None] = lambda *_: None
         self._writer = writer
         self._ledger: Ledger | None = None
         self._columns: dict[str, int] = {}
@@ -143,8 +144,21 @@ class Stream:
         self._writer.describe_stream(self.id, **dict(self.info))
         with private.eager_mode():
             from_rings = [reading for ring in rings for reading in ring.read(self._ledger.settled, begun)]
-        self._ledger.enter([*from_rings, *_batched(ready)], begun, final)
+        readings = [*from_rings, *_batched(ready)]
+        self._ledger.enter(readings, begun, final)
+        self.on_readings(self, readings)
         return self._safe_wait(rings, begun)
+
+    def take_back(self) -> None:
+        """Let the next step replace the last one, which is drained. Do not drain again until it has run."""
+        with self._lock:
+            step = self._steps = self.steps_begun() - 1
+            if self._counter is not None:
+                tf.raw_ops.AssignVariableOp(resource=self._counter.handle, value=tf.constant(step, tf.int64))
+            for ring in self._rings.values():
+                ring.erase(step)
+            if self._ledger is not None:
+                self._ledger.erase(step, len(self.variables))
 
     def release(self) -> None:
         """Free the device's memory, once nothing can add a step."""

@@ -314,3 +314,19 @@ def test_a_variable_given_straight_to_an_eager_op_is_followed(tmp_path, use):
     """
     finding = only_alarm(watched(tmp_path, program))
     assert (finding.cause, finding.op, finding.variables) == ("non_differentiable_op", "Round", ("w",))
+
+
+def test_a_forward_pass_before_the_tape_is_one_finding(tmp_path):
+    outcome = watched(
+        tmp_path,
+        """
+        w, b = tf.Variable(tf.ones([4, 1]), name="w"), tf.Variable(0.0, name="b")
+        guess = x @ w  # here
+        guess += b
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(guess - y)
+        tape.gradient(loss, [w, b])
+        """,
+    )
+    finding = only_alarm(outcome)
+    assert (finding.cause, finding.variables) == ("outside_tape", ("w", "b"))

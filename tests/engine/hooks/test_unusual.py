@@ -28,6 +28,12 @@ PROGRAMS = {
         model.compile(keras.optimizers.Adam(global_clipnorm=1.0), "mse", jit_compile=True)
         model.fit(rng.integers(0, 9, (3, 3)), np.ones((3, 3, 1)), batch_size=2, verbose=0)
     """,
+    "a strategy with one replica": """
+        with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+            model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+            model.compile("sgd", "mse")
+        model.fit(x, y, batch_size=8, verbose=0)
+    """,
     "bfloat16": """
         model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, dtype="bfloat16")])
         for eagerly in (True, False):
