@@ -15,7 +15,7 @@ class Example:
     title: str
     description: str
     is_script: bool = False  # Watched as a user's script is. Otherwise it builds a model and its data.
-    ascends: bool = False  # The window runs gradient ascent on its input, instead of training it.
+    ascends: str | None = None  # The window raises this tensor by changing the input, instead of training.
 
     @property
     def path(self) -> Path:
@@ -33,7 +33,7 @@ EXAMPLES = (
         "dream",
         "Dream",
         "Gradient ascent on the input draws the pattern that a network looks for.",
-        ascends=True,
+        ascends="patterns[1]",
     ),
     Example(
         "empty-scope",
@@ -52,6 +52,10 @@ EXAMPLES = (
         "hidden-nan", "A NaN behind a finite loss", "The loss looks fine while the weights turn to NaN.", True
     ),
 )
+
+
+def ascends(name: str | None) -> str | None:
+    return next((example.ascends for example in EXAMPLES if example.name == name), None)
 
 
 def find_example(name: str) -> Example:

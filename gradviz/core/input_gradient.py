@@ -33,6 +33,7 @@ class InputFrame:
     notes: tuple[str, ...] = ()
     examples: int | None = None  # In the data, if it tells.
     is_from_file: bool = False  # An image file's pixels can be scaled to what the model expects.
+    is_top_logit: bool = False  # The objective is a softmax, and this stands in for it.
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {key: _pack(getattr(self, key)) for key in _ARRAYS}

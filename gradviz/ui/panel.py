@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from gradviz.core.errors import InputError
+from gradviz.core.options import TrainOptions
 from gradviz.ui.settings import Settings
 from gradviz.ui.state.runner import Runner
+from gradviz.ui.state.side_engine import SideEngine
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import EVERYTHING, NOTHING, Change, Workspace
 from gradviz.ui.theme import Theme
@@ -55,6 +57,12 @@ class Context:
     theme: Theme
     settings: Settings
     redrawer: Redrawer
+    side: SideEngine
+
+    def trust_model(self) -> None:
+        """Let the code in the open model's file run from now on."""
+        if isinstance(self.runner.options, TrainOptions):
+            self.runner.options = replace(self.runner.options, trust=True)
 
 
 class Panel(QWidget):

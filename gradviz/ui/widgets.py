@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QTabBar,
+    QTreeWidget,
     QVBoxLayout,
     QWidget,
 )
@@ -109,6 +110,15 @@ def code_view(name: str) -> QPlainTextEdit:
     view.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
     view.document().setDocumentMargin(8)
     return view
+
+
+def flat_table(name: str) -> QTreeWidget:
+    table = QTreeWidget()
+    table.setAccessibleName(name)
+    table.setRootIsDecorated(False)
+    table.setUniformRowHeights(True)
+    table.header().setStretchLastSection(False)
+    return table
 
 
 def hint(text: str = "") -> QLabel:

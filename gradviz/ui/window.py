@@ -16,14 +16,17 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBo
 
 from gradviz import __version__
 from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.examples import ascends
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.ui.commands import Commands
+from gradviz.ui.consent import ask_consent
 from gradviz.ui.help import HELP
 from gradviz.ui.panel import Context, Redrawer
 from gradviz.ui.panels.start import LoadingPage, StartPage
 from gradviz.ui.settings import Settings
 from gradviz.ui.state.runner import Phase, Runner
-from gradviz.ui.state.subjects import Subject, from_path, path_of
+from gradviz.ui.state.side_engine import SideEngine
+from gradviz.ui.state.subjects import Subject, from_path, name_of, path_of
 from gradviz.ui.state.workspace import Change, Workspace
 from gradviz.ui.theme import Theme
 from gradviz.ui.widgets import show_message
@@ -46,7 +49,10 @@ class Window(QMainWindow):
         super().__init__()
         self.settings, self.theme, self.workspace = Settings(), Theme(), Workspace()
         self.runner = Runner(self.workspace, python or self.settings.text("python") or None)
-        self.context = Context(self.workspace, self.runner, self.theme, self.settings, Redrawer(self))
+        self.side = SideEngine(self.runner)
+        self.context = Context(
+            self.workspace, self.runner, self.theme, self.settings, Redrawer(self), self.side
+        )
         self.theme.apply(self.settings.text("theme"), self)
         self.commands = Commands(self)
         self.start_page = StartPage(self.context, self.choose_file, self.open_path, self.open)
@@ -63,10 +69,11 @@ class Window(QMainWindow):
             self.resize(screen if screen.width() <= 1440 else screen * 0.85)
         self._after_paint: list[Callable[[], object]] = []
         self._unreadable: object = None
+        self._start_paused = False
         self._next_refresh = 0.0
         self._refresh_began: float | None = None
         self.workspace.changed.connect(self._show_phase)
-        self.runner.failed.connect(self.complain)
+        self.runner.failed.connect(self._report_failure)
         self.runner.load_refused.connect(lambda refusal: self._offer_remedies(*refusal))
         self.runner.opened.connect(self._remember)
         self.context.redrawer.unreadable.connect(self._report_unreadable)
@@ -87,6 +94,9 @@ class Window(QMainWindow):
         self._after_paint.append(work)
 
     def open(self, subject: Subject, start: bool = False) -> None:
+        self._start_paused = False
+        if isinstance(subject, TrainOptions) and ascends(subject.example) and not subject.out:
+            start = False  # The Input gradient panel runs it.
         self._unless_running(lambda: self._guarded(lambda: self.runner.open(subject, start)), "Open")
 
     def open_path(self, path: Path) -> None:
@@ -117,13 +127,13 @@ class Window(QMainWindow):
         if self.runner.phase is Phase.PAUSED:
             self.runner.resume()
         else:
-            self._guarded(lambda: self.workbench.training.start(paused=False))
+            self._start(paused=False)
 
     def step(self) -> None:
         if self.runner.busy:
             self.runner.step()
         else:
-            self._guarded(lambda: self.workbench.training.start(paused=True))
+            self._start(paused=True)
 
     def export(self) -> None:
         from gradviz.ui.exporting import ExportDialog
@@ -162,9 +172,27 @@ class Window(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         self._timer.stop()
         self.runner.dismiss_engine()
+        self.side.close()
         self.settings.set("layout/geometry", self.saveGeometry())
         if "workbench" in self.__dict__:
             self.workbench.save_layout()
+
+    def _start(self, paused: bool) -> None:
+        self._start_paused = paused
+        self._guarded(lambda: self.workbench.training.start(paused))
+
+    def _report_failure(self, message: str) -> None:
+        """What a stored graph would run is known only once its objective is, and so not on opening it."""
+
+        def start_trusted() -> None:
+            self.context.trust_model()
+            self._start(self._start_paused)
+
+        hazards, self.runner.hazards = self.runner.hazards, []
+        if hazards:
+            ask_consent(self, self.runner.title, hazards, start_trusted)
+        else:
+            self.complain(message)
 
     def _unless_running(self, work: Callable[[], object], verb: str) -> None:
         if self.runner.busy:
@@ -183,6 +211,7 @@ class Window(QMainWindow):
 
     def _poll(self) -> None:
         self.runner.poll()
+        self.side.poll()
         now = time.monotonic()
         if not self.context.redrawer.idle and now < self._next_refresh + 1:
             return
@@ -245,6 +274,12 @@ class Window(QMainWindow):
             if name:
                 self.open(replace(options, code=name), start)
 
+        hazards, self.runner.hazards = self.runner.hazards, []
+        if hazards:
+            ask_consent(
+                self, name_of(options), hazards, lambda: self.open(replace(options, trust=True), start)
+            )
+            return
         choices: dict[str, Callable[[], object]] = {}
         if "--trust" in message and not options.trust:
             choices["Trust It and Run Its Code"] = lambda: self.open(replace(options, trust=True), start)

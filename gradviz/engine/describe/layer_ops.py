@@ -74,7 +74,7 @@ def with_ops(
         if span.graph is graph:
             owners.update(dict.fromkeys(ops[span.start : span.stop], span.layer))
     # Between the layers of a functional model, the ops are Keras's own: casts and masks.
-    wired = {name for name, layer in {None: model, **named_layers(model)}.items() if functional_calls(layer)}
+    wired = {name for name, layer in [(None, model), *named_layers(model).items()] if functional_calls(layer)}
     builder = _Builder(layers, inputs, _handles(graph, variables))
     for op in ops:
         if op not in flow:

@@ -126,6 +126,7 @@ class StoredGraph:
         roles: dict[str, Role] = dict.fromkeys(self.inputs, "input")
         roles.update(dict.fromkeys(self.outputs, "output"))
         roles.update(dict.fromkeys(map(tensor_name, self.losses), "loss"))
+        nodes -= {one.op.name for one in self.inputs.values()}  # A signature has other names for them.
         return tuple(
             TensorChoice(
                 name,

@@ -15,6 +15,7 @@ from gradviz.engine.describe.walks import as_written
 from gradviz.engine.graph_private import replace_input
 
 LOSS = "loss"
+TOP_LOGIT = "using the top class's logit."
 _CHANNEL = re.compile(r"(.+)\[(?:\.\.\., *)?(-?[0-9]{1,9})\]")
 
 
@@ -55,7 +56,7 @@ def objective_tensor(given: str, tensors: Mapping[str, Any], notes: list[str]) -
     if channel is not None:
         tensor = tensor[..., _check_channel(name, tensor, channel)]
     elif (logits := softmax_logits(tensor)) is not None:
-        notes.append(f"'{name}' is a softmax, whose sum is always 1: using the top class's logit.")
+        notes.append(f"'{name}' is a softmax, whose sum is always 1: {TOP_LOGIT}")
         tensor = tf.reduce_max(logits, axis=-1)
     if tensor.dtype.size < tf.float32.size:
         tensor = tf.cast(tensor, tf.float32)

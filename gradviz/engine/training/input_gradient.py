@@ -17,6 +17,7 @@ from gradviz.core.input_gradient import LONGEST_SIDE, MOST_BARS, InputFrame
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
+from gradviz.engine.describe.tensors import TOP_LOGIT
 from gradviz.engine.failures import as_input_error
 from gradviz.engine.gate import Gate
 from gradviz.engine.training.planning import make_plan
@@ -24,6 +25,7 @@ from gradviz.engine.training.task import SYNTHETIC_NOTE
 
 _FRAME_SECONDS = 0.05
 _LEAST_GREY_SIDE = 8
+_IMAGE_FILES = ("image", "image folder")
 _OF_BATCHES = ("Images are fed at", "The data has only", "The model fixes")  # These notes are for training.
 _PIXEL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0))
 
@@ -58,7 +60,7 @@ class InputGradient:
         self._batch, self._step = Batch(inputs, targets), 0
         self._input: Array = inputs[self._place][0].astype(task.ports[self._place].dtype)
         self._kind = task.feed.preview().kind if task.feed else ""
-        from_file = self._kind in ("image", "image folder")
+        from_file = self._kind in _IMAGE_FILES
         self._layout = _pixel_layout(self._input.shape, from_file)
         self._is_image = self._layout is not None
         low, high = float(self._input.min()), float(self._input.max())
@@ -135,7 +137,8 @@ class InputGradient:
             plan.task.is_synthetic,
             tuple(notes),
             plan.task.feed.examples if plan.task.feed else None,
-            self._kind in ("image", "image folder"),
+            self._kind in _IMAGE_FILES,
+            any(note.endswith(TOP_LOGIT) for note in plan.aim.notes),
         )
 
     def _picture(self, gradient: Array | None) -> tuple[Array, Array | None, tuple[str, ...]]:

@@ -47,6 +47,7 @@ class Catalog:
         columns = {stream.id: stream.columns for stream in streams}
         self.variables = [variable for _, variable in rows]
         self.names = [variable.name for variable in self.variables]
+        self.tensors = {row for row, variable in enumerate(self.variables) if variable.is_tensor}
         self.keys: list[Key] = [(stream, variable.name) for stream, variable in rows]
         self.streams = np.array([stream for stream, _ in rows], np.int64)
         self.columns = np.array(

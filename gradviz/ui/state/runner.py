@@ -44,6 +44,7 @@ class Runner:
         self.script_failed: Signal[int] = Signal()
         self.opened: Signal[Subject] = Signal()
         self.printed: Signal[str | None] = Signal()  # None: a new run begins.
+        self.hazards: list[str] = []  # What the file would run, if that is why it was just refused.
         self.phase = Phase.EMPTY
         self.options: Options | None = None  # None for a saved recording.
         self.title = self.progress = self.outcome = ""
@@ -171,6 +172,7 @@ class Runner:
             case "finished" if isinstance(self.options, TrainOptions) and self.busy:
                 self._end(_OUTCOMES.get(message["reason"], "Finished"))
             case "error":
+                self.hazards = message.get("hazards", [])
                 self._refuse(message["message"])
             case "exited":
                 self._exited(message["status"])

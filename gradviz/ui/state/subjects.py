@@ -17,7 +17,7 @@ Subject = Options | Path  # A path is a recording.
 
 def from_path(path: Path) -> Subject:
     # A checkpoint's prefix is no file. Path would raise on a long name.
-    if not any(map(os.path.exists, (path, f"{path}.index"))) and ".py:" not in path.name:
+    if not any(map(os.path.exists, (str(path), f"{path}.index"))) and ".py:" not in path.name:
         raise InputError(f"{path} does not exist.")
     if path.suffix == SUFFIX or is_recording(path):
         return path

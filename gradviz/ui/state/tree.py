@@ -38,7 +38,13 @@ class Branch:
     def children(self) -> list[Branch]:
         if self.is_variable:
             return []
-        children = self._streams() if self.parent is None and self.catalog.headings else self._scopes()
+        is_root = self.parent is None
+        if is_root and self.catalog.headings:
+            children = self._streams()
+        else:
+            children = (
+                self._tensors_apart() if is_root and self.catalog.tensors else self._scopes(self.members)
+            )
         for place, child in enumerate(children):
             child.place = place
         return children
@@ -59,10 +65,15 @@ class Branch:
             for stream, rows in groups.items()
         ]
 
-    def _scopes(self) -> list[Branch]:
+    def _tensors_apart(self) -> list[Branch]:
+        tensors = [row for row in self.members if row in self.catalog.tensors]
+        apart = [Branch(self.catalog, "Tensors", tensors, self)] if tensors else []
+        return apart + self._scopes([row for row in self.members if row not in self.catalog.tensors])
+
+    def _scopes(self, members: list[int]) -> list[Branch]:
         groups: dict[str, list[int]] = {}
         names, offset = self.catalog.names, self.offset
-        for row in self.members:
+        for row in members:
             name = names[row]
             groups.setdefault(name[offset : name.find("/", offset) + 1 or None], []).append(row)
         parts = list(groups)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import Literal
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen
 from PySide6.QtWidgets import (
-    QGraphicsItem,
     QGraphicsPathItem,
     QGraphicsRectItem,
     QStyleOptionGraphicsItem,
@@ -15,8 +15,10 @@ from PySide6.QtWidgets import (
 )
 
 from gradviz.core.statistics import Array, Status
+from gradviz.report.layering import LAYER_GAP
 from gradviz.report.layout import HEADER, Box, Route
 from gradviz.ui.marks import MARK_COLOURS, paint_mark
+from gradviz.ui.state.edge_shapes import SHAPE_PIXELS, room_for
 from gradviz.ui.state.frame import Reading
 from gradviz.ui.theme import Theme
 
@@ -26,16 +28,23 @@ _FULL_TEXT_ZOOM = 0.6
 _NAME_ONLY_ZOOM = 0.25
 _NAME_PIXELS = 9.5
 _CORNER = 9.0
+EdgeState = Literal["plain", "open", "cut"]
+_EDGE_PENS = {
+    "plain": ("disabled", 1.3, Qt.PenStyle.SolidLine),
+    "open": ("accent", 2.4, Qt.PenStyle.SolidLine),
+    "cut": ("none", 1.8, Qt.PenStyle.DashLine),
+}
 
 
 class BoxItem(QGraphicsRectItem):
     def __init__(self, box: Box, rows: Array, theme: Theme) -> None:
-        super().__init__(QRectF(box.x, box.y, box.width, box.height).adjusted(-5, -5, 5, 5))
+        super().__init__(QRectF(box.x, box.y, box.width, box.height).adjusted(-5, -9, 5, 5))
         self.box, self.rows, self._theme = box, rows, theme
         self.area = QRectF(box.x, box.y, box.width, box.height)
         self.reading = Reading(0, Status.ABSENT)
         self.fill: QColor | None = None
         self.chosen = self.marked = self.focused = False
+        self.tag = ""
         self.setZValue(box.depth - 1000 if box.is_open else 1)
 
     def describe(self) -> str:
@@ -79,6 +88,14 @@ class BoxItem(QGraphicsRectItem):
             self._paint_name(painter, round(_NAME_PIXELS / zoom), troubled)
         elif troubled:
             paint_mark(painter, theme, worst, area.center(), 30)
+        if self.tag:
+            pill = QRectF(
+                area.left() + 8, area.top() - 9, min(5.6 * len(self.tag) + 14, area.width() - 16), 14
+            )
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(theme["accent"])
+            painter.drawRoundedRect(pill, 7, 7)
+            _write(painter, pill, self.tag, theme["on_accent"], 10, Qt.AlignmentFlag.AlignCenter)
 
     def _inks(self) -> tuple[QColor, QColor]:
         """The colours of strong and of soft text."""
@@ -161,7 +178,35 @@ def _write(
     return metrics.horizontalAdvance(text)
 
 
-def edge_item(route: Route, theme: Theme, cut: bool) -> QGraphicsItem:
+class ShapeItem(QGraphicsRectItem):
+    """The shape of what leaves a box, above the start of its edges."""
+
+    def __init__(self, box: Box, text: str, theme: Theme) -> None:
+        width = room_for(text) + LAYER_GAP - 4
+        super().__init__(box.x + box.width + 4, box.y + box.height / 2 - 18, width, 14)
+        self.text, self._theme = text, theme
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
+    ) -> None:
+        if option.levelOfDetailFromTransform(painter.worldTransform()) >= _FULL_TEXT_ZOOM:
+            _write(painter, self.rect(), self.text, self._theme["muted"], SHAPE_PIXELS)
+
+
+class EdgeItem(QGraphicsPathItem):
+    def __init__(self, route: Route, theme: Theme) -> None:
+        super().__init__(_edge_path(route))
+        self.route, self._theme = route, theme
+        self.state: EdgeState | None = None
+
+    def show_state(self, state: EdgeState) -> None:
+        if state != self.state:
+            self.state = state
+            self.setPen(QPen(self._theme[_EDGE_PENS[state][0]], *_EDGE_PENS[state][1:]))
+            self.setZValue(0 if state == "plain" else 0.5)
+
+
+def _edge_path(route: Route) -> QPainterPath:
     points = [QPointF(*point) for point in route.points]
     path = QPainterPath(points[0])
     for before, corner, after in zip(points, points[1:], points[2:], strict=False):
@@ -174,9 +219,7 @@ def edge_item(route: Route, theme: Theme, cut: bool) -> QGraphicsItem:
         barb.setAngle(barb.angle() + turn)
         path.moveTo(barb.p1())
         path.lineTo(barb.p2())
-    item = QGraphicsPathItem(path)
-    item.setPen(QPen(theme["none"], 1.8, Qt.PenStyle.DashLine) if cut else QPen(theme["disabled"], 1.3))
-    return item
+    return path
 
 
 def _towards(corner: QPointF, other: QPointF) -> QPointF:

@@ -8,20 +8,24 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
-from gradviz.core.statistics import Status
-from gradviz.ui.legend import ColourKey
+from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import Array, Status
+from gradviz.report.layout import Box
 from gradviz.ui.panel import Context, Panel
-from gradviz.ui.panels.graph.items import BoxItem, edge_item
+from gradviz.ui.panels.graph.items import BoxItem, EdgeItem, ShapeItem
+from gradviz.ui.panels.graph.picking import KEYS, Picker, Use, node_of
 from gradviz.ui.panels.graph.search import GraphSearch
 from gradviz.ui.panels.graph.view import GraphView
+from gradviz.ui.state.catalog import NOT_RECORDED
 from gradviz.ui.state.heat import colour_range
-from gradviz.ui.state.picture import Picture, compose, first_box, neighbour, with_ancestors
+from gradviz.ui.state.picture import Picture, compose, first_box, neighbour
+from gradviz.ui.state.wiring import Paths
 from gradviz.ui.state.workspace import EVERYTHING, Change
 from gradviz.ui.widgets import add_keys, column, hint, row
 
@@ -43,11 +47,14 @@ class GraphPanel(Panel):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.view, self.hint, self.key = GraphView(self.theme), hint(), ColourKey(self.theme)
+        self.view, self.hint, self.picker = GraphView(self.theme), hint(), Picker(self.workspace)
         self.search = GraphSearch()
         self.search.found.connect(self._go_to)
         self._going_to_focus = False
         self.boxes: dict[str, BoxItem] = {}
+        self.edges: list[EdgeItem] = []
+        self._tensor_nodes: dict[str, str] = {}  # Of the tensors that the run differentiates by.
+        self._paths_of: object = None
         self.picture: Picture | None = None
         self._graph: Graph | None = None
         self._catalog = self.workspace.catalog
@@ -66,10 +73,12 @@ class GraphPanel(Panel):
             "fit": _tool("Fit the whole graph (Home)", self.view.fit),
         }
         self.tools = QWidget()
-        self.tools.setLayout(row(self.search, self.key, *self.buttons.values(), spacing=0))
+        self.tools.setLayout(row(self.search, *self.buttons.values(), spacing=0))
         self.setLayout(column(self.view, self.hint))
         self.view.clicked.connect(lambda click: self._choose(*click))
         self.view.double_clicked.connect(self._toggle)
+        self.view.menu_asked.connect(lambda asked: self._show_menu(*asked))
+        add_keys(self.view, {key: partial(self._pick, use) for use, key in KEYS.items()})
         add_keys(self.view, {"+": zoom_in, "=": zoom_in, "-": zoom_out, "Home": self.view.fit})
         add_keys(self.view, {key: partial(self._move, *way) for key, way in _DIRECTIONS.items()})
         add_keys(
@@ -95,7 +104,7 @@ class GraphPanel(Panel):
             self._lay_out()
         if change & (Change.THEME | Change.STREAM) or self._catalog is not self.workspace.catalog:
             self._build()
-        elif change & (Change.STEP | Change.SELECTION):
+        elif change & (Change.STEP | Change.SELECTION | Change.FINDINGS):
             self._colour()
         if Change.SELECTION in change:
             self._show_selection()
@@ -149,20 +158,62 @@ class GraphPanel(Panel):
 
     def _build(self) -> None:
         workspace, scene, picture = self.workspace, self.view.scene(), self.picture
-        self._catalog, self.boxes = workspace.catalog, {}
+        self._catalog, self.boxes, self.edges, self._paths_of = workspace.catalog, {}, [], None
+        tensors = (one.name for one in self._catalog.variables if one.is_tensor)
+        self._tensor_nodes = {name: node for name in tensors if (node := node_of(workspace.summary, name))}
         self.view.minimap.show_boxes([])
         scene.clear()
         if picture:
             for box in picture.layout.boxes:
-                item = BoxItem(box, self._catalog.rows(workspace.keys_of(box.variables)), self.theme)
+                item = BoxItem(box, self._rows_of(box, picture), self.theme)
                 item.marked = box.node.id == picture.marked
                 self.boxes[box.node.id] = item
                 scene.addItem(item)
-            for route in picture.layout.routes:
-                scene.addItem(edge_item(route, self.theme, picture.cut_edges.issuperset(route.edges)))
+                if not box.is_open and box.node.id in picture.shapes:
+                    scene.addItem(ShapeItem(box, picture.shapes[box.node.id], self.theme))
+            self.edges = [EdgeItem(route, self.theme) for route in picture.layout.routes]
+            for edge in self.edges:
+                scene.addItem(edge)
             self.view.set_bounds(picture.layout.width, picture.layout.height)
             self.view.start = self.boxes[first_box(picture.layout).node.id].area.topLeft()
         self._colour()
+
+    def _rows_of(self, box: Box, picture: Picture) -> Array:
+        """A box shows its variables' gradients; if none is recorded, that of a tensor that it makes."""
+        rows = self._catalog.rows(self.workspace.keys_of(box.variables))
+        chain = picture.wiring.with_ancestors
+        tensors = [name for name, node in self._tensor_nodes.items() if box.node.id in chain(node)]
+        if tensors and (self._catalog.columns[rows] == NOT_RECORDED).all():
+            return self._catalog.rows(self.workspace.keys_of(tensors))
+        return rows
+
+    def _show_paths(self, picture: Picture) -> None:
+        """Pick out the way from the selection to the loss."""
+        workspace, rows, options = self.workspace, self.workspace.selected_rows, self.runner.options
+        without = rows[workspace.frame.states[rows] == Status.NONE]
+        objective = options.objective if isinstance(options, TrainOptions) else None
+        if not workspace.recording:
+            objective = self.picker.objective
+        objective = objective or (workspace.summary.defaults.objective if workspace.summary else None)
+        wishes = rows.tobytes(), without.tobytes(), workspace.findings, objective
+        if wishes == self._paths_of:
+            return
+        self._paths_of, names, paths = wishes, self._catalog.names, Paths()
+        nodes = picture.wiring.holders | self._tensor_nodes
+        if starts := {names[one]: nodes[names[one]] for one in rows if names[one] in nodes}:
+            end = node_of(workspace.summary, objective)
+            paths = picture.wiring.paths(starts, {names[one] for one in without}, workspace.findings, end)
+        for item in self.edges:
+            edges = item.route.edges
+            is_cut = picture.cut_edges.issuperset(edges) or not paths.cut.isdisjoint(edges)
+            item.show_state("open" if not paths.open.isdisjoint(edges) else "cut" if is_cut else "plain")
+
+    def _show_tags(self, picture: Picture) -> None:
+        for item in self.boxes.values():
+            item.tag = ""
+        for node, text in self.picker.tags():
+            if shown := next((one for one in picture.wiring.with_ancestors(node) if one in self.boxes), None):
+                self.boxes[shown].tag = text
 
     def _colour(self) -> None:
         frame, selected = self.workspace.frame, np.zeros(len(self._catalog), bool)
@@ -170,7 +221,8 @@ class GraphPanel(Panel):
         closed = [item for item in self.boxes.values() if len(item.rows) and not item.box.is_open]
         readings = frame.readings([item.rows for item in closed])
         low, high = colour_range(np.array([one.norm for one in readings]))
-        self.key.show_range(10**low, 10**high)
+        self.view.key.show_range(10**low, 10**high)
+        self.view.key.setVisible(any(one.bits & Status.OK for one in readings))
         for item, reading in zip(closed, readings, strict=True):
             fill = None
             if reading.bits & Status.OK and 0 < reading.norm < math.inf:
@@ -179,6 +231,9 @@ class GraphPanel(Panel):
             item.reading, item.fill, item.chosen = reading, fill, bool(selected[item.rows].any())
         for name, item in self.boxes.items():
             item.focused = name == self._focus and (self.view.hasFocus() or self.search.edit.hasFocus())
+        if self.picture:
+            self._show_paths(self.picture)
+            self._show_tags(self.picture)
         self.view.viewport().update()
         self.view.minimap.show_boxes([*self.boxes.values()])
 
@@ -203,8 +258,18 @@ class GraphPanel(Panel):
     def _go_to(self, node: str) -> None:
         if self.picture and self._open_scopes is not None:
             self._focus, self._going_to_focus = node, True
-            self._open_scopes |= frozenset(with_ancestors(self.picture.shown, node)[1:])
+            self._open_scopes |= frozenset(self.picture.wiring.with_ancestors(node)[1:])
             self._lay_out()
+
+    def _pick(self, use: Use) -> None:
+        if self.picture:
+            self.picker.pick(use, self.picture.wiring.with_ancestors(self._focus))
+
+    def _show_menu(self, item: BoxItem | None, place: QPoint) -> None:
+        if item is None and (item := self.boxes.get(self._focus or "")):
+            place = self.view.mapToGlobal(self.view.mapFromScene(item.area.bottomLeft()))
+        if item and self.picture:
+            self.picker.show_menu(self.view, self.picture.wiring.with_ancestors(item.box.node.id), place)
 
     def _toggle(self, item: BoxItem | None) -> None:
         if item and item.box.is_scope and self._open_scopes is not None:

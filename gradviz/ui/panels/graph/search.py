@@ -19,7 +19,9 @@ class GraphSearch(QWidget):
         self.edit, self.count = QLineEdit(placeholderText="Find"), label(role="muted")
         self.edit.setAccessibleName("Find in the graph")
         self.edit.setToolTip("Find a layer or op by its name or kind; Enter goes to the next (Ctrl+G)")
-        self.edit.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 15)
+        digit = self.fontMetrics().horizontalAdvance("0")
+        self.edit.setMinimumWidth(digit * 7)
+        self.edit.setMaximumWidth(digit * 15)
         self.edit.textChanged.connect(self._match)
         self.edit.returnPressed.connect(self._go_on)
         self.setLayout(row(self.count, self.edit, margins=(0, 2, 0, 2)))
@@ -31,10 +33,15 @@ class GraphSearch(QWidget):
     def _match(self) -> None:
         text = self.edit.text().casefold()
         nodes = self._graph.nodes if text else ()
+        # The id of an op inside a layer holds the layer's name, which should find only the layer.
         named = [
-            one for one in nodes if any(text in part.casefold() for part in (one.label, one.kind, one.id))
+            one
+            for one in nodes
+            if any(text in part.casefold() for part in (one.label, one.kind, "" if one.is_detail else one.id))
         ]
-        named.sort(key=lambda one: one.label.casefold() != text)  # The very name comes first.
+        named.sort(
+            key=lambda one: (one.is_detail, one.label.casefold() != text)
+        )  # The very name comes first.
         self._matches, self._place = [one.id for one in named], -1
         self.count.setText(f"{len(named):,} found" if text else "")
         set_role(self.edit, "invalid" if text and not named else "")

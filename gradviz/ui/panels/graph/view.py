@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QHelpEvent,
+    QMouseEvent,
+    QPainter,
+    QPalette,
+    QResizeEvent,
+    QTransform,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import QGraphicsScene, QGraphicsView, QToolTip
 
+from gradviz.ui.legend import ColourKey
 from gradviz.ui.panels.graph.items import BoxItem
 from gradviz.ui.panels.graph.minimap import Minimap
 from gradviz.ui.state.signal import Signal
@@ -24,6 +34,12 @@ class GraphView(QGraphicsView):
         super().__init__()
         self.clicked: Signal[tuple[BoxItem | None, bool]] = Signal()  # And whether it adds to the selection.
         self.double_clicked: Signal[BoxItem] = Signal()
+        self.menu_asked: Signal[tuple[BoxItem | None, QPoint]] = Signal()  # Without a box: by the keyboard.
+        self.key = ColourKey(theme)
+        self.key.setParent(self)
+        self.key.setAutoFillBackground(True)
+        self.key.setBackgroundRole(QPalette.ColorRole.Base)
+        self.key.setFixedHeight(self.fontMetrics().height() + 4)
         self.bounds = QRectF()
         self.start = QPointF()  # Where the data enters.
         self.moved_by_user = False
@@ -99,6 +115,7 @@ class GraphView(QGraphicsView):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
+        self.key.move(0, self.height() - self.key.height() - 2)
         if not self.moved_by_user:
             self.show_start()
         self.minimap.follow_view()
@@ -120,6 +137,12 @@ class GraphView(QGraphicsView):
             self.clicked.emit(
                 (self._box_at(point), bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier))
             )
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() != QContextMenuEvent.Reason.Mouse:
+            self.menu_asked.emit((None, event.globalPos()))
+        elif item := self._box_at(event.pos()):
+            self.menu_asked.emit((item, event.globalPos()))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         if item := self._box_at(event.position().toPoint()):

@@ -6,16 +6,18 @@ import math
 import os
 import shlex
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QLineEdit, QWidget
 
 from gradviz.core.errors import InputError
+from gradviz.core.model import Placeholder
+from gradviz.ui.state.signal import Signal
 from gradviz.ui.theme import Theme
-from gradviz.ui.widgets import tooltip
+from gradviz.ui.widgets import add_keys, label, tooltip
 
 
 class Field:
@@ -84,10 +86,12 @@ class File(Text):
         self, option: str, title: str, tip: str, placeholder: str, pick: str = "file", empty: object = None
     ) -> None:
         super().__init__(option, title, tip, placeholder, empty)
+        self.browsed: Signal[None] = Signal()
         self._pick = pick
         self._browse = self.edit.addAction(self.edit.windowIcon(), QLineEdit.ActionPosition.TrailingPosition)
         self._browse.setText("Browse…")
-        self._browse.triggered.connect(self._choose)
+        self._browse.triggered.connect(lambda: self.choose())
+        add_keys(self.edit, {"Alt+Down": self.choose})
 
     def read(self) -> Any:
         # Not through Path, which would also rewrite the rest of `FILE.py:function` or a bare command.
@@ -96,9 +100,9 @@ class File(Text):
     def restyle(self, theme: Theme) -> None:
         self._browse.setIcon(theme.icon("open", "muted"))
 
-    def _choose(self) -> None:
+    def choose(self, folder: bool = False) -> None:
         start = self.edit.text()
-        if self._pick == "folder":
+        if folder or self._pick == "folder":
             name = QFileDialog.getExistingDirectory(self.edit, self.title, start)
         elif self._pick == "new":  # Whether to replace a file is an option of its own.
             options = QFileDialog.Option.DontConfirmOverwrite
@@ -109,6 +113,48 @@ class File(Text):
         if name:
             self.edit.setText(name)
             self.edit.editingFinished.emit()
+            self.browsed.emit(None)
+
+
+class Feeds(Field):
+    """A graph's scalar placeholders, one in each row. An empty one keeps its default."""
+
+    def __init__(self) -> None:
+        rows = QWidget()
+        self._rows = QFormLayout(rows)
+        self._rows.setContentsMargins(0, 0, 0, 0)
+        self._rows.setVerticalSpacing(5)
+        self.edits: dict[str, QLineEdit] = {}
+        self._others: dict[str, float] = {}  # Given on the command line, for placeholders with defaults.
+        super().__init__("feeds", "Placeholders", "The value that is fed at every step.", rows)
+
+    def offer(self, placeholders: Sequence[Placeholder]) -> None:
+        while self._rows.rowCount():
+            self._rows.removeRow(0)
+        self.edits = {}
+        for one in placeholders:
+            if one.value is not None:
+                default = str(bool(one.value)).lower() if one.dtype == "bool" else f"{one.value:g}"
+                edit = self.edits[one.name] = QLineEdit(placeholderText=f"{default} (default)")
+                edit.setAccessibleName(one.name)
+                edit.setToolTip(tooltip(f"The placeholder {one.name} gets this at every step."))
+                name = edit.fontMetrics().elidedText(one.name, Qt.TextElideMode.ElideLeft, 120)
+                self._rows.addRow(label(name, "muted"), edit)
+
+    def show(self, value: Mapping[str, float]) -> None:
+        self._others = {name: one for name, one in value.items() if name not in self.edits}
+        for name, edit in self.edits.items():
+            edit.setText(str(value.get(name, "")))
+
+    def read(self) -> dict[str, float]:
+        values = dict(self._others)
+        for name, edit in self.edits.items():
+            if text := edit.text().strip().lower():
+                try:
+                    values[name] = float({"true": "1", "false": "0"}.get(text, text))
+                except ValueError:
+                    raise InputError(f"{name} must be a number, true or false, not '{text}'.") from None
+        return values
 
 
 class Arguments(Text):

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from PySide6.QtWidgets import QFormLayout, QWidget
+from PySide6.QtWidgets import QFormLayout, QLayout, QWidget
 
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
-from gradviz.core.model import LOSSES, OPTIMIZERS, ModelSummary
+from gradviz.core.model import LOSSES, ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.core.selection import MODES
-from gradviz.ui.panels.training.fields import Arguments, Choice, Field, File, Number, Switch, Text
-from gradviz.ui.widgets import label
+from gradviz.ui.panels.training.fields import Arguments, Choice, Feeds, Field, File, Number, Switch, Text
+from gradviz.ui.panels.training.tensor_field import TensorField
+from gradviz.ui.widgets import button, label, row
 
 AnyOptions = TypeVar("AnyOptions", TrainOptions, ScriptOptions)
 CLIP_KINDS = {"value": "by value", "norm": "by norm", "global_norm": "by global norm"}
@@ -30,7 +31,7 @@ def form_layout(owner: QWidget) -> QFormLayout:
 
 
 class Form(QWidget):
-    def __init__(self, *entries: Field | str) -> None:
+    def __init__(self, *entries: Field | str | QLayout) -> None:
         super().__init__()
         self.fields = {entry.option: entry for entry in entries if isinstance(entry, Field)}
         layout = self.rows = form_layout(self)
@@ -39,7 +40,9 @@ class Form(QWidget):
                 heading = label(entry, "strong")
                 heading.setContentsMargins(0, 10, 0, 2)
                 layout.addRow(heading)
-            elif isinstance(entry, Switch):
+            elif isinstance(entry, QLayout):
+                layout.addRow("", entry)
+            elif isinstance(entry, Switch | Feeds):
                 layout.addRow(entry.widget)
             else:
                 layout.addRow(label(entry.title, "muted"), entry.widget)
@@ -93,7 +96,24 @@ class ScriptForm(Form):
 
 class ModelForm(Form):
     def __init__(self) -> None:
-        self._data = File("data", "Data", "The data to train on. Without any, it is made up.", "")
+        self.data = File("data", "Data", "The data to train on. Without any, it is made up.", "")
+        self.preview = button("Preview", lambda: None, "link")
+        self.preview.setToolTip("Show how the data is read, and what feeds which input")
+        folder = button("Folder…", lambda: self.data.choose(folder=True), "link")
+        folder.setToolTip("Choose a folder of class folders of images, or a saved dataset")
+        self.target = Text(
+            "target", "Label column", "The column of a table that holds the labels.", "the last"
+        )
+        self.objective = TensorField("objective", "Objective", "The tensor that is differentiated.")
+        self.wrt = TensorField(
+            "wrt",
+            "With respect to",
+            "Tensors or variables, with commas between them. Only variables are optimized.",
+            for_sources=True,
+        )
+        self.signature = Choice("signature", "Signature", "Choosing another opens the file again.", {})
+        self.train_op = Choice("train_op", "Train op", "Its loss and optimizer become the defaults.", {})
+        self._feeds = Feeds()
         self._loss = Choice("loss", "Loss", "Any name that Keras knows.", {}, open_ended=True)
         self._optimizer = Choice("optimizer", "Optimizer", "Any name that Keras knows.", {}, open_ended=True)
         self._rate = Number(
@@ -105,7 +125,12 @@ class ModelForm(Form):
         )
         self._device = Choice("device", "Device", "'auto' takes a GPU if there is one.", {})
         super().__init__(
-            self._data,
+            self.data,
+            row(self.preview, folder, None),
+            self.signature,
+            self.train_op,
+            self.objective,
+            self.wrt,
             self._loss,
             self._optimizer,
             self._rate,
@@ -113,12 +138,13 @@ class ModelForm(Form):
             self._bound,
             Number("steps", "Steps", "How many steps to train.", int),
             Number("batch_size", "Batch size", "Examples in each step.", int),
+            self._feeds,
             "Learning-rate decay",
             Number("decay_rate", "Decay rate", "The factor by which the rate falls.", placeholder="no decay"),
             Number("decay_steps", "Decay steps", "The steps in which it falls by that factor.", int, ""),
             Switch("staircase", "Decay in stairs", "Lower the rate all at once, not on every step."),
             "More",
-            Text("target", "Label column", "The column of a table that holds the labels.", "the last"),
+            self.target,
             self._device,
             Number("seed", "Seed", "The same seed gives the same batches.", int, may_be_zero=True),
             Switch("shuffle", "Shuffle the data", "Otherwise batches follow the data's order."),
@@ -135,6 +161,11 @@ class ModelForm(Form):
             *_recording_fields(),
         )
         self._clip.box.currentIndexChanged.connect(lambda: self._bound.edit.setEnabled(self._clips))
+        self.objective.edit.textChanged.connect(lambda: self._loss.box.setEnabled(self._takes_loss))
+
+    @property
+    def _takes_loss(self) -> bool:
+        return self.objective.read() in (None, "loss")
 
     @property
     def _clips(self) -> bool:
@@ -142,9 +173,13 @@ class ModelForm(Form):
 
     def show_model(self, options: TrainOptions, summary: ModelSummary) -> None:
         defaults = summary.defaults
-        self._data.edit.setPlaceholderText("the example's own" if options.example else "synthetic")
-        self._loss.offer({None: f"{defaults.loss} (default)"} | {one: one for one in LOSSES})
-        self._optimizer.offer({None: f"{defaults.optimizer} (default)"} | {one: one for one in OPTIMIZERS})
+        self.data.edit.setPlaceholderText("the example's own" if options.example else "synthetic")
+        self._offer_graph_choices(summary)
+        unnamed = "the graph's own" if defaults.objective and not defaults.wrt else "automatic"
+        loss = "none" if defaults.wrt else defaults.loss or unnamed
+        self._loss.offer({None: f"{loss} (default)"} | {one: one for one in LOSSES})
+        optimizers = {one: one for one in summary.optimizers}
+        self._optimizer.offer({None: f"{defaults.optimizer or 'automatic'} (default)"} | optimizers)
         rate = defaults.learning_rate
         self._rate.edit.setPlaceholderText("default" if rate is None else f"{format_number(rate)} (default)")
         stored: dict[str | None, str] = {None: "none"}
@@ -153,12 +188,26 @@ class ModelForm(Form):
             stored = {None: text, _NO_CLIP: "none"}
         self._clip.offer({**stored, **CLIP_KINDS})
         self._device.offer({one: one for one in summary.device_choices})
-        self.show_options(options)
+        self.show_options(replace(options, signature=defaults.signature, train_op=defaults.train_op))
         if options.no_clip and _NO_CLIP in stored:
             self._clip.show(_NO_CLIP)
 
+    def _offer_graph_choices(self, summary: ModelSummary) -> None:
+        defaults = summary.defaults
+        self.objective.summary = self.wrt.summary = summary
+        self.objective.edit.setPlaceholderText(defaults.objective or "the loss")
+        self.wrt.edit.setPlaceholderText(", ".join(defaults.wrt) or "the ticked variables")
+        for field, names in ((self.signature, summary.signatures), (self.train_op, summary.train_ops)):
+            field.offer({one: one for one in names} or {None: "none"})
+            self.rows.setRowVisible(field.widget, bool(names))
+        self._feeds.offer(summary.placeholders)
+        self.rows.setRowVisible(self._feeds.widget, bool(self._feeds.edits))
+
     def read_model(self, options: TrainOptions) -> TrainOptions:
-        options = self.read(options)
+        # A signature is chosen by opening the file with it.
+        options = replace(self.read(options), signature=options.signature)
+        if not self._takes_loss:
+            options = replace(options, loss=None)
         if not self._clips:
             return replace(options, clip_kind=None, clip_bound=None, no_clip=self._clip.read() == _NO_CLIP)
         if options.clip_bound is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 
 from PySide6.QtCore import Qt
@@ -10,6 +11,7 @@ from PySide6.QtWidgets import QScrollArea, QWidget
 from gradviz.core.errors import InputError
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.ui.panel import Context, Panel
+from gradviz.ui.panels.training.data_preview import DataPreviewDialog
 from gradviz.ui.panels.training.fields import File
 from gradviz.ui.panels.training.forms import ModelForm, ScriptForm, form_layout
 from gradviz.ui.state.workspace import Change
@@ -39,6 +41,17 @@ class TrainingPanel(Panel):
         self.setMinimumWidth(260)
         self.runner.opened.connect(lambda _: self._fill())
         self.workspace.changed.connect(self._forget_used_file)
+        self.preview = DataPreviewDialog(self, context, self.model_options, self.model.target)
+        self.model.preview.clicked.connect(self.preview.read_data)
+        self.model.data.browsed.connect(lambda _: self.preview.read_data())
+        self.model.signature.box.activated.connect(lambda: self._open_again("signature"))
+        self.model.train_op.box.activated.connect(lambda: self._open_again("train_op"))
+
+    def model_options(self) -> TrainOptions:
+        """The open model's options, as the form has them. Raises InputError."""
+        if not isinstance(self.runner.options, TrainOptions):
+            raise InputError("No model is open.")
+        return self.model.read_model(self.runner.options)
 
     def start(self, paused: bool) -> None:
         """Start a run with what the form and the tree's check boxes say. Raises InputError."""
@@ -61,6 +74,18 @@ class TrainingPanel(Panel):
         if Change.THEME in change:
             for field in (self.python, *self.model.fields.values(), *self.script.fields.values()):
                 field.restyle(self.theme)
+
+    def _open_again(self, option: str) -> None:
+        """Another signature has other tensors, and another train op other defaults."""
+        summary, options, chosen = (
+            self.workspace.summary,
+            self.runner.options,
+            self.model.fields[option].read(),
+        )
+        if summary and isinstance(options, TrainOptions) and chosen != getattr(summary.defaults, option):
+            with contextlib.suppress(InputError):
+                options = self.model_options()
+            self.runner.open(replace(options, objective=None, wrt=[], feeds={}, **{option: chosen}))
 
     def _ticked(self) -> list[str] | None:
         if not self.workspace.unchecked:

@@ -133,6 +133,8 @@ class VariableModel(QAbstractItemModel):
         if column == TREND or not branch.members or not self.is_current:
             return ""
         variable = branch.catalog.variables[branch.members[0]]
+        if column == SHAPE and not branch.is_variable and variable.is_tensor:
+            return ""
         if column == SHAPE:
             return (
                 format_shape(variable.shape)

@@ -6,7 +6,7 @@ from collections import deque
 from functools import partial
 
 from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QRect, QSignalBlocker, Qt
-from PySide6.QtGui import QIcon
+from PySide6.QtGui import QIcon, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QLineEdit, QTreeView
 
 from gradviz.core.formatting import format_count
@@ -21,6 +21,9 @@ from gradviz.ui.widgets import ShortLabel, button, clear, column, combo, hint, l
 # Scopes open by themselves while the tree stays this short: every open row costs the view time.
 _MOST_OPEN_ROWS = 200
 _MOST_REVEALED = 30
+_DIGITS = {SHAPE: 11, TREND: 7, NORM: 10}
+_LEAST_SHAPE_DIGITS = 6
+_MEASURED_ROWS = 60
 _MODES_TIP = (
     "text: anywhere in the name, in any case\n"
     "regex: re.search\n"
@@ -47,6 +50,7 @@ class VariablesPanel(Panel):
         self.tree = self._make_tree()
         self._chosen_open: dict[tuple[str, ...], bool] = {}
         self._syncing = False
+        self._names_width = 0
         self.count.setFixedHeight(self.fontMetrics().height() + 5)
         top = row(self.pattern, self.mode), row(self.count, self.only_these), self.problem, self.suggestions
         self.setLayout(column(column(*top, spacing=4, margins=(8, 8, 8, 2)), self.tree, self._hint))
@@ -65,6 +69,9 @@ class VariablesPanel(Panel):
                 self.model.rebuild()
                 self._open_scopes()
                 self._show_filter()
+                if not self.workspace.filter.spans:  # The columns hold still while a filter is typed.
+                    self._names_width = self._measure_names()
+                    self._fit_columns()
             elif change & (Change.CHECKS | Change.FINDINGS):
                 self.model.read_marks()
             if change & (Change.ROWS | Change.SELECTION):
@@ -75,8 +82,30 @@ class VariablesPanel(Panel):
             self._show_count()
             self.tree.viewport().update()
         else:  # Only the numbers changed.
-            left, viewport = self.tree.columnViewportPosition(TREND), self.tree.viewport()
+            left, viewport = self.tree.columnWidth(NAME) + self.tree.columnWidth(SHAPE), self.tree.viewport()
             viewport.update(QRect(left, 0, viewport.width() - left, viewport.height()))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """Names come first: the shapes, which the tooltip also gives, make room for them."""
+        digit = self.fontMetrics().horizontalAdvance("0")
+        room = self.width() - (_DIGITS[TREND] + _DIGITS[NORM] + 1) * digit - self._names_width
+        self.tree.setColumnHidden(SHAPE, room < _LEAST_SHAPE_DIGITS * digit)
+        self.tree.setColumnWidth(SHAPE, max(min(room, _DIGITS[SHAPE] * digit), digit))
+        self.tree.setColumnHidden(TREND, room < -_LEAST_SHAPE_DIGITS * digit / 2)
+
+    def _measure_names(self) -> int:
+        """The width that most of the first rows need."""
+        advance, widths = self.fontMetrics().horizontalAdvance, []
+        waiting = deque(self.model.root.children[:_MEASURED_ROWS])
+        while waiting and len(widths) < _MEASURED_ROWS:
+            branch = waiting.popleft()
+            widths.append(len(branch.path) * self.tree.indentation() + advance(branch.label) + 32)
+            if self.tree.isExpanded(self.model.index_of(branch)):
+                waiting.extendleft(reversed(branch.children[:_MEASURED_ROWS]))
+        return sorted(widths)[len(widths) * 4 // 5] if widths else 0
 
     def _make_tree(self) -> QTreeView:
         tree = QTreeView(uniformRowHeights=True, indentation=14, allColumnsShowFocus=True)
@@ -88,7 +117,7 @@ class VariablesPanel(Panel):
         header, digit = tree.header(), self.fontMetrics().horizontalAdvance("0")
         header.setStretchLastSection(False)
         header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
-        for section, digits in ((SHAPE, 11), (TREND, 7), (NORM, 10)):
+        for section, digits in _DIGITS.items():
             header.resizeSection(section, digits * digit)
         tree.selectionModel().selectionChanged.connect(self._select)
         tree.expanded.connect(partial(self._remember_open, True))
@@ -171,11 +200,13 @@ class VariablesPanel(Panel):
     def _show_count(self) -> None:
         workspace = self.workspace
         total, filtered = len(workspace.catalog), workspace.filter.spans is not None
+        tensors = len(workspace.catalog.tensors)
         parts = [
-            f"{len(workspace.matching_rows):,} of {total:,} match"
-            if filtered
-            else format_count(total, "variable")
+            format_count(total - tensors, "variable"),
+            *[format_count(tensors, "tensor")] * bool(tensors),
         ]
+        if filtered:
+            parts = [f"{len(workspace.matching_rows):,} of {total:,} match"]
         if workspace.unchecked:
             ticked = sum(
                 one.trainable and one.name not in workspace.unchecked for one in workspace.catalog.variables

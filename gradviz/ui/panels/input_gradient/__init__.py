@@ -1,0 +1,1 @@
+"""The gradient by one input: saliency, and gradient ascent."""
