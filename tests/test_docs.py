@@ -1,11 +1,13 @@
 """The docs' Python examples run, their commands parse, and their links lead somewhere."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 
+import gradviz
 from gradviz.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +24,27 @@ def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
     (example,) = blocks(ROOT / "docs" / "python.md", "python")
     exec(example, {})
     assert capsys.readouterr().out.startswith("8 [] [")
+
+
+def test_the_first_session_goes_as_told(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / "first-session.md"
+    (script,), (message, cure) = blocks(page, "python"), blocks(page, "text")
+
+    def findings(lines, out):
+        Path("train.py").write_text("".join(lines))
+        with gradviz.watch(out) as run:
+            runpy.run_path(str(tmp_path / "train.py"))
+        return [finding.message for finding in run.findings]
+
+    lines = script.splitlines(keepends=True)
+    assert findings(lines, "stuck.gradviz") == [message.strip()]
+    assert findings([*lines[:14], cure, *lines[15:]], "fixed.gradviz") == []
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if not line.startswith("gradviz run"):
+            assert main.main(shlex.split(line)[1:]) == 0
+    assert "1 lost" in capsys.readouterr().out
+    assert "train.py:15" in Path("stuck.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

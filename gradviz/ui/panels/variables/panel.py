@@ -22,7 +22,7 @@ from gradviz.ui.widgets import ShortLabel, button, clear, column, combo, hint, l
 _MOST_OPEN_ROWS = 200
 _MOST_REVEALED = 30
 _DIGITS = {SHAPE: 11, TREND: 7, NORM: 10}
-_LEAST_SHAPE_DIGITS = 6
+_LEAST_SHAPE_DIGITS = 7
 _MEASURED_ROWS = 60
 _MODES_TIP = (
     "text: anywhere in the name, in any case\n"
@@ -50,7 +50,7 @@ class VariablesPanel(Panel):
         self.tree = self._make_tree()
         self._chosen_open: dict[tuple[str, ...], bool] = {}
         self._syncing = False
-        self._names_width = 0
+        self._names_width = self._longest_name = 0
         self.count.setFixedHeight(self.fontMetrics().height() + 5)
         top = row(self.pattern, self.mode), row(self.count, self.only_these), self.problem, self.suggestions
         self.setLayout(column(column(*top, spacing=4, margins=(8, 8, 8, 2)), self.tree, self._hint))
@@ -70,7 +70,7 @@ class VariablesPanel(Panel):
                 self._open_scopes()
                 self._show_filter()
                 if not self.workspace.filter.spans:  # The columns hold still while a filter is typed.
-                    self._names_width = self._measure_names()
+                    self._names_width, self._longest_name = self._measure_names()
                     self._fit_columns()
             elif change & (Change.CHECKS | Change.FINDINGS):
                 self.model.read_marks()
@@ -93,11 +93,12 @@ class VariablesPanel(Panel):
         digit = self.fontMetrics().horizontalAdvance("0")
         room = self.width() - (_DIGITS[TREND] + _DIGITS[NORM] + 1) * digit - self._names_width
         self.tree.setColumnHidden(SHAPE, room < _LEAST_SHAPE_DIGITS * digit)
-        self.tree.setColumnWidth(SHAPE, max(min(room, _DIGITS[SHAPE] * digit), digit))
+        spare = room + self._names_width - self._longest_name
+        self.tree.setColumnWidth(SHAPE, max(min(spare, _DIGITS[SHAPE] * digit), _LEAST_SHAPE_DIGITS * digit))
         self.tree.setColumnHidden(TREND, room < -_LEAST_SHAPE_DIGITS * digit / 2)
 
-    def _measure_names(self) -> int:
-        """The width that most of the first rows need."""
+    def _measure_names(self) -> tuple[int, int]:
+        """The width that most of the first rows need, and that all of them do."""
         advance, widths = self.fontMetrics().horizontalAdvance, []
         waiting = deque(self.model.root.children[:_MEASURED_ROWS])
         while waiting and len(widths) < _MEASURED_ROWS:
@@ -105,7 +106,7 @@ class VariablesPanel(Panel):
             widths.append(len(branch.path) * self.tree.indentation() + advance(branch.label) + 32)
             if self.tree.isExpanded(self.model.index_of(branch)):
                 waiting.extendleft(reversed(branch.children[:_MEASURED_ROWS]))
-        return sorted(widths)[len(widths) * 4 // 5] if widths else 0
+        return (sorted(widths)[len(widths) * 4 // 5], max(widths)) if widths else (0, 0)
 
     def _make_tree(self) -> QTreeView:
         tree = QTreeView(uniformRowHeights=True, indentation=14, allColumnsShowFocus=True)
