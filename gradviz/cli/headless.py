@@ -28,6 +28,8 @@ class _Outcome:
     recording: Path | None = None
     steps: int = 0
     findings: list[Finding] = field(default_factory=list)
+    announced: list[Finding] = field(default_factory=list)
+    is_complete: bool = False  # Whether the recording is.
     reason: str | None = None  # From `finished`.
     error: str | None = None
     status: int = 0  # The engine's own.
@@ -52,6 +54,8 @@ def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> i
             outcome = _Attempt(options, python, signals, environment).run()
     if outcome.recording:
         say(f"Recorded {format_count(outcome.steps, 'step')} in {outcome.recording}")
+        if not outcome.is_complete:
+            say("The recording is incomplete: later steps and their findings are missing.")
         if outcome.steps or outcome.findings:
             say(findings_table(outcome.findings))
     if outcome.error is not None:
@@ -65,7 +69,8 @@ def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> i
     if outcome.status < 0 if is_script else outcome.reason is None:
         raise EngineDied(describe_death(outcome.status, outcome.output))
     limits = [limit for limit in (options.fail_on, options.stop_on) if limit]
-    if any(finding.reaches(limit) for finding in outcome.findings for limit in limits):
+    findings = outcome.findings + ([] if outcome.is_complete else outcome.announced)
+    if any(finding.reaches(limit) for finding in findings for limit in limits):
         return ExitStatus.FINDING
     if outcome.reason == "stopped" and not is_script:
         if options.stop_on:  # By a finding that later steps withdrew.
@@ -105,6 +110,7 @@ class _Attempt:
                 self._witness.close()
             if self._progress:
                 self._outcome.steps, self._outcome.findings = self._progress.close()
+                self._outcome.is_complete = self._progress.is_complete
         return self._outcome
 
     def _take_message(self) -> bool:
@@ -120,7 +126,8 @@ class _Attempt:
             case {"type": "note", "text": text}:
                 self._say(text)
             case {"type": "finding", "finding": finding}:
-                self._say(finding_line(Finding.from_json(finding)))
+                outcome.announced.append(Finding.from_json(finding))
+                self._say(finding_line(outcome.announced[-1]))
             case {"type": "error", "message": text}:
                 outcome.error = text
                 if outcome.recording is None:

@@ -51,6 +51,10 @@ class Progress:
             disable=total is None,
         )
 
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._recording and self._recording.complete)
+
     def say(self, text: str) -> None:
         self._bar.clear()
         say(text)
@@ -71,7 +75,10 @@ class Progress:
         if self._recording is None:
             return 0, []
         with self._recording as recording:
-            return recording.steps, with_missing_findings(recording)
+            try:
+                return recording.steps, with_missing_findings(recording)
+            except InputError:  # The run's own exit status matters more.
+                return recording.steps, recording.findings
 
     def _move_bar(self) -> None:
         if (loss := self._catch_up()) is not None and not self._bar.disable:

@@ -15,7 +15,18 @@ from gradviz.core.errors import InputError
 from gradviz.recording.schema import APPLICATION_ID, FORMAT_VERSION
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
-_DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, KeyError, IndexError, TypeError, OverflowError)
+_DAMAGE = (
+    sqlite3.DatabaseError,
+    zlib.error,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
+# One for all files: on POSIX, closing a file drops the locks that any thread of the process holds on it.
+_LOCK = threading.RLock()
 
 
 def is_recording(path: Path) -> bool:
@@ -28,7 +39,6 @@ def is_recording(path: Path) -> bool:
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lock = threading.RLock()
         self._recovered: tempfile.TemporaryDirectory[str] | None = None
         header = _header(path)
         if not _has_our_header(header):
@@ -39,12 +49,18 @@ class Database:
                 f"{path} has format version {version}, and this gradviz reads up to {FORMAT_VERSION}. "
                 "Upgrade gradviz to open it."
             )
-        self._connection = _connect(path, "ro")
+        with self.blaming_the_file():
+            self._connection = _connect(path, "ro")
+        try:
+            self._refuse_queries()
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view. Keep it short: the writer cannot commit meanwhile."""
-        with self._lock, self.blaming_the_file():
+        with _LOCK, self.blaming_the_file():
             try:
                 self._begin()
             except sqlite3.OperationalError as error:
@@ -69,10 +85,16 @@ class Database:
             ) from None
 
     def close(self) -> None:
-        with self._lock:
+        with _LOCK:
             self._connection.close()
             if self._recovered:
                 self._recovered.cleanup()
+
+    def _refuse_queries(self) -> None:
+        """Views, triggers and virtual tables have no page of their own. Reading one would run its SQL."""
+        with self.reading() as connection:
+            if connection.execute("SELECT 1 FROM sqlite_master WHERE NOT rootpage").fetchone():
+                raise InputError(f"{self.path} was altered: it holds SQL, where a recording has only tables.")
 
     def _begin(self) -> None:
         self._connection.execute("BEGIN")
@@ -104,7 +126,7 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
 
 def _header(path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
+        with _LOCK, path.open("rb") as file:
             return file.read(100)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist.") from None

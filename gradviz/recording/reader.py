@@ -14,9 +14,10 @@ import numpy as np
 
 from gradviz.core.findings import Finding, root_first
 from gradviz.core.graph import Graph
-from gradviz.core.statistics import Array
+from gradviz.core.statistics import STATUS, Array
 from gradviz.core.variables import Variable
 from gradviz.recording.blocks import Blocks
+from gradviz.recording.checks import checked, checked_meta
 from gradviz.recording.database import Database
 from gradviz.recording.histograms import Histograms
 from gradviz.recording.schema import BLOCK_ROWS, TOP_LEVEL, ZOOM_FACTOR
@@ -124,20 +125,17 @@ class Recording:
             version = id(connection), connection.execute("PRAGMA data_version").fetchone()[0]
             if version == self._data_version:
                 return False
-            self.meta = {key: json.loads(text) for key, text in connection.execute("SELECT * FROM meta")}
-            self.series = {row[0]: Series(*row) for row in connection.execute("SELECT * FROM series")}
+            meta = connection.execute("SELECT * FROM meta")
+            self.meta = checked_meta({key: json.loads(text) for key, text in meta})
+            self.series = {row[0]: _series(*row) for row in connection.execute("SELECT * FROM series")}
             self._read_variables(connection)
-            self.streams = [
-                Stream(number, name, steps, dropped, sealed, json.loads(info), self._members.get(number, ()))
-                for number, name, steps, dropped, sealed, info in connection.execute(
-                    "SELECT * FROM streams ORDER BY id"
-                )
-            ]
+            streams = connection.execute("SELECT * FROM streams ORDER BY id").fetchall()
+            self.streams = [self._stream(connection, *row) for row in streams]
             findings = connection.execute("SELECT json FROM findings ORDER BY key")
-            self.findings = root_first(Finding.from_json(json.loads(text)) for (text,) in findings)
+            self.findings = root_first(checked(Finding.from_json(json.loads(text))) for (text,) in findings)
             events = connection.execute("SELECT * FROM events WHERE id > ? ORDER BY id", (len(self.events),))
             self.events += [
-                Event(time, kind, stream, step, text, json.loads(data))
+                checked(Event(time, kind, stream, step, text, json.loads(data)))
                 for _, time, kind, stream, step, text, data in events
             ]
             self._data_version = version
@@ -153,7 +151,10 @@ class Recording:
                 return None
             if self._graphs.get(stream.id, (None,))[0] != newest:
                 (text,) = connection.execute("SELECT json FROM graphs WHERE id = ?", (newest,)).fetchone()
-                self._graphs[stream.id] = newest, Graph.from_json(json.loads(text))
+                graph = Graph.from_json(json.loads(text))
+                for part in (graph, *graph.nodes):
+                    checked(part)
+                self._graphs[stream.id] = newest, graph
         return self._graphs[stream.id][1]
 
     def values(
@@ -208,18 +209,44 @@ class Recording:
         start = min(max(start, 0), stream.steps)
         return series, wanted, start, max(start, stream.steps if stop is None else min(stop, stream.steps))
 
+    def _stream(
+        self,
+        connection: sqlite3.Connection,
+        number: int,
+        name: str,
+        steps: int,
+        dropped: int,
+        sealed: int,
+        info: str,
+    ) -> Stream:
+        (last_block,) = connection.execute(
+            "SELECT coalesce(max(block), -1) FROM blocks WHERE (stream, series, level) = (?, ?, 0)",
+            (number, STATUS),
+        ).fetchone()
+        if not 0 <= sealed <= steps <= (last_block + 1) * BLOCK_ROWS:
+            raise ValueError(f"it lacks some of its {steps} steps")
+        return checked(
+            Stream(number, name, steps, dropped, sealed, json.loads(info), self._members.get(number, ()))
+        )
+
     def _read_variables(self, connection: sqlite3.Connection) -> None:
         listed = connection.execute("SELECT (SELECT max(id) FROM variables), max(id) FROM columns").fetchone()
         if listed == self._listed:
             return
         rows = connection.execute("SELECT id, json FROM variables ORDER BY id")
-        variables = {number: Variable.from_json(json.loads(text)) for number, text in rows}
+        variables = {number: checked(Variable.from_json(json.loads(text))) for number, text in rows}
         members: dict[int, list[Variable]] = {}
         for stream, variable in connection.execute("SELECT stream, variable FROM columns ORDER BY id"):
             members.setdefault(stream, []).append(variables[variable])
         self.variables = list(variables.values())
         self._members = {stream: tuple(found) for stream, found in members.items()}
         self._listed = listed
+
+
+def _series(name: str, per_variable: bool, kind: Any) -> Series:
+    if Series.standard(name).kind not in (kind, "number"):  # A later release may add series of any kind.
+        raise ValueError(f"the series {name} is of a wrong kind")
+    return checked(Series(name, per_variable, kind))
 
 
 def _covering(start: int, stop: int, size: int) -> range:

@@ -75,6 +75,7 @@ class Writer:
 
     def open(self, path: Path, overwrite: bool) -> None:
         self._database, self.path = _create(path, overwrite), path
+        self._made = path.absolute(), path.stat()
         self.commit()
 
     def set_meta(self, **values: Any) -> None:
@@ -157,7 +158,14 @@ class Writer:
     def add_event(
         self, kind: str, text: str = "", stream: int | None = None, step: int | None = None, **data: Any
     ) -> None:
-        row = time.time(), kind, stream, step, _storable(text), json.dumps(data)
+        row = (
+            time.time(),
+            kind,
+            stream,
+            None if step is None else int(step),
+            _storable(text),
+            json.dumps(data),
+        )
         self._queue("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
 
     def commit(self, closing: bool = False) -> None:
@@ -169,11 +177,8 @@ class Writer:
                         self._queue_stream(number, stream, closing)
                 statements = list(self._statements)
             if statements and self._database is not None:
-                if closing:
-                    self._database.execute("PRAGMA synchronous = FULL")
-                with self._database:
-                    for sql, values in statements:
-                        self._database.execute(sql, values)
+                self._check_file_is_ours()
+                _store(self._database, statements, sync=closing)
                 with self._lock:
                     del self._statements[: len(statements)]
 
@@ -189,6 +194,12 @@ class Writer:
         with self._committing:
             if self._database is not None:
                 self._database.close()
+
+    def _check_file_is_ours(self) -> None:
+        """After another run's --overwrite, the two would share a journal. Windows replaces no open file."""
+        path, made = self._made
+        if os.name == "posix" and not (path.exists() and os.path.samestat(path.stat(), made)):
+            raise InputError(f"{path} was moved, deleted or replaced by another run.")
 
     def _declare(self, name: str, per_variable: bool) -> Series:
         if name not in self._series:
@@ -229,6 +240,21 @@ def _create(path: Path, overwrite: bool) -> sqlite3.Connection:
     except (OSError, sqlite3.Error) as error:
         raise InputError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}.") from None
     return database
+
+
+def _store(database: sqlite3.Connection, statements: list[tuple[str, tuple[Any, ...]]], sync: bool) -> None:
+    try:
+        if sync:
+            database.execute("PRAGMA synchronous = FULL")
+        with database:
+            for sql, values in statements:
+                database.execute(sql, values)
+    except sqlite3.OperationalError as error:
+        if "disk is full" in str(error):
+            raise InputError("the disk is full") from None
+        if "disk I/O" in str(error):  # That is all that SQLite says of an exceeded quota.
+            raise InputError("the disk is full, over its quota or failing") from None
+        raise
 
 
 def _storable(text: str) -> str:
