@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gradviz import __version__
-from gradviz.cli import compare, demo, doctor, inspect, report, run, train
+from gradviz.cli import compare, demo, desktop, doctor, inspect, report, run, train
 from gradviz.cli.common import add_python_option
 from gradviz.cli.engine import EngineDied
 from gradviz.cli.terminal import discard, say
@@ -29,6 +29,7 @@ _COMMANDS = (
     report,
     compare,
     doctor,
+    desktop,
 )
 _EXAMPLES = """\
 examples:
@@ -92,7 +93,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _open(arguments: list[str], commands: list[str]) -> int:
-    parser = _Parser(prog="gradviz", description="Open the window, empty or on a file.")
+    parser = _Parser(prog="gradviz", description="Open the window, empty or on a file.", epilog=_EXAMPLES)
     parser.add_argument("path", nargs="?", metavar="PATH", help="a model, a .py script or a recording")
     add_python_option(parser)
     args, extra = parser.parse_known_args(arguments)

@@ -15,9 +15,12 @@ def engine_command(python: str | None) -> list[str]:
 
 
 def engine_environment(python: str | None) -> dict[str, str]:
-    """Another interpreter must load its own libraries, so it gets no path into the bundle."""
-    bundle = getattr(sys, "_MEIPASS", None)
-    if not (python and bundle):
+    return foreign_environment() if python else dict(os.environ)
+
+
+def foreign_environment() -> dict[str, str]:
+    """Another program must load its own libraries, so it gets no path into the bundle."""
+    if not (bundle := getattr(sys, "_MEIPASS", None)):
         return dict(os.environ)
     environment = {}
     for name, value in os.environ.items():

@@ -37,7 +37,7 @@ analysis = Analysis(
     # The metadata holds each package's licence.
     datas=[*resources, *(one for name in ["gradviz", *keras2] for one in copy_metadata(name, recursive=True))],
     excludes=rules["LEFT_OUT"],
-    hooksconfig={"matplotlib": {"backends": ["Agg", "pdf"]}},
+    hooksconfig={"matplotlib": {"backends": ["Agg", "pdf", "svg"]}},
     module_collection_mode=dict.fromkeys(rules["AS_SOURCE"], "py"),
 )
 analysis.exclude_system_libraries(rules["SYSTEM_LIBRARIES"])

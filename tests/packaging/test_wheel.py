@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -26,20 +27,38 @@ def test_the_wheel_holds_every_module_and_resource(wheel):
     assert resources | modules <= held
 
 
-def test_the_installed_command_works_outside_the_checkout(wheel, tmp_path):
+@pytest.fixture
+def git_url(tmp_path):
+    """A repository of what a commit would hold now: the checkout's own history may be absent or behind."""
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    repository = tmp_path / "repository"
+    for folder in ("gradviz", "resources"):
+        shutil.copytree(ROOT / folder, repository / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / file, repository)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "Test"]):
+        subprocess.run(["git", *command], cwd=repository, env=environment, check=True, capture_output=True)
+    return f"git+{repository.as_uri()}"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_an_installation_outside_the_checkout_runs_a_demo_and_a_report(source, request, tmp_path):
     site = tmp_path / "site"
-    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel]
-    subprocess.run(install, check=True, capture_output=True)
 
     def run(*command):
-        # The wheel comes before the checkout on the path; the dependencies are this environment's.
+        # The installation comes before the checkout on the path; the dependencies are this environment's.
         environment = os.environ | {"PYTHONPATH": str(site)}
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        return done.stdout
 
-    found = run(sys.executable, "-c", "from gradviz.core.resources import resource; print(resource())")
-    assert Path(found.strip()).is_relative_to(site.resolve())
+    offline = "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--disable-pip-version-check"
+    run(sys.executable, "-m", "pip", "install", *offline, "--target", site, request.getfixturevalue(source))
     command = next((site / "bin").glob("gradviz*"))
-    run(command, "report", ROOT / "tests/recording/samples/version-1.gradviz", "--out", "report.html")
-    assert "<canvas" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    run(command, "demo", "disconnected", "--headless", "--steps", "3", "--out", "run.gradviz")
+    run(command, "report", "run.gradviz", "--out", "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<canvas" in page and "No gradient" in page
+    assert str(site.resolve() / "gradviz" / "_resources" / "examples" / "disconnected.py") in page
