@@ -60,12 +60,17 @@ class GraphFeeds:
         ]
         scalars = [*optional, *self._defaults]
         self._scalars = {name: one for one in scalars for name in (tensor_name(one), self.name_of(one))}
-        if options.feeds and not scalars:
-            raise InputError("--feed: the objective depends on no scalar placeholder.")
-        self._given: dict[Any, Any] = {
-            self._scalars[find_name(name, self._scalars, "--feed")]: value
-            for name, value in options.feeds.items()
+        known = {
+            *self._scalars,
+            *(name for name, one in stored.inputs.items() if graph_ports.is_setting(one)),
         }
+        if options.feeds and not known:
+            raise InputError("--feed: the objective depends on no scalar placeholder.")
+        given = {find_name(name, known, "--feed"): value for name, value in options.feeds.items()}
+        self._given: dict[Any, Any] = {
+            self._scalars[name]: value for name, value in given.items() if name in self._scalars
+        }
+        self._idle = [name for name in given if name not in self._scalars]
         self.labels = [
             one for one in labels if None not in (graph_ports.input_shape(one) or [None, None])[1:]
         ]
@@ -140,7 +145,7 @@ class GraphFeeds:
             f"Feeding {self.name_of(one)} = {value}. Change that with --feed {self.name_of(one)}=X."
             for one, value in self._defaults.items()
             if one not in self._given
-        ]
+        ] + [f"{name} is not fed: the objective does not depend on it." for name in self._idle]
 
 
 def _array_names(data: str | None) -> set[str]:

@@ -82,8 +82,9 @@ class Wiring:
         starved = self._leaving(node for name, node in starts.items() if name in without)
         alive = fed | (_reached(cuts, self._after) & starved)
         open_edges = frozenset(edge for edge in self._edges if edge[0] in alive and edge[1] in crossed)
+        stuck = starved - alive
         on_the_way = (
-            edge for edge in self._edges if edge[0] in starved or (edge[0] in fed and edge[1] in to_end)
+            edge for edge in self._edges if edge[0] in stuck or (edge[0] in alive and edge[1] in to_end)
         )
         return Paths(open_edges, frozenset(on_the_way) - open_edges)
 
