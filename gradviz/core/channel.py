@@ -18,6 +18,13 @@ The app sends:
                         answered by `picture_saved` or `error`
     doctor              answered by `environment`
     pause, resume, step, stop
+    breakpoints {breakpoints}      all that are armed, each a `Breakpoint`; `train` and `script` take it too.
+                        This and the next three need `options.debug`, and also work after a training's end
+    inspect {query}     a `Query`, while paused; answered by `inspected`
+    change {settings}   fields of a training's options: `learning_rate`, the clipping or `variables`;
+                        answered by `tuned` or `refused`
+    rewind {number, out, paused}      end the recording, and begin a branch from that snapshot; answered by
+                        `started` or `refused`
     quit                finish the recording and exit; closing the pipe does the same
 
 The engine sends:
@@ -29,6 +36,11 @@ The engine sends:
     environment {versions, devices, device}
     started {path}      the recording exists and can be opened
     state {state}       "running" or "paused"
+    paused {pause}      a `Pause`: the run has come to rest, and the recording has all its steps
+    inspected {answer}  an `Answer`
+    tuned {tuning}      a `Tuning`, or null if no variable is trained; at the start and after each change
+    history {history}   a `History`; at each pause and at the end
+    refused {request, message}      the run goes on as it was
     note {text}         something the user should know, such as a default that was chosen
     finding {finding}   a new `Finding`
     finished {reason}   "done", "stopped" or "failed"; the recording is complete
@@ -37,7 +49,8 @@ The engine sends:
                         thing that would run. A Keras file gets it on `load`; a stored graph only once it
                         is to be run, since the objective decides which ops are
 
-Measurements of a run never cross the pipe: they reach the app through the recording.
+Measurements of a run never cross the pipe: they reach the app through the recording. Of a tensor that is
+looked inside, only the part in view does.
 """
 
 from __future__ import annotations

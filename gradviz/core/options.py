@@ -28,6 +28,7 @@ class RecordOptions:
     capture: str | None = None
     deep: bool = False
     commit_interval: float = 0.5  # Seconds. A window asks for less, to look live.
+    debug: bool = False  # A window is attached, which may set breakpoints and look inside.
 
     def check(self) -> None:
         """Refuse values that make no sense, whatever the model or script."""
@@ -68,6 +69,7 @@ class TrainOptions(RecordOptions):
     device: str = "auto"
     xla: bool = False
     save: str | None = None
+    snapshot_megabytes: int = 512  # The memory for states to rewind to, with `debug`.
 
     def check(self) -> None:
         super().check()

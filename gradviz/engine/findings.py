@@ -18,6 +18,7 @@ class Findings:
         self._send = send
         self._gate = gate
         self._stop_on = stop_on
+        self.on_new: Callable[[Finding], None] = lambda finding: None
         self._lock = threading.Lock()
         self._by_author: dict[str, dict[str, Finding]] = {}
         self._announced: set[tuple[str, str | None, str]] = set()
@@ -44,5 +45,6 @@ class Findings:
         if (news := (key, finding.cause, finding.severity)) not in self._announced:
             self._announced.add(news)
             self._send("finding", finding=finding.to_json())
+            self.on_new(finding)
         if self._stop_on and finding.reaches(self._stop_on):
             self._gate.stop()

@@ -1,7 +1,11 @@
 """Pause, single step and stop, between the thread that is told and the threads that train."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
+
+from gradviz.core.breakpoints import Breakpoint
+from gradviz.core.channel import Message
 
 
 class Stopped(SystemExit):
@@ -14,6 +18,8 @@ class Gate:
         self._changed = threading.Condition()
         self._passes = 0
         self._waiting = False
+        self.breakpoints: tuple[Breakpoint, ...] = ()
+        self.requests: deque[Message] = deque()  # For a thread that trains, between two steps.
         self.paused = False
         self.stopped = False
         self.obeyed = False  # Whether a training thread has been told of the stop.
@@ -25,6 +31,16 @@ class Gate:
 
     def pause(self) -> None:
         self.paused = True
+
+    def halt(self) -> None:
+        """Pause at a breakpoint, even if single steps were asked for."""
+        with self._changed:
+            self.paused, self._passes = True, 0
+
+    def ask(self, request: Message) -> None:
+        with self._changed:
+            self.requests.append(request)
+            self._changed.notify_all()
 
     def resume(self) -> None:
         with self._changed:
@@ -45,18 +61,32 @@ class Gate:
         if is_new:
             self.on_stop()
 
-    def wait(self) -> bool:
-        """Call before each step. Blocks while paused, and returns whether to go on."""
-        if self.paused or self._waiting:
+    def wait(
+        self, serve: Callable[[Message], bool] | None = None, rest: Callable[[], None] = lambda: None
+    ) -> bool:
+        """Call before each step. Blocks while paused, and returns whether to go on.
+
+        `serve` takes each request, and says whether to go on too. `rest` is called before the first block.
+        """
+        has_rested = False
+        while self.paused or self._waiting or (serve and self.requests):
             with self._changed:
-                while self.paused and not self._passes and not self.stopped:
-                    if not self._waiting:
-                        self._waiting = True
-                        self._announce("paused")
+                request = self.requests.popleft() if serve and self.requests and not self.stopped else None
+                if request is None and (self.stopped or self._passes or not self.paused):
+                    self._passes = max(0, self._passes - 1)
+                    if self._waiting and not self.paused:
+                        self._waiting = False
+                        self._announce("running")
+                    break
+                if request is None and has_rested:
                     self._changed.wait(0.5)  # With a timeout, Ctrl-C gets through on Windows too.
-                self._passes = max(0, self._passes - 1)
-                if self._waiting and not self.paused:
-                    self._waiting = False
-                    self._announce("running")
+                    continue
+            if request is None:
+                has_rested, was_waiting, self._waiting = True, self._waiting, True
+                if not was_waiting:
+                    self._announce("paused")
+                rest()
+            elif serve and not serve(request):
+                return False
         self.obeyed = self.stopped
         return not self.obeyed

@@ -17,6 +17,7 @@ _WAIT_PER_COST = 200  # ...but spend no more than this part of the time on it.
 class Judge:
     def __init__(self, findings: Findings) -> None:
         self.is_urgent = False  # Set when a step was not finite.
+        self.is_awaited = False  # Set while a breakpoint waits for a finding.
         self._findings = findings
         self._steps = 0
         self._judged_at = 0.0
@@ -25,10 +26,9 @@ class Judge:
     def consider(self, writer: Writer, final: bool) -> None:
         steps, waited = writer.steps, time.monotonic() - self._judged_at
         is_due = steps >= _GROWTH * self._steps or waited > _LONGEST_WAIT
-        affordable = waited > self._cost * _WAIT_PER_COST / (10 if self.is_urgent else 1)
-        if writer.path is None or not (
-            final or (steps > self._steps and (is_due or self.is_urgent) and affordable)
-        ):
+        hurries = self.is_urgent or self.is_awaited
+        affordable = waited > self._cost * _WAIT_PER_COST / (10 if hurries else 1)
+        if writer.path is None or not (final or (steps > self._steps and (is_due or hurries) and affordable)):
             return
         started = time.thread_time()
         self.is_urgent, self._steps, self._judged_at = False, steps, time.monotonic()

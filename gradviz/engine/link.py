@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from gradviz.core.breakpoints import Breakpoint
 from gradviz.core.channel import Channel, Message
 from gradviz.engine.gate import Gate
 
 # How long a step or a load that cannot be interrupted may hold up the exit.
 _QUIT_GRACE_SECONDS = 3
+_FOR_THE_DEBUGGER = ("inspect", "change", "rewind")
 
 
 class Link:
@@ -45,7 +47,13 @@ class Link:
                 continue
             if "paused" in message:  # Here, so that a control sent right after it is not undone.
                 gate.reset(message["paused"])
-            self._requests.put(message)
+            if "breakpoints" in message:
+                gate.breakpoints = tuple(Breakpoint(**one) for one in message["breakpoints"])
+            if message["type"] in _FOR_THE_DEBUGGER:
+                gate.ask(message)
+                self._requests.put({"type": "attend"})  # In case no step is to come.
+            elif message["type"] != "breakpoints":
+                self._requests.put(message)
         gate.stop()
         self._requests.put({"type": "quit"})
         time.sleep(_QUIT_GRACE_SECONDS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import queue
 import sqlite3
 import threading
 import time
@@ -39,7 +40,11 @@ class Recorder:
         self.recording = True
         self.findings = Findings(self.writer, send, gate, options.stop_on)
         self.judge = Judge(self.findings)
-        self._send = send
+        self.send = send
+        self.on_readings: Callable[[Any, Any], None] = lambda stream, readings: None
+        self.captured: tuple[int, Path, Path] | None = None  # A step, and the files of its batch and weights.
+        self.draining = threading.Lock()  # While another thread holds it, nothing is read from the probe.
+        self._errands: queue.SimpleQueue[tuple[bool, threading.Event] | None] = queue.SimpleQueue()
         self._drains: list[Drain] = []
         self._noted: set[str] = set()
         self._closing = threading.Event()
@@ -57,12 +62,20 @@ class Recorder:
     def add_drain(self, drain: Drain) -> None:
         self._drains.append(drain)
 
+    def catch_up(self, commit: bool = False) -> None:
+        """Wait until the steps so far are drained, and with `commit`, until they are in the file."""
+        thread, done = self._thread, threading.Event()
+        if thread is not None and thread is not threading.current_thread():
+            self._errands.put((commit, done))
+            while thread.is_alive() and not done.wait(0.1):
+                pass
+
     def note(self, text: str) -> None:
         """Tell the user something, once, now and in the recording."""
         if text not in self._noted and len(self._noted) < _MOST_NOTES:
             self._noted.add(text)
             self.writer.add_event("note", text)
-            self._send("note", text=text)
+            self.send("note", text=text)
 
     @contextmanager
     def attempt(self, consequence: str) -> Iterator[None]:
@@ -82,12 +95,13 @@ class Recorder:
             if self._closing.is_set():
                 return
             self._closing.set()
+            self._errands.put(None)
             self.open()
             if self._thread:
                 self._thread.join()
             if self.recording:
                 self._guarded(lambda: self._finish(reason, meta))
-            self._send("finished", reason=reason)
+            self.send("finished", reason=reason)
 
     def _open(self, path: Path) -> None:
         self.writer.open(path, self.options.overwrite)
@@ -96,7 +110,7 @@ class Recorder:
             target=self._guarded, args=(work,), name="gradviz-recorder", daemon=True
         )
         self._thread.start()
-        self._send("started", path=str(path.absolute()))
+        self.send("started", path=str(path.absolute()))
 
     def _finish(self, reason: str, meta: dict[str, Any]) -> None:
         self._drain(final=True)
@@ -107,9 +121,16 @@ class Recorder:
     def _commit_until_closed(self) -> None:
         interval = self.options.commit_interval
         wait, last_commit = 0.05, time.monotonic()
-        while not self._closing.wait(wait):
+        while True:
+            try:
+                errand = self._errands.get(timeout=wait)
+            except queue.Empty:
+                errand = False, threading.Event()
+            if errand is None:
+                return
+            commit, done = errand
             wait = min(interval, self._drain(final=False))
-            if time.monotonic() - last_commit >= 0.9 * interval:
+            if commit or time.monotonic() - last_commit >= 0.9 * interval:
                 last_commit = time.monotonic()
                 try:
                     self.writer.commit()
@@ -117,9 +138,11 @@ class Recorder:
                     if "locked" not in str(error):  # A slow reader only delays the commit.
                         raise
                 self._judge(final=False)
+            done.set()
 
     def _drain(self, final: bool) -> float:
-        return min((drain(final) for drain in self._drains), default=self.options.commit_interval)
+        with self.draining:
+            return min((drain(final) for drain in self._drains), default=self.options.commit_interval)
 
     def _judge(self, final: bool) -> None:
         with self.attempt("The run could not be judged"):
@@ -132,7 +155,7 @@ class Recorder:
         except Exception as error:
             self.recording = False
             self.writer.abandon()
-            self._send("note", text=f"Recording stopped: {str(error).rstrip('.')}. Training is not affected.")
+            self.send("note", text=f"Recording stopped: {str(error).rstrip('.')}. Training is not affected.")
             if os.environ.get("GRADVIZ_STRICT") and not isinstance(
                 error, OSError | sqlite3.Error | InputError
             ):

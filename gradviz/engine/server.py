@@ -10,6 +10,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -25,6 +26,7 @@ from gradviz.engine.recorder import Send
 
 if TYPE_CHECKING:
     from gradviz.engine.training.input_gradient import InputGradient
+    from gradviz.engine.training.trainer import Trainer
 
 
 class Server:
@@ -34,6 +36,7 @@ class Server:
         self._send = send
         self._gate = gate
         self._look: InputGradient | None = None
+        self._trainer: Trainer | None = None  # The last one, while a window may still go back in it.
         self.recording = threading.Lock()  # Held while a recording is open.
         self.close_recording: Callable[[], None] = lambda: None
 
@@ -43,6 +46,7 @@ class Server:
                 "load": self._load,
                 "preview": self._preview,
                 "train": self._train,
+                "attend": self._attend,
                 "saliency": self._saliency,
                 "ascend": self._ascend,
                 "save_picture": self._save_picture,
@@ -57,6 +61,7 @@ class Server:
             self._send("error", message=f"Unexpected {type(error).__name__}: {describe_failure(error)}.")
 
     def _load(self, request: Message) -> None:
+        self._trainer = None
         options, self._look = self._begin(request), None  # The files may have changed.
         from gradviz.engine.training.summary import summarise
 
@@ -98,11 +103,29 @@ class Server:
         options = self._begin(request)
         from gradviz.engine.training.trainer import Trainer
 
+        self._trainer = None  # Frees one model before the next is loaded.
         trainer = Trainer(options, self._send, self._gate)
+        self._trainer = trainer if options.debug else None
+        self._record(trainer, trainer.run)
+
+    def _attend(self, _: Message) -> None:
+        """Serve the debugger's requests that no step was left for."""
+        while self._gate.requests:
+            request = self._gate.requests.popleft()
+            if self._trainer is None:
+                self._send(
+                    "refused", request=request["type"], message="That run's model is no longer loaded."
+                )
+            elif request["type"] == "rewind":
+                self._record(self._trainer, partial(self._trainer.serve, request))
+            else:
+                self._trainer.serve(request)
+
+    def _record(self, trainer: Trainer, work: Callable[[], None]) -> None:
         with self.recording:
             self.close_recording = trainer.abort
             try:
-                trainer.run()
+                work()
             finally:
                 self.close_recording = lambda: None  # Lets go of the model's memory.
 

@@ -57,6 +57,7 @@ class Feed:
         limits.check_batch(self.batch_size, sum(array[0].size for array in self._counted.values()))
         self.label = f"{title}, {format_count(self.examples, 'example') if self.examples else 'streamed'}"
         self.notes = list(reading.notes)
+        self.comes_from_code = reading.kind == "function" and reading.stream is not None
 
     def match_targets(self, outputs: Sequence[Output]) -> list[Array]:
         """Return targets, or the first of them, for these outputs: enough to choose a loss by."""

@@ -85,7 +85,7 @@ class _Hooks:
         self, session: Any, plan: list[Measurement], run_with: Callable[[list[Tensor]], Any]
     ) -> Any:
         tracker = self._tracker
-        tracker.safe_point()
+        tracker.safe_point(session)
         prepared, earlier = [], Counter[Any]()
         with tracker.recorder.attempt("A Session's run is not watched"):
             for measurement in plan if tracker.recorder.recording else ():

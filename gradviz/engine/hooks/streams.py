@@ -75,6 +75,7 @@ class Streams:
         self.catalog = Catalog()
         self.sites: list[Site] = []
         self._recorder = recorder
+        self._users_code = users_code
         self._pattern = recorder.options.select if users_code else None
         self._by_place: dict[Hashable, list[Site]] = {}
         self._lock = threading.RLock()
@@ -129,6 +130,8 @@ class Streams:
             self._recorder.note(f"Nothing was recorded. {why}")
 
     def _site(self, call: GradientCall, known: list[Source | None], placement: Placement, model: Any) -> Site:
+        if self.sites and not self._users_code:  # The trainer has one stream, whichever variables it trains.
+            return self.sites[0]
         variables = {source for source in known if source is not None}
         sites = self._by_place.setdefault(call.location if model is None else id(model), [])
         for site in sites:
@@ -140,6 +143,7 @@ class Streams:
                 return site
         self._check_room()
         site = Site(Stream(self._recorder.writer, ""), model=None if model is None else weakref.ref(model))
+        site.stream.on_readings = self._recorder.on_readings
         sites.append(site)
         self.sites.append(site)
         return site

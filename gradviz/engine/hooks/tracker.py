@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.engine import private
+from gradviz.engine.debugging.script import ScriptDebugger
 from gradviz.engine.describe.catalog import Source
 from gradviz.engine.devices import describe_device, versions
 from gradviz.engine.explain.explainer import Explainer
@@ -59,12 +60,15 @@ class Tracker:
         self._open: dict[tuple[Site, Any], _Open] = {}  # By site, and graph or thread.
         self._latest_site: dict[Source, Site] = {}
         self._loose_clips = LooseClips()
+        self._debugger = ScriptDebugger(self) if users_code and recorder.options.debug else None
         recorder.add_drain(self._drain)
 
-    def safe_point(self) -> None:
+    def safe_point(self, session: Any = None) -> None:
         """Before a step of the user's: wait while paused, and end the program once stopped."""
-        if self.users_code and not self.recorder.gate.wait():
-            raise Stopped
+        if self.users_code:
+            goes_on = self._debugger.wait(session) if self._debugger else self.recorder.gate.wait()
+            if not goes_on:
+                raise Stopped
 
     def mark_probed(self, graph: Any) -> None:
         while graph is not None:
@@ -155,6 +159,8 @@ class Tracker:
         with self.recorder.attempt("The error could not be explained"):
             self.explainer.close(error)
         self.streams.explain_empty_selection()
+        if self._debugger:
+            self._debugger.close()
 
     def _first_gradient(self) -> None:
         """By now the program has set its devices and cluster up."""

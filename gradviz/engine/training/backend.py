@@ -31,19 +31,20 @@ class TapeBackend:
         placement: Placement,
         options: TrainOptions,
     ) -> None:
+        """The optimizer is built already, on these variables at least."""
         self._task = task
-        self._optimizer = optimizer
+        self.optimizer = optimizer
         self._variables = list(variables)
         self._aim = aim
         self._placement = placement
         self._options = options
         self._shares = [term.weight / self._times_counted(term.loss) for term in task.terms]
-        self._step = tf.function(
-            self._replicated_step if placement.strategy else self._one_step, jit_compile=options.xla
-        )
+        self._step = tf.function(self._plain_step, jit_compile=options.xla)
+        # These are traced only if the debugger needs them.
+        self._step_for_gradients = tf.function(self._step_on_replicas, jit_compile=options.xla)
+        self.gradients = tf.function(self.compute, jit_compile=options.xla)
         self._look = tf.function(self._by_tensors)
-        if optimizer is not None:
-            optimizer.build(self._variables)
+        self.traced_loss: Any = None  # From `check`.
 
     def check(self, batch: Batch) -> None:
         """Refuse what cannot be trained, by tracing alone: no weight changes."""
@@ -57,7 +58,7 @@ class TapeBackend:
         if self._aim.tensors and self._placement.strategy:
             raise InputError("Gradients by tensors and --device mirrored cannot be combined.")
         with as_input_error("The loss does not fit the model's outputs and the targets"):
-            tf.function(
+            self.traced_loss = tf.function(
                 self._replicated_loss if self._placement.strategy else self.loss
             ).get_concrete_function(*batch)
         if self._options.xla:
@@ -67,6 +68,31 @@ class TapeBackend:
 
     def step(self, batch: Batch) -> None:
         self._step(*batch)
+
+    def step_for_gradients(self, batch: Batch) -> list[list[Any]]:
+        """Run a step, and return each replica's gradients, as `compute` gives them."""
+        return list(self._step_for_gradients(*batch))
+
+    def loss_scale(self) -> float:
+        return float(self._scaled(tf.constant(1.0)))
+
+    def scale_of_gradients(self) -> float:
+        """The loss scale that is still in the results of `compute`."""
+        return self.loss_scale() if hasattr(self.optimizer, "scale_loss") else 1.0
+
+    def trace_activations(self, *specs: Any) -> tuple[list[str], Any]:
+        """Return the layers' names, and a function of a batch that gives each one's result and gradient."""
+        names: list[str] = []
+
+        def pairs(inputs: Sequence[Any], targets: Sequence[Any]) -> list[tuple[Any, Any]]:
+            tensors = self._task.forward.tensors(inputs)
+            floats = {name: one for name, one in tensors.items() if one.dtype.is_floating}
+            names[:] = floats
+            gradients = tf.gradients(self._scaled(self._objective(tensors, targets)), list(floats.values()))
+            dense = [None if one is None else tf.convert_to_tensor(one) for one in gradients]
+            return list(zip(floats.values(), dense, strict=True))
+
+        return names, tf.function(pairs).get_concrete_function(*specs)
 
     def look(self, batch: Batch) -> tuple[Any, Any]:
         """Return the objective and its gradient by the first tensor, or None. Nothing is updated."""
@@ -83,9 +109,17 @@ class TapeBackend:
             return self._total(self._task.forward(inputs), targets), []
         tensors = self._task.forward.tensors(inputs)
         sources = [source_tensor(name, tensors)[1] for name in self._aim.tensors]
+        return self._objective(tensors, targets), sources
+
+    def _objective(self, tensors: dict[str, Any], targets: Sequence[Any]) -> Any:
         if self._aim.objective:
-            return objective_tensor(self._aim.objective, tensors, []), sources
-        return self._total([tensors[output.name] for output in self._task.outputs], targets), sources
+            return objective_tensor(self._aim.objective, tensors, [])
+        return self._total([tensors[output.name] for output in self._task.outputs], targets)
+
+    def _scaled(self, loss: Any) -> Any:
+        if hasattr(self.optimizer, "scale_loss"):
+            return self.optimizer.scale_loss(loss)
+        return self.optimizer.get_scaled_loss(loss) if hasattr(self.optimizer, "get_scaled_loss") else loss
 
     def _by_tensors(self, inputs: Sequence[Any], targets: Sequence[Any]) -> tuple[Any, Any]:
         loss, sources = self._evaluate(inputs, targets)
@@ -103,14 +137,11 @@ class TapeBackend:
 
     def compute(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
         """Return the gradients in the form that the optimizer takes."""
-        optimizer = self._optimizer
+        optimizer = self.optimizer
         unscales_itself = hasattr(optimizer, "scale_loss")  # Keras 3 does; tf_keras leaves it to the caller.
         with tf.GradientTape() as tape:
             loss, sources = self._evaluate(inputs, targets)
-            if unscales_itself:
-                loss = optimizer.scale_loss(loss)
-            elif hasattr(optimizer, "get_scaled_loss"):
-                loss = optimizer.get_scaled_loss(loss)
+            loss = self._scaled(loss)
         if sources:  # A tape cannot start to watch a tensor once it has been used.
             gradients = tf.gradients(loss, [*map(plain_variable, self._variables), *sources])
             gradients = gradients[: len(self._variables)]
@@ -127,13 +158,23 @@ class TapeBackend:
             if gradient is not None or self._options.none_as_zero
         ]
         if pairs:  # An optimizer raises if all are None, and seeing that is the point of such a run.
-            self._optimizer.apply_gradients(pairs)
+            self.optimizer.apply_gradients(pairs)
 
-    def _one_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
-        self.apply(self.compute(inputs, targets))
+    def _one_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+        gradients = self.compute(inputs, targets)
+        self.apply(gradients)
+        return gradients
 
-    def _replicated_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
-        self._placement.strategy.run(self._one_step, self._split(inputs, targets))
+    def _step_on_replicas(self, inputs: Sequence[Any], targets: Sequence[Any]) -> Sequence[list[Any]]:
+        strategy = self._placement.strategy
+        if strategy is None:
+            return [self._one_step(inputs, targets)]
+        return list(
+            strategy.experimental_local_results(strategy.run(self._one_step, self._split(inputs, targets)))
+        )
+
+    def _plain_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
+        self._step_on_replicas(inputs, targets)
 
     def _replicated_loss(self, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
         self._placement.strategy.run(self.loss, self._split(inputs, targets))

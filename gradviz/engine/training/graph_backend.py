@@ -28,15 +28,24 @@ class SessionBackend:
     open_session: Callable[[], Any]
     session: Any = None
 
-    def step(self, batch: Batch) -> None:
+    def prepare(self) -> None:
         if self.session is None:
             self._build()
-        self.session.run(self._step, self.feed(batch))
+
+    def reopen(self) -> None:
+        """Open a new Session, with the file's values and a fresh optimizer."""
+        old, self.session = self.session, self.open_session()
+        self.session.run(self._initializer)
+        if old is not None:
+            old.close()
+
+    def step(self, batch: Batch, fetches: Any = ()) -> Any:
+        self.prepare()
+        return self.session.run([*self._step, fetches], self.feed(batch))[-1]
 
     def look(self, batch: Batch) -> tuple[Any, Any]:
         """Return the objective and its gradient by the first tensor, or None. Nothing is updated."""
-        if self.session is None:
-            self._build()
+        self.prepare()
         value, gradients = self.session.run((self.objective, self._first), self.feed(batch))
         return value, gradients[0] if gradients else None
 
@@ -45,7 +54,7 @@ class SessionBackend:
         graph, count = self.objective.graph, len(self.weights)
         with (
             graph.as_default(),
-            _control_flow_of(graph),
+            control_flow_of(graph),
             as_input_error("TensorFlow cannot differentiate this graph"),
         ):
             earlier = len(tf.compat.v1.global_variables())
@@ -61,13 +70,15 @@ class SessionBackend:
                 tf.convert_to_tensor(one) for one in gradients[count : count + 1] if one is not None
             ]
             self._step = [computed, update, self.side_effects, by_tensors]
-            optimizer_state = tf.compat.v1.variables_initializer(tf.compat.v1.global_variables()[earlier:])
-        self.session = self.open_session()
-        self.session.run(optimizer_state)
+            made = tf.compat.v1.global_variables()[earlier:]
+            self._initializer = tf.compat.v1.variables_initializer(made)
+        self.gradients = gradients[:count]
+        self.optimizer_state = self.optimizer.name_state(made, self.weights) if self.optimizer else {}
+        self.reopen()
 
 
 @contextlib.contextmanager
-def _control_flow_of(graph: Any) -> Iterator[None]:
+def control_flow_of(graph: Any) -> Iterator[None]:
     """The gradient of a TensorFlow 1 loop must be built of the same kind of ops."""
     is_old = any(op.type in ("Enter", "Switch") for op in graph.get_operations())
     switch = is_old and tf.compat.v1.control_flow_v2_enabled()

@@ -39,14 +39,16 @@ class GraphOptimizer:
             raise InputError(
                 f"A stored graph has no optimizer '{self.name}'. Choose from: {', '.join(_KINDS)}."
             )
-        self._arguments = {"momentum": _DEFAULT_MOMENTUM} if self.name == "momentum" else {}
+        self.arguments = {"momentum": _DEFAULT_MOMENTUM} if self.name == "momentum" else {}
         if self.name == stored_name:
-            self._arguments |= {
+            self.arguments |= {
                 ours: stored[its] for its, ours in _KINDS[self.name][1].items() if its in stored
             }
         rates = (options.learning_rate, stored.get("lr"), stored.get("alpha"), _DEFAULT_RATE)
         self.rate = next(rate for rate in rates if rate is not None)
         self.clipping = options.clip_kind, options.clip_bound
+        self.kind = _KINDS[self.name][0]
+        self._built: Any = None
         self.notes = []
         if train_op and stored_name and options.optimizer is None:
             self.notes.append(
@@ -79,8 +81,18 @@ class GraphOptimizer:
             every = options.decay_steps or options.steps
             rate = _train.exponential_decay(rate, step, every, options.decay_rate, options.staircase)
         clipped = self._clip([gradient for gradient, _ in pairs])
-        optimizer = _KINDS[self.name][0](rate, name="gradviz_update", **self._arguments)
+        optimizer = self._built = self.kind(rate, name="gradviz_update", **self.arguments)
         return optimizer.apply_gradients(zip(clipped, (weight for _, weight in pairs), strict=True), step)
+
+    def name_state(self, variables: Sequence[Any], weights: Sequence[Any]) -> dict[Any, Any]:
+        """Give the variables that `minimize` made keys that another optimizer of this kind would give too."""
+        slots = self._built.get_slot_names() if self._built else ()
+        named = {(one.op.name, slot): self._built.get_slot(one, slot) for one in weights for slot in slots}
+        named = {key: one for key, one in named.items() if one is not None}
+        known = set(map(id, named.values()))
+        return named | {
+            ("", at): one for at, one in enumerate(one for one in variables if id(one) not in known)
+        }
 
     def _clip(self, gradients: list[Any]) -> list[Any]:
         kind, bound = self.clipping

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
+from gradviz.core.tuning import Tuning
 from gradviz.engine.describe.graph_ports import is_setting, needed_inputs
 from gradviz.engine.describe.stored_graph import StoredGraph, TrainOp
 from gradviz.engine.describe.tensors import LOSS, nearest, objective_tensor, source_tensor
@@ -22,6 +24,7 @@ from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.graph_session import SessionMaker
 from gradviz.engine.loaders.model import Compiled, LoadedModel
 from gradviz.engine.training.aim import choose_aim, choose_objective
+from gradviz.engine.training.code import graph_code
 from gradviz.engine.training.graph_backend import SessionBackend
 from gradviz.engine.training.graph_feeds import GraphFeeds
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
@@ -38,7 +41,7 @@ class GraphPlan:
         if placement.strategy or options.xla:
             raise InputError("A stored graph runs on one device, without XLA. Leave out --xla and mirrored.")
         check_saving(loaded, options.save)
-        self._options, self.loaded, self.placement = options, loaded, placement
+        self.options, self.loaded, self.placement = options, loaded, placement
         self._stored = stored = StoredGraph(loaded)
         self.name, self.graph, self.variables = loaded.title, stored.graph, stored.variables
         self.notes = list(loaded.notes)
@@ -49,7 +52,7 @@ class GraphPlan:
         with loaded.graph.as_default():
             ends = [objective_tensor(objective, tensors, [])] if objective else list(self._outputs().values())
             needed = needed_inputs(ends, loaded.inputs.values())
-            floats = [name for name, one in stored.inputs.items() if _is_float_input(one, needed)]
+            floats = [name for name, one in stored.float_inputs.items() if any(one is each for each in needed)]
             floats = floats or [tensor_name(one) for one in needed if _is_float_input(one, needed)]
             self.aim = choose_aim(
                 options, objective, [one for one, _ in self.variables] if offered else [], floats
@@ -65,10 +68,12 @@ class GraphPlan:
         self.tensor_names = [""] * len(weights) + list(sources)
 
         feeds = GraphFeeds(stored, ends, outputs, options, bool(weights))
+        self.ports_behind = {name: feeds.name_of(one) for name, one in stored.float_inputs.items()}
         side_effects = self._side_effects(feeds.fed) if weights else []
         maker = SessionMaker(loaded, [*ends, *side_effects], feeds.fed, options.trust)
         self.task = self._make_task(feeds, maker, ends, bool(objective), training)
         loss, targets = (ends[0], feeds.labels) if objective else self._keras_loss(ends)
+        self.fed, self._train_op = [*feeds.fed, *targets], train_op
         self._optimizer = GraphOptimizer(train_op, options) if weights else None
         self.backend = SessionBackend(
             loss,
@@ -85,14 +90,36 @@ class GraphPlan:
     def settings(self) -> dict[str, str]:
         loss = describe_terms(self.task.terms, self.task.outputs)
         return describe_settings(
-            self.loaded.format, loss, self._optimizer, self.task, self.aim, self.variables, self._options
+            self.loaded.format, loss, self._optimizer, self.task, self.aim, self.variables, self.options
         )
+
+    def tuning(self) -> Tuning | None:
+        if (optimizer := self._optimizer) is None:
+            return None
+        trained = {one.name: weight for one, weight in self.variables if one.name in self.aim.variables}
+        is_all = len(trained) == sum(one.trainable for one, _ in self.variables)
+        code = graph_code(optimizer, None if is_all else list(trained), self.options)
+        return Tuning(optimizer.describe_rate(), *optimizer.clipping, list(trained), code)
+
+    def retune(self, options: TrainOptions, names: set[str]) -> None:
+        """Make a new step, in a new Session that starts from the file's values."""
+        weights = [weight for variable, weight in self.variables if variable.name in names]
+        optimizer = GraphOptimizer(self._train_op, options) if weights else None
+        old, backend = self.backend, replace(self.backend, weights=weights, optimizer=optimizer, session=None)
+        backend.prepare()
+        self.options, self.aim = options, replace(self.aim, variables=names)
+        self.backend, self._optimizer = backend, optimizer
+        if old.session is not None:
+            old.session.close()
+
+    def layer_tensors(self) -> dict[str, Any]:
+        return {choice.name: self._stored.tensors[choice.name] for choice in self._stored.choices()}
 
     def save(self, path: Path) -> None:
         save_graph(self.loaded, self.variables, self.backend.session, path)
 
     def _choose_objective(self, train_op: TrainOp | None, by_inputs: bool) -> str | None:
-        options, stored = self._options, self._stored
+        options, stored = self.options, self._stored
         if options.objective == LOSS and LOSS in stored.model.nodes:
             return LOSS
         objective = choose_objective(options, by_inputs, list(stored.outputs))
@@ -114,8 +141,10 @@ class GraphPlan:
         updates = self.loaded.collection("update_ops")
         return [one for one in updates if {tensor.name for tensor in needed_inputs([one], fed)} <= names]
 
-    def _make_task(self, feeds: GraphFeeds, maker: SessionMaker, ends: list[Any], is_own: bool, training: bool) -> Task:
-        loaded, options = self.loaded, self._options
+    def _make_task(
+        self, feeds: GraphFeeds, maker: SessionMaker, ends: list[Any], is_own: bool, training: bool
+    ) -> Task:
+        loaded, options = self.loaded, self.options
         if not feeds.inputs:
             raise InputError(
                 f"{loaded.title} takes no batch of inputs for this objective, so there is nothing to feed."

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gradviz.core.options import TrainOptions
+from gradviz.core.tuning import Tuning
 from gradviz.engine.describe.forward import Forward
 from gradviz.engine.describe.keras_model import graph_of, name_variables
 from gradviz.engine.describe.tensors import objective_tensor, source_tensor
@@ -13,8 +15,9 @@ from gradviz.engine.devices import Placement
 from gradviz.engine.loaders.model import LoadedModel
 from gradviz.engine.training.aim import choose_aim, choose_objective
 from gradviz.engine.training.backend import TapeBackend
+from gradviz.engine.training.code import keras_code
 from gradviz.engine.training.losses import as_compiled, describe_terms
-from gradviz.engine.training.optimizers import plan_optimizer, with_loss_scaling
+from gradviz.engine.training.optimizers import OptimizerPlan, plan_optimizer, with_loss_scaling
 from gradviz.engine.training.outputs import check_keras_suffix, save_model
 from gradviz.engine.training.settings import describe_settings
 from gradviz.engine.training.task import GivenTargets, KerasLosses, make_task
@@ -25,7 +28,7 @@ class Plan:
         self, loaded: LoadedModel, options: TrainOptions, placement: Placement, training: bool
     ) -> None:
         check_keras_suffix(options.save)
-        self._options, self.loaded, self.placement = options, loaded, placement
+        self.options, self.loaded, self.placement = options, loaded, placement
         self.name = loaded.model.name
         self.notes = list(loaded.notes)
         with placement.scope():
@@ -42,9 +45,14 @@ class Plan:
             trained = [weight for variable, weight in self.variables if variable.name in self.aim.variables]
             self.tensor_names = [""] * len(trained) + self._check_tensors(forward)
             self._optimizer_plan = plan_optimizer(loaded, options) if trained else None
-            self.backend = TapeBackend(self.task, self._optimizer(), trained, self.aim, placement, options)
+            self._ever_trained = trained
+            optimizer = self._optimizer_plan and self._build(self._optimizer_plan, trained)
+            self.backend = TapeBackend(self.task, optimizer, trained, self.aim, placement, options)
             self.backend.check(self.task.source.batch(0))
         self.graph = graph_of(loaded.model, self.variables)
+        self.notes += self._optimizer_plan.notes if self._optimizer_plan else ()
+        if self._scales_loss:
+            self.notes.append("The model computes in float16: using dynamic loss scaling.")
         self.notes += [*self.task.notes, *self.aim.notes]
         if placement.strategy and placement.replicas == 1:
             self.notes.append("There is only one device to mirror the model on.")
@@ -56,8 +64,33 @@ class Plan:
     def settings(self) -> dict[str, str]:
         loss = describe_terms(self.task.terms, self.task.outputs) or "the model's own"
         return describe_settings(
-            self.loaded.format, loss, self._optimizer_plan, self.task, self.aim, self.variables, self._options
+            self.loaded.format, loss, self._optimizer_plan, self.task, self.aim, self.variables, self.options
         )
+
+    def tuning(self) -> Tuning | None:
+        if (plan := self._optimizer_plan) is None:
+            return None
+        names = {id(weight): one.name for one, weight in self.variables if one.name in self.aim.variables}
+        every = list(enumerate(self.loaded.model.trainable_variables))
+        chosen = {at: names[id(weight)] for at, weight in every if id(weight) in names}
+        code = keras_code(
+            self.loaded.keras,
+            plan,
+            chosen if len(chosen) < len(every) else None,
+            self._scales_loss,
+            self.options.none_as_zero,
+        )
+        return Tuning(plan.describe_rate(), *plan.clipping, list(names.values()), code)
+
+    def retune(self, options: TrainOptions, names: set[str]) -> None:
+        """Make a new step, with a fresh optimizer. Call it in the placement's scope."""
+        trained = [weight for variable, weight in self.variables if variable.name in names]
+        # Those that were trained before keep their places, by which the optimizer's state is carried over.
+        ever = list({id(weight): weight for weight in (*self._ever_trained, *trained)}.values())
+        plan = plan_optimizer(self.loaded, options) if trained else None
+        optimizer, aim = plan and self._build(plan, ever), replace(self.aim, variables=names)
+        self.backend = TapeBackend(self.task, optimizer, trained, aim, self.placement, options)
+        self.options, self.aim, self._optimizer_plan, self._ever_trained = options, aim, plan, ever
 
     def _check_tensors(self, forward: Forward) -> list[str]:
         """Return the sources' names. They are tried outside AutoGraph, which rewrites messages."""
@@ -70,14 +103,13 @@ class Plan:
                 objective_tensor(self.aim.objective, tensors, self.aim.notes)
         return names
 
-    def _optimizer(self) -> Any:
-        if self._optimizer_plan is None:
-            return None
-        plain = self._optimizer_plan.build()
-        optimizer = with_loss_scaling(self.loaded, plain)
-        self.notes += self._optimizer_plan.notes
-        if optimizer is not plain:
-            self.notes.append("The model computes in float16: using dynamic loss scaling.")
+    @property
+    def _scales_loss(self) -> bool:
+        return hasattr(self.backend.optimizer, "inner_optimizer")
+
+    def _build(self, plan: OptimizerPlan, weights: list[Any]) -> Any:
+        optimizer = with_loss_scaling(self.loaded, plan.build())
+        optimizer.build(weights)
         return optimizer
 
     def save(self, path: Path) -> None:

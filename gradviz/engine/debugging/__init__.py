@@ -1,0 +1,1 @@
+"""Breakpoints, looking inside, live changes and rewinding. Used only when a window is attached."""

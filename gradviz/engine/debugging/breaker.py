@@ -1,0 +1,162 @@
+"""Tests the breakpoints against the probe's readings, on their way to the recording."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradviz.core import statistics as series
+from gradviz.core.breakpoints import Breakpoint
+from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_names, format_number
+from gradviz.core.selection import matches
+from gradviz.core.statistics import Array
+from gradviz.engine.probe.step import NONE
+
+if TYPE_CHECKING:
+    from gradviz.engine.probe.row import Reading
+    from gradviz.engine.probe.stream import Stream
+    from gradviz.engine.recorder import Recorder
+
+_READS = {
+    "non_finite": (series.GRAD_NORM, series.LOSS, series.APPLIED_NORM),
+    "none": (NONE,),
+    "norm_above": (series.GRAD_NORM,),
+    "norm_below": (series.GRAD_NORM,),
+    "clipped": (series.CLIPPED_FRACTION,),
+    "step": (series.GRAD_NORM, NONE),
+    "finding": (),
+}
+
+
+@dataclass(frozen=True)
+class Hit:
+    text: str
+    variables: tuple[str, ...] = ()
+    stream: Stream | None = None  # A finding has neither of these.
+    step: int | None = None
+
+
+class Breaker:
+    def __init__(self, recorder: Recorder) -> None:
+        self.armed: tuple[Breakpoint, ...] = ()
+        self._recorder = recorder
+        self._hit: Hit | None = None
+        self._lock = threading.Lock()
+        self._seen: dict[object, int] = {}  # The last step of each kind of reading: rings repeat themselves.
+        self._chosen: dict[object, Array] = {}
+        recorder.on_readings = self._read
+        recorder.findings.on_new = self._found
+
+    def arm(self, breakpoints: tuple[Breakpoint, ...]) -> None:
+        """Call it between steps. It holds for those to come."""
+        if breakpoints is not self.armed:
+            self._recorder.catch_up()
+            self.armed, self._hit, self._chosen = breakpoints, None, {}
+            self._recorder.judge.is_awaited = any(one.kind == "finding" for one in breakpoints)
+
+    def watches(self, step: int) -> bool:
+        return any(one.kind != "step" or one.value == step for one in self.armed)
+
+    def take(self) -> Hit | None:
+        """Wait until every step so far is read, and return the first hit since the last call."""
+        self._recorder.catch_up()
+        with self._lock:
+            hit, self._hit = self._hit, None
+        return hit
+
+    def _found(self, finding: Finding) -> None:
+        for one in self.armed:
+            if one.kind == "finding" and (
+                not one.pattern or matches(finding.variables, one.pattern, one.match)
+            ):
+                self._keep(Hit(f"New finding: {finding.message}", finding.variables))
+
+    def _keep(self, hit: Hit) -> None:
+        with self._lock:
+            self._hit = self._hit or hit
+
+    def _read(self, stream: Stream, readings: Sequence[tuple[Array, Reading]]) -> None:
+        hits = []
+        overflows = _overflows(readings) if self.armed else []
+        for steps, (name, columns, values) in readings:
+            seen = self._seen.get((stream, name, columns), -1)
+            self._seen[stream, name, columns] = max(seen, int(steps[-1]))
+            for rank, one in enumerate(self.armed):
+                if name in _READS[one.kind] and not (columns is None and one.pattern):
+                    rows = steps > seen
+                    if name == series.GRAD_NORM and one.kind != "step" and overflows:
+                        rows &= ~np.isin(steps, overflows)
+                    if hit := self._test(one, stream, steps[rows], (name, columns, values[rows])):
+                        hits.append((hit.step, rank, _READS[one.kind].index(name), hit))
+        if hits:
+            self._keep(min(hits, key=lambda entry: entry[:3])[-1])
+
+    def _test(self, one: Breakpoint, stream: Stream, steps: Array, reading: Reading) -> Hit | None:
+        name, columns, values = reading
+        met = _met(one, steps, values)
+        if one.pattern and columns is not None:
+            met = met & self._columns(one, stream)[list(columns)]
+        if not len(rows := np.flatnonzero(met.any(axis=1))):
+            return None
+        row = rows[0]
+        places = np.flatnonzero(met[row])
+        if one.kind in ("norm_above", "norm_below", "clipped"):  # The worst first.
+            places = places[np.argsort(values[row, places] * (1 if one.kind == "norm_below" else -1))]
+        names = (
+            [stream.variables[columns[at]].name for at in places] if columns and one.kind != "step" else []
+        )
+        return Hit(
+            _describe(one, name, names, float(values[row, places[0]])), tuple(names), stream, int(steps[row])
+        )
+
+    def _columns(self, one: Breakpoint, stream: Stream) -> Array:
+        key = one, stream, len(stream.variables)
+        if key not in self._chosen:
+            names = [variable.name for variable in stream.variables]
+            found = matches(names, one.pattern, one.match)
+            self._chosen[key] = np.array([name in found for name in names])
+        return self._chosen[key]
+
+
+def _met(one: Breakpoint, steps: Array, values: Array) -> Array:
+    match one.kind:
+        case "non_finite":
+            return ~np.isfinite(values)
+        case "norm_below":
+            return values < one.value
+        case "step":
+            return np.broadcast_to((steps == one.value)[:, None], values.shape)
+        case "none":
+            return np.ones(values.shape, bool)
+    return values > one.value
+
+
+def _overflows(readings: Sequence[tuple[Array, Reading]]) -> list[int]:
+    """Loss scaling overflows now and then by design, and skips that update. The norms are not true then."""
+
+    def where(wanted: str, test: np.ufunc, *arguments: float) -> set[int]:
+        found = ((steps, values) for steps, (name, _, values) in readings if name == wanted)
+        return {int(step) for steps, values in found for step in steps[test(values, *arguments).all(axis=1)]}
+
+    scaled = where(series.LOSS_SCALE, np.greater, 1)
+    return list(scaled - where(series.GRAD_NORM, np.isfinite)) if scaled else []
+
+
+def _describe(one: Breakpoint, name: str, names: list[str], value: float) -> str:
+    if one.kind == "step":
+        return "the step that you asked for."
+    if name == series.LOSS:
+        return f"the loss is {format_number(value)}."
+    if one.kind in ("none", "non_finite"):
+        state = "is None" if one.kind == "none" else "holds NaN or Inf"
+        which = "applied gradient" if name == series.APPLIED_NORM else "gradient"
+        return f"the {which} of {format_names(names, 3)} {state}."
+    what = "clipped fraction" if one.kind == "clipped" else "gradient norm"
+    side = "below" if one.kind == "norm_below" else "above"
+    others = f" (and so for {len(names) - 1:,} more)" if len(names) > 1 else ""
+    return f"the {what} of {names[0]} is {format_number(value)}, {side} {one.value:g}{others}."

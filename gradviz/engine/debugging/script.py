@@ -1,0 +1,98 @@
+"""Breakpoints and looking inside, at the safe points of a user's program."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradviz.core.channel import Message
+from gradviz.core.errors import InputError
+from gradviz.core.inspection import Quantity
+from gradviz.core.tuning import Pause
+from gradviz.engine import private
+from gradviz.engine.debugging.breaker import Breaker, Hit
+from gradviz.engine.debugging.views import Values, Viewer
+from gradviz.engine.probe.placement import read
+
+if TYPE_CHECKING:
+    from gradviz.engine.hooks.tracker import Tracker
+
+
+class ScriptDebugger:
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker, self._recorder, self._gate = tracker, tracker.recorder, tracker.recorder.gate
+        self._breaker = Breaker(tracker.recorder)
+        self._pause = Pause()
+        self._session: Any = None
+        self._viewer: Viewer | None = None
+        self._serving = threading.Lock()  # Several threads may train.
+
+    def wait(self, session: Any | None) -> bool:
+        """Stands in for `Gate.wait`. `session` is the one that is about to run, if any."""
+        if self._breaker.armed and (hit := self._breaker.take()):
+            self._pause = self._record(hit)
+            self._gate.halt()
+        self._session = session
+        goes_on = self._gate.wait(self._serve, self._rest)
+        self._session = self._viewer = None
+        self._breaker.arm(self._gate.breakpoints)
+        return goes_on
+
+    def close(self) -> None:
+        if self._breaker.armed and (hit := self._breaker.take()):
+            self._record(hit)
+            self._recorder.note(f"The script ended before it could pause for a breakpoint: {hit.text}")
+
+    def _record(self, hit: Hit) -> Pause:
+        if hit.stream is None or hit.step is None:
+            self._recorder.writer.add_event("break", hit.text)
+            return Pause(reason=hit.text, variables=hit.variables)
+        self._recorder.writer.add_event("break", hit.text, hit.stream.id, hit.step)
+        with self._tracker.explainer.log.paused():
+            later = hit.stream.steps_begun() - 1 - hit.step
+        return Pause(None, hit.text, hit.step, hit.stream.name, hit.variables, steps_later=later)
+
+    def _rest(self) -> None:
+        self._recorder.catch_up(commit=True)
+        pause, self._pause = self._pause, Pause()
+        self._recorder.send("paused", pause=asdict(pause))
+
+    def _serve(self, request: Message) -> bool:
+        if request["type"] == "inspect":
+            with self._serving:
+                viewer = self._viewer = self._viewer or Viewer(self._names, self._read)
+                self._recorder.send("inspected", answer=viewer.answer(request["query"]))
+        return True
+
+    def _names(self, quantity: Quantity) -> list[str]:
+        if quantity == "weights":
+            return [name for name, _ in self._tracker.streams.catalog.living()]
+        if quantity != "captured":
+            raise InputError("A script's tensors are gone once its step is over.")
+        if self._recorder.captured is None:
+            raise InputError(
+                "Nothing is captured. With a folder in 'Capture to', the first NaN or Inf saves its "
+                "batch and the weights before it."
+            )
+        names = []
+        for role, path in zip(("batch", "weights"), self._recorder.captured[1:], strict=True):
+            with np.load(path) as arrays:
+                names += [f"{role}: {name}" for name in arrays]
+        return names
+
+    def _read(self, quantity: Quantity, name: str) -> Values:
+        if quantity == "captured" and self._recorder.captured:
+            step, batch, weights = self._recorder.captured
+            role, _, key = name.partition(": ")
+            with np.load(batch if role == "batch" else weights) as arrays:
+                return Values(arrays[key], note=f"As captured on step {step:,}, before its update.")
+        variable, note = dict(self._tracker.streams.catalog.living())[name], "As they are now."
+        if isinstance(getattr(variable, "handle", None), private.EagerTensor):
+            with self._tracker.explainer.log.paused(), private.eager_mode(), private.stop_recording():
+                return Values(np.array(read(variable)), note=note)
+        if self._session is None or self._session.graph is not variable.graph:
+            raise InputError("It belongs to another Session than the one that is paused.")
+        return Values(np.array(self._session.run(variable)), note=note)

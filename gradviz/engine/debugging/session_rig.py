@@ -1,0 +1,130 @@
+"""The state and the tensors of a stored graph's training."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.core.errors import InputError
+from gradviz.core.statistics import Array
+from gradviz.engine.data.source import Batch
+from gradviz.engine.debugging.rig import dense, is_unrepeatable, random_types
+from gradviz.engine.debugging.snapshots import State
+from gradviz.engine.describe.walks import executed
+from gradviz.engine.explain.trace import function_attributes
+from gradviz.engine.training.graph_backend import control_flow_of
+from gradviz.engine.training.graph_plan import GraphPlan
+
+_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+
+
+class SessionRig:
+    clips_as_shown = True
+
+    def __init__(self, plan: GraphPlan) -> None:
+        self._plan = plan
+        backend, fed = plan.backend, plan.fed
+        self._graph = backend.objective.graph
+        self._forward = executed([backend.objective], fed)
+        trainable = {weight.op for variable, weight in plan.variables if variable.trainable}
+        used = executed([backend.objective, *backend.side_effects], fed) | trainable
+        self._model = {op.name: op for op in used if op.type in _VARIABLES}
+        self._access: dict[Any, tuple[Any, Any, Any]] = {}  # By op: its value, a placeholder, an assignment.
+        self._parked: State = {}  # The optimizer's state for variables that are not trained just now.
+        self._by_activations: dict[str, Any] | None = None
+        random = [op for op in self._forward if is_unrepeatable(op.type) and self._graph.is_fetchable(op)]
+        self._drawn = [one for op in random for one in op.outputs]
+
+    @cached_property
+    def random_ops(self) -> list[str]:
+        return self._random_types(self._forward)
+
+    def state(self) -> State:
+        reads = {key: self._reach(op)[0] for key, op in self._variables().items()}
+        values = self._plan.backend.session.run(reads)
+        # A fetched array may share the variable's memory.
+        return self._parked | {key: np.array(value) for key, value in values.items()}
+
+    def load(self, state: State) -> None:
+        variables = self._variables()
+        self._parked = {key: value for key, value in state.items() if key not in variables}
+        known = [(self._reach(op), state[key]) for key, op in variables.items() if key in state]
+        feeds = {given: np.array(value) for (_, given, _), value in known}
+        self._plan.backend.session.run([assign for (_, _, assign), _ in known], feeds)
+
+    def weight(self, state: State, weight: Any) -> Array:
+        if weight.op.name not in state:
+            raise InputError("This run does not use it, so it was never loaded.")
+        return np.asarray(state[weight.op.name])
+
+    def step(self, batch: Batch) -> Any:
+        return self._plan.backend.step(batch, (self._gradients(), self._drawn))
+
+    def gradients(self, batch: Batch, kept: Any | None) -> tuple[dict[str, list[Any]], float, bool]:
+        if kept is not None:
+            return kept[0], 1.0, True
+        # Only after the run's end, when no hook counts this as a step.
+        backend = self._plan.backend
+        return backend.session.run(self._gradients(), backend.feed(batch)), 1.0, not self.random_ops
+
+    def activation_names(self) -> list[str]:
+        return list(self._activations)
+
+    def activations(self, batch: Batch, kept: Any | None, name: str) -> tuple[dict[str, Any], bool]:
+        gradient, backend = self._gradients_by_activations()[name], self._plan.backend
+        drawn = dict(zip(self._drawn, kept[1], strict=True)) if kept else {}
+        fetches = self._activations[name], [] if gradient is None else [gradient]
+        value, found = backend.session.run(fetches, backend.feed(batch) | drawn)
+        pair = np.array(value), dense(found[0], np.shape(value)) if found else None
+        return {name: pair}, not self._random_types(self._forward - {one.op for one in drawn})
+
+    @cached_property
+    def _activations(self) -> dict[str, Any]:
+        fed = {one.name for one in self._plan.fed}
+        return {
+            name: one
+            for name, one in self._plan.layer_tensors().items()
+            if (one.op in self._forward or one.name in fed) and self._graph.is_fetchable(one)
+        }
+
+    def _gradients_by_activations(self) -> dict[str, Any]:
+        if self._by_activations is None:
+            backend, state = self._plan.backend, self.state()
+            with self._graph.as_default(), control_flow_of(self._graph):
+                found = tf.compat.v1.gradients(backend.objective, list(self._activations.values()))
+            self._by_activations = dict(zip(self._activations, found, strict=True))
+            # Differentiating a loop or a call changes its op, which an open Session cannot follow.
+            if any(op.type in ("Enter", "Switch") or function_attributes(op) for op in self._forward):
+                backend.reopen()
+                self.load(state)
+        return self._by_activations
+
+    def _gradients(self) -> dict[str, list[Any]]:
+        names = [one.name for one, _ in self._plan.variables if one.name in self._plan.aim.variables]
+        pairs = zip(names, self._plan.backend.gradients, strict=True)
+        return {name: [] if one is None else [one] for name, one in pairs}
+
+    def _random_types(self, ops: set[Any]) -> list[str]:
+        return random_types((op.node_def for op in ops), self._plan.loaded.functions.values())
+
+    def _variables(self) -> dict[Any, Any]:
+        return self._model | {key: one.op for key, one in self._plan.backend.optimizer_state.items()}
+
+    def _reach(self, op: Any) -> tuple[Any, Any, Any]:
+        if op not in self._access:
+            handle, dtype = op.outputs[0], op.get_attr("dtype")
+            with self._graph.as_default(), self._graph.name_scope("gradviz_state/"):
+                given = tf.compat.v1.placeholder(dtype)
+                if op.type == "VarHandleOp":
+                    value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+                    assign = tf.raw_ops.AssignVariableOp(resource=handle, value=given)
+                else:
+                    value, assign = (
+                        handle,
+                        tf.raw_ops.Assign(ref=handle, value=given, validate_shape=False).op,
+                    )
+            self._access[op] = value, given, assign
+        return self._access[op]

@@ -1,0 +1,129 @@
+"""The state and the tensors of a Keras model's training."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.core.errors import InputError
+from gradviz.core.statistics import Array
+from gradviz.engine import private
+from gradviz.engine.data.source import Batch
+from gradviz.engine.debugging.rig import random_types
+from gradviz.engine.debugging.snapshots import State
+from gradviz.engine.training.plan import Plan
+
+
+class TapeRig:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._loss = plan.backend.traced_loss
+        # What the loss captures includes each replica's statistics and the layers' random seeds.
+        captured = [one for one in self._loss.captured_inputs if one.dtype == tf.resource]
+        handles = [*captured, *(one for _, weight in plan.variables for one in _handles(weight))]
+        self._model = {id(one): one for one in handles if private.resource_dtype(one) is not None}
+        self._listed: tuple[Any, dict[Any, tuple[Any, Any]]] | None = None
+        self._tapped: Any = None
+
+    @cached_property
+    def random_ops(self) -> list[str]:
+        definition = self._loss.graph.as_graph_def()
+        return random_types(definition.node, definition.library.function)
+
+    @property
+    def clips_as_shown(self) -> bool:
+        optimizer = getattr(self._plan.backend.optimizer, "inner_optimizer", self._plan.backend.optimizer)
+        return self._plan.placement.replicas == 1 and not getattr(optimizer, "gradient_accumulation_steps", 0)
+
+    def state(self) -> State:
+        """Reading copies nothing. The next update then writes to new memory."""
+        return {
+            key: tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+            for key, (handle, dtype) in self._variables().items()
+        }
+
+    def load(self, state: State) -> None:
+        for key, (handle, dtype) in self._variables().items():
+            if key in state:
+                tf.raw_ops.AssignVariableOp(resource=handle, value=tf.convert_to_tensor(state[key], dtype))
+
+    def weight(self, state: State, weight: Any) -> Array:
+        return np.asarray(state[id(_handles(weight)[0])])
+
+    def step(self, batch: Batch) -> Any:
+        """Where it can, this is the very function that runs without a breakpoint, so no bit differs."""
+        backend = self._plan.backend
+        if self.random_ops or self._plan.placement.strategy:
+            return self._named(backend.step_for_gradients(batch))
+        backend.step(batch)
+        return None
+
+    def gradients(self, batch: Batch, kept: Any | None) -> tuple[dict[str, list[Any]], float, bool]:
+        scale = self._plan.backend.scale_of_gradients()
+        if kept is not None:
+            return kept, scale, True
+        if self._plan.placement.strategy:
+            raise InputError("On mirrored devices, gradients are kept only at a pause.")
+        return self._named([self._plan.backend.gradients(*batch)]), scale, not self.random_ops
+
+    def activation_names(self) -> list[str]:
+        return self._traced_activations()[0]
+
+    def activations(self, batch: Batch, kept: Any | None, name: str) -> tuple[dict[str, Any], bool]:
+        scale = self._plan.backend.loss_scale()
+        names, function = self._traced_activations()
+        pairs = function(*tf.nest.map_structure(tf.constant, tuple(batch)))
+        unscaled = [(value, None if one is None else _widened(one) / scale) for value, one in pairs]
+        return dict(zip(names, unscaled, strict=True)), not self.random_ops
+
+    def _traced_activations(self) -> tuple[list[str], Any]:
+        if self._plan.placement.strategy:
+            raise InputError("Activations cannot be read on mirrored devices.")
+        backend = self._plan.backend
+        if self._tapped is None or self._tapped[0] is not backend:
+            self._tapped = backend, *backend.trace_activations(*self._loss.structured_input_signature[0])
+        return self._tapped[1], self._tapped[2]
+
+    def _named(self, replicas: list[list[Any]]) -> dict[str, list[Any]]:
+        names = [one.name for one, _ in self._plan.variables if one.name in self._plan.aim.variables]
+        return {name: [one[at] for one in replicas if one[at] is not None] for at, name in enumerate(names)}
+
+    def _variables(self) -> dict[Any, tuple[Any, Any]]:
+        optimizer = self._plan.backend.optimizer
+        if self._listed is None or self._listed[0] is not optimizer:
+            handles: dict[Any, Any] = {**self._model, **self._of_optimizer(optimizer)}
+            self._listed = (
+                optimizer,
+                {key: (one, private.resource_dtype(one)) for key, one in handles.items()},
+            )
+        return self._listed[1]
+
+    def _of_optimizer(self, optimizer: Any) -> dict[Any, Any]:
+        """Names can repeat, but a later optimizer is built on the same variables in order, and then more."""
+        if optimizer is None:
+            return {}
+        variables = list(optimizer.variables() if callable(optimizer.variables) else optimizer.variables)
+        if not hasattr(optimizer, "scale_loss"):  # tf_keras lists neither a loss scale nor Nadam's product.
+            parts = tf.train.TrackableView(optimizer).descendants()
+            variables += [one for one in parts if isinstance(one, tf.Variable)]
+        found, counts = {}, Counter[str]()
+        for variable in {id(one): one for one in variables}.values():
+            if variable.shape or not variable.name.partition(":")[0].endswith("learning_rate"):  # A setting.
+                for handle in _handles(variable):
+                    counts[variable.name] += 1
+                    found[variable.name, counts[variable.name]] = handle
+        return {key: handle for key, handle in found.items() if id(handle) not in self._model}
+
+
+def _handles(variable: Any) -> list[Any]:
+    inner = variable if isinstance(variable, tf.Variable) else variable.value
+    replicas = inner.values if isinstance(inner, tf.distribute.DistributedValues) else [inner]
+    return [plain.handle for one in replicas if (plain := private.plain_variable(one)) is not None]
+
+
+def _widened(tensor: Any) -> Any:
+    return tensor if tensor.dtype == tf.float64 else tf.cast(tensor, tf.float32)

@@ -1,0 +1,273 @@
+"""Runs a training's steps for a window: it breaks, looks inside, changes settings and goes back.
+
+A step is never split in two. While a breakpoint is armed, the state before each step is kept and the step
+runs whole; on a hit that state is put back, and the one after the step waits until the run goes on.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gradviz.core.channel import Message
+from gradviz.core.errors import InputError
+from gradviz.core.formatting import format_names
+from gradviz.core.tuning import History, Pause, SnapshotInfo
+from gradviz.engine.debugging.breaker import Breaker, Hit
+from gradviz.engine.debugging.moment import Insides, Moment
+from gradviz.engine.debugging.rig import Rig
+from gradviz.engine.debugging.session_rig import SessionRig
+from gradviz.engine.debugging.snapshots import Snapshot, Snapshots, State
+from gradviz.engine.debugging.tape_rig import TapeRig
+from gradviz.engine.debugging.views import Viewer
+from gradviz.engine.failures import as_input_error
+from gradviz.engine.gate import Gate
+from gradviz.engine.hooks.watcher import Watcher
+from gradviz.engine.recorder import Recorder, Send
+from gradviz.engine.training.aim import choose_variables
+from gradviz.engine.training.graph_plan import GraphPlan
+from gradviz.engine.training.plan import Plan
+from gradviz.recording.writer import check_writable
+
+
+@dataclass(frozen=True)
+class Branch:
+    snapshot: Snapshot
+    out: str
+
+
+@dataclass(frozen=True)
+class _Live:
+    """What lasts only as long as one recording."""
+
+    recorder: Recorder
+    watcher: Watcher
+    breaker: Breaker
+
+
+class TrainingDebugger:
+    def __init__(self, plan: Plan | GraphPlan, send: Send, gate: Gate) -> None:
+        self.branch: Branch | None = None  # Set by a request to rewind, for the trainer to begin.
+        self._plan, self._send, self._gate = plan, send, gate
+        self._rig: Rig = TapeRig(plan) if isinstance(plan, Plan) else SessionRig(plan)
+        self._snapshots = Snapshots(plan.options.snapshot_megabytes * 10**6)
+        self._tuning = plan.tuning()
+        self._first = self._next = 0  # Steps count on through branches. A recording starts at `_first`.
+        self._path = ""
+        self._live: _Live | None = None
+        self._moment: Moment | None = None
+        self._hit: Hit | None = None
+        self._viewer: Viewer | None = None
+
+    def train(self, recorder: Recorder, watcher: Watcher, branch: Branch | None) -> str:
+        """Call it in the placement's scope. Return the reason for the end."""
+        live = self._live = _Live(recorder, watcher, Breaker(recorder))
+        self._path = str(Path(recorder.options.out).absolute())
+        try:
+            if branch:
+                self._go_back(live, branch.snapshot)
+            elif isinstance(self._plan, GraphPlan):
+                self._plan.backend.prepare()  # Now, while the hooks look on.
+            self._announce_tuning()
+            return self._run(live)
+        finally:
+            self._live = None
+
+    def end(self) -> None:
+        """The last step and the snapshots stay at hand after the run."""
+        self._read_after()
+        self._send("history", history=asdict(self._history()))
+
+    def serve(self, request: Message) -> bool:
+        """Return whether the present recording goes on."""
+        try:
+            if request["type"] == "inspect":
+                self._inspect(request["query"])
+            elif request["type"] == "change":
+                self._change(request["settings"])
+            elif request["type"] == "rewind":
+                self.branch = self._plan_branch(request["number"], request["out"])
+        except InputError as error:
+            self._send("refused", request=request["type"], message=str(error))
+        return self.branch is None
+
+    def _run(self, live: _Live) -> str:
+        plan, gate, breaker, steps = self._plan, self._gate, live.breaker, self._plan.options.steps
+        while self._next < steps or (self._moment and self._moment.held):
+            # A pause takes one more step, with care, so that there is one to look inside.
+            overruns = gate.paused and self._moment is None and self._next > self._first and not gate.stopped
+            if not overruns and not gate.wait(self.serve, self._rest):
+                return "stopped"
+            self._let_go()
+            if self._next == steps:
+                break
+            breaker.arm(gate.breakpoints)
+            number, batch = self._next, plan.task.source.batch(self._next)
+            self._moment = None
+            if self._snapshots.is_due(number):
+                self._snapshot(number, self._state)
+            is_watched = bool(breaker.armed) and breaker.watches(number - self._first)
+            if is_watched or gate.paused:
+                moment = Moment(number, batch, self._tuning, self._state())
+                moment.kept, self._moment = self._rig.step(batch), moment
+            else:
+                last = Moment(number, batch, self._tuning, self._state()) if number == steps - 1 else None
+                plan.backend.step(batch)
+                self._moment = last
+            self._next += 1
+            if is_watched and (hit := breaker.take()):
+                self._hit = hit
+                live.recorder.writer.add_event("break", hit.text, 0, number - self._first)
+                self._hold()
+                gate.halt()
+        return "done"
+
+    def _hold(self) -> None:
+        assert self._moment is not None
+        self._read_after()
+        with self._aside():
+            self._rig.load(self._moment.before)
+        self._moment.held = True
+
+    def _let_go(self) -> None:
+        self._hit = self._viewer = None
+        if (moment := self._moment) and moment.held:
+            with self._aside():
+                self._rig.load(moment.after)
+            moment.held = False
+
+    def _rest(self) -> None:
+        assert self._live is not None
+        self._read_after()
+        moment, hit, pause = self._moment, self._hit, Pause()
+        if moment:
+            self._snapshot(moment.number, lambda: moment.before)
+            pause = Pause(step := moment.number - self._first)
+            if hit:
+                pause = Pause(step, hit.text, step, None, hit.variables, held=True)
+        self._live.recorder.catch_up(commit=True)
+        self._send("history", history=asdict(self._history()))
+        self._send("paused", pause=asdict(pause))
+
+    def _inspect(self, query: dict[str, Any]) -> None:
+        self._read_after()
+        if self._viewer is None:
+            insides = Insides(self._plan, self._rig, self._moment)
+            self._viewer = Viewer(insides.names, insides.read)
+        with self._aside():
+            self._send("inspected", answer=self._viewer.answer(query))
+
+    def _change(self, settings: dict[str, Any]) -> None:
+        """`settings` are fields of the options. After the run's end, they are for the next branch."""
+        plan, old, live = self._plan, self._tuning, self._live
+        if old is None:
+            raise InputError("This run trains no variable, so it has no settings to change.")
+        options = replace(plan.options, **settings)
+        options.check()
+        names = plan.aim.variables
+        if "variables" in settings:
+            names = choose_variables([variable for variable, _ in plan.variables], options)
+            if plan.aim.tensors and names != plan.aim.variables:
+                raise InputError("A run that also differentiates by tensors cannot change its variables.")
+        if options == plan.options:
+            return
+        self._read_after()
+        if live:
+            live.recorder.catch_up()  # The old step's probe goes with it.
+        state = self._state()
+        with as_input_error("The change cannot be made"), self._scope():
+            plan.retune(options, names)
+        if live:
+            live.watcher.forget_old_steps()
+        with self._aside():
+            self._rig.load(state)
+        self._tuning, self._viewer = plan.tuning(), None
+        moment = self._moment if self._moment and self._moment.held else None
+        if live and self._tuning and (text := self._tuning.changes_since(old)):
+            step = (moment.number if moment else self._next) - self._first
+            live.recorder.writer.add_event("change", text, 0, step, **settings)
+        if live and moment:
+            self._take_again(live, moment)
+        self._announce_tuning()
+        if live and moment:
+            self._rest()
+        else:
+            self._send("history", history=asdict(self._history()))
+
+    def _take_again(self, live: _Live, moment: Moment) -> None:
+        """The update that waits is made anew with the new settings, and replaces the old in the recording."""
+        self._moment = moment = Moment(moment.number, moment.batch, self._tuning, self._state())
+        with live.recorder.draining:
+            live.watcher.take_back_step()
+            moment.kept = self._rig.step(moment.batch)
+        live.breaker.take()
+        self._hold()
+
+    def _plan_branch(self, number: int, out: str) -> Branch:
+        snapshot = next((one for one in self._snapshots.kept if one.number == number), None)
+        if snapshot is None:
+            raise InputError("That snapshot has made room for newer ones. Choose another.")
+        check_writable(Path(out), overwrite=False)
+        return Branch(snapshot, out)
+
+    def _go_back(self, live: _Live, snapshot: Snapshot) -> None:
+        plan = self._plan
+        self._moment = self._viewer = self._hit = None
+        self._first = self._next = snapshot.number
+        self._snapshots.forget_after(snapshot.number)
+        plan.retune(plan.options, plan.aim.variables)  # A fresh optimizer, and a step for the new hooks.
+        with self._aside():
+            self._rig.load(snapshot.state)
+        if text := self._changes_since(snapshot):
+            live.recorder.writer.add_event("change", text, 0, 0)
+        for caveat in self._caveats():
+            live.recorder.note(caveat)
+
+    def _snapshot(self, number: int, read: Callable[[], State]) -> None:
+        self._snapshots.add(number, self._path, number - self._first, read, self._tuning)
+
+    def _history(self) -> History:
+        store = self._snapshots
+        kept = (SnapshotInfo(one.number, one.path, one.step, self._changes_since(one)) for one in store.kept)
+        return History(tuple(kept), store.bytes_each, store.budget_bytes, self._caveats())
+
+    def _changes_since(self, snapshot: Snapshot) -> str:
+        now, then = self._tuning, snapshot.tuning
+        return now.changes_since(then) if now and then and now is not then else ""
+
+    def _caveats(self) -> tuple[str, ...]:
+        caveats, feed = [], self._plan.task.feed
+        if self._rig.random_ops:
+            caveats.append(
+                f"The state of this model's {format_names(self._rig.random_ops)} ops cannot be restored. A "
+                "branch draws other random numbers, as for dropout, so it does not repeat its parent's steps."
+            )
+        if feed is not None and feed.comes_from_code:
+            caveats.append(
+                "The data's function is run again from its start. If it shuffles or augments at random, a "
+                "branch gets other batches than its parent."
+            )
+        return tuple(caveats)
+
+    def _announce_tuning(self) -> None:
+        self._send("tuned", tuning=self._tuning and asdict(self._tuning))
+
+    def _read_after(self) -> None:
+        if self._moment and not self._moment.after:
+            self._moment.after = self._state()
+
+    def _state(self) -> State:
+        with self._aside():
+            return self._rig.state()
+
+    def _scope(self) -> Any:
+        return contextlib.nullcontext() if self._live else self._plan.placement.scope()
+
+    @contextlib.contextmanager
+    def _aside(self) -> Iterator[None]:
+        """Our own reads and gradients are no part of the run."""
+        with self._live.watcher.looking_away() if self._live else self._scope():
+            yield
