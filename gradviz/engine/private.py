@@ -22,6 +22,7 @@ from tensorflow.python.framework.auto_control_deps import AutomaticControlDepend
 from tensorflow.python.ops import (
     clip_ops,
     control_flow_util,
+    control_flow_util_v2,
     gradients_impl,
     gradients_util,
     handle_data_util,
@@ -224,7 +225,10 @@ def function_graph(op: Any, attribute: str) -> Any:
     name, graph = op.get_attr(attribute).name, op.graph
     while graph._get_function(name) is None:
         graph = graph.outer_graph
-    return graph._get_function(name).graph
+    function = graph._get_function(name)  # One from an imported graph is only a definition.
+    return (
+        function.graph if hasattr(function, "graph") else control_flow_util_v2.get_func_graph(op, None, name)
+    )
 
 
 def keep_function_graph(op: Any, graph: Any) -> None:

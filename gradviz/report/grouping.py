@@ -59,13 +59,19 @@ def _by_prefix(members: list[Node], edges: list[tuple[int, int]], limit: int) ->
     words = [re.findall(r"[^_.\-/]*[_.\-/]?", member.label)[:-1] for member in members]
     for count in range(1, max(map(len, words))):
         prefixes = ["".join(parts[:count]).rstrip("_.-/") for parts in words]
-        groups: dict[str, list[Node]] = defaultdict(list)
-        for prefix, member in zip(prefixes, members, strict=True):
-            groups[prefix].append(member)
-        if len(groups) > limit:
+        if len(set(prefixes)) > limit:
             break
-        if len(groups) > 1 and _keeps_flow(prefixes, edges):
-            return list(groups.items())
+        # Among named parts, a few layers may have kept automatic names, such as `rescaling_1`.
+        apart = [
+            member.label if re.fullmatch(r"[a-z\d]+_\d+", member.label) else prefix
+            for prefix, member in zip(prefixes, members, strict=True)
+        ]
+        for names in (prefixes, apart):
+            if 1 < len(set(names)) <= limit and _keeps_flow(names, edges):
+                groups: dict[str, list[Node]] = defaultdict(list)
+                for name, member in zip(names, members, strict=True):
+                    groups[name].append(member)
+                return list(groups.items())
     return []
 
 

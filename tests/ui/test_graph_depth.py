@@ -73,6 +73,14 @@ def test_a_finding_opens_its_layer_at_the_op_unless_there_are_two():
     assert compose(twice, None, None, CUT, reveal=True).marked == "q"
 
 
+def test_named_blocks_are_grouped_despite_a_few_automatic_names():
+    names = ["rescaling", "normalization", "rescaling_1"]
+    names += [f"block{block}_part{part}" for block in range(6) for part in range(10)]
+    graph = Graph(tuple(Node(name, name, "Layer") for name in names), tuple(pairwise(names)))
+    boxes = compose(graph, None, None, None, reveal=False).layout.boxes
+    assert {box.node.label for box in boxes} == {*names[:3], *(f"block{block}" for block in range(6))}
+
+
 def test_layers_open_to_their_ops_and_edges_show_shapes_and_paths(writer, show, qtbot, settle):
     norms = {"a/w": NONE, "b/w": 1, "c/w": 2, "side/w": NONE}
     add_stream(writer, "model", {name: np.full(5, norm) for name, norm in norms.items()})

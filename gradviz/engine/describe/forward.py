@@ -17,6 +17,7 @@ from gradviz.engine.describe.keras_model import all_layers
 from gradviz.engine.describe.signature import final_activation, token_limit
 from gradviz.engine.describe.taps import name_results, tapped
 from gradviz.engine.failures import as_input_error
+from gradviz.engine.keras_private import functional_calls
 
 # Tried in turn for sizes that a model leaves open. Deep networks shrink small images to nothing.
 _OPEN_SIZES = (32, 96, 224)
@@ -118,12 +119,21 @@ def _with_size(inputs: Sequence[Input], size: int) -> list[Input]:
     ]
 
 
+def input_layers(model: Any) -> list[str]:
+    """The name of each input's layer. In Keras 3, the tensor of an unnamed input is called otherwise."""
+    if not (flat := getattr(model, "inputs", None)):
+        return []
+    layers = {id(one): call.operation.name for call in functional_calls(model) for one in call.outputs}
+    tensors = tf.nest.flatten(getattr(model, "input", flat[0]))
+    return [layers.get(id(tensor)) or tensor.name.partition(":")[0] for tensor in tensors]
+
+
 def _input_structure(model: Any) -> Any:
     """Return the model's inputs, nested as it takes them."""
     if flat := getattr(model, "inputs", None):
         structure = getattr(model, "input", flat[0])  # Keras 3's Sequential has no `input` before a call.
         tensors = tf.nest.flatten(structure)
-        own_names = [tensor.name.partition(":")[0] for tensor in tensors]
+        own_names = input_layers(model)
         ports = [
             Input(name, tuple(tensor.shape)[1:], tf.as_dtype(tensor.dtype).name, batch_size=tensor.shape[0])
             for name, tensor in zip(_leaf_names(structure, own_names, "input"), tensors, strict=True)

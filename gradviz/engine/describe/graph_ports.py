@@ -18,6 +18,7 @@ _ENTRANCE = re.compile(
     r"Placeholder(V2)?$|IteratorGetNext(Sync)?$|QueueDequeue|Parse(Single)?(Sequence)?Example"
     r"|Decode(Jpeg|Png|Image|Bmp|Gif|CSV)"
 )
+_IMAGE_DECODER = re.compile(r"Decode(Jpeg|Png|Image|Bmp)")
 _SETTING = re.compile(
     r"keep|dropout|learning_?rate|(^|_)(lr|rate)($|_)|phase|decay|momentum|batch_size", re.I
 )
@@ -31,7 +32,25 @@ _BRANCHES = ("If", "StatelessIf", "Switch", "Merge")
 
 
 def is_entrance(op: Any) -> bool:
-    return bool(_ENTRANCE.match(op.type))
+    return bool(_ENTRANCE.match(op.type)) or _batches_an_image(op)
+
+
+def _batches_an_image(op: Any) -> bool:
+    """A graph that decodes one file gets its batch axis only here."""
+    if op.type != "ExpandDims":
+        return False
+    source = op.inputs[0].op
+    while source.type in ("Cast", "Identity"):
+        source = source.inputs[0].op
+    return bool(_IMAGE_DECODER.match(source.type))
+
+
+def as_floats(tensor: Any) -> Any | None:
+    """An input itself; for a picture of bytes, which has no gradient, its cast to floats."""
+    if tensor.dtype == tf.uint8:
+        casts = (op.outputs[0] for op, _ in _takers(tensor, {"Identity"}) if op.type == "Cast")
+        return next((one for one in casts if one.dtype.is_floating), None)
+    return tensor if tensor.dtype.is_floating else None
 
 
 def needed_inputs(fetches: list[Any], declared: Collection[Any]) -> list[Any]:
@@ -56,7 +75,7 @@ def is_setting(tensor: Any) -> bool:
     """Whether an input is one value for the whole batch, such as `keep_prob`."""
     if tensor.shape.rank is not None:
         return bool(tensor.shape.rank == 0)
-    if tensor.dtype == tf.bool or any("dropout/sub" in op.name.lower() for op in tensor.consumers()):
+    if tensor.dtype == tf.bool or _without_dropout(tensor) is not None:
         return True
     name = tensor.op.name.rpartition("/")[2]
     return bool(_SETTING.search(name) or (_PERHAPS_SETTING.search(name) and input_shape(tensor) is None))
@@ -68,11 +87,30 @@ def setting_value(tensor: Any, training: bool) -> Any:
         return training
     if tensor.dtype == tf.string:
         return ""
+    if (value := _without_dropout(tensor)) is not None:
+        return value
     if "keep" in name or not tensor.dtype.is_floating:
         return 1
     # Programs call both the share that is kept and the share that is dropped "dropout".
     is_dropout = "drop" in name or any("dropout" in op.name.lower() for op in tensor.consumers())
     return 0.5 if is_dropout else 1
+
+
+def _without_dropout(tensor: Any) -> int | None:
+    """If a tensor is compared with noise to drop units, the value that drops none: 1 to keep, 0 as a rate."""
+    waiting = [(tensor, False)]  # And whether it has been taken from 1.
+    while waiting:
+        tensor, flipped = waiting.pop()
+        for op in tensor.consumers():
+            if op.type in ("Identity", "Cast"):
+                waiting.append((op.outputs[0], flipped))
+            elif op.type == "Sub" and op.inputs[0].op.type == "Const":
+                waiting.append((op.outputs[0], not flipped))
+            elif any("random_uniform" in one.name or one.op.type == "RandomUniform" for one in op.inputs):
+                floors = any(one.type == "Floor" for result in op.outputs for one in result.consumers())
+                if floors or op.type == "GreaterEqual":  # floor(keep + noise), or noise >= rate.
+                    return int(floors != flipped)
+    return None
 
 
 def input_shape(tensor: Any) -> Shape | None:

@@ -13,7 +13,7 @@ from gradviz.core.formatting import format_shape
 from gradviz.core.graph import Graph, Node
 from gradviz.core.model import Role, TensorChoice
 from gradviz.core.variables import Variable
-from gradviz.engine.describe.graph_ports import is_entrance, needed_inputs
+from gradviz.engine.describe.graph_ports import as_floats, is_entrance, is_setting, needed_inputs
 from gradviz.engine.describe.walks import downstream, executed, in_flow_order, static_shape, tensor_name
 from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.graph_variables import UPDATE_OP
@@ -108,6 +108,14 @@ class StoredGraph:
         keys = {one.name: key for key, one in self.model.inputs.items()}
         needed = needed_inputs([*self.outputs.values(), *self.losses], self.model.inputs.values())
         return {keys.get(one.name) or tensor_name(one): one for one in needed}
+
+    @cached_property
+    def float_inputs(self) -> dict[str, Any]:
+        """The batched inputs that have a gradient, by the name of the tensor to differentiate by."""
+        floats = [(name, one, as_floats(one)) for name, one in self.inputs.items() if not is_setting(one)]
+        return {
+            name if cast is one else tensor_name(cast): one for name, one, cast in floats if cast is not None
+        }
 
     @cached_property
     def tensors(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from gradviz.engine.data.source import Batch
 from gradviz.engine.describe.tensors import TOP_LOGIT
 from gradviz.engine.failures import as_input_error
 from gradviz.engine.gate import Gate
+from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.planning import make_plan
 from gradviz.engine.training.task import SYNTHETIC_NOTE
 
@@ -35,11 +36,12 @@ class InputGradient:
         self._options = _for_looking(options)
         self._plan = plan = make_plan(self._options, training=False)
         names, self._name = [port.name for port in plan.task.ports], plan.tensor_names[0]
-        if self._name not in names:
+        port = plan.ports_behind.get(self._name, self._name) if isinstance(plan, GraphPlan) else self._name
+        if port not in names:
             raise InputError(
                 f"'{self._name}' is no input of the model. Choose from {format_names(names, 8)}."
             )
-        self._place = names.index(self._name)
+        self._place = names.index(port)
         self.choose_example(0)
 
     def serves(self, options: TrainOptions) -> bool:
@@ -57,8 +59,9 @@ class InputGradient:
             [np.repeat(one[row : row + 1], task.batch_size, axis=0) for one in part]
             for part in task.source.batch(step)
         )
-        self._batch, self._step = Batch(inputs, targets), 0
-        self._input: Array = inputs[self._place][0].astype(task.ports[self._place].dtype)
+        self._batch, self._step, dtype = Batch(inputs, targets), 0, task.ports[self._place].dtype
+        self._takes_bytes = dtype == "uint8"
+        self._input: Array = inputs[self._place][0].astype(np.float64 if dtype == "float64" else np.float32)
         self._kind = task.feed.preview().kind if task.feed else ""
         from_file = self._kind in _IMAGE_FILES
         self._layout = _pixel_layout(self._input.shape, from_file)
@@ -66,7 +69,9 @@ class InputGradient:
         low, high = float(self._input.min()), float(self._input.max())
         usual = (one for one in _PIXEL_RANGES if self._is_image and one[0] <= low and high <= one[1])
         self._low, self._high = next(usual, (low, high if high > low else low + 1))
-        if from_file:
+        if self._takes_bytes:
+            self._low, self._high = _PIXEL_RANGES[-1]
+        elif from_file:
             self._low, self._high = pixels or _PIXEL_RANGES[-1]
             self._input = self._input * ((self._high - self._low) / 255) + self._low
 
@@ -109,7 +114,8 @@ class InputGradient:
 
     def _differentiate(self) -> tuple[float, Array | None]:
         inputs, size = list(self._batch.inputs), self._plan.task.batch_size
-        inputs[self._place] = np.repeat(self._input[np.newaxis], size, axis=0)
+        fed = np.round(self._input).clip(0, 255).astype(np.uint8) if self._takes_bytes else self._input
+        inputs[self._place] = np.repeat(fed[np.newaxis], size, axis=0)
         with self._plan.placement.scope(), as_input_error("Cannot compute the gradient"):
             value, gradient = self._plan.backend.look(Batch(inputs, self._batch.targets))
         # The copies add up in the objective, unless it is a mean. Either way this is one example's share.
@@ -137,7 +143,7 @@ class InputGradient:
             plan.task.is_synthetic,
             tuple(notes),
             plan.task.feed.examples if plan.task.feed else None,
-            self._kind in _IMAGE_FILES,
+            self._kind in _IMAGE_FILES and not self._takes_bytes,
             any(note.endswith(TOP_LOGIT) for note in plan.aim.notes),
         )
 

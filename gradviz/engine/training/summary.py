@@ -13,7 +13,7 @@ from gradviz.core.model import Defaults, ModelSummary, Placeholder, TensorChoice
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data.ports import Input
 from gradviz.engine.describe import graph_ports
-from gradviz.engine.describe.forward import Forward
+from gradviz.engine.describe.forward import Forward, input_layers
 from gradviz.engine.describe.keras_model import graph_of, name_variables, named_layers
 from gradviz.engine.describe.layer_ops import layer_spans, with_ops
 from gradviz.engine.describe.stored_graph import StoredGraph
@@ -57,7 +57,7 @@ def _of_graph(loaded: GraphModel, options: TrainOptions, placement: Placement) -
         optimizer.name,
         optimizer.rate,
         objective=own_loss(stored, train_op) if trains else next(iter(stored.outputs), None),
-        wrt=() if trains else _float_inputs(placeholders),
+        wrt=() if trains else tuple(stored.float_inputs),
         signature=loaded.signature,
         train_op=train_op.name if train_op else None,
     )
@@ -133,21 +133,20 @@ def _trace_layers(forward: Forward, ports: list[Input]) -> tuple[Graph, dict[str
             _, tensors = forward.trace_tensors(ports, TrainOptions.batch_size)
     named = name_variables(forward.model)
     layers = graph_of(forward.model, named)
-    inputs = {_input_node(forward, place): tensors[port.name] for place, port in enumerate(ports)}
+    inputs = {node: tensors[name] for name, node in _input_nodes(forward).items()}
     results = [one for one in tensors.values() if tf.is_symbolic_tensor(one)]
     return with_ops(layers, forward.model, named, spans, inputs, results), tensors
 
 
-def _input_node(forward: Forward, place: int) -> str:
+def _input_nodes(forward: Forward) -> dict[str, str]:
     """An input goes by its key in a dict, which need not be its layer's name."""
-    if not (flat := getattr(forward.model, "inputs", None)):
-        return forward.inputs[place].name
-    return str(tf.nest.flatten(getattr(forward.model, "input", flat[0]))[place].name.partition(":")[0])
+    names = [port.name for port in forward.inputs]
+    return dict(zip(names, input_layers(forward.model) or names, strict=True))
 
 
 def _layer_choices(forward: Forward, tensors: dict[str, Any], outputs: list[str]) -> tuple[TensorChoice, ...]:
     layers = named_layers(forward.model)
-    inputs = {port.name: _input_node(forward, place) for place, port in enumerate(forward.inputs)}
+    inputs = _input_nodes(forward)
     nodes = {id(tensor): name for name, tensor in tensors.items() if name in layers}
     choices = [TensorChoice(LOSS, "loss", None, ())]
     for name, tensor in tensors.items():

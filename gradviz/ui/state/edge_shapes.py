@@ -11,7 +11,7 @@ from gradviz.report.layout import Layout
 from gradviz.ui.state.wiring import Wiring
 
 SHAPE_PIXELS = 10
-_CHARACTER_WIDTH = 5.8
+_CHARACTER_WIDTH = 6.6
 _LONGEST = 26
 
 
@@ -26,7 +26,8 @@ def leaving_shapes(graph: Graph, wiring: Wiring) -> dict[str, str]:
                 found[name][shape] = None
     texts = {name: ", ".join(shapes) for name, shapes in found.items()}
     return {
-        name: text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…" for name, text in texts.items()
+        name: text if len(text) <= _LONGEST else f"{text.partition(', ')[0]}, …" if ", " in text else text
+        for name, text in texts.items()
     }
 
 

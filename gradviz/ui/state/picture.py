@@ -44,7 +44,7 @@ def compose(
         opened |= frozenset(chain[1:])
 
     def measure(node: Node) -> tuple[float, float]:
-        width = min(max(112.0, 7.0 * len(node.label) + 42, 6.0 * len(node.kind) + 72), 250.0)
+        width = min(max(112.0, 8.0 * len(node.label) + 34, 6.0 * len(node.kind) + 72), 270.0)
         return width + room_for(shapes.get(node.id, "")), 44.0
 
     if before and before.open_scopes == opened:

@@ -4,6 +4,13 @@ from gradviz.core.options import TrainOptions
 from gradviz.engine.training.summary import summarise
 from tests.engine.training.kit import both_keras, saved
 
+UNNAMED = """
+import keras
+
+def build():
+    x = keras.Input((3,))
+    return keras.Model(x, keras.layers.Dense(1)(x))
+"""
 SUBCLASSED = """
 import keras, numpy as np
 
@@ -40,6 +47,13 @@ def test_a_layer_holds_its_ops_and_each_op_its_variables(tmp_path, keras):
     path = ["in", *(one.id for one in ops[:3]), "same", ops[3].id]
     assert set(summary.graph.edges) == set(pairwise(path))
     assert [one.node for one in summary.tensors if one.role == "input"] == ["in"]
+
+
+def test_an_unnamed_input_goes_by_its_layer(tmp_path):
+    (tmp_path / "net.py").write_text(UNNAMED)
+    summary = summarise(TrainOptions(model=f"{tmp_path / 'net.py'}:build"))
+    assert [one.id for one in summary.graph.nodes if not one.is_detail] == ["input_layer", "dense"]
+    assert summary.placeholders[0].name == "input_layer"
 
 
 def test_a_subclassed_model_gets_its_edges_and_its_own_ops(tmp_path):

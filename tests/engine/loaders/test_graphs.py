@@ -9,6 +9,7 @@ from gradviz.core.errors import InputError
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import TrainOptions
 from gradviz.engine.loaders.formats import identify
+from gradviz.engine.training.input_gradient import InputGradient
 from gradviz.engine.training.summary import summarise
 from tests.engine.loaders.graphs import checkpoint, close_to, exported, frozen, norm, v1
 from tests.engine.training.kit import KERNEL, SAMPLES, X, Y, linear_gradients, make_plan, npz, train
@@ -170,6 +171,30 @@ def test_a_frozen_graph_is_differentiated_by_its_input(tmp_path):
     assert norm(run, "x") == close_to(kernel.T[(X @ kernel).argmax(axis=1)])
     assert "top class's logit" in notes
     assert summary_of(path).placeholders[0].shape == (None, 3)
+
+
+@pytest.mark.parametrize(("dropout", "value"), [("keep_prob", 1), ("rate", 0)])
+def test_an_unnamed_placeholder_of_dropout_drops_nothing(tmp_path, dropout, value):
+    with checkpoint(tmp_path) as path:
+        x, y, share = (v1.placeholder("float", shape) for shape in ((None, 3), (None, 1), None))
+        result = tf.matmul(v1.nn.dropout(x, **{dropout: share}), v1.Variable(KERNEL, name="w"))
+        v1.train.AdamOptimizer().minimize(tf.reduce_mean((result - y) ** 2))
+    run, notes = train(tmp_path, model=path, data=npz(tmp_path, x=X, y=Y))
+    assert f"Placeholder_2 = {value}" in notes
+    assert norm(run, "w") == close_to(linear_gradients()[0])
+
+
+@pytest.mark.parametrize("decodes", [False, True])
+def test_a_picture_of_bytes_is_differentiated_as_floats_and_through_a_branch(tmp_path, decodes):
+    (tmp_path / "grey.png").write_bytes(tf.io.encode_png(np.full((2, 2, 3), 5, np.uint8)).numpy())
+    with frozen(tmp_path) as path:
+        given = tf.io.decode_jpeg(b"", 3) if decodes else v1.placeholder(tf.uint8, (None, None, None, 3))
+        pixels = tf.cast(given, tf.float32)
+        pixels = tf.expand_dims(pixels, 0) if decodes else pixels
+        tf.cond(v1.placeholder(tf.bool, name="is_training"), lambda: pixels, lambda: pixels**2)
+    files = {"model": path, "data": str(tmp_path / "grey.png")}
+    assert norm(train(tmp_path, **files)[0], pixels.op.name) == close_to(np.full(12, 10))
+    assert InputGradient(TrainOptions(**files)).frame().gradient.tolist() == [[10, 10], [10, 10]]
 
 
 def test_a_saved_model_reads_its_own_vocabulary_without_trust(tmp_path):

@@ -182,7 +182,7 @@ class ShapeItem(QGraphicsRectItem):
     """The shape of what leaves a box, above the start of its edges."""
 
     def __init__(self, box: Box, text: str, theme: Theme) -> None:
-        width = room_for(text) + LAYER_GAP - 4
+        width = room_for(text) + LAYER_GAP - 5
         super().__init__(box.x + box.width + 4, box.y + box.height / 2 - 18, width, 14)
         self.text, self._theme = text, theme
 
@@ -190,7 +190,11 @@ class ShapeItem(QGraphicsRectItem):
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:
         if option.levelOfDetailFromTransform(painter.worldTransform()) >= _FULL_TEXT_ZOOM:
-            _write(painter, self.rect(), self.text, self._theme["muted"], SHAPE_PIXELS)
+            font = painter.font()
+            font.setPixelSize(SHAPE_PIXELS)
+            room = self.rect().width() / (QFontMetricsF(font).horizontalAdvance(self.text) + 2)
+            size = math.floor(SHAPE_PIXELS * min(1, room))  # A shortened shape would read as another one.
+            _write(painter, self.rect(), self.text, self._theme["muted"], size)
 
 
 class EdgeItem(QGraphicsPathItem):

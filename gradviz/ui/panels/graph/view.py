@@ -69,7 +69,7 @@ class GraphView(QGraphicsView):
     def fit(self) -> None:
         self.moved_by_user = True
         self._set_zoom(self._fitting_zoom())
-        self.centerOn(self.bounds.center())
+        self.centerOn(self._middle())
 
     def show_start(self) -> None:
         """Fit the graph; if it could not be read so, show where it starts instead."""
@@ -78,10 +78,10 @@ class GraphView(QGraphicsView):
         self._set_zoom(fitting if fitting >= _LEAST_FIT else _READABLE_ZOOM)
         first = self.bounds.center() if fitting >= _LEAST_FIT else self.start
         half_width, half_height = self.in_sight.width() / 2, self.in_sight.height() / 2
-        middle = self.bounds.center()
+        middle = self._middle()
         self.centerOn(
             min(middle.x(), max(first.x(), half_width)),
-            middle.y() if half_height >= middle.y() else max(first.y(), half_height),
+            middle.y() if half_height >= self.bounds.center().y() else max(first.y(), half_height),
         )
 
     def zoom_by(self, factor: float, anchor: QPoint | None = None) -> None:
@@ -154,7 +154,12 @@ class GraphView(QGraphicsView):
     def _fitting_zoom(self) -> float:
         room = self.viewport().size()
         across = (room.width() - 2 * _MARGIN) / max(1.0, self.bounds.width())
-        return min(across, (room.height() - _MARGIN) / max(1.0, self.bounds.height()), _LARGEST_FIT)
+        down = (room.height() - self.key.height() - 2) / max(1.0, self.bounds.height())
+        return min(across, down, _LARGEST_FIT)
+
+    def _middle(self) -> QPointF:
+        """Where to look so that the colour key is below the graph."""
+        return self.bounds.center() + QPointF(0, self.key.height() / 2 / self.zoom)
 
     def _set_zoom(self, zoom: float) -> None:
         zoom = min(max(zoom, _ZOOM_LIMITS[0]), _ZOOM_LIMITS[1])

@@ -126,6 +126,7 @@ class InputGradientPanel(Panel):
             if summary
             else []
         )
+        ports = list(summary.defaults.wrt or ports) if summary else []  # For bytes, it names their cast.
         self.input.offer({name: name for name in ports})
         outputs = [one.name for one in summary.tensors if one.role == "output"] if summary else []
         self.objective.edit.setPlaceholderText(f"{outputs[0]} (default)" if outputs else "")

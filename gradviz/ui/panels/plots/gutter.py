@@ -74,7 +74,7 @@ class Gutter(QWidget):
                 left = 17 if tag.colour else 4
                 if tag.colour:
                     painter.fillRect(QRectF(3, round(y) - 1, 10, 3), tag.colour)
-                text = metrics.elidedText(tag.text, Qt.TextElideMode.ElideLeft, self.width() - left - 4)
+                text = metrics.elidedText(tag.text, Qt.TextElideMode.ElideMiddle, self.width() - left - 4)
                 painter.drawText(
                     QRectF(left, y - line / 2, self.width(), line), Qt.AlignmentFlag.AlignVCenter, text
                 )
