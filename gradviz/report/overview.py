@@ -143,7 +143,7 @@ def _caveats(recording: Recording, selection: ReportSelection) -> list[str]:
         caveats.append("The data was synthetic. Gradients on real data may look different.")
     if not recording.complete:
         caveats.append(
-            "The recording is incomplete: the run was killed, or was still going. "
+            "The recording is incomplete: the run was killed, filled the disk, or was still going. "
             "Its last steps and findings may be missing."
         )
     if recording.dropped_steps:

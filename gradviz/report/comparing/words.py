@@ -182,7 +182,7 @@ def _caveats(comparison: Comparison) -> list[str]:
     ]
     for side, (letter, run) in enumerate(zip(LETTERS, comparison.runs, strict=True)):
         if not run.complete:
-            caveats.append(f"{letter} is incomplete: it is still going, or was killed.")
+            caveats.append(f"{letter} is incomplete: it is still going, or was cut off.")
         # A trend takes steps to show.
         if ends[side] < ends[1 - side] and any(not (one.a, one.b)[side] for one in comparison.findings):
             gap = format_count(ends[1 - side] - ends[side], "step")
