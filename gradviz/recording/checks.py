@@ -48,7 +48,7 @@ def _test_for(hint: Any) -> _Test:
     if origin is tuple and not dataclasses.is_dataclass(parts[0]):
         tests = [_test_for(part) for part in parts if part is not Ellipsis]
         if parts[-1] is Ellipsis:
-            return lambda value: all(map(tests[0], value))
+            return lambda value: value is not None and all(map(tests[0], value))
         return lambda value: all(test(item) for test, item in zip(tests, value, strict=True))
     wanted = {bool: int, float: int | float, Any: object}.get(hint, origin or hint)
     return lambda value: isinstance(value, wanted)
