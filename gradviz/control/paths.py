@@ -25,3 +25,10 @@ def new_recording_path(subject: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "_", Path(subject).stem)[:60] or "run"
     taken = {path.stem for path in folder.iterdir()}
     return folder / (unique_name(f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}", taken) + SUFFIX)
+
+
+def branch_path(parent: Path) -> Path:
+    """Return an unused path beside a recording, for a branch of it."""
+    stem = re.sub(r"-branch(_\d+)?$", "", parent.stem)[:200]
+    taken = {path.stem for path in parent.parent.glob(f"*{SUFFIX}")}
+    return parent.with_name(unique_name(f"{stem}-branch", taken) + SUFFIX)

@@ -38,6 +38,8 @@ class Commands:
         bar = window.menuBar()
         self._add_file_menu(bar.addMenu("&File"))
         self._add_run_menu(bar.addMenu("&Run"))
+        self.debug_menu = bar.addMenu("&Debug")
+        self.debug_menu.menuAction().setVisible(False)  # Until the workbench has filled it.
         self.view_menu = bar.addMenu("&View")
         self._add_view_menu(self.view_menu)
         help_menu = bar.addMenu("&Help")

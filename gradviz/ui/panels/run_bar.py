@@ -10,11 +10,12 @@ from gradviz.core.formatting import format_count, format_number
 from gradviz.core.model import Device
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import LOSS, LOSS_STATUS, WALL_TIME
+from gradviz.recording.lineage import parent_of
 from gradviz.ui.commands import Commands
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.state.runner import Phase
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import ShortLabel, label, row, tooltip
+from gradviz.ui.widgets import ShortLabel, label, row, set_role, tooltip
 
 _RATE_STEPS = 64
 _ANNOUNCE_MILLISECONDS = 10_000
@@ -40,7 +41,7 @@ class RunBar(QToolBar):
 
 
 class Figures(Panel):
-    watches = Change.RUN | Change.DATA | Change.STREAM
+    watches = Change.RUN | Change.DATA | Change.STREAM | Change.DEBUG
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -61,6 +62,14 @@ class Figures(Panel):
             runner.outcome if runner.phase is Phase.IDLE and runner.outcome else runner.phase.value
         )
         self.numbers.setText(runner.progress if runner.phase is Phase.STARTING else self._numbers())
+        pause = runner.debugger.pause if runner.phase is Phase.PAUSED else None
+        reason = str(pause) if pause and pause.reason else ""
+        if reason:
+            self.state.setText("Breakpoint")
+            self.numbers.setText(reason)
+        self.numbers.setToolTip(tooltip(reason))
+        set_role(self.state, "caution" if reason else "strong")
+        set_role(self.numbers, "" if reason else "muted")
         self.synthetic.setVisible(self.workspace.is_synthetic)
         self.device.setVisible(device is not None)
         if device:
@@ -70,8 +79,11 @@ class Figures(Panel):
     def _numbers(self) -> str:
         recording, stream, options = self.workspace.recording, self.workspace.stream, self.runner.options
         if not recording or not stream or not stream.steps:
+            if recording and (parent := parent_of(recording)):
+                return f"At step {parent.step:,} of {parent.name}, in a new branch"
             return self.runner.progress if self.runner.busy else ""
-        planned = isinstance(options, TrainOptions) and self.runner.busy and options.steps
+        is_training = isinstance(options, TrainOptions) and self.runner.busy
+        planned = is_training and recording.meta.get("options", {}).get("steps")  # A branch has the rest.
         parts = [f"{stream.steps:,} of {planned:,} steps" if planned else format_count(stream.steps, "step")]
         times = recording.values(stream, WALL_TIME, stream.steps - _RATE_STEPS)[:, 0]
         timed = np.flatnonzero(np.isfinite(times))
@@ -80,6 +92,8 @@ class Figures(Panel):
             parts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
         if recording.values(stream, LOSS_STATUS, stream.steps - 1)[0, 0]:
             parts.append(f"loss {format_number(recording.values(stream, LOSS, stream.steps - 1)[0, 0])}")
+        if parent := parent_of(recording):
+            parts.append(f"branched at step {parent.step:,} of {parent.name}")
         if recording.dropped_steps:
             parts.append(f"{format_count(recording.dropped_steps, 'step')} not recorded")
         return "  ·  ".join(parts)

@@ -8,14 +8,16 @@ from dataclasses import asdict, replace
 from enum import Enum
 from pathlib import Path
 
-from gradviz.control.paths import new_recording_path
+from gradviz.control.paths import branch_path, new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
 from gradviz.core.channel import Message
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.diagnosis.rules import open_judged
 from gradviz.recording.reader import Recording
+from gradviz.ui.state.debugger import Debugger
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.subjects import Options, Subject, name_of
 from gradviz.ui.state.workspace import Change, Workspace
@@ -38,6 +40,7 @@ class Phase(Enum):
 class Runner:
     def __init__(self, workspace: Workspace, python: str | None = None) -> None:
         self.workspace = workspace
+        self.debugger = Debugger(workspace, self._send_if_started)
         self.python = python
         self.failed: Signal[str] = Signal()
         self.load_refused: Signal[tuple[TrainOptions, bool, str]] = Signal()  # And whether to start.
@@ -54,11 +57,20 @@ class Runner:
         self._request: Message = {}
         self.status = 0
         self._start_when_loaded = self._paused = False
+        self._broke = False  # Whether a breakpoint paused the run, not the user.
+        self._before_rewind: Phase | None = None
         self._closing: list[threading.Thread] = []
 
     @property
     def busy(self) -> bool:
         return self.phase not in (Phase.EMPTY, Phase.LOADING, Phase.IDLE)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the run's tensors can be looked at: at a pause, and after a training's end."""
+        if self.phase is Phase.PAUSED:
+            return self.debugger.pause is not None
+        return self.phase is Phase.IDLE and self.debugger.history is not None
 
     @property
     def exit_status(self) -> int:
@@ -69,7 +81,7 @@ class Runner:
 
     def open(self, subject: Subject, start: bool = False) -> None:
         """Show a recording, or get ready to run a model or script. Raises InputError."""
-        recording = Recording(subject) if isinstance(subject, Path) else None
+        recording = open_judged(subject) if isinstance(subject, Path) else None
         self.close()
         self.title = name_of(subject)
         self.options = None if isinstance(subject, Path) else subject
@@ -94,6 +106,7 @@ class Runner:
         self.options, self.status, self._environment = None, 0, {}
         self.title = self.progress = self.outcome = ""
         self.workspace.reset()
+        self.debugger.reset()
         self.printed.emit(None)
         self._enter(Phase.EMPTY)
 
@@ -109,14 +122,18 @@ class Runner:
         """Begin a run. Raises InputError."""
         options.check()
         out = options.out or str(new_recording_path(self.title))
-        request = replace(options, out=out, commit_interval=_COMMIT_SECONDS)
+        request = replace(options, out=out, commit_interval=_COMMIT_SECONDS, debug=True)
+        if isinstance(request, TrainOptions):
+            request.snapshot_megabytes = self.debugger.snapshot_megabytes
         if isinstance(options, ScriptOptions) or self.python != self._engine_python:
             self.dismiss_engine()
         self._send(
             "script" if isinstance(options, ScriptOptions) else "train",
             options=asdict(request),
             paused=paused,
+            breakpoints=self.debugger.armed,
         )
+        self.debugger.forget_run()
         self.options, self._paused, self.status = options, paused, 0
         self.progress = self.outcome = ""
         self.printed.emit(None)
@@ -137,6 +154,17 @@ class Runner:
     def step(self) -> None:
         self._control("step", paused=True)
         self.workspace.set_follow(True)
+
+    def rewind(self, number: int) -> None:
+        """Go back to a snapshot, and begin a branch there, paused."""
+        if self.is_at_rest and self.workspace.recording:
+            self._send(
+                "rewind", number=number, out=str(branch_path(self.workspace.recording.path)), paused=True
+            )
+            self._before_rewind, self._paused, self._broke = self.phase, True, False
+            self._request, self.debugger.refusal = {}, ""
+            self.progress = "Going back…"
+            self._enter(Phase.STARTING)
 
     def stop(self) -> None:
         """Stop before the next step. Asked again, end the engine: a script may never reach that step."""
@@ -169,6 +197,10 @@ class Runner:
                 self._loaded(ModelSummary.from_json(message["summary"]))
             case "started":
                 self._started(Path(message["path"]))
+            case "inspected" | "tuned" | "history" | "refused" | "paused" | "state":
+                self._debugged(message)
+            case "finished" if self._before_rewind:
+                pass  # That was the parent.
             case "finished" if isinstance(self.options, TrainOptions) and self.busy:
                 self._end(_OUTCOMES.get(message["reason"], "Finished"))
             case "error":
@@ -176,6 +208,25 @@ class Runner:
                 self._refuse(message["message"])
             case "exited":
                 self._exited(message["status"])
+
+    def _debugged(self, message: Message) -> None:
+        match message:
+            case {"type": "paused"}:
+                if message["pause"]["reason"] and self.phase is Phase.RUNNING:
+                    self._paused = self._broke = True
+                    self._enter(Phase.PAUSED)
+                self.workspace.refresh()
+            case {"type": "state", "state": "running"}:
+                self.debugger.leave_pause()
+                if self._broke and self.phase is Phase.PAUSED:  # It was told to go on as it broke.
+                    self._paused = self._broke = False
+                    self._enter(Phase.RUNNING)
+            case {"type": "tuned"} if self.debugger.tuning:
+                self._request = {}  # Asking again after a crash would lose the change.
+            case {"type": "refused", "request": "rewind"} if self._before_rewind:
+                phase, self._before_rewind, self.progress = self._before_rewind, None, ""
+                self._enter(phase)
+        self.debugger.handle(message)
 
     def _loaded(self, summary: ModelSummary) -> None:
         self.workspace.show_summary(summary)
@@ -192,6 +243,9 @@ class Runner:
     def _started(self, path: Path) -> None:
         assert self.options is not None
         self.options = replace(self.options, out="", overwrite=False)  # Each run has a file of its own.
+        if self._before_rewind:
+            self._before_rewind, self.progress, self.outcome, self.status = None, "", "", 0
+            self.debugger.leave_pause()
         self.workspace.show_recording(Recording(path))
         if self.phase is Phase.STARTING:
             self._enter(Phase.PAUSED if self._paused else Phase.RUNNING)
@@ -213,6 +267,7 @@ class Runner:
         assert self.engine is not None
         death = describe_death(status, self.engine.output_tail)
         self.engine = None
+        self.debugger.forget_run()
         stopped = self.phase is Phase.STOPPING
         if isinstance(self.options, ScriptOptions) and status >= 0:
             self.status = 0 if stopped else status
@@ -228,6 +283,7 @@ class Runner:
             if self.phase is not Phase.STARTING and self.workspace.recording:
                 death += f"\n\nThe steps so far are kept, here and in {self.workspace.recording.path}."
             self._end("Engine died")
+            self.workspace.judge_killed_run()
         else:
             return  # Nothing was lost, and the next run starts another engine.
         self.status = ExitStatus.ENGINE_DIED
@@ -236,7 +292,7 @@ class Runner:
     def _retry(self, status: int) -> bool:
         """After a native crash with a model, ask another engine the same, without oneDNN."""
         environment = retry_environment(status, self._environment)
-        if environment is None or not isinstance(self.options, TrainOptions):
+        if environment is None or not self._request or not isinstance(self.options, TrainOptions):
             return False
         self._environment, self.progress = environment, RETRY_NOTE
         note = RETRY_NOTE
@@ -246,19 +302,21 @@ class Runner:
                 note += f" The steps before the crash are kept in {set_aside(recording.path)}."
         self.workspace.add_note(note)
         if self.busy:
-            self._request["paused"] = self._paused
+            self._request |= {"paused": self._paused, "breakpoints": self.debugger.armed}
         self._send(**self._request)
         self._enter(Phase.STARTING if self.busy else Phase.LOADING)
         return True
 
     def _control(self, request: str, paused: bool) -> None:
         self._send(request)
-        self._paused = paused
+        self._paused, self._broke = paused, False
+        self.debugger.leave_pause()
         if self.phase in (Phase.RUNNING, Phase.PAUSED):
             self._enter(Phase.PAUSED if paused else Phase.RUNNING)
 
     def _end(self, outcome: str) -> None:
-        self.outcome = outcome
+        self.outcome, self._before_rewind = outcome, None
+        self.debugger.leave_pause()
         self._enter(Phase.IDLE)
         self.workspace.refresh()
 
@@ -276,10 +334,15 @@ class Runner:
             self._request = {"type": type, **fields}
         self.engine.send(type, **fields)
 
+    def _send_if_started(self, type: str, **fields: object) -> None:
+        if self.engine:
+            self.engine.send(type, **fields)
+
     def dismiss_engine(self) -> None:
         """Let the engine finish its recording and exit, without waiting for that."""
         if self.engine:
             closing = threading.Thread(target=self.engine.close, name="gradviz-engine-close")
             closing.start()
             self._closing = [*(one for one in self._closing if one.is_alive()), closing]
-            self.engine = None
+            self.engine = self._before_rewind = None
+            self.debugger.forget_run()

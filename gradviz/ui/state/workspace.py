@@ -12,6 +12,7 @@ from gradviz.core.graph import Graph
 from gradviz.core.model import Device, ModelSummary
 from gradviz.core.selection import Mode
 from gradviz.core.statistics import GRAD_NORM, STATUS, Array
+from gradviz.diagnosis.rules import with_missing_findings
 from gradviz.recording.reader import Event, Recording, Stream
 from gradviz.ui.state.axis import Alignment, Axis
 from gradviz.ui.state.catalog import NO_STREAM, Catalog, Key
@@ -34,6 +35,7 @@ class Change(Flag):
     SPAN = auto()
     RUN = auto()
     THEME = auto()
+    DEBUG = auto()
 
 
 NOTHING = Change(0)
@@ -83,6 +85,12 @@ class Workspace:
         if self.follow and self.zoom and self.zoom[1] >= end:
             shift = max(0.0, self.axis.end - self.zoom[1])
             self.set_zoom((self.zoom[0] + shift, self.zoom[1] + shift))
+
+    def judge_killed_run(self) -> None:
+        """Add the findings that the recording's writer had no time to make."""
+        if self.recording and not self.recording.complete:
+            self.recording.findings = with_missing_findings(self.recording)
+            self._catch_up(NOTHING)
 
     @property
     def streams(self) -> list[Stream]:
@@ -154,6 +162,11 @@ class Workspace:
             for one in events
             if one.kind == "epoch" and one.step is not None and one.stream in (stream.id, None)
         ]
+
+    def interventions(self, stream: Stream) -> list[Event]:
+        """The changes that were made to the run, and the breakpoints that it met."""
+        events = self.recording.events if self.recording else []
+        return [one for one in events if one.kind in ("change", "break") and one.stream == stream.id]
 
     def reading_at(self, row: int, position: float) -> tuple[Stream, int, Reading] | None:
         """Return a row's gradient on its stream's step nearest to a position, if it is recorded."""

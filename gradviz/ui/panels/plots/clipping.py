@@ -12,14 +12,20 @@ from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
 from gradviz.ui.state.catalog import Part
+from gradviz.ui.state.clip_preview import ClipPreview
 from gradviz.ui.state.curves import Clipping, clipped_norm, clipping, last_known, mean_known
 from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.signal import Signal
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import add_keys
 
 _KINDS = {"value": "clipped by value", "norm": "clipped by norm", "global_norm": "clipped by global norm"}
+_KEY_FACTOR = 1.25
 
 
 class ClippingPlot(StepPlot):
+    watches = StepPlot.watches | Change.DEBUG
+
     def __init__(self, context: Context, crosshair: Signal[float | None]) -> None:
         purpose = (
             "The gradient before and after clipping. Shows how often, and by how much, clipping steps in."
@@ -27,6 +33,25 @@ class ClippingPlot(StepPlot):
         super().__init__(context, "Clipping", purpose, crosshair)
         self._share = self.add(pg.PlotCurveItem())
         self.shown: Clipping | None = None
+        self.handle = self.add(pg.InfiniteLine(angle=0, movable=True), 7)  # The bound, to try another.
+        self.handle.addMarker("<|>", 0.97, 9)
+        self.handle.setCursor(Qt.CursorShape.SizeVerCursor)
+        self.handle.sigDragged.connect(self._drag)
+        self._preview = ClipPreview()
+        self._scale: Scale | None = None
+        self._bound = np.nan
+        add_keys(
+            self.canvas,
+            {
+                "Up": lambda: self._try(self._bound * _KEY_FACTOR),
+                "Down": lambda: self._try(self._bound / _KEY_FACTOR),
+            },
+        )
+
+    def restyle(self) -> None:
+        super().restyle()
+        self.handle.setPen(pg.mkPen(self.theme["muted"], style=Qt.PenStyle.DotLine))
+        self.handle.setHoverPen(pg.mkPen(self.theme["accent"], width=2))
 
     def draw_steps(self) -> str | None:
         width, height = self.pixels
@@ -67,11 +92,37 @@ class ClippingPlot(StepPlot):
             else f"{count} together"
         )
         self.summary = f"{_KINDS.get(kind, 'no clipping')}  ·  {what}" + ("" if found.exact else ", at most")
+        self._place_handle(found, scale)
         return None
+
+    def _place_handle(self, found: Clipping, scale: Scale) -> None:
+        """Where nothing is clipped yet, it waits at the largest norm."""
+        trial, workspace = self.runner.debugger.trial, self.workspace
+        largest = float(np.fmax.reduce(found.raw.y, initial=np.nan))
+        known = [trial[1] if trial else np.nan, last_known(found.bound.y), largest]
+        self._scale, self._bound = scale, next((one for one in known if one > 0), np.nan)
+        self.handle.setVisible(bool(self._bound > 0))
+        if self._bound > 0 and not self.handle.moving:
+            self.handle.setBounds((0, self.pixels[1]))
+            self.handle.setValue(min(max(scale.height(self._bound), scale.bottom), scale.top))
+        if trial and workspace.recording and workspace.stream:
+            self.summary = self._preview.describe(workspace.recording, workspace.stream, *trial)
+
+    def _drag(self) -> None:
+        if self._scale:
+            one, ten = self._scale.height(1), self._scale.height(10)
+            self._try(10 ** min((self.handle.value() - one) / (ten - one), 300))
+
+    def _try(self, bound: float) -> None:
+        debugger, stream = self.runner.debugger, self.workspace.stream
+        if stream and 0 < bound < np.inf:
+            kind = debugger.trial[0] if debugger.trial else stream.info.get("clip_kind", "global_norm")
+            self._bound = float(f"{bound:.3g}")
+            debugger.try_clipping((kind, self._bound))
 
     def describe(self, point: QPointF) -> str:
         recording, part = self.workspace.recording, self._part()
-        if not recording or not part:
+        if not recording or not part or self.handle.moving:
             return ""
         step = self.workspace.axis.step(part.stream, point.x())
         raw, applied, fractions, states = (

@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 
 from gradviz.core.statistics import Array
-from gradviz.recording.reader import Stream
+from gradviz.recording.reader import Event, Stream
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.plot import Plot
 from gradviz.ui.state.frame import Reading
@@ -19,6 +19,7 @@ from gradviz.ui.widgets import add_keys
 _LEAST_STEPS = 4
 _TICK_PIXELS = 80
 _EPOCH_PIXELS = 12
+_EVENT_PIXELS = 9
 _SUFFIXES = {"step": "", "time": " s", "updates": ""}
 
 
@@ -35,6 +36,9 @@ class StepPlot(Plot):
         self._before_click = 0, True
         self._hover_line, self.step_line = (self.add(pg.InfiniteLine(), 5) for _ in range(2))
         self.epoch_lines = self.add(pg.PlotCurveItem(), 4)
+        self.change_lines = self.add(pg.PlotCurveItem(), 4)
+        self.event_marks = self.add(pg.ScatterPlotItem(pen=None, size=_EVENT_PIXELS), 6)
+        self._events: list[tuple[float, Event]] = []
         self._hover_line.hide()
         self.box.setMouseEnabled(True, False)
         self.box.sigRangeChangedManually.connect(lambda: self._zoom_to(*self.box.viewRange()[0]))
@@ -70,6 +74,7 @@ class StepPlot(Plot):
         if stream and stream.steps:
             self.step_line.setValue(workspace.axis.position(stream, workspace.step))
             self._draw_epochs(stream)
+            self._draw_events(stream)
         if change == Change.STEP and not self.shows_step:  # Scrubbing moves only the line.
             return self.hint.text() or None
         return self.draw_steps()
@@ -79,6 +84,7 @@ class StepPlot(Plot):
         self.step_line.setPen(pg.mkPen(self.theme["text"]))
         self._hover_line.setPen(pg.mkPen(self.theme["muted"], style=Qt.PenStyle.DashLine))
         self.epoch_lines.setPen(pg.mkPen(self.theme["disabled"], style=Qt.PenStyle.DotLine))
+        self.change_lines.setPen(pg.mkPen(self.theme["accent"], style=Qt.PenStyle.DashDotLine))
 
     def clicked(self, point: QPointF, double: bool) -> None:
         workspace = self.workspace
@@ -94,6 +100,11 @@ class StepPlot(Plot):
         if point is not None or self.pointer is not None:
             self._crosshair.emit(None if point is None else point.x())
         super().point_at(point)
+        if point is not None and self._events:
+            reach = self.box.viewRect().width() / self.pixels[0] * _EVENT_PIXELS / 2
+            if near := [event for x, event in self._events if abs(x - point.x()) <= reach]:
+                told = (f"{one.kind} at step {one.step:,}: {one.text}" for one in near[::-1])
+                self.readout.setText("  ·  ".join([*told, self.readout.text()]))
 
     def name_step(self, stream: Stream, step: int) -> str:
         # An epoch's event stands on its last step.
@@ -112,6 +123,23 @@ class StepPlot(Plot):
         x = x[(x >= first) & (x <= last)]
         x = x[:: 1 + len(x) * _EPOCH_PIXELS // self.pixels[0]]
         self.epoch_lines.setData(np.repeat(x, 2), np.tile([0.0, self.pixels[1]], len(x)), connect="pairs")
+
+    def _draw_events(self, stream: Stream) -> None:
+        events = self.workspace.interventions(stream)
+        if not events and not len(self.event_marks.data):
+            return
+        x = self.workspace.axis.positions(stream, np.array([event.step for event in events], np.int64))
+        self._events, height = list(zip(x.tolist(), events, strict=True)), self.pixels[1]
+        is_change = np.array([event.kind == "change" for event in events], bool)
+        self.change_lines.setData(
+            np.repeat(x[is_change], 2), np.tile([0.0, height], is_change.sum()), connect="pairs"
+        )
+        self.event_marks.setData(
+            x=x,
+            y=np.where(is_change, height - _EVENT_PIXELS / 2, _EVENT_PIXELS / 2),
+            symbol=["t" if one else "o" for one in is_change],
+            brush=[self.theme["accent" if one else "error"] for one in is_change],
+        )
 
     def _show_crosshair(self, position: float | None) -> None:
         self._hover_line.setVisible(position is not None)

@@ -1,0 +1,1 @@
+"""Breakpoints, live changes and rewinding."""

@@ -1,0 +1,1 @@
+"""Looks inside one tensor of a paused run."""

@@ -1,0 +1,198 @@
+"""Chooses a tensor and a slice of it, asks the engine for the part in view, and shows the answer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QComboBox, QLineEdit, QStackedWidget
+
+from gradviz.core.formatting import format_number, format_shape
+from gradviz.core.inspection import Answer, Plane, Quantity, Query, View
+from gradviz.core.options import ScriptOptions
+from gradviz.ui.panel import Context, Panel
+from gradviz.ui.panels.inspect.heatmap import TensorHeatmap
+from gradviz.ui.panels.inspect.histogram import TensorHistogram
+from gradviz.ui.panels.inspect.table import TensorTable
+from gradviz.ui.state.runner import Phase
+from gradviz.ui.state.workspace import Change
+from gradviz.ui.widgets import ShortLabel, column, combo, hint, label, row, tooltip
+
+_IN_TRAINING: dict[object, str] = {
+    "gradient": "Gradient",
+    "weights": "Weights",
+    "update": "Update",
+    "activation": "Activation",
+    "activation_gradient": "Activation's gradient",
+    "batch": "Batch",
+}
+_IN_A_SCRIPT: dict[object, str] = {"weights": "Weights", "captured": "Captured"}
+_OF_VARIABLES = ("gradient", "weights", "update")
+_LEAST_HEIGHT = 290
+
+
+class InspectPanel(Panel):
+    watches = Change.DEBUG | Change.RUN | Change.SELECTION
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.quantity, self.name = combo("What to look at"), combo("Whose")
+        self.quantity.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.name.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.name.setMaxVisibleItems(20)
+        self.slice = QLineEdit(placeholderText="Slice: 0, :, 2:8")
+        self.slice.setAccessibleName("Slice")
+        self.slice.setToolTip(tooltip("As in NumPy. The last axis left runs across; the others are stacked."))
+        self.slice.setFixedWidth(120)
+        self.view = combo(
+            "How to show it", {"heatmap": "Heatmap", "histogram": "Histogram", "table": "Table"}
+        )
+        self.summary, self.readout, self.hint = label(wrap=True), ShortLabel(), hint()
+        self.heatmap = TensorHeatmap(self.theme, self._ask, self._read_out)
+        self.histogram = TensorHistogram(self.theme, self._read_out)
+        self.table = TensorTable(self.theme, self._ask)
+        self.answer: Answer | None = None
+        self._views: dict[View, TensorHeatmap | TensorHistogram | TensorTable] = {
+            "heatmap": self.heatmap,
+            "histogram": self.histogram,
+            "table": self.table,
+        }
+        self._stack = QStackedWidget()
+        for view in (self.hint, *self._views.values()):
+            self._stack.addWidget(view)
+        self._wanted: str | None = None  # Kept when a quantity lacks it, for one that has it.
+        self._listed: tuple[Quantity, int] | None = None
+        self._version = -1
+        self._selection = self.workspace.selection
+        controls = row(self.quantity, self.name, self.slice, self.view, margins=(10, 6, 8, 4))
+        controls.setStretchFactor(self.name, 1)
+        self.summary.setContentsMargins(10, 0, 8, 2)
+        self.readout.setContentsMargins(10, 0, 8, 3)
+        layout = column(controls, self.summary, self._stack, self.readout)
+        layout.setStretchFactor(self._stack, 1)
+        self.setLayout(layout)
+        self.setFocusProxy(self.quantity)
+        self.quantity.activated.connect(lambda: self._choose(self._wanted))
+        self.name.activated.connect(lambda: self._choose(self.name.currentText()))
+        self.view.activated.connect(lambda: self._ask())
+        self.slice.editingFinished.connect(self._take_slice)
+        self._slice = ""
+        self.runner.debugger.answered.connect(lambda pair: self._show(*pair))
+
+    def redraw(self, change: Change) -> None:
+        runner, debugger = self.runner, self.runner.debugger
+        offered = _IN_A_SCRIPT if isinstance(runner.options, ScriptOptions) else _IN_TRAINING
+        if self.quantity.count() != len(offered):
+            self.quantity.clear()
+            for key, text in offered.items():
+                self.quantity.addItem(text, key)
+        for widget in (self.quantity, self.name, self.slice, self.view):
+            widget.setEnabled(runner.is_at_rest)
+        if not runner.is_at_rest:
+            self._version = -1
+            if runner.phase is not Phase.PAUSED or self.answer is None:  # A single step need not flicker.
+                self._say(self._why_nothing())
+            return
+        is_stale, self._version = self._version != debugger.version, debugger.version
+        if self.workspace.selection != self._selection and len(rows := self.workspace.selected_rows):
+            self._selection = self.workspace.selection
+            name = self.workspace.catalog.names[rows[0]]
+            self._choose(name if self.quantity.currentData() in _OF_VARIABLES else name.rpartition("/")[0])
+        elif is_stale or Change.THEME in change:
+            self._ask()
+
+    def prefer(self, name: str | None) -> None:
+        """Of the selected variables, show this one."""
+        self._selection = self.workspace.selection
+        if (
+            name is not None
+            and name != self._wanted
+            and self.quantity.currentData() in (None, *_OF_VARIABLES)
+        ):
+            self._choose(name)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.setMinimumHeight(_LEAST_HEIGHT)
+        super().showEvent(event)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.setMinimumHeight(0)
+
+    def _why_nothing(self) -> str:
+        if self.runner.options is None:
+            return "A recording keeps statistics, not tensors. Open a model or a script to look inside."
+        if self.runner.phase is Phase.PAUSED:
+            return "Waiting for the run to pause…"
+        return "Pause (F6), step (F10) or set a breakpoint (F9) to look inside any tensor."
+
+    def _choose(self, name: str | None) -> None:
+        self._wanted = name
+        self.slice.clear()
+        self._take_slice(force=True)
+
+    def _take_slice(self, force: bool = False) -> None:
+        if force or self.slice.text() != self._slice:
+            self._slice = self.slice.text()
+            self.heatmap.forget()
+            self.table.forget()
+            self._ask()
+
+    def _query(self) -> Query:
+        quantity, view = self.quantity.currentData(), self.view.currentData()
+        return Query(quantity, self._wanted, view, self._slice)
+
+    def _ask(self) -> None:
+        if self.runner.is_at_rest and self.quantity.count():
+            query = self._query()
+            query = self._views[query.view].narrow(query)
+            wants_names = self._listed != (query.quantity, self.runner.debugger.version)
+            self.runner.debugger.ask(replace(query, wants_names=wants_names))
+
+    def _show(self, query: Query, answer: Answer) -> None:
+        now = self._query()
+        if (query.quantity, query.name, query.view, query.slice) != (
+            now.quantity,
+            now.name,
+            now.view,
+            now.slice,
+        ):
+            return
+        if query.wants_names:
+            self._listed = query.quantity, self._version
+            self.name.clear()
+            self.name.addItems(answer.names or [])
+        self.name.setCurrentIndex(self.name.findText(answer.name))
+        if answer.problem:
+            self._say(answer.problem)
+            return
+        self.answer, view = answer, self._views[query.view]
+        self.summary.setText(self._summarise(answer))
+        self._stack.setCurrentWidget(view)
+        view.show_answer(answer, Plane.of(tuple(answer.shape), query.slice))
+        self._read_out("")
+
+    def _summarise(self, answer: Answer) -> str:
+        pause, totals = self.runner.debugger.pause, answer.totals
+        parts = [f"Step {pause.step:,}"] if pause and pause.step is not None else []
+        parts.append(f"{format_shape(answer.shape)} {answer.dtype}")
+        if "low" in totals:
+            low, high, mean, norm = (format_number(totals[key]) for key in ("low", "high", "mean", "norm"))
+            finite = "finite ones: " * bool(totals["non_finite"])
+            parts.append(f"{finite}{low} to {high}, mean {mean}, norm {norm}")
+        counted = {"zero": "zero", "clipped": "clipped", "non_finite": "NaN or Inf"}
+        parts += [
+            f"{totals[key]:,} of {totals['count']:,} {text}"
+            for key, text in counted.items()
+            if totals.get(key)
+        ]
+        return "  ·  ".join(parts)
+
+    def _read_out(self, text: str) -> None:
+        self.readout.setText(text or (self.answer.note if self.answer else ""))
+
+    def _say(self, text: str) -> None:
+        self.answer = None
+        self.summary.clear()
+        self.readout.clear()
+        self.hint.setText(text)
+        self._stack.setCurrentWidget(self.hint)

@@ -1,0 +1,111 @@
+"""The window's side of debugging: the breakpoints, where the run rests, and what it offers there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from gradviz.core.breakpoints import Breakpoint
+from gradviz.core.channel import Message
+from gradviz.core.inspection import Answer, Query
+from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import ClipKind
+from gradviz.core.tuning import History, Pause, Tuning
+from gradviz.ui.state.signal import Signal
+from gradviz.ui.state.workspace import Change, Workspace
+
+
+class Debugger:
+    def __init__(self, workspace: Workspace, send: Callable[..., None]) -> None:
+        """`send` does nothing where there is no engine."""
+        self.answered: Signal[tuple[Query, Answer]] = Signal()
+        self.broke: Signal[Pause] = Signal()
+        self.breakpoints: dict[Breakpoint, bool] = {}  # Each with whether it is armed.
+        self.trial: tuple[ClipKind, float] | None = None  # A clipping that is only previewed.
+        self.snapshot_megabytes = TrainOptions.snapshot_megabytes
+        self.version = 0  # Rises whenever a tensor may hold other values.
+        self.pause: Pause | None = None
+        self.tuning: Tuning | None = None
+        self.history: History | None = None
+        self.refusal = ""
+        self._workspace, self._send = workspace, send
+        self._asked: Query | None = None
+        self._next: Query | None = None
+
+    @property
+    def armed(self) -> list[dict[str, Any]]:
+        return [asdict(one) for one, is_armed in self.breakpoints.items() if is_armed]
+
+    def set_breakpoint(self, breakpoint: Breakpoint, armed: bool | None) -> None:
+        """Add, arm or disarm it, or with None remove it. Raises InputError."""
+        breakpoint.check()
+        if armed is None:
+            self.breakpoints.pop(breakpoint, None)
+        else:
+            self.breakpoints[breakpoint] = armed
+        self._send("breakpoints", breakpoints=self.armed)
+        self._changed()
+
+    def try_clipping(self, trial: tuple[ClipKind, float] | None) -> None:
+        if trial != self.trial:
+            self.trial = trial
+            self._changed()
+
+    def change(self, **settings: object) -> None:
+        self.refusal = ""
+        self._send("change", settings=settings)
+        self._changed()
+
+    def ask(self, query: Query) -> None:
+        """One query is under way at a time. Of those that come meanwhile, only the last is sent."""
+        if self._asked is None:
+            self._asked = query
+            self._send("inspect", query=asdict(query))
+        else:
+            self._next = query
+
+    def leave_pause(self) -> None:
+        self.pause = self._next = None
+        self._changed()
+
+    def forget_run(self) -> None:
+        self.tuning = self.history = self._asked = None
+        self.refusal = ""
+        self.leave_pause()
+
+    def reset(self) -> None:
+        self.breakpoints, self.trial = {}, None
+        self.forget_run()
+
+    def handle(self, message: Message) -> None:
+        match message["type"]:
+            case "inspected":
+                self._answer(Answer.from_json(message["answer"]))
+                return
+            case "refused" if message["request"] == "inspect":
+                self._answer(Answer(problem=message["message"]))
+                return
+            case "refused":
+                self.refusal = message["message"]
+            case "tuned":
+                self.tuning = message["tuning"] and Tuning(**message["tuning"])
+            case "history":
+                self.history = History.from_json(message["history"])
+                self.version += 1
+            case "paused":
+                before, self.pause = self.pause, Pause(**message["pause"])
+                self.version += 1
+                if self.pause.reason and self.pause != before:
+                    self.broke.emit(self.pause)
+        self._changed()
+
+    def _answer(self, answer: Answer) -> None:
+        query, following, self._asked, self._next = self._asked, self._next, None, None
+        if following:
+            self.ask(following)
+        if query:
+            self.answered.emit((query, answer))
+
+    def _changed(self) -> None:
+        self._workspace.changed.emit(Change.DEBUG)
