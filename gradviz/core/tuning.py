@@ -48,17 +48,13 @@ class Pause:
     held: bool = False  # The step's update waits for the run to go on.
     steps_later: int | None = None  # In a script: how far it ran on after `hit_step`.
 
-    @property
-    def consequence(self) -> str:
-        if self.held:
-            return "Its update is not applied yet."
-        if self.steps_later is None:
-            return ""
-        return f"Paused {format_count(self.steps_later, 'step')} later, at the script's next safe point."
-
     def __str__(self) -> str:
-        step = "" if self.hit_step is None else f"Step {self.hit_step:,}: "
-        return f"{step}{self.reason} {self.consequence}".strip()
+        if self.hit_step is None:
+            return self.reason
+        when = "before its update" if self.held else "paused before the next"
+        if self.steps_later:
+            when = f"paused {format_count(self.steps_later, 'step')} later"
+        return f"Step {self.hit_step:,}, {when}: {self.reason}"
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class Breaker:
             if one.kind == "finding" and (
                 not one.pattern or matches(finding.variables, one.pattern, one.match)
             ):
-                self._keep(Hit(f"New finding: {finding.message}", finding.variables))
+                self._keep(Hit(f"a new finding. {finding.message}", finding.variables))
 
     def _keep(self, hit: Hit) -> None:
         with self._lock:
@@ -158,5 +158,5 @@ def _describe(one: Breakpoint, name: str, names: list[str], value: float) -> str
         return f"the {which} of {format_names(names, 3)} {state}."
     what = "clipped fraction" if one.kind == "clipped" else "gradient norm"
     side = "below" if one.kind == "norm_below" else "above"
-    others = f" (and so for {len(names) - 1:,} more)" if len(names) > 1 else ""
+    others = f" (also {len(names) - 1:,} more)" if len(names) > 1 else ""
     return f"the {what} of {names[0]} is {format_number(value)}, {side} {one.value:g}{others}."

@@ -49,7 +49,7 @@ class ScriptDebugger:
     def _record(self, hit: Hit) -> Pause:
         if hit.stream is None or hit.step is None:
             self._recorder.writer.add_event("break", hit.text)
-            return Pause(reason=hit.text, variables=hit.variables)
+            return Pause(reason=f"Paused for {hit.text}", variables=hit.variables)
         self._recorder.writer.add_event("break", hit.text, hit.stream.id, hit.step)
         with self._tracker.explainer.log.paused():
             later = hit.stream.steps_begun() - 1 - hit.step

@@ -112,7 +112,9 @@ class TapeRig:
             variables += [one for one in parts if isinstance(one, tf.Variable)]
         found, counts = {}, Counter[str]()
         for variable in {id(one): one for one in variables}.values():
-            if variable.shape or not variable.name.partition(":")[0].endswith("learning_rate"):  # A setting.
+            if len(variable.shape) or not variable.name.partition(":")[0].endswith(
+                "learning_rate"
+            ):  # A setting.
                 for handle in _handles(variable):
                     counts[variable.name] += 1
                     found[variable.name, counts[variable.name]] = handle

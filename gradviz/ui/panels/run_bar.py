@@ -54,7 +54,8 @@ class Figures(Panel):
                 "their sizes may differ on your data."
             )
         )
-        self.setLayout(row(self.state, self.numbers, self.synthetic, self.device, spacing=8))
+        self.broke = label("Breakpoint", "caution")
+        self.setLayout(row(self.state, self.broke, self.numbers, self.synthetic, self.device, spacing=8))
 
     def redraw(self, change: Change) -> None:
         runner, device = self.runner, self.workspace.device
@@ -65,10 +66,10 @@ class Figures(Panel):
         pause = runner.debugger.pause if runner.phase is Phase.PAUSED else None
         reason = str(pause) if pause and pause.reason else ""
         if reason:
-            self.state.setText("Breakpoint")
             self.numbers.setText(reason)
         self.numbers.setToolTip(tooltip(reason))
-        set_role(self.state, "caution" if reason else "strong")
+        self.state.setVisible(not reason)
+        self.broke.setVisible(bool(reason))
         set_role(self.numbers, "" if reason else "muted")
         self.synthetic.setVisible(self.workspace.is_synthetic)
         self.device.setVisible(device is not None)

@@ -212,10 +212,15 @@ def test_a_change_keeps_the_optimizers_state(tmp_path, kind):
         run.pause()
         run.change(clip_kind="value", clip_bound=1e7)
         run.pause()
+        run.go_on(STEP(8))
+        run.pause()
+        run.change(learning_rate=0.5)
+        run.pause()
         run.go_on()
         run.until("finished")
     np.testing.assert_allclose(run.series(LOSS, 1), run.series(LOSS, 0), rtol=1e-6)
-    assert [step for step, _ in run.events("change")] == [0, 4]
+    assert [step for step, _ in run.events("change")] == [0, 4, 8]
+    np.testing.assert_allclose(run.series(LEARNING_RATE)[7:], [0.01, 0.5], rtol=1e-6)
 
 
 def test_a_traced_finding_and_a_none_stop_the_run(tmp_path):

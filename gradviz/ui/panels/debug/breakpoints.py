@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy, QWidget
 
 from gradviz.core.breakpoints import KINDS, WITH_VALUE, Breakpoint
 from gradviz.core.errors import InputError
@@ -25,11 +25,13 @@ class BreakpointsPage(Panel):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.kind = combo("What to break on", dict[object, str](KINDS.items()))
+        self.kind.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.match = combo("How the pattern is read", {mode: mode for mode in MODES})
         self.match.setCurrentText("regex")
-        self.value, self.pattern = QLineEdit(), QLineEdit(placeholderText="in all variables")
+        self.value, self.pattern = QLineEdit(), QLineEdit(placeholderText="all variables")
         self.value.setAccessibleName("The breakpoint's value")
         self.value.setFixedWidth(76)
+        self.pattern.setMinimumWidth(60)
         self.pattern.setAccessibleName("The variables to break on")
         self.add = button("Add", self._add)
         self.remark = label(wrap=True)

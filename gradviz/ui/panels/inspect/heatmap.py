@@ -164,9 +164,9 @@ class TensorHeatmap(QWidget):
     def _zoom(self, factor: float, fixed: Array) -> None:
         if self._shown:
             size = np.array(self._shown[1].size)
-            # The axis with the narrower cells goes first, so that a long thin tensor keeps its short side.
-            density = self._extent / (self.area.height(), self.area.width())
-            moves = (density >= density.max() / 2) | (factor > 1)
+            moves = (self._extent > self._extent.max() / 8) | (
+                factor > 1
+            )  # A long thin tensor keeps its width.
             extent = np.clip(self._extent * np.where(moves, factor, 1), np.minimum(size, 2), size)
             self._place(self._start + fixed * (self._extent - extent), extent)
 

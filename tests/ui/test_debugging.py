@@ -1,0 +1,158 @@
+"""Debugging in the window, on real engines."""
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, QPointF
+from PySide6.QtGui import QGuiApplication
+
+from gradviz.core.breakpoints import Breakpoint
+from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.core.statistics import GRAD_NORM, LEARNING_RATE, LOSS
+from gradviz.recording.lineage import Parent, parent_of
+from gradviz.ui.panels.debug.panel import DebugPanel
+from gradviz.ui.panels.inspect.panel import InspectPanel
+from gradviz.ui.state.runner import Phase
+from tests.ui.driving import ENGINE_MS, click, drag, press, type_in, wheel
+
+LOOP = """\
+import tensorflow as tf
+
+w = tf.Variable([[4.0, 9.0]], name="w")
+
+@tf.function
+def five_steps():
+    for _ in tf.range(5):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.sqrt(w))
+        tape.gradient(loss, [w])
+        w.assign_sub([[2.0, 1.0]])
+
+for _ in range(2):
+    five_steps()
+
+graph = tf.Graph()
+with graph.as_default(), tf.compat.v1.Session() as session:
+    old = tf.compat.v1.Variable(3.0, name="old")
+    update = tf.compat.v1.train.GradientDescentOptimizer(0.25).minimize(old * old)
+    session.run(old.initializer)
+    for _ in range(9):
+        session.run(update)
+"""
+
+
+def choose(box, data):
+    box.setCurrentIndex(box.findData(data) if box.findData(data) >= 0 else box.findText(data))
+    box.activated.emit(box.currentIndex())
+
+
+def answer_after(qtbot, inspect, act):
+    before = inspect.answer
+    act()
+    qtbot.waitUntil(lambda: inspect.answer is not None and inspect.answer is not before, timeout=ENGINE_MS)
+    return inspect.answer
+
+
+def test_break_look_change_and_rewind(window, qtbot, settle, tmp_path):
+    window.open(TrainOptions(example="exploding", steps=400, no_clip=True, out=str(tmp_path / "run.gradviz")))
+    runner, workspace, debugger = window.runner, window.workspace, window.runner.debugger
+    qtbot.waitUntil(lambda: runner.phase is Phase.IDLE, timeout=ENGINE_MS)
+    settle()
+    bench = window.workbench
+    debug, inspect = bench.findChild(DebugPanel), bench.findChild(InspectPanel)
+    press(window, "F9")
+    page = debug.breakpoints
+    choose(page.kind, "norm_above")
+    for value, pattern, problem in (
+        ("x", "", "above 0"),
+        ("300", "hiden", "matches no"),
+        ("300", "hidden", ""),
+    ):
+        type_in(page.value, value)
+        type_in(page.pattern, pattern)
+        press(window, "Return")
+        assert problem in page.remark.text() and len(debugger.breakpoints) == (not problem)
+
+    gradient = answer_after(qtbot, inspect, lambda: press(window, "F5"))
+    settle()
+    step, recording = debugger.pause.step, workspace.recording
+    norms = recording.values(workspace.stream, GRAD_NORM)
+    assert step == np.argmax((norms[:, :-1] > 300).any(axis=1)) == workspace.step == recording.steps - 1
+    assert "before its update" in bench.run_bar.figures.numbers.text() and inspect.isVisible()
+    assert gradient.totals["norm"] == pytest.approx(
+        norms[step, workspace.stream.columns[gradient.name]], 1e-5
+    )
+    whole, heatmap = gradient.cells, inspect.heatmap
+    wheel(heatmap, heatmap.area.bottomRight(), 3)
+    qtbot.waitUntil(lambda: inspect.answer.cells.shape != whole.shape, timeout=ENGINE_MS)
+    assert np.array_equal(
+        inspect.answer.cells, whole[slice(*inspect.answer.rows), slice(*inspect.answer.columns)]
+    )
+    assert inspect.answer.columns[0] > 8 or inspect.answer.rows[0] > 8
+
+    bench.plots.show_plot("Clipping")
+    settle()
+    plot = bench.plots.clipping
+    start = plot.canvas.mapFromScene(plot.box.mapViewToScene(QPointF(step / 2, plot.handle.value())))
+    drag(plot.canvas.viewport(), start, start + QPoint(0, 25))
+    settle()
+    kind, bound = debugger.trial
+    share = np.mean(np.linalg.norm(norms, axis=1) > bound)
+    assert (
+        kind == "global_norm" and 0 < share < 1 and f" {100 * share:.3g}% of {step + 1} steps" in plot.summary
+    )
+    assert debug.changes.isVisible() and debug.changes.bound.read() == bound
+
+    choose(debug.changes.clip.box, "value")
+    type_in(debug.changes.bound.edit, "20")
+    type_in(debug.changes.rate.edit, "0.0005")
+    clipped = answer_after(qtbot, inspect, lambda: press(window, "Return"))
+    assert clipped.totals["clipped"] == (abs(whole) > 20).sum() > 0
+    settle()
+    assert plot.change_lines.getData()[0].tolist() == [step, step]
+    assert recording.values(workspace.stream, LEARNING_RATE)[step - 1 :, 0] == pytest.approx([0.001, 0.0005])
+    press(window, "Ctrl+Shift+C")
+    assert "SGD(learning_rate=learning_rate, clipvalue=20.0)" in QGuiApplication.clipboard().text()
+    assert answer_after(qtbot, inspect, lambda: choose(inspect.view, "histogram")).cells[1].sum() == 256
+    choose(inspect.view, "table")
+    type_in(inspect.slice, "3, 2:")
+    answer_after(qtbot, inspect, lambda: press(window, "Return"))
+    assert inspect.table.model().index(0, 1).data().endswith(f"{whole[3, 3]:.7g}")
+
+    losses = recording.values(workspace.stream, LOSS)
+    workspace.go_to(3)
+    press(window, "Ctrl+R")
+    settle()
+    assert debug.rewind.snapshot.currentText() == "step 0" and "value 20" in debug.rewind.outlook.text()
+    click(debug.rewind.go)
+    qtbot.waitUntil(lambda: runner.is_at_rest, timeout=ENGINE_MS)
+    assert parent_of(workspace.recording) == Parent(str(tmp_path / "run.gradviz"), 0)
+    press(window, "F9")
+    settle()
+    click(next(iter(page.boxes.values())), QPoint(6, 8))
+    press(window, "F5")
+    qtbot.waitUntil(lambda: runner.outcome == "Finished", timeout=ENGINE_MS)
+    cured = workspace.recording.values(workspace.stream, LOSS)
+    assert len(cured) == 400 and np.isfinite(cured).all() and cured[0] == losses[0]
+    choose(inspect.view, "heatmap")
+    assert answer_after(qtbot, inspect, lambda: choose(inspect.quantity, "batch")).shape == [32, 16]
+
+
+def test_a_script_stops_at_its_next_safe_point(window, qtbot, settle, tmp_path):
+    (script := tmp_path / "loop.py").write_text(LOOP)
+    window.open(ScriptOptions(script=str(script), capture=str(tmp_path / "captured")))
+    debugger, inspect = window.runner.debugger, window.workbench.findChild(InspectPanel)
+    debugger.set_breakpoint(Breakpoint("non_finite"), True)
+    weights = answer_after(qtbot, inspect, lambda: press(window, "F5"))
+    assert (debugger.pause.hit_step, window.workspace.step, weights.cells.tolist()) == (2, 2, [[-6, 4]])
+    settle()
+    assert "Step 2, paused 2 steps later" in window.workbench.run_bar.figures.numbers.text()
+    choose(inspect.quantity, "captured")
+    qtbot.waitUntil(lambda: inspect.name.findText("weights: w") >= 0, timeout=ENGINE_MS)
+    assert answer_after(qtbot, inspect, lambda: choose(inspect.name, "weights: w")).cells.tolist() == [[0, 7]]
+
+    choose(inspect.quantity, "weights")
+    debugger.set_breakpoint(Breakpoint("non_finite"), None)
+    debugger.set_breakpoint(Breakpoint("norm_below", 2, "old"), True)
+    press(window, "F5")
+    qtbot.waitUntil(lambda: bool(inspect.answer and inspect.answer.name == "old"), timeout=ENGINE_MS)
+    assert (debugger.pause.hit_step, debugger.pause.steps_later, inspect.answer.cells.item()) == (2, 0, 3 / 8)
