@@ -56,6 +56,7 @@ class ScriptDebugger:
         return Pause(None, hit.text, hit.step, hit.stream.name, hit.variables, steps_later=later)
 
     def _rest(self) -> None:
+        self._recorder.judge.is_urgent = True  # No more steps will come to make it due.
         self._recorder.catch_up(commit=True)
         pause, self._pause = self._pause, Pause()
         self._recorder.send("paused", pause=asdict(pause))

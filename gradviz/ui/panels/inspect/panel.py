@@ -174,6 +174,7 @@ class InspectPanel(Panel):
     def _summarise(self, answer: Answer) -> str:
         pause, totals = self.runner.debugger.pause, answer.totals
         parts = [f"Step {pause.step:,}"] if pause and pause.step is not None else []
+        parts += ["Last step"] * (self.runner.phase is Phase.IDLE)
         parts.append(f"{format_shape(answer.shape)} {answer.dtype}")
         if "low" in totals:
             low, high, mean, norm = (format_number(totals[key]) for key in ("low", "high", "mean", "norm"))
