@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import groupby
 
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import unique_name
@@ -61,17 +62,14 @@ def _by_prefix(members: list[Node], edges: list[tuple[int, int]], limit: int) ->
         prefixes = ["".join(parts[:count]).rstrip("_.-/") for parts in words]
         if len(set(prefixes)) > limit:
             break
-        # Among named parts, a few layers may have kept automatic names, such as `rescaling_1`.
-        apart = [
-            member.label if re.fullmatch(r"[a-z\d]+_\d+", member.label) else prefix
-            for prefix, member in zip(prefixes, members, strict=True)
-        ]
-        for names in (prefixes, apart):
-            if 1 < len(set(names)) <= limit and _keeps_flow(names, edges):
-                groups: dict[str, list[Node]] = defaultdict(list)
-                for name, member in zip(names, members, strict=True):
-                    groups[name].append(member)
-                return list(groups.items())
+        # A stray layer may interrupt a part, as `avg_pool` does `top`. The part then counts as two.
+        runs = [f"{prefix} {at}" for at, (prefix, run) in enumerate(groupby(prefixes)) for _ in run]
+        for keys in (prefixes, runs):
+            if 1 < len(set(keys)) <= min(limit, len(set(prefixes)) * 1.25) and _keeps_flow(keys, edges):
+                groups: dict[str, tuple[str, list[Node]]] = {}
+                for key, prefix, member in zip(keys, prefixes, members, strict=True):
+                    groups.setdefault(key, (prefix, []))[1].append(member)
+                return list(groups.values())
     return []
 
 

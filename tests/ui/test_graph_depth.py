@@ -73,7 +73,7 @@ def test_a_finding_opens_its_layer_at_the_op_unless_there_are_two():
     assert compose(twice, None, None, CUT, reveal=True).marked == "q"
 
 
-def test_named_blocks_are_grouped_despite_a_few_automatic_names():
+def test_named_blocks_are_grouped_despite_stray_layers():
     names = ["rescaling", "normalization", "rescaling_1"]
     names += [f"block{block}_part{part}" for block in range(6) for part in range(10)]
     graph = Graph(tuple(Node(name, name, "Layer") for name in names), tuple(pairwise(names)))

@@ -10,7 +10,7 @@ from itertools import pairwise
 from gradviz.report.layering import Point
 from gradviz.report.layout import Layout, Route
 
-_ASPECT = 3.2  # Of the panel, and so of the folded picture.
+_ASPECT = 4.0  # Of the panel, and so of the folded picture.
 _LONGEST_ROW_UNFOLDED = 1100.0
 _LANE = 7.0  # Between the edges that lead back to the start of the next row.
 _MOST_LANES = 4

@@ -89,24 +89,25 @@ class VariablesPanel(Panel):
         self._fit_columns()
 
     def _fit_columns(self) -> None:
-        """Names come first: the shapes, which the tooltip also gives, make room for them."""
+        """Names come first: the shapes, which the tooltip also gives, and then the trends make room."""
         digit = self.fontMetrics().horizontalAdvance("0")
         room = self.width() - (_DIGITS[TREND] + _DIGITS[NORM] + 1) * digit - self._names_width
         self.tree.setColumnHidden(SHAPE, room < _LEAST_SHAPE_DIGITS * digit)
         spare = room + self._names_width - self._longest_name
         self.tree.setColumnWidth(SHAPE, max(min(spare, _DIGITS[SHAPE] * digit), _LEAST_SHAPE_DIGITS * digit))
-        self.tree.setColumnHidden(TREND, room < -_LEAST_SHAPE_DIGITS * digit / 2)
+        self.tree.setColumnHidden(TREND, room < -digit)
 
     def _measure_names(self) -> tuple[int, int]:
         """The width that most of the first rows need, and that all of them do."""
-        advance, widths = self.fontMetrics().horizontalAdvance, []
+        advance = self.fontMetrics().horizontalAdvance
+        widths: list[int] = []
         waiting = deque(self.model.root.children[:_MEASURED_ROWS])
         while waiting and len(widths) < _MEASURED_ROWS:
             branch = waiting.popleft()
             widths.append(len(branch.path) * self.tree.indentation() + advance(branch.label) + 32)
             if self.tree.isExpanded(self.model.index_of(branch)):
                 waiting.extendleft(reversed(branch.children[:_MEASURED_ROWS]))
-        return (sorted(widths)[len(widths) * 4 // 5], max(widths)) if widths else (0, 0)
+        return (sorted(widths)[len(widths) * 9 // 10], max(widths)) if widths else (0, 0)
 
     def _make_tree(self) -> QTreeView:
         tree = QTreeView(uniformRowHeights=True, indentation=14, allColumnsShowFocus=True)
