@@ -14,6 +14,7 @@ import pytest
 
 from gradviz.cli.main import main
 from gradviz.core.errors import InputError
+from gradviz.core.variables import Variable
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
 from tests.recording.test_recording import SAMPLES, put_norms
@@ -167,3 +168,13 @@ def test_a_full_disk_stops_the_recording_and_not_the_training(tmp_path):
     with Recording(tmp_path / "run.gradviz") as recording:
         assert 0 < recording.steps <= steps - 20 and not recording.complete
         assert recording.values(recording.streams[0], "status").all()
+
+
+def test_what_the_engine_may_leave_unknown_is_not_taken_for_damage(tmp_path):
+    writer = Writer(tmp_path / "run.gradviz")
+    variables = [Variable("rank", None, "float32"), Variable("size", (None, 2), "float32")]
+    writer.add_variables(variables)
+    writer.add_event("epoch", step=np.int64(3))
+    writer.close()
+    with Recording(writer.path) as recording:
+        assert (recording.variables, recording.events[0].step) == (variables, 3)
