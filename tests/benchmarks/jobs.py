@@ -18,7 +18,7 @@ summaries = tf.summary.create_file_writer(folder) if watcher == "tensorboard" el
 keras.utils.set_random_seed(0)
 
 
-class Adam(keras.optimizers.Adam):
+class Summarising:
     """Logs each gradient's norm by hand, if TensorBoard is the watcher."""
 
     def apply(self, grads, trainable_variables=None):
@@ -27,6 +27,14 @@ class Adam(keras.optimizers.Adam):
                 for number, gradient in enumerate(grads):
                     tf.summary.scalar(f"norm/{number}", tf.norm(gradient))
         super().apply(grads, trainable_variables)
+
+
+class Adam(Summarising, keras.optimizers.Adam):
+    pass
+
+
+class SGD(Summarising, keras.optimizers.SGD):
+    pass
 
 
 def stack(depth, width, features, batch):
@@ -58,7 +66,7 @@ def eager_loop(steps):
 
 def many_variables(count, steps):
     variables = [tf.Variable(tf.random.normal([16]), name=f"part{number}") for number in range(count)]
-    optimizer, x = Adam(1e-4), tf.random.normal([16])
+    optimizer, x = SGD(1e-4), tf.random.normal([16])
     optimizer.build(variables)
 
     @tf.function

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import groupby
 from typing import Any
 
 import tensorflow as tf
@@ -83,11 +84,11 @@ class Stash:
     def _write(self, step: Tensor, only_if: Tensor | None) -> None:
         values = [self._value(leaf) for leaf in self.slice.leaves]
         parts: dict[Any, list[Tensor]] = {dtype: [] for dtype in self._buffers}
-        parts[tf.int64] = [step, *(tf.shape(one, tf.int64) for one in values)]
+        parts[tf.int64] = [step, *_shapes(values)]
         for value, dtype in zip(values, self._types, strict=True):
             parts[dtype].append(tf.cast(value, dtype))
         for dtype in sorted(parts, key=lambda dtype: dtype == tf.int64):  # The step last: it says "ready".
-            flat = tf.concat([tf.reshape(part, [-1]) for part in parts[dtype]], 0)
+            flat = tf.concat([_flat(part) for part in parts[dtype]], 0)
             buffer = self._buffers[dtype]
             if self._room:
                 flat = flat[: self._room[dtype]]
@@ -104,6 +105,19 @@ class Stash:
             self._weights.get(id(outermost(leaf.op.inputs[0]))) if leaf.op.type == "ReadVariableOp" else None
         )
         return leaf if variable is None else read(variable)
+
+
+def _shapes(values: list[Tensor]) -> Iterator[Tensor]:
+    """Known shapes in a row are one constant, which keeps the trace short."""
+    for is_known, run in groupby(values, lambda value: value.shape.is_fully_defined()):
+        if is_known:
+            yield tf.constant([size for value in run for size in value.shape], tf.int64)
+        else:
+            yield from (tf.shape(value, tf.int64) for value in run)
+
+
+def _flat(tensor: Tensor) -> Tensor:
+    return tensor if tensor.shape.rank == 1 else tf.reshape(tensor, [-1])
 
 
 def _buffer_type(dtype: Any) -> Any:

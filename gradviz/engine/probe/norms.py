@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import tensorflow as tf
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe import reductions
 from gradviz.engine.probe.placement import Placement
+from gradviz.engine.probe.stacks import Stacks
 
 _LARGE = 1 << 15  # Elements. From here a second pass over a tensor costs more than a branch.
 
@@ -29,8 +30,10 @@ class QuickNorms:
         return _root(self._halves)
 
     def careful(self) -> Tensor:
-        return tf.stack(
-            [self._redo(*pair) for pair in zip(self._tensors, tf.unstack(self._halves), strict=True)]
+        stacks, halves = Stacks(self._tensors, self._placement, _LARGE), tf.unstack(self._halves)
+        return stacks.join(
+            [reductions.norm(matrix, by_row=True) for matrix in stacks.matrices],
+            [self._redo(self._tensors[position], halves[position]) for position in stacks.alone],
         )
 
     def _redo(self, tensor: Tensor, half: Tensor) -> Tensor:
@@ -77,7 +80,7 @@ class Norms:
     def _measure(self, gradients: Sequence[Any]) -> Tensor:
         tensors = [elements(gradient, self._placement) for gradient in gradients]
         if not self._placement.may_branch:
-            return reductions.vector([reductions.norm(tensor) for tensor in tensors])
+            return Stacks(tensors, self._placement).each(reductions.norm)
         norms = QuickNorms(tensors, self._placement)
         return self._placement.when(norms.suffice, norms.quick, norms.careful)
 
@@ -85,10 +88,6 @@ class Norms:
 def elements(gradient: Any, placement: Placement) -> Tensor:
     on_cpu = placement.graph is None or placement.may_branch
     return reductions.elements(gradient, static_shapes=placement.compiled or not on_cpu)
-
-
-def each(function: Callable[..., Tensor], *tensors: Sequence[Tensor]) -> Tensor:
-    return reductions.vector([function(*group) for group in zip(*tensors, strict=True)])
 
 
 def _root(halves: Tensor) -> Tensor:

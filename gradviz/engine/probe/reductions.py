@@ -64,8 +64,10 @@ def half_square(tensor: Tensor) -> Tensor:
     return tf.cast(tf.nn.l2_loss(_widened(tensor)), tf.float32)
 
 
-def norm(tensor: Tensor) -> Tensor:
+def norm(tensor: Tensor, by_row: bool = False) -> Tensor:
     """The L2 norm, where squares leave the tensor's own range too."""
+    if by_row:
+        return tf.sqrt(tf.reduce_sum(tf.square(tf.cast(tensor, tf.float64)), 1))
     if (array := _on_host(tensor)) is not None:
         return _host_norm(array.ravel())
     if tensor.dtype != tf.float64:
@@ -75,20 +77,24 @@ def norm(tensor: Tensor) -> Tensor:
     return number(unit * tf.sqrt(2 * tf.nn.l2_loss(tensor / unit)))
 
 
-def difference_norm(first: Tensor, second: Tensor) -> Tensor:
+def difference_norm(first: Tensor, second: Tensor, by_row: bool = False) -> Tensor:
     if isinstance(first, np.ndarray | np.generic):
         with np.errstate(all="ignore"):
             return norm(np.subtract(first, second, dtype=np.float64))
-    return norm(_widened(first) - _widened(second))
+    return norm(_widened(first) - _widened(second), by_row)
 
 
-def max_abs(tensor: Tensor) -> Tensor:
+def max_abs(tensor: Tensor, by_row: bool = False) -> Tensor:
+    if by_row:
+        return tf.cast(tf.reduce_max(tf.abs(_widened(tensor)), 1), tf.float64)
     if (array := _on_host(tensor)) is not None:
         return float(np.abs(array).max(initial=0))
     return number(tf.maximum(tf.reduce_max(tf.abs(_widened(tensor))), 0))
 
 
-def count_nonzero(tensor: Tensor) -> Tensor:
+def count_nonzero(tensor: Tensor, by_row: bool = False) -> Tensor:
+    if by_row:
+        return tf.cast(tf.math.count_nonzero(tensor, 1), tf.float64)
     if (array := _on_host(tensor)) is not None:
         return float(np.count_nonzero(array))
     return number(tf.math.count_nonzero(tensor))

@@ -11,8 +11,8 @@ import tensorflow as tf
 from gradviz.core.statistics import Array
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe import reductions
-from gradviz.engine.probe.norms import each
 from gradviz.engine.probe.placement import Placement, read
+from gradviz.engine.probe.stacks import Stacks
 
 # Dense at the start, so that a short run can be judged too.
 _CYCLE = 2048
@@ -44,13 +44,16 @@ def samples_before(step: Tensor | Array) -> Tensor:
     return step // _CYCLE * int(_DUE.sum()) + before
 
 
-def gradient_samples(gradients: Sequence[Any], tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Each gradient's largest element, then each one's share of zeros."""
-    sizes = map(reductions.size, gradients)
-    zeros = [
-        (size - reductions.count_nonzero(tensor)) / size for size, tensor in zip(sizes, tensors, strict=True)
+def samples(gradients: Sequence[Any], elements: Stacks, scale: Tensor | None, weights: Stacks) -> Tensor:
+    """Each gradient's largest element, then each one's share of zeros, then each weight's norm."""
+    sizes = reductions.vector([reductions.size(gradient) for gradient in gradients])
+    largest = elements.each(reductions.max_abs)
+    parts = [
+        largest if scale is None else largest / scale,
+        (sizes - elements.each(reductions.count_nonzero)) / sizes,
+        weights.each(reductions.norm),
     ]
-    return [*map(reductions.max_abs, tensors), *zeros]
+    return tf.concat(parts, 0) if any(map(tf.is_tensor, parts)) else np.concatenate(parts)
 
 
 class WeightCopy:
@@ -72,17 +75,28 @@ class WeightCopy:
     def take(self) -> list[Tensor]:
         if self._placement.graph is None or self._placement.compiled or not self.columns:
             return self._read()
-        return [tf.concat([tf.reshape(tf.cast(one, self._dtype), [-1]) for one in self._read()], 0)]
+        _, parts = self._stacked()
+        return [tf.concat([tf.reshape(part, [-1]) for part in parts], 0)]
 
     def skip(self) -> list[Tensor]:
         return [tf.zeros([0], self._dtype)] if self._placement.graph is not None and self.columns else []
 
     def change_since(self, copy: list[Tensor]) -> Tensor:
-        now = self._read()
-        if self._placement.graph is not None and not self._placement.compiled:
-            now = [tf.reshape(tf.cast(one, self._dtype), [-1]) for one in now]
-            copy = tf.split(copy[0], [one.shape.num_elements() for one in self._variables.values()])
-        return each(reductions.difference_norm, now, copy)
+        if self._placement.graph is None or self._placement.compiled:
+            return reductions.vector(list(map(reductions.difference_norm, self._read(), copy)))
+        stacks, parts = self._stacked()
+        before = tf.split(copy[0], [part.shape.num_elements() for part in parts])
+        count = len(stacks.matrices)
+        norms = [
+            reductions.difference_norm(part, tf.reshape(old, part.shape), by_row=place < count)
+            for place, (part, old) in enumerate(zip(parts, before, strict=True))
+        ]
+        return stacks.join(norms[:count], norms[count:])
+
+    def _stacked(self) -> tuple[Stacks, list[Tensor]]:
+        stacks = Stacks(self._read(), self._placement)
+        parts = [*stacks.matrices, *(stacks.tensors[position] for position in stacks.alone)]
+        return stacks, [tf.cast(part, self._dtype) for part in parts]
 
     def _read(self) -> list[Tensor]:
         return [read(variable) for variable in self._variables.values()]

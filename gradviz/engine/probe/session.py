@@ -14,7 +14,6 @@ from gradviz.core import statistics as series
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe import reductions, sampling
 from gradviz.engine.probe.clips import Clip
-from gradviz.engine.probe.norms import each
 from gradviz.engine.probe.placement import Placement, read
 from gradviz.engine.probe.row import Layout, Row
 from gradviz.engine.probe.step import WRITES, Step
@@ -122,10 +121,12 @@ class Measurement:
         layout, fetches = self._variants[sampled]
         extra, columns = Row(), tuple(self._planned.weights)
         if weights is not None:
-            extra.put(series.WEIGHT_NORM, columns, each(reductions.norm, weights))
+            extra.put(series.WEIGHT_NORM, columns, [reductions.norm(one) for one in weights])
             if self._has_update:
                 extra.put(
-                    series.UPDATE_NORM, columns, each(reductions.difference_norm, run(self._reads), weights)
+                    series.UPDATE_NORM,
+                    columns,
+                    list(map(reductions.difference_norm, run(self._reads), weights)),
                 )
         stream = self.stream
         if not self.is_step:

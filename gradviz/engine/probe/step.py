@@ -18,10 +18,11 @@ from gradviz.engine import private
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe import counting, reductions, sampling
 from gradviz.engine.probe.clips import Clip, clipped_fractions
-from gradviz.engine.probe.norms import Norms, QuickNorms, each, elements
+from gradviz.engine.probe.norms import Norms, QuickNorms, elements
 from gradviz.engine.probe.placement import Placement, outermost, read
 from gradviz.engine.probe.row import Row
 from gradviz.engine.probe.sampling import WeightCopy
+from gradviz.engine.probe.stacks import Stacks
 
 NONE = "none"  # Not a series: marks the columns whose gradient is None.
 WRITES = (
@@ -114,7 +115,7 @@ class Step:
 
             def sample() -> Tensor:
                 tensors = [elements(gradient, self.placement) for gradient in self._changed.values()]
-                self._count(histograms.APPLIED, tuple(self._changed), tensors, None)
+                self._count(histograms.APPLIED, tuple(self._changed), Stacks(tensors, self.placement), None)
                 return self._copy.change_since(self._before) if columns else _unsampled(0)
 
             if (columns or self._changed) and (change := self._sampled(sample, len(columns))) is not None:
@@ -129,15 +130,13 @@ class Step:
         count = 2 * len(tensors) + len(self._weights)
 
         def sample() -> Tensor:
-            self._count(histograms.RAW, tuple(by_column), tensors, scale)
-            numbers = sampling.gradient_samples(gradients, tensors)
-            if scale is not None:
-                numbers[: len(tensors)] = [largest / scale for largest in numbers[: len(tensors)]]
+            stacks = Stacks(tensors, self.placement)
+            self._count(histograms.RAW, tuple(by_column), stacks, scale)
             weights = [reductions.real(read(variable)) for variable in self._weights.values()]
-            return reductions.vector([*numbers, *map(reductions.norm, weights)])
+            return sampling.samples(gradients, stacks, scale, Stacks(weights, self.placement))
 
         if not (self.placement.may_branch and tensors):
-            norms = each(reductions.norm, tensors)
+            norms = Stacks(tensors, self.placement).each(reductions.norm)
             on_suspicion(norms, loss)
             self._before = self._keep_weights()
             return norms, self._sampled(sample, count) if count else None
@@ -160,13 +159,11 @@ class Step:
         self._before = before if copies else self._copy.take()
         return norms, samples
 
-    def _count(
-        self, name: str, columns: tuple[int, ...], tensors: list[Tensor], scale: Tensor | None
-    ) -> None:
+    def _count(self, name: str, columns: tuple[int, ...], stacks: Stacks, scale: Tensor | None) -> None:
         if not columns:
             return
         row = self.row if isinstance(self.number, int) else Row()
-        row.put(name, columns, counting.histograms(tensors, scale))
+        row.put(name, columns, counting.histograms(stacks, scale))
         if row is not self.row:
             self._send_sample(self, row)
 

@@ -70,6 +70,9 @@ def test_norms_are_true_at_every_size_and_type(train):
         "double": RNG.normal(size=6) * 1e200,
         "scalar": np.float32(-2.5),
     }
+    # Tensors of one shape are measured together.
+    for name, factor in (("plain", 1e22), ("huge", 1e-21), ("half", 0.5), ("scalar", 1e-26)):
+        gradients[f"like_{name}"] = gradients[name] * gradients[name].dtype.type(factor)
     gradients["plain"][:2] = 0
 
     def loss_of(*variables):
@@ -190,15 +193,21 @@ def test_histograms_count_every_element_of_a_small_gradient_and_a_fair_share_of_
     large = np.zeros((512, 512), "float32")
     large[:, :128], large[:256, 128:] = 4, -0.125
     run = train(
-        {"small": np.ones_like(small), "large": np.ones_like(large), "one": np.float32(1)},
-        lambda a, b, c: tf.reduce_sum(a * small) + tf.reduce_sum(b * large) + 3 * c,
+        {
+            "small": np.ones_like(small),
+            "large": np.ones_like(large),
+            "one": np.float32(1),
+            "two": np.float32(1),
+        },
+        lambda a, b, c, d: tf.reduce_sum(a * small) + tf.reduce_sum(b * large) + 3 * c - 70 * d,
         lambda gradients: [tf.clip_by_value(one, -1, 1) for one in gradients],
     )
     with Recording(run.path) as recording:
         assert recording.histograms.steps(0, histograms.RAW, 0, 2).tolist() == [0, 1]
-        raw, applied = (recording.histograms.cells(0, name, 1, 3) for name in histograms.SERIES)
+        raw, applied = (recording.histograms.cells(0, name, 1, 4) for name in histograms.SERIES)
     assert raw[0].tolist() == counted(small).tolist()
     assert raw[2].tolist() == counted(np.array(3.0)).tolist()
+    assert raw[3].tolist() == counted(np.array(-70.0)).tolist()
     assert applied[0].tolist() == counted(small.clip(-1, 1)).tolist()
     shares = histograms.Histogram.of(raw[1:2], np.ones(1))
     found = shares.share(2), shares.share(-3), shares.negative, shares.zero
