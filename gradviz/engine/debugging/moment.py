@@ -54,7 +54,8 @@ class Insides:
             return list(self._batch(self._moment))
         if quantity in ("activation", "activation_gradient"):
             return self._rig.activation_names()
-        return [one.name for one, _ in self._plan.variables if one.trainable or quantity == "update"]
+        names = [one.name for one, _ in self._plan.variables if one.trainable or quantity == "update"]
+        return sorted(names, key=lambda name: name not in self._plan.aim.variables)
 
     def read(self, quantity: Quantity, name: str) -> Values:
         moment, rig = self._moment, self._rig

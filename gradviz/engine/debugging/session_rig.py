@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -35,8 +36,8 @@ class SessionRig:
         self._access: dict[Any, tuple[Any, Any, Any]] = {}  # By op: its value, a placeholder, an assignment.
         self._parked: State = {}  # The optimizer's state for variables that are not trained just now.
         self._by_activations: dict[str, Any] | None = None
-        random = [op for op in self._forward if is_unrepeatable(op.type) and self._graph.is_fetchable(op)]
-        self._drawn = [one for op in random for one in op.outputs]
+        self._always_run = _outside_control_flow(self._forward)
+        self._drawn = [one for op in self._always_run if is_unrepeatable(op.type) for one in op.outputs]
 
     @cached_property
     def random_ops(self) -> list[str]:
@@ -87,7 +88,7 @@ class SessionRig:
         return {
             name: one
             for name, one in self._plan.layer_tensors().items()
-            if (one.op in self._forward or one.name in fed) and self._graph.is_fetchable(one)
+            if one.op in self._always_run or one.name in fed
         }
 
     def _gradients_by_activations(self) -> dict[str, Any]:
@@ -128,3 +129,19 @@ class SessionRig:
                     )
             self._access[op] = value, given, assign
         return self._access[op]
+
+
+def _outside_control_flow(ops: set[Any]) -> set[Any]:
+    """Those in no TensorFlow 1 branch or loop, whose results can be fetched. An import does not mark them."""
+    before = {
+        op: [one for one in (*(tensor.op for tensor in op.inputs), *op.control_inputs) if one in ops]
+        for op in ops
+        if "NextIteration" not in op.type
+    }
+    depths: dict[Any, int] = {}
+    for op in TopologicalSorter(before).static_order():
+        kind, kinds = op.type.removeprefix("Ref"), {one.op.type.removeprefix("Ref") for one in op.inputs}
+        enters = kind in ("Enter", "NextIteration") or (kind == "Switch" and "LoopCond" not in kinds)
+        leaves = kind == "Exit" or (kind == "Merge" and "Enter" not in kinds)
+        depths[op] = max((depths[one] for one in before.get(op, ())), default=0) + enters - leaves
+    return {op for op, depth in depths.items() if not depth}

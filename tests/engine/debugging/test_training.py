@@ -13,7 +13,7 @@ from gradviz.recording.lineage import Parent, parent_of
 from gradviz.recording.reader import Recording
 from tests.engine.debugging.driving import Debugged, size
 from tests.engine.loaders.graphs import checkpoint, v1
-from tests.engine.training.kit import KERNEL, X, Y, linear_files, linear_gradients, npz, saved, stack
+from tests.engine.training.kit import KERNEL, SAMPLES, X, Y, linear_files, linear_gradients, npz, saved, stack
 
 BAD_STEP = 3
 NAN, STEP = Breakpoint("non_finite"), lambda number: Breakpoint("step", number)
@@ -221,6 +221,22 @@ def test_a_change_keeps_the_optimizers_state(tmp_path, kind):
     np.testing.assert_allclose(run.series(LOSS, 1), run.series(LOSS, 0), rtol=1e-6)
     assert [step for step, _ in run.events("change")] == [0, 4, 8]
     np.testing.assert_allclose(run.series(LEARNING_RATE)[7:], [0.01, 0.5], rtol=1e-6)
+
+
+def test_a_graph_with_loops_and_branches_of_tensorflow_1(tmp_path):
+    files = {
+        "model": str(SAMPLES / "tf1_checkpoint_rnn"),
+        "data": str(SAMPLES / "tf1_checkpoint_rnn_batch.npz"),
+    }
+    with Debugged(tmp_path, STEP(1), steps=3, **files) as run:
+        run.pause()
+        name = "rnn/lstm_cell/kernel"
+        assert size(run.array("gradient", name)) == pytest.approx(run.series(GRAD_NORM)[name][1], rel=1e-4)
+        for name in run.look("activation", wants_names=True).names[::6]:
+            assert not run.look("activation", name).problem
+        assert run.look("activation_gradient", "dense").totals["norm"] > 0
+        run.go_on()
+        assert run.until("finished")["reason"] == "done"
 
 
 def test_a_traced_finding_and_a_none_stop_the_run(tmp_path):
