@@ -1,6 +1,6 @@
 """Tries a built bundle in its window: xvfb-run python packaging/bundle/check.py FOLDER/gradviz/gradviz
 
-It trains a demo with the bundle's own TensorFlow, then watches a script with this interpreter's.
+It trains a demo and watches a script with the bundle's own TensorFlow, then with this interpreter's.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from pathlib import Path
 _PATIENCE_SECONDS = 180
 _SCRIPT = """
 import sys, tensorflow as tf
-assert not getattr(sys, "frozen", False)
+assert getattr(sys, "frozen", False) == ("bundled" in sys.argv)
 w = tf.Variable(1.0, name="w")
 with tf.GradientTape() as tape:
     loss = tf.round(w)
@@ -24,7 +24,7 @@ tape.gradient(loss, w)
 """
 
 
-def check(program: Path, folder: Path, name: str, command: str, *arguments: str) -> None:
+def check(program: Path, folder: Path, name: str, line: int | None, command: str, *arguments: str) -> None:
     recording, summary = folder / f"{name}.gradviz", folder / f"{name}.json"
     environment = os.environ | {"XDG_CONFIG_HOME": str(folder)}
     start = [str(program), command, "--out", str(recording), *arguments]
@@ -34,7 +34,7 @@ def check(program: Path, folder: Path, name: str, command: str, *arguments: str)
             while not (summary.exists() and json.loads(summary.read_bytes())["complete"]):
                 time.sleep(2)
                 if window.poll() is not None or time.monotonic() > deadline:
-                    sys.exit(f"The {name} did not finish in a window.")
+                    sys.exit(f"{name}: did not finish in a window.")
                 subprocess.run(
                     [program, "report", recording, "--out", summary], capture_output=True, check=False
                 )
@@ -43,11 +43,12 @@ def check(program: Path, folder: Path, name: str, command: str, *arguments: str)
         finally:
             window.terminate()
     report = json.loads(summary.read_bytes())
-    if report["reason"] != "done" or [one["kind"] for one in report["findings"]] != ["no_gradient"]:
-        sys.exit(f"The {name} ended as {report['reason']}, with {report['findings']}")
+    found = [(one["kind"], one["line"]) for one in report["findings"]]
+    if report["reason"] != "done" or found != [("no_gradient", line)]:
+        sys.exit(f"{name}: ended as {report['reason']}, with {report['findings']}")
     for suffix in (".html", ".pdf", ".svg", ".png"):
         subprocess.run([program, "report", recording, "--out", recording.with_suffix(suffix)], check=True)
-    print(f"The {name} ran, with Python {report['versions']['Python']}.")
+    print(f"{name}: ran with Python {report['versions']['Python']}.")
 
 
 if __name__ == "__main__":
@@ -56,5 +57,6 @@ if __name__ == "__main__":
     bundle = Path(sys.argv[1]).absolute()
     with tempfile.TemporaryDirectory(prefix="gradviz-check-") as scratch:
         Path(scratch, "script.py").write_text(_SCRIPT)
-        check(bundle, Path(scratch), "demo", "demo", "disconnected", "--steps", "50")
-        check(bundle, Path(scratch), "script", "run", "--python", sys.executable, "script.py")
+        check(bundle, Path(scratch), "demo", None, "demo", "disconnected", "--steps", "50")
+        check(bundle, Path(scratch), "script", 6, "run", "script.py", "bundled")
+        check(bundle, Path(scratch), "other-python", 6, "run", "--python", sys.executable, "script.py")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from gradviz.control.interpreter import engine_environment
+from gradviz.engine.describe import locations
 
 contents = runpy.run_path(str(Path(__file__).parents[2] / "packaging" / "bundle" / "contents.py"))
 
@@ -37,3 +38,14 @@ def test_another_interpreter_gets_no_path_into_the_bundle(monkeypatch, tmp_path)
     foreign = engine_environment("python")
     assert (foreign["LD_LIBRARY_PATH"], "QT_PLUGIN_PATH" in foreign) == (own, False)
     assert engine_environment(None)["LD_LIBRARY_PATH"] == both
+
+
+def test_modules_packed_into_the_bundle_are_never_taken_for_the_users(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    files = (
+        "threading.py",
+        "tensorflow/python/autograph/operators/control_flow.py",
+        str(tmp_path / "train.py"),
+    )
+    owners = [locations.ownership.__wrapped__(file) for file in files]
+    assert owners == [locations.LIBRARY, locations.LIBRARY, locations.USER]

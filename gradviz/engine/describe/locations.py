@@ -48,6 +48,8 @@ def ownership(file: str) -> int:
         return USER
     if file.startswith((_PACKAGE, "<frozen", "<attrs")):
         return LIBRARY
+    if getattr(sys, "frozen", False) and not Path(file).is_absolute() and file.endswith(".py"):
+        return LIBRARY  # Packed into the desktop bundle, which keeps only relative names.
     for folder in ("site-packages", "dist-packages"):
         if folder in parts:
             package = parts[len(parts) - parts[::-1].index(folder)]
