@@ -1,5 +1,7 @@
 """Debugging in the window, on real engines."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF
@@ -8,11 +10,12 @@ from PySide6.QtGui import QGuiApplication
 from gradviz.core.breakpoints import Breakpoint
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.core.statistics import GRAD_NORM, LEARNING_RATE, LOSS
+from gradviz.core.tuning import History, SnapshotInfo
 from gradviz.recording.lineage import Parent, parent_of
 from gradviz.ui.panels.debug.panel import DebugPanel
 from gradviz.ui.panels.inspect.panel import InspectPanel
 from gradviz.ui.state.runner import Phase
-from tests.ui.driving import ENGINE_MS, click, drag, press, type_in, wheel
+from tests.ui.driving import ENGINE_MS, add_stream, click, drag, message_box, press, type_in, wheel
 
 LOOP = """\
 import tensorflow as tf
@@ -135,6 +138,22 @@ def test_break_look_change_and_rewind(window, qtbot, settle, tmp_path):
     assert len(cured) == 400 and np.isfinite(cured).all() and cured[0] == losses[0]
     choose(inspect.view, "heatmap")
     assert answer_after(qtbot, inspect, lambda: choose(inspect.quantity, "batch")).shape == [32, 16]
+
+
+def test_the_window_says_first_that_random_state_is_lost(window, writer, show, settle):
+    add_stream(writer, "model", {"w": np.ones(30)})
+    page = show().findChild(DebugPanel).rewind
+    snapshots = tuple(SnapshotInfo(step, str(writer.path), step, "") for step in (0, 10, 20))
+    window.runner.options = TrainOptions()
+    history = History(snapshots, 10**6, 10**7, ("Dropout is not restored.",))
+    window.runner.debugger.handle({"type": "history", "history": asdict(history)})
+    window.workspace.go_to(19)
+    press(window, "Ctrl+R")
+    settle()
+    assert (page.snapshot.currentText(), page.usage.text()) == ("step 10", "3 snapshots of 1 MB: 3 of 10 MB.")
+    click(page.go)
+    assert message_box(window).text() == page.outlook.text() == "Dropout is not restored."
+    assert window.runner.phase is Phase.IDLE
 
 
 def test_a_script_stops_at_its_next_safe_point(window, qtbot, settle, tmp_path):

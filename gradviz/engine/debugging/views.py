@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from gradviz.core.statistics import Array
 from gradviz.engine.failures import as_input_error
 
 _BINS = 81
+_CHUNK = 2**16
 _LONGEST_TEXT = 200
 
 
@@ -107,7 +108,7 @@ def _marks(numbers: Array, bound: float | None) -> Array:
 
 
 def _totals(numbers: Array, marks: Array) -> dict[str, float]:
-    finite = numbers[marks & NON_FINITE == 0]
+    finite = numbers[marks & NON_FINITE == 0] if (marks & NON_FINITE).any() else numbers
     totals: dict[str, float] = {
         "count": numbers.size,
         "clipped": int(np.count_nonzero(marks & CLIPPED)),
@@ -117,15 +118,22 @@ def _totals(numbers: Array, marks: Array) -> dict[str, float]:
     if finite.size:
         low, high = float(finite.min()), float(finite.max())
         unit = max(-low, high) or 1.0  # So that sums neither overflow nor underflow.
-        mean = unit * float(np.divide(finite, unit, dtype=np.float64).mean())
+        mean = unit * (sum(float((part / unit).sum()) for part in _chunks(finite)) / finite.size)
         totals |= {"low": low, "high": high, "mean": mean, "norm": norm(finite)}
     return totals
 
 
 def norm(array: Array) -> float:
-    sizes = np.abs(array).astype(np.float64)
-    largest = float(sizes.max(initial=0))
-    return largest * math.sqrt(np.square(sizes / largest).sum()) if 0 < largest < math.inf else largest
+    largest = float(np.max([np.abs(part).max() for part in _chunks(array)], initial=0))
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(sum(np.square(part / largest).sum() for part in _chunks(array)))
+
+
+def _chunks(array: Array) -> Iterator[Array]:
+    """In float64, without a second copy of a tensor that may fill much of the memory."""
+    flat = array.reshape(-1)
+    return (_numbers(flat[at : at + _CHUNK]).astype(np.float64) for at in range(0, flat.size, _CHUNK))
 
 
 def _histogram(numbers: Array, marks: Array, totals: dict[str, float]) -> Array:

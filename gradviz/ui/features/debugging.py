@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
     workspace, debugger = context.workspace, context.runner.debugger
     inspect, debug = InspectPanel(context), DebugPanel(context)
+    trial = debugger.trial
     workbench.add_view("Inspect", inspect)
     dock = workbench.add_side_panel("Debug", debug)
 
@@ -58,7 +59,7 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
                 debug.tabs.setCurrentIndex(debug.pages.index(debug.changes))
             trial = debugger.trial
 
-    menu, trial = commands.debug_menu, debugger.trial
+    menu = commands.debug_menu
     add_action(menu, "&Breakpoints", partial(show_page, debug.breakpoints), "F9")
     add_action(menu, "Look &Inside", look_inside, "Ctrl+I")
     add_action(menu, "&Change the Run", partial(show_page, debug.changes), "Ctrl+T")

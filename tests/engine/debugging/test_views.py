@@ -52,6 +52,10 @@ def test_only_the_view_comes_back_and_no_extreme_or_mark_is_lost():
         2,
     )
     assert (answer.totals["clipped"], answer.totals["non_finite"], answer.totals["low"]) == (1, 1, -7)
+    finite = array[np.isfinite(array)].astype(float)
+    assert [answer.totals["mean"], answer.totals["norm"]] == pytest.approx(
+        [finite.mean(), np.linalg.norm(finite)]
+    )
     assert look(array, rows=(500, 502), columns=(450, 451)).cells.tolist() == [[2], [0.5]]
 
 

@@ -80,8 +80,10 @@ class RewindPage(Panel):
             return "Only a model that gradviz trains can be rewound."
         if history is None:
             return "Pause a training, or let it end. It can then go back, and branch into a new recording."
-        if not history.snapshots:
+        if history.bytes_each > history.budget_bytes:
             return "One snapshot is larger than the budget. Raise that, and train again."
+        if not history.snapshots:
+            return "The run ended before its first snapshot."
         changes = self._listed[self.snapshot.currentIndex()].changes
         differs = [f"The branch keeps the present settings: {changes}."] if changes else []
         return " ".join([*history.caveats, *differs]) or "With nothing changed, it repeats the same numbers."

@@ -101,11 +101,12 @@ class ClippingPlot(StepPlot):
         largest = float(np.fmax.reduce(found.raw.y, initial=np.nan))
         known = [trial[1] if trial else np.nan, last_known(found.bound.y), largest]
         self._scale, self._bound = scale, next((one for one in known if one > 0), np.nan)
-        self.handle.setVisible(bool(self._bound > 0))
+        is_export = self.testAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
+        self.handle.setVisible(bool(self._bound > 0) and not is_export)
         if self._bound > 0 and not self.handle.moving:
             self.handle.setBounds((0, self.pixels[1]))
             self.handle.setValue(min(max(scale.height(self._bound), scale.bottom), scale.top))
-        if trial and workspace.recording and workspace.stream:
+        if trial and workspace.recording and workspace.stream and not is_export:
             self.summary = self._preview.describe(workspace.recording, workspace.stream, *trial)
 
     def _drag(self) -> None:
