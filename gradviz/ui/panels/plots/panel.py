@@ -54,6 +54,8 @@ class PlotsPanel(Panel):
         strip, self.tabs = tab_strip(
             "Plot", [*self._plots, _ALL], None, self.whole_run, self.stream, self.alignment
         )
+        for control in (self.whole_run, self.stream):  # Or their width would squeeze a restored layout.
+            control.hide()
         self.tabs.currentChanged.connect(self._arrange)
         self._grid = QGridLayout()
         self._grid.setSpacing(0)
