@@ -67,7 +67,7 @@ class Evidence:
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return find_layers(self.stream.variables)
+        return find_layers(self.stream.variables, self.stream.info.get("forward_order", ()))
 
     @cached_property
     def has_moved(self) -> Array:

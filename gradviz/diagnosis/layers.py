@@ -22,8 +22,8 @@ class Layer:
         return [self.kernel] if self.bias is None else [self.kernel, self.bias]
 
 
-def find_layers(variables: Sequence[Variable]) -> list[Layer]:
-    """In the stream's order, which is nearly always from the input to the output."""
+def find_layers(variables: Sequence[Variable], forward_order: Sequence[int] = ()) -> list[Layer]:
+    """From the input to the output: in the order of these columns, else in the stream's."""
     kernels: dict[int, tuple[int, int]] = {}
     biases: dict[tuple[str, int | None], list[int]] = {}
     for column, variable in enumerate(variables):
@@ -41,7 +41,8 @@ def find_layers(variables: Sequence[Variable]) -> list[Layer]:
     for column, (inputs, units) in kernels.items():
         waiting = biases.get((variables[column].scope, units))
         layers.append(Layer(column, waiting.pop(0) if waiting else None, inputs, units))
-    return layers
+    ranks = {column: rank for rank, column in enumerate(forward_order)}
+    return sorted(layers, key=lambda layer: ranks.get(layer.kernel, len(ranks)))
 
 
 def _outputs(variables: Sequence[Variable], column: int) -> list[tuple[str, int | None]]:

@@ -34,14 +34,16 @@ def fit(model, optimizer, x=NORMAL, epochs=8):
     model.fit(x, target(x), batch_size=32, epochs=epochs, verbose=0)
 
 
-def loop(model, update, x=NORMAL, y=None, loss=squared, steps=60, size=32, keep=slice(None)):
+def loop(
+    model, update, x=NORMAL, y=None, loss=squared, steps=60, size=32, keep=slice(None), order=slice(None)
+):
     """`update` is an optimizer, a rate for a hand-written update, or None for no update."""
 
     @tf.function(autograph=False)
     def step(x, y):
         with tf.GradientTape() as tape:
             value = loss(y, model(x, training=True))
-        variables = model.trainable_variables
+        variables = model.trainable_variables[order]
         pairs = list(zip(tape.gradient(value, variables), variables, strict=True))[keep]
         if isinstance(update, float):
             for gradient, variable in pairs:

@@ -21,6 +21,7 @@ def margin(y, out):
 # The kind and cause, a variable that must be named, and the program.
 FAULTY = [
     ("vanishing depth", "h0/kernel", lambda: loop(stack(9, "sigmoid"), 0.05)),
+    ("vanishing depth", "h0/kernel", lambda: loop(stack(9, "sigmoid"), 0.05, order=slice(None, None, -1))),
     ("vanishing depth", "l0/w", lambda: session(10, tf.nn.relu, Descent(0.05), spread=0.03)),
     ("vanishing depth", "l0/w", lambda: session(8, tf.tanh, Descent(0.1), spread=0.025, bias=0.1)),
     (

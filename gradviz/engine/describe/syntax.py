@@ -33,11 +33,14 @@ def holds(node: ast.stmt | ast.expr, line: int) -> bool:
 
 
 def filter_behind_sources(location: Location) -> Location | None:
-    """The comprehension that made the list which the `gradient(target, sources)` call on this line takes."""
+    """The comprehension that made the list which a `gradient` or `minimize` call on this line takes."""
     tree = parsed(location.file)
-    asked = (call for call in calls(tree) if holds(call, location.line) and len(call.args) > 1)
-    lists = {
-        ast.unparse(call.args[1]) for call in asked if getattr(call.func, "attr", "").startswith("gradient")
+    asked = [call for call in calls(tree) if holds(call, location.line)]
+    lists = {ast.unparse(one.value) for call in asked for one in call.keywords if one.arg == "var_list"}
+    lists |= {
+        ast.unparse(call.args[1])
+        for call in asked
+        if len(call.args) > 1 and "gradient" in getattr(call.func, "attr", "")
     }
     for node in ast.walk(tree):
         if (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -40,6 +41,14 @@ class Blame:
     input_ranges: tuple[str, ...] = ()
     overflowed: bool = False  # Its inputs were huge, rather than outside its domain.
     values: Any = None  # For data, to say where in the batch.
+    refusal: str | None = None  # The error that the op raises on a CPU, where XLA or a GPU gives NaN.
+
+
+class Refused(Exception):
+    def __init__(self, culprit: Culprit, error: tf.errors.OpError) -> None:
+        reason = re.split(r"\.\s|\s\[Op:", error.message.rpartition("}} ")[2])[0][:200].rstrip(".")
+        super().__init__(reason)
+        self.blame = Blame("op", 0, True, "NaN", replace(culprit, inputs=(), outputs=()), refusal=reason)
 
 
 class Blamer:

@@ -12,9 +12,8 @@ import tensorflow as tf
 from gradviz.engine import private
 from gradviz.engine.describe.locations import Location
 from gradviz.engine.explain.log import TapeHistory
-from gradviz.engine.explain.trace import ALIAS, ASSIGNMENTS, Key, Op, Trace, key_of
+from gradviz.engine.explain.trace import ASSIGNMENTS, READS, Key, Op, Trace, key_of
 
-_READS = {ALIAS, "ReadVariableOp", "Identity", "_EagerConst"}
 _COMPARISONS = {"Greater", "GreaterEqual", "Less", "LessEqual", "Equal", "NotEqual", "IsNan", "IsFinite"}
 _PYTHON = {"PyFunc", "PyFuncStateless"}
 # Gives the line at which a chain of tensors left TensorFlow, if the loss starts again from there.
@@ -78,7 +77,7 @@ class Paths:
         used = [
             op
             for op in self._trace.ops
-            if op.type not in _READS and any(one in downstream for one in op.outputs) and op.inputs
+            if op.type not in READS and any(one in downstream for one in op.outputs) and op.inputs
         ]
         return Cut("unused", used[-1] if used else None)
 
@@ -120,7 +119,7 @@ class Paths:
         return None
 
     def _first_real_op(self, op: Op, upstream: set[Key]) -> Op:
-        while op.type in _READS:
+        while op.type in READS:
             after = [one for key in op.outputs for one in self._trace.consumers.get(key, ())]
             after = [one for one in after if not upstream.isdisjoint(one.outputs)]
             if not after:

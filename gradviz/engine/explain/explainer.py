@@ -16,6 +16,7 @@ from gradviz.engine.describe.locations import Location, frames
 from gradviz.engine.describe.namespace import is_keras, scan
 from gradviz.engine.describe.syntax import filter_behind_sources
 from gradviz.engine.explain import no_gradient, setup_errors
+from gradviz.engine.explain.intent import Intent
 from gradviz.engine.explain.log import Log
 from gradviz.engine.explain.nan_tracer import NanTracer
 from gradviz.engine.explain.none_tracer import NoneTracer
@@ -37,7 +38,7 @@ class Explainer:
         self.origins = Origins()
         self.nans = NanTracer(recorder, streams, self.log, self.origins)
         self.clues = setup_errors.Clues()
-        self._nones = NoneTracer(self.log, self.origins)
+        self._nones = NoneTracer(self.log, self.origins, streams.sites)
         self._recorder = recorder
         self._streams = streams
         self._setup_errors: dict[str, Finding] = {}
@@ -56,7 +57,7 @@ class Explainer:
         if site.calls == 1:
             self.log.trace_outside_tapes(3)
             site.point_to_layers({one.name: self.origins.of_variable(one.name) for one in sources})
-        if not untraced and (site.graph is not None or site.calls > 1):
+        if not untraced and site.calls > 1:
             return
         eager = tf.executing_eagerly()
         trace = (
@@ -64,6 +65,9 @@ class Explainer:
             if eager
             else Trace.of_graph(tf.compat.v1.get_default_graph())
         )
+        if site.calls == 1:
+            firsts = trace.first_uses([*map(key_of, call.sources)], [*map(key_of, call.targets)])
+            site.keep_forward_order(dict(zip(sources, firsts, strict=True)))
         if site.graph is None:
             variables = {
                 key_of(given): source.variable for given, source in zip(call.sources, sources, strict=True)
@@ -95,7 +99,11 @@ class Explainer:
         self._add_setup_error(f"empty:{call.location}", finding)
 
     def training_starts(self, model: Any) -> None:
-        if model.train_function is None and model.weights and not model.trainable_weights:
+        try:
+            is_frozen = model.train_function is None and model.weights and not model.trainable_weights
+        except ValueError:  # `tf_keras` has no weights to list for a model that is not built yet.
+            return
+        if is_frozen:
             location = here()
             self._add_setup_error(f"empty:{location}", _nothing_trainable(model, location))
 
@@ -115,12 +123,12 @@ class Explainer:
             missing = [
                 one for one in missing if one.reason.cause != "unused" or one.site.stream.id is not None
             ]
-        found = no_gradient.findings(missing, list(self._streams.sites), self._nones.ever_had_one, final)
-        self._recorder.findings.replace("none", found)
+        sites = list(self._streams.sites)
+        intent = Intent(sites, self._nones.ever_had_one, final, bool(self._recorder.options.stop_on))
+        self._recorder.findings.replace("none", no_gradient.findings(missing, sites, intent.severity))
         now = time.monotonic()
         if final or now >= self._next_state_check:  # This reads every slot, so do it ever more seldom.
             self._next_state_check = now + min(now - self._started, _LONGEST_STATE_WAIT)
-            sites = list(self._streams.sites)
             is_told = self.nans.saw_one or any(site.stream.ends_non_finite for site in sites)
             with private.eager_mode():
                 self._recorder.findings.replace(
@@ -128,6 +136,16 @@ class Explainer:
                 )
 
     def close(self, error: BaseException | None) -> None:
+        sites = self._streams.sites
+        if (
+            error is None
+            and any(site.columns for site in sites)
+            and not any(one.stream.steps_begun() for one in sites)
+        ):
+            self._recorder.note(
+                "Nothing was recorded: the program defined gradients, but never ran them. In a Session, run "
+                "the training op as well as the loss."
+            )
         if not isinstance(error, Exception):
             return
         script = getattr(self._recorder.options, "script", None)

@@ -18,6 +18,7 @@ from gradviz.engine import private
 from gradviz.engine.describe.catalog import Source
 from gradviz.engine.describe.locations import Location
 from gradviz.engine.explain import capture, non_finite
+from gradviz.engine.explain.blame import Blame, Refused
 from gradviz.engine.explain.leaves import Slice
 from gradviz.engine.explain.log import Log, identity
 from gradviz.engine.explain.none_tracer import node_of
@@ -124,8 +125,12 @@ class NanTracer:
     def _replay(self, subject: _Subject, part: Slice, values: Sequence[Any], step: int) -> None:
         with self._tracing(subject.site):
             self._capture(step, lambda: capture.from_slice(part, values, self._streams.catalog))
-            replay, results = part.replay(values)
-            self._report(subject, replay, part.results, results, step)
+            try:
+                replay, results = part.replay(values)
+            except Refused as refused:
+                self._blame(subject, refused.blame, step, tuple(dict.fromkeys(subject.names.values())), False)
+            else:
+                self._report(subject, replay, part.results, results, step)
 
     @contextmanager
     def _tracing(self, site: Site) -> Iterator[None]:
@@ -139,20 +144,23 @@ class NanTracer:
     def _report(
         self, subject: _Subject, replay: Replay, results: list[Tensor], values: list[Any], step: int
     ) -> None:
-        site, blame = subject.site, replay.blamer.verdict(values)
-        if blame is None:
+        if (blame := replay.blamer.verdict(values)) is None:
             raise NotImplementedError("the same ops give finite values one by one, as can happen under XLA")
-        location, node = subject.location, None
+        bad = {
+            identity(result) for result, value in zip(results, values, strict=True) if replay.blamer.of(value)
+        }
+        spoiled = tuple(dict.fromkeys(name for key, name in subject.names.items() if key in bad))
+        self._blame(subject, blame, step, spoiled, subject.loss is not None and subject.loss not in bad)
+
+    def _blame(
+        self, subject: _Subject, blame: Blame, step: int, spoiled: tuple[str, ...], loss_is_finite: bool
+    ) -> None:
+        site, location, node = subject.site, subject.location, None
         if blame.kind == "op" and (culprit := blame.culprit):
             if culprit.type in ("Exit", "Merge"):
                 raise NotImplementedError("it is made inside TensorFlow 1 control flow")
             location = self._origins.line_of(culprit.type, culprit.place) or location
             node = node_of(site.graph, culprit.type, culprit.name, culprit.place, site.op_nodes)
-        bad = {
-            identity(result) for result, value in zip(results, values, strict=True) if replay.blamer.of(value)
-        }
-        spoiled = tuple(dict.fromkeys(name for key, name in subject.names.items() if key in bad))
-        loss_is_finite = subject.loss is not None and subject.loss not in bad
         finding = non_finite.explained(
             blame, step, spoiled, loss_is_finite, location, node=node, stream=site.stream.name
         )

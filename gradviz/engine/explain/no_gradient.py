@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_names
 from gradviz.engine.describe.catalog import Source
 from gradviz.engine.describe.locations import Location, source_fields
 from gradviz.engine.hooks.streams import Site
-
-# A variable may sit some steps out, as a head does while another task trains.
-_PATIENCE_STEPS = 12
 
 # (cause, detail) -> why, and the fix.
 _WORDING = {
@@ -40,7 +36,8 @@ _WORDING = {
     ),
     ("left_tensorflow", ""): (
         "the values leave TensorFlow{at}, and what comes back is a constant",
-        "Do that computation with TensorFlow ops, or give it a gradient with tf.custom_gradient.",
+        "Do that computation with TensorFlow ops, or give it a gradient with tf.custom_gradient. Call a "
+        "model as model(x): predict() returns NumPy arrays.",
     ),
     ("outside_tape", ""): (
         "{op}{at} runs while the tape is not recording",
@@ -61,7 +58,8 @@ _WORDING = {
     ),
     ("variable_rebound", "copy"): (
         "the value is copied into another variable{at}, and no gradient flows through a copy",
-        "Use the tensor itself, not tf.Variable(tensor) or assign(tensor).",
+        "Use the tensor itself, not tf.Variable(tensor) or assign(tensor). A Keras metric makes such a "
+        "copy too, so it cannot be the loss.",
     ),
     ("variable_rebound", "assignment"): (
         "the result of an assignment{at} took the variable's place, and that result is not trainable",
@@ -104,15 +102,16 @@ class Missing:
     first_step: int
     expected: bool = False  # The program asked for zeros in its place.
     was: Source | None = None  # The variable whose place a tensor took.
+    steps_elsewhere: dict[Site, int] | None = None  # Of each stream, when this was first seen.
 
 
 def findings(
-    missing: Sequence[Missing], sites: Sequence[Site], ever_had_one: set[Source], final: bool
+    missing: Sequence[Missing], sites: Sequence[Site], judge: Callable[[Missing], Severity | None]
 ) -> dict[str, Finding]:
     groups: dict[str, list[Missing]] = {}
     severities: dict[str, Severity] = {}
     for one in missing:
-        if (severity := _severity(one, sites, ever_had_one, final)) is not None:
+        if (severity := judge(one)) is not None:
             key = f"{_cut_of(one, sites)}:{severity}"
             groups.setdefault(key, []).append(one)
             severities[key] = severity
@@ -129,36 +128,6 @@ def _cut_of(one: Missing, sites: Sequence[Site]) -> str:
 
 def names_of(group: Sequence[Missing]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((one.was or one.source).name for one in group))
-
-
-def _severity(one: Missing, sites: Sequence[Site], ever_had_one: set[Source], final: bool) -> Severity | None:
-    """None while it is too early to tell, and once the variable has a gradient after all."""
-    own = one.site.stream.steps_without_gradient(one.source.name)
-    if own is not None and own[0] == 0:
-        return None
-    unused = one.reason.cause == "unused"
-    if not final and (own is None or (own[0] < _PATIENCE_STEPS and (unused or own[1]))):
-        return None
-    elsewhere = (
-        site.stream.steps_without_gradient(one.source.name) for site in sites if site is not one.site
-    )
-    trained_elsewhere = any(
-        other is not None and other[1] and other[0] < _PATIENCE_STEPS for other in elsewhere
-    )
-    takes_turns = unused and one.source in ever_had_one
-    if one.expected or trained_elsewhere or takes_turns or _is_set_by_hand(one.source.reference()):
-        return "info"
-    if own is not None and own[1] and own[0] < _PATIENCE_STEPS and one.reason.cause == "unknown":
-        return None
-    return "warning" if unused and not one.source.variable.is_tensor else "error"
-
-
-def _is_set_by_hand(variable: Any) -> bool:
-    """TF1's `minimize` takes all variables by default, also step counters and target networks."""
-    if variable is None or getattr(variable, "initializer", None) is None:
-        return False
-    writes = (op for op in variable.op.outputs[0].consumers() if op.type.startswith("Assign"))
-    return any(op is not variable.initializer and not op.name.startswith("save") for op in writes)
 
 
 def _finding(group: Sequence[Missing], severity: Severity) -> Finding:

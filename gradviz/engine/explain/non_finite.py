@@ -31,9 +31,12 @@ _FIXES = {
     **dict.fromkeys(("Exp", "Expm1", "Sinh", "Cosh"), _POWERS),
     **dict.fromkeys(("Acos", "Asin", "Acosh", "Atanh"), _DOMAIN),
     "Softmax": "Leave at least one position of each row unmasked, or mask with a large finite number.",
+    "Cholesky": "Keep the matrix positive definite: add a small multiple of the identity, or use float64.",
+    "SparseSoftmaxCrossEntropyWithLogits": "Number the classes from 0, with an output unit for each.",
     "Mean": "Make sure that what is averaged is never empty.",
     "Cast": "Keep this part of the model in float32, or scale its values into the narrower type's range.",
 }
+_INPUTS = "Keep its inputs in the range where it and its gradient are defined."
 _OVERFLOW = "The values outgrew their type. Lower the learning rate, clip the gradients, or scale the inputs."
 
 
@@ -54,6 +57,8 @@ def explained(
             "Clean the data. Look for missing values, and for a division by a spread of zero where it is "
             "normalised."
         )
+        if loss_is_finite:
+            fix = "Replace those values first: tf.where on a result hides them from the loss only."
     elif blame.kind == "weights" or culprit is None:
         what = f"A variable held {blame.made} before the step began"
         fix = (
@@ -68,7 +73,12 @@ def explained(
             else ""
         )
         what = f"{subject}{f' at {location}' if location else ''} made {blame.made}{inputs}"
-        fix = _OVERFLOW if blame.overflowed else _FIXES.get(culprit.type, _OVERFLOW)
+        what += f", where a check would have said: {blame.refusal}" if blame.refusal else ""
+        fix = (
+            _OVERFLOW
+            if blame.overflowed
+            else _FIXES.get(culprit.type, _INPUTS if blame.has_nan else _OVERFLOW)
+        )
         fields |= {"op": culprit.type, "pass_": culprit.pass_}
     cause = None if blame.kind == "op" else blame.kind
     message = f"{what}. So on step {step} {effect}."

@@ -21,11 +21,12 @@ _MOST_ATTEMPTS = 3
 
 
 class NoneTracer:
-    def __init__(self, log: Log, origins: Origins) -> None:
+    def __init__(self, log: Log, origins: Origins, sites: list[Site]) -> None:
         self.missing: dict[tuple[Site, Source], Missing] = {}
         self.ever_had_one: set[Source] = set()
         self._log = log
         self._origins = origins
+        self._sites = sites
         self._attempts: dict[tuple[Site, Source], int] = {}
 
     def untraced(self, call: GradientCall, site: Site, sources: list[Source]) -> list[int]:
@@ -52,7 +53,7 @@ class NoneTracer:
             thread.outside_allowance > 0 and thread.whole_since <= max(thread.last_gradient, 1)
         )
         with tf.init_scope():
-            step = site.stream.steps_begun()
+            steps = {one: one.stream.steps_begun() for one in list(self._sites)}
         for position in positions:
             source, key = sources[position], (site, sources[position])
             was = site.variables_before.get(position) if source.variable.is_tensor else None
@@ -67,10 +68,16 @@ class NoneTracer:
             self._attempts[key] = _MOST_ATTEMPTS if settled or not eager else self._attempts.get(key, 0) + 1
             if not settled and eager:
                 self._log.trace_outside_tapes(4)
-            first_step = self.missing[key].first_step if key in self.missing else step
+            before = self.missing.get(key)
             expected = call.zeros_asked_for and source.variable.is_tensor
             self.missing[key] = Missing(
-                site, source, self._reason(cut, call, site), first_step, expected, was
+                site,
+                source,
+                self._reason(cut, call, site),
+                before.first_step if before else steps[site],
+                expected,
+                was,
+                before.steps_elsewhere if before else steps,
             )
 
     def _reason(self, cut: Cut, call: GradientCall, site: Site) -> Reason:

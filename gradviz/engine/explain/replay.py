@@ -11,13 +11,15 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.engine import private
-from gradviz.engine.explain.blame import Blamer, Culprit
+from gradviz.engine.explain.blame import Blamer, Culprit, Refused
 from gradviz.engine.explain.log import Differentiated, Entry, backward_spans, identity
 from gradviz.engine.explain.origins import Place, place_in_graph
 from gradviz.engine.explain.trace import function_attributes
 
 _GRADIENT_SCOPE = re.compile(r"gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
 _MOST_OPS = 500_000
+# Under XLA and on a GPU these give NaN for inputs that they refuse on a CPU.
+_NAN_FOR_AN_ERROR = ("SparseSoftmaxCrossEntropyWithLogits", "Cholesky", "MatrixInverse", "MatrixSolve")
 Values = dict[Any, Any]  # By `identity`.
 
 
@@ -89,7 +91,12 @@ class Replay:
                 f"{op.type} cannot be run again"
             )  # The user's code, or state of theirs.
         else:
-            outputs = private.run_op(op.type, len(op.outputs), inputs, _attributes(op))
+            try:
+                outputs = private.run_op(op.type, len(op.outputs), inputs, _attributes(op))
+            except tf.errors.InvalidArgumentError as error:
+                if op.type not in _NAN_FOR_AN_ERROR:
+                    raise
+                raise Refused(self._culprit(op, values), error) from None
         self.blamer.see(op.type, inputs, outputs, lambda: self._culprit(op, values))
         return outputs
 

@@ -64,7 +64,7 @@ def explain(
     if "No variables to optimize" in text or "No variables provided" in text:
         return _empty_list(clues, location)
     if clues.not_variables and re.search(
-        "update a Tensor|_unique_id|assign|[Vv]ariable|has no attribute", text
+        r"[Uu]pdat\w+ a .?Tensor|_unique_id|assign|[Vv]ariable|has no attribute", text
     ):
         names = clues.not_variables
         return finding(
@@ -74,6 +74,8 @@ def explain(
             "tf.gradients and tapes can differentiate by a tensor; an optimizer needs variables.",
             "List the variables that compute it, or make it a tf.Variable if it is itself to be optimized.",
             variables=tuple(names),
+            # It then comes after the finding that says how the variable became a tensor.
+            first_step=next((one.first_step for one in missing if one.was), None),
         )
     used = re.search(r"'(\w+)' object has no attribute '(minimize|compute_gradients|apply_gradients)'", text)
     if used and (used[1] == "Operation" or _follows_minimize(location)):
@@ -136,10 +138,9 @@ def no_sources(location: Location | None, existing: Sequence[str] = ()) -> Findi
         fix = "Check what made the list. A model has no variables until it is built or first called."
         return _finding(location, "empty_var_list", message, fix)
     among = f" among {format_names(existing, 8)}" if existing else ""
-    fix = (
-        "Match a part of those names. In Keras 3 a variable's layer is in `path`; `name` is only "
-        "'kernel' or 'bias'."
-    )
+    fix = "Match a part of those names."
+    if tf.compat.v1.executing_eagerly_outside_functions():
+        fix += " In Keras 3 a variable's layer is in `path`; `name` is only 'kernel' or 'bias'."
     return _finding(
         filtered_at, "empty_var_list", f"{message} The filter at {filtered_at} keeps none{among}.", fix
     )
@@ -147,7 +148,9 @@ def no_sources(location: Location | None, existing: Sequence[str] = ()) -> Findi
 
 def _empty_list(clues: Clues, location: Location | None) -> Finding:
     if clues.empty_scope is None:
-        return no_sources(location)
+        return no_sources(
+            location, [one.name.removesuffix(":0") for one in tf.compat.v1.trainable_variables()]
+        )
     scope, names, asked_at = clues.empty_scope
     try:
         why = explain_no_match(names, scope, "scope")

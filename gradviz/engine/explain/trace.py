@@ -16,6 +16,7 @@ from gradviz.engine.probe.placement import SCOPE, outermost
 Key = Hashable  # Of a tensor.
 ALIAS = "Alias"  # Joins a function's arguments and results to its caller's.
 ASSIGNMENTS = ("AssignVariableOp", "Assign")
+READS = {ALIAS, "ReadVariableOp", "Identity", "_EagerConst"}
 # What these give depends on no value of their input.
 _SHAPE_ONLY = {
     "Shape",
@@ -91,6 +92,17 @@ class Trace:
                     found |= new
                     waiting += new
         return found
+
+    def first_uses(self, sources: Sequence[Key], targets: Sequence[Key]) -> list[int | None]:
+        """For each source, the place of the first op that computes with it on the way to the targets."""
+        upstream = self.reach(targets, lambda op: op.type not in ASSIGNMENTS, forward=False)
+        places = {op: place for place, op in enumerate(self.ops) if not upstream.isdisjoint(op.outputs)}
+        readings = (self.reach([key], lambda op: op.type in READS) for key in sources)
+        users = ((op for key in keys for op in self.consumers.get(key, ())) for keys in readings)
+        return [
+            min((places[op] for op in ops if op in places and op.type not in READS), default=None)
+            for ops in users
+        ]
 
     def _add(self, op: Op) -> None:
         if op.type in ASSIGNMENTS:  # The value flows into the variable.

@@ -51,6 +51,7 @@ class _Hooks:
             else:
                 tracker.mark_probed(tf.compat.v1.get_default_graph())
         elif not tracker.state.differentiating and self._hides_gradients(graph) and not private.is_saving():
+            tracker.met_a_gradient = True
             tracker.recorder.note(
                 f"The gradients in {graph.name} are not watched: it was traced or loaded beforehand, and is "
                 "called in a way that cannot be traced again."

@@ -25,6 +25,7 @@ _INTERNAL = tuple(
         ("eager", "forwardprop"),
         ("ops", "gradient_checker"),
         ("ops", "custom_gradient"),
+        ("ops", "script_ops"),
     )
 )
 _NONE, _ZERO = tf.UnconnectedGradients.NONE, tf.UnconnectedGradients.ZERO
@@ -90,13 +91,14 @@ def _observe(
     tracker: Tracker, compute: Callable[[], Any], describe: Callable[[], GradientCall], weighted: bool
 ) -> Any:
     frames = [] if tracker.state.differentiating else list(locations.frames())[1:]
-    if not frames or private.is_saving() or not tracker.recorder.recording or _is_internal(frames):
+    if not frames or private.is_saving() or not tracker.recorder.recording or _is_internal(frames, tracker):
         with _Differentiating(tracker):
             return compute()
     if tf.executing_eagerly() and private.replica_number() == 0:
         tracker.safe_point()
     with _Differentiating(tracker), tracker.explainer.log.backward():
         result = compute()
+    tracker.met_a_gradient = True
     with tracker.recorder.attempt("A gradient is not watched"), tracker.explainer.log.paused():
         call = describe()
         call.gradients, call.frames, call.location = tf.nest.flatten(result), frames, here(frames)
@@ -111,13 +113,18 @@ def _observe(
     return result
 
 
-def _is_internal(frames: list[FrameType]) -> bool:
-    """Whether TensorFlow itself asked, with no code of the user's between."""
+def _is_internal(frames: list[FrameType], tracker: Tracker) -> bool:
+    """Whether TensorFlow itself asked, or will rewrite the graph that the user's gradient is in."""
+    is_users = False
     for frame in frames:
         file = frame.f_code.co_filename
         if any(part in file for part in _INTERNAL):
+            if is_users and "parallel_for" in file:
+                tracker.met_a_gradient = True
+                tracker.recorder.note("Gradients inside tf.vectorized_map are not watched.")
             return True
-        if tf.executing_eagerly() and locations.ownership(file) != locations.LIBRARY:
+        is_users = is_users or locations.ownership(file) != locations.LIBRARY
+        if is_users and tf.executing_eagerly():
             return False
     return False
 

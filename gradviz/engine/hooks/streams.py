@@ -65,6 +65,16 @@ class Site:
         if location is not None and role not in places:
             self.stream.info |= {"places": places | {role: locations.source_fields(location)}}
 
+    def keep_forward_order(self, first_uses: dict[Source, int | None]) -> None:
+        """Rules read layers from input to output, which need not be the order in which they were made."""
+        used = [
+            (use, self.columns[one])
+            for one, use in first_uses.items()
+            if use is not None and one in self.columns
+        ]
+        if (columns := [column for _, column in sorted(used)]) != sorted(columns):
+            self.stream.info |= {"forward_order": columns}
+
     def weights(self, columns: set[int]) -> dict[int, Any]:
         found = ((column, source.reference()) for source, column in self.columns.items() if column in columns)
         return {column: variable for column, variable in found if variable is not None}
@@ -138,7 +148,8 @@ class Streams:
             if model is not None:
                 same = site.model() is model
             else:  # Tensors count by position, also where they have taken the place of variables.
-                same = not variables or bool(variables & site.members)
+                fits = not site.variables_before or len(known) == len(site.variables_before | site.tensors)
+                same = bool(variables & site.members) if variables else fits
             if same and site.stream.accepts(placement):
                 return site
         self._check_room()

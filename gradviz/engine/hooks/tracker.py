@@ -55,6 +55,7 @@ class Tracker:
         self.streams = Streams(recorder, users_code)
         self.explainer = Explainer(recorder, self.streams)
         self.saw_a_gradient = False
+        self.met_a_gradient = False  # Also one that could not be watched.
         self.probed_graphs: weakref.WeakSet[Any] = weakref.WeakSet()
         self.session_steps: weakref.WeakKeyDictionary[Any, list[SessionStep]] = weakref.WeakKeyDictionary()
         self._open: dict[tuple[Site, Any], _Open] = {}  # By site, and graph or thread.

@@ -41,7 +41,7 @@ class Watcher:
                 self._tracker.close(error)
                 self._patches.remove()
         self._patches.remove()
-        if self._users_code and not (self._tracker and self._tracker.saw_a_gradient) and error is None:
+        if self._users_code and not (self._tracker and self._tracker.met_a_gradient) and error is None:
             why = "computed no gradient" if self._tracker else "never imported TensorFlow"
             self._recorder().note(f"Nothing was recorded: the program {why} in this process.")
 

@@ -31,6 +31,8 @@ class Ledger:
         self._updates_before = 0
         self._last_none: dict[int, int] = {}  # Steps, by column.
         self._last_gradient: dict[int, int] = {}
+        self._applied: set[int] = set()
+        self._weight_norms: dict[int, set[float]] = {}  # Up to two, of each column that had a None.
         self._last_entry = time.time()
 
     def enter(self, readings: Iterable[tuple[Array, Reading]], steps_begun: int, final: bool) -> None:
@@ -67,6 +69,20 @@ class Ledger:
         last_gradient = self._last_gradient.get(column, -1)
         return max(0, self._last_none.get(column, -1) - last_gradient), last_gradient >= 0
 
+    def changes_without_updates(self, column: int) -> bool:
+        return column not in self._applied and len(self._weight_norms.get(column, ())) > 1
+
+    def _note_changes(self, name: str, columns: Array, values: Array) -> None:
+        if name == series.APPLIED_NORM:
+            self._applied.update(columns.tolist())
+        elif name == series.WEIGHT_NORM:
+            for column, norms in zip(columns.tolist(), values.T, strict=True):
+                if (
+                    column in self._last_none
+                    and len(seen := self._weight_norms.setdefault(column, set())) < 2
+                ):
+                    seen.update(norms[np.isfinite(norms)].tolist())
+
     def _put(self, steps: Array, name: str, columns: Array | None, values: Array) -> None:
         def put(name: str, values: Array, rows: Array | slice = slice(None)) -> None:
             self._writer.put(self._stream, name, steps[rows], values[rows], columns)
@@ -92,6 +108,8 @@ class Ledger:
             latest = self._last_none if name == NONE else self._last_gradient
             step = int(steps[-1])
             latest.update((column, max(step, latest.get(column, 0))) for column in columns.tolist())
+        if columns is not None and self._last_none:
+            self._note_changes(name, columns, values)
         flags = {NONE: self._measured, series.GRAD_NORM: self._measured}
         flags |= {series.APPLIED_NORM: self._updated, series.WALL_TIME: self._timed}
         if name in flags:

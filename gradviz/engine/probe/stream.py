@@ -73,6 +73,13 @@ class Stream:
             return None
         return self._ledger.steps_without_gradient(self._columns[name])
 
+    def changes_without_updates(self, name: str) -> bool:
+        """Whether a variable whose gradient is None is set in some other way, as a moving average is."""
+        column = self._columns.get(name)
+        return (
+            column is not None and self._ledger is not None and self._ledger.changes_without_updates(column)
+        )
+
     def accepts(self, placement: Placement) -> bool:
         """Compiled code cannot reach a count that is kept on another device."""
         if self._counter is None or not placement.compiled:

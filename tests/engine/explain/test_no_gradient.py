@@ -293,8 +293,30 @@ def test_a_cut_that_appears_late_is_traced_on_the_next_step(tmp_path):
             flat = tf.constant(2.0) * 3
         assert float(tape.gradient(flat, point, unconnected_gradients="zero")) == 0
         """,
+        """
+        student, teacher = tf.Variable(1.0), tf.Variable(2.0)
+        for _ in range(15):
+            with tf.GradientTape() as tape:
+                loss = (student - tf.stop_gradient(teacher)) ** 2
+            student.assign_sub(0.1 * tape.gradient(loss, [student, teacher])[0])
+            teacher.assign(0.9 * teacher + 0.1 * student)
+        """,
+        """
+        both = actor, critic = tf.Variable(1.0), tf.Variable(2.0)
+        for _ in range(15):
+            with tf.GradientTape(persistent=True) as tape:
+                losses = (actor * tf.stop_gradient(critic)) ** 2, (critic - 1) ** 2
+            actor.assign_sub(0.01 * tape.gradient(losses[0], both)[0])
+            critic.assign_sub(0.01 * tape.gradient(losses[1], both)[1])
+        """,
     ],
-    ids=["tasks take turns", "target network and step counter", "zeros asked for"],
+    ids=[
+        "tasks take turns",
+        "target network and step counter",
+        "zeros asked for",
+        "mean teacher",
+        "two losses",
+    ],
 )
 def test_a_none_that_is_meant_raises_no_alarm(tmp_path, program):
     assert watched(tmp_path, program).alarms == []
@@ -330,3 +352,33 @@ def test_a_forward_pass_before_the_tape_is_one_finding(tmp_path):
     )
     finding = only_alarm(outcome)
     assert (finding.cause, finding.variables) == ("outside_tape", ("w", "b"))
+
+
+def test_pretraining_does_not_excuse_a_later_cut(tmp_path):
+    program = """
+    w, b = tf.Variable(1.0, name="w"), tf.Variable(1.0, name="b")
+    with tf.GradientTape() as tape:
+        loss = w * b
+    tape.gradient(loss, [w, b])
+    for _ in range(3):
+        with tf.GradientTape() as tape:
+            loss = tf.round(w) * b  # here
+        tape.gradient(loss, [w, b])
+    """
+    finding = only_alarm(watched(tmp_path, program))
+    assert (finding.severity, finding.op, finding.variables) == ("error", "Round", ("w",))
+
+
+def test_an_inner_gradient_does_not_excuse_an_outer_one_that_is_all_none(tmp_path):
+    program = """
+    slow, fast = tf.Variable(1.0, name="slow"), tf.Variable(1.0, name="fast")
+    for _ in range(2):
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                first = slow**2
+            fast.assign(slow - 0.1 * inner.gradient(first, slow))  # here
+            second = fast**2
+        outer.gradient(second, slow)
+    """
+    finding = only_alarm(watched(tmp_path, program))
+    assert (finding.severity, finding.cause) == ("error", "variable_rebound")

@@ -192,3 +192,19 @@ def test_a_nan_in_a_weight_is_not_blamed_on_the_batch(tmp_path):
     assert finding.kind == "non_finite"
     assert finding.cause != "input_data"
     assert finding.message.startswith("A variable held 1 NaN")
+
+
+def test_a_label_out_of_range_is_named_under_xla(tmp_path):
+    program = """
+    w = tf.Variable(tf.ones((4, 3)), name="w")
+    @tf.function(jit_compile=True)
+    def step(labels):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x @ w))  # here
+        return tape.gradient(loss, w)
+    step(tf.range(16) % 4)
+    """
+    outcome = watched(tmp_path, program)
+    finding = non_finite(outcome)
+    assert (finding.op, finding.line) == ("SparseSoftmaxCrossEntropyWithLogits", outcome.marked_line)
+    assert "label value of 3" in finding.message

@@ -38,6 +38,23 @@ def in_graph(lines):
             "empty_var_list",
             ["'[12]'", "hidden1/w", "scope='hidden[12]'"],
         ),
+        (
+            in_graph("""
+            chosen = [one for one in v1.trainable_variables() if one.name.startswith("w")]  # here
+            optimizer.minimize(loss, var_list=chosen)
+            """),
+            "empty_var_list",
+            ["keeps none"],
+        ),
+        (
+            """
+            import tf_keras
+            w = tf.Variable(1.0) * 0.1
+            tf_keras.optimizers.legacy.SGD().minimize(lambda: w * w, [w])  # here
+            """,
+            "not_a_variable",
+            ["given w"],
+        ),
         (in_graph("optimizer.minimize(loss, var_list=[guess])  # here\n"), "not_a_variable", ["guess"]),
         (in_graph("optimizer.minimize(loss).minimize(loss)  # here\n"), "optimizer_is_op", ["training op"]),
         (

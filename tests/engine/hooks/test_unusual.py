@@ -100,3 +100,45 @@ PROGRAMS = {
 def test_two_steps_are_recorded(tmp_path, name):
     outcome = watched(tmp_path, PROGRAMS[name])
     assert (outcome.run.steps, outcome.run.notes, outcome.alarms) == (2, [], [])
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        (
+            """
+            w = tf.Variable(1.0)
+            def of_one(row):
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_sum(row * w)
+                return tape.gradient(loss, w)
+            tf.vectorized_map(of_one, x)
+            """,
+            "inside tf.vectorized_map are not watched",
+        ),
+        (
+            """
+            with tf.Graph().as_default():
+                v1.train.AdamOptimizer().minimize(v1.Variable(1.0) ** 2)
+            """,
+            "never ran them",
+        ),
+    ],
+)
+def test_an_empty_recording_says_why(tmp_path, program, words):
+    (note,) = watched(tmp_path, program).run.notes
+    assert words in note
+
+
+def test_the_gradient_inside_a_py_function_is_no_stream(tmp_path):
+    program = """
+    w = tf.Variable(1.0, name="w")
+    @tf.function
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.py_function(lambda h: h * h, [3 * w], tf.float32)
+        return tape.gradient(loss, w)
+    step()
+    """
+    run = watched(tmp_path, program).run
+    assert (len(run.streams), run.series("w").tolist()) == (1, [18])

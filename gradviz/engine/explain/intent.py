@@ -1,0 +1,81 @@
+"""Judges how bad a None gradient is: some are meant, and some only last a while."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gradviz.core.findings import Severity
+from gradviz.engine.describe.catalog import Source
+from gradviz.engine.explain.no_gradient import Missing
+from gradviz.engine.hooks.streams import Site
+
+# A variable may sit some steps out, as a head does while another task trains.
+_PATIENCE_STEPS, _LONG_PATIENCE_STEPS = 12, 200
+_OFTEN_MEANT = ("unused", "stop_gradient")
+
+
+@dataclass
+class Intent:
+    sites: Sequence[Site]
+    ever_had_one: set[Source]
+    final: bool
+    may_stop_the_run: bool  # A finding made too early then costs the user a run.
+
+    def severity(self, one: Missing) -> Severity | None:
+        """None while it is too early to tell, and once the variable has a gradient after all."""
+        own = one.site.stream.steps_without_gradient(one.source.name)
+        if own is not None and own[0] == 0:
+            return None
+        steps, had_one = own or (0, False)
+        cause, trainers = one.reason.cause, self._trainers(one)
+        may_be_meant = had_one or bool(trainers) or cause in _OFTEN_MEANT
+        patience = _LONG_PATIENCE_STEPS if self.may_stop_the_run else _PATIENCE_STEPS
+        if not self.final and steps < (patience if may_be_meant else 1):
+            return None
+        before = one.steps_elsewhere or {}
+        if (
+            one.expected
+            or any(site.stream.steps_begun() > before.get(site, 0) for site in trainers)
+            or (cause == "unused" and one.source in self.ever_had_one and one.site not in self._barren)
+            or (cause in _OFTEN_MEANT and one.site.stream.changes_without_updates(one.source.name))
+            or _is_set_by_hand(one.source.reference())
+        ):
+            return "info"
+        if had_one and steps < _PATIENCE_STEPS and cause == "unknown":
+            return None
+        return "warning" if cause == "unused" and not one.source.variable.is_tensor else "error"
+
+    def _trainers(self, one: Missing) -> list[Site]:
+        """The other streams that give the variable a gradient. They do not excuse a stream that has none."""
+        if one.site in self._barren:
+            return []
+        others = (
+            (site, site.stream.steps_without_gradient(one.source.name))
+            for site in self.sites
+            if site is not one.site
+        )
+        return [site for site, other in others if other and other[1] and other[0] < _PATIENCE_STEPS]
+
+    @cached_property
+    def _barren(self) -> set[Site]:
+        """The streams in which no variable ever had a gradient."""
+        return {
+            site
+            for site in self.sites
+            if len(site.columns) == len(site.members)
+            and not any(
+                (site.stream.steps_without_gradient(source.name) or (0, False))[1]
+                for source in list(site.columns)
+            )
+        }
+
+
+def _is_set_by_hand(variable: Any) -> bool:
+    """TF1's `minimize` takes all variables by default, also step counters and target networks."""
+    if variable is None or getattr(variable, "initializer", None) is None:
+        return False
+    writes = (op for op in variable.op.outputs[0].consumers() if op.type.startswith("Assign"))
+    return any(op is not variable.initializer and not op.name.startswith("save") for op in writes)
