@@ -7,7 +7,7 @@ import argparse
 from gradviz.cli.common import Subparsers, add_record_options, record_fields, start
 from gradviz.cli.terminal import table
 from gradviz.cli.train import add_tuning_options, tuning_fields
-from gradviz.core.errors import ExitStatus
+from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.examples import EXAMPLES, find_example
 from gradviz.core.options import ScriptOptions, TrainOptions
 
@@ -33,5 +33,10 @@ def run(args: argparse.Namespace) -> int:
         return ExitStatus.DONE
     example = find_example(args.name)
     if example.is_script:
+        if TrainOptions(**tuning_fields(args)) != TrainOptions():
+            raise InputError(
+                f"The example '{example.name}' is a script with settings of its own, so it takes no "
+                "training options such as --steps."
+            )
         return start(ScriptOptions(script=str(example.path), **record_fields(args)), args)
     return start(TrainOptions(example=example.name, **tuning_fields(args), **record_fields(args)), args)

@@ -61,6 +61,7 @@ def no_display(monkeypatch):
         ("train m.keras --headless", "is empty"),
         ("inspect m.keras", "is empty"),
         ("demo nothing", "Choose from: healthy"),
+        ("demo hidden-nan --steps 5", "takes no training options"),
     ],
 )
 def test_bad_usage_is_one_plain_line(capsys, arguments, mentions):

@@ -85,7 +85,7 @@ def test_a_growing_branch_is_compared_with_its_parent(window, branch, compare):
         ("same", "none", "–"),
     ]
     assert body.settings.rows == [("Clipping", "none", "1")]
-    assert body.upper.marked(Status.NON_FINITE).min() == 80 and "A has NaN/Inf" in body.upper.readout.text()
+    assert body.above.marked(Status.NON_FINITE).min() == 80 and "A has NaN/Inf" in body.above.readout.text()
     window.workbench.show_view(window.workbench.graph)
     assert window.workbench.plots.isVisible()
 
@@ -99,22 +99,22 @@ def test_the_table_the_plots_and_the_window_share_the_selection_and_the_step(
     qtbot.keyClick(body.variables, Qt.Key.Key_Down)
     settle()
     assert window.workspace.selection == {(0, MARKUP)}
-    a, b = body.upper.curves
+    a, b = body.above.curves
     assert (a.x.tolist(), a.y.tolist()) == (list(range(100)), RISING.tolist())
-    assert (b.x[0], b.y[9], b.y[10], body.upper.parting_line.value()) == (40, 50, 153, 50)
-    hover(body.upper.canvas.viewport(), place(body.upper, 60))
-    assert body.upper.readout.text() == f"{MARKUP}  ·  step 60  ·  A 61  ·  B 183"
-    hover(body.lower.canvas.viewport(), place(body.lower, 19))
-    assert body.lower.readout.text() == "step 19  ·  A 0.05  ·  B not recorded"
-    click(body.upper.canvas.viewport(), place(body.upper, 70))
+    assert (b.x[0], b.y[9], b.y[10], body.above.parting_line.value()) == (40, 50, 153, 50)
+    hover(body.above.canvas.viewport(), place(body.above, 60))
+    assert body.above.readout.text() == f"{MARKUP}  ·  step 60  ·  A 61  ·  B 183"
+    hover(body.below.canvas.viewport(), place(body.below, 19))
+    assert body.below.readout.text() == "step 19  ·  A 0.05  ·  B not recorded"
+    click(body.above.canvas.viewport(), place(body.above, 70))
     assert window.workspace.step == 30
-    body.upper.canvas.setFocus()
+    body.above.canvas.setFocus()
     press(window, "+")
     settle()
-    assert body.lower.curves[0].x[[0, -1]].tolist() == [35, 85]
+    assert body.below.curves[0].x[[0, -1]].tolist() == [35, 85]
     type_in(window.workbench.variables.pattern, "same")
     settle()
-    assert [row[0] for row in body.variables.rows] == ["same"] and body.upper.subject.variable == "same"
+    assert [row[0] for row in body.variables.rows] == ["same"] and body.above.subject.variable == "same"
 
 
 def test_choosing_swapping_and_exporting(window, parent, branch, compare, qtbot, tmp_path):

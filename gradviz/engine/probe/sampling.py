@@ -33,7 +33,8 @@ def look_up(step: Tensor, if_due: Any, otherwise: Any) -> Tensor:
 
 def due_steps(start: int, stop: int) -> Array:
     steps = np.arange(start, stop)
-    return steps[_DUE[steps % _CYCLE]]
+    due: Array = steps[_DUE[steps % _CYCLE]]
+    return due
 
 
 def samples_before(step: Tensor | Array) -> Tensor:

@@ -36,20 +36,20 @@ class ComparisonBody(QWidget):
         verdict.addWidget(self._sign, 0, Qt.AlignmentFlag.AlignTop)
         verdict.addLayout(column(self.headline, self.detail, self.caveats, spacing=2), 1)
 
-        self.upper, self.lower = (
+        self.above, self.below = (
             OverlayPlot(context, comparing, title, self._show_zoom) for title in ("Gradient norm", "Loss")
         )
         self.quantity = combo(
             "What the lower plot shows", {one: words.QUANTITY_NAMES[one].capitalize() for one in _LOWER_PLOTS}
         )
         self.quantity.currentIndexChanged.connect(self._show_chosen)
-        self.lower.title.hide()
-        self.lower.heading.insertWidget(0, self.quantity)
+        self.below.title.hide()
+        self.below.heading.insertWidget(0, self.quantity)
         self.whole_run = button("Show all steps", self._show_all_steps, "link")
-        self.upper.heading.addWidget(self.whole_run)
+        self.above.heading.addWidget(self.whole_run)
 
         splitter, plots = QSplitter(Qt.Orientation.Vertical), QWidget()
-        plots.setLayout(column(self.upper, self.lower))
+        plots.setLayout(column(self.above, self.below))
         splitter.addWidget(plots)
         splitter.addWidget(self._make_tables())
         splitter.setSizes([1700, 1000])
@@ -141,10 +141,10 @@ class ComparisonBody(QWidget):
         if self._ranked:
             stream, difference = self._ranked[self._chosen_place()]
             name = difference.name
-        self.lower.canvas.setAccessibleName(self.quantity.currentText())
-        for plot, quantity in ((self.upper, series.GRAD_NORM), (self.lower, self.quantity.currentData())):
+        self.below.canvas.setAccessibleName(self.quantity.currentText())
+        for plot, quantity in ((self.above, series.GRAD_NORM), (self.below, self.quantity.currentData())):
             if quantity in series.STEP_SERIES:
-                plot.show_subject(stream and Subject(stream, quantity, None))
+                plot.show_subject(Subject(stream, quantity, None) if stream else None)
             else:
                 plot.show_subject(Subject(stream, quantity, name) if stream and name is not None else None)
 
@@ -162,5 +162,5 @@ class ComparisonBody(QWidget):
 
     def _show_zoom(self) -> None:
         self.whole_run.setVisible(self._comparing.zoom is not None)
-        for plot in (self.upper, self.lower):
+        for plot in (self.above, self.below):
             plot.invalidate(Change.SPAN)

@@ -153,7 +153,7 @@ class OverlayPlot(Plot):
 
     def _read(self, subject: Subject, side: Side) -> tuple[Curve, Marks]:
         first, last = (int(edge) - side.offset for edge in self._span(subject))
-        columns = subject.names and side.columns(subject.names)
+        columns = None if subject.names is None else side.columns(subject.names)
         numbers, flags = (
             side.recording.envelope(side.stream, name, first, last + 2, columns, self.pixels[0])
             for name in (subject.quantity, _FLAGS.get(subject.quantity, series.LOSS_STATUS))

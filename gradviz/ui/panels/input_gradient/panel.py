@@ -45,6 +45,7 @@ class InputGradientPanel(Panel):
         self.example = QSpinBox(maximum=2**31 - 1)
         self.example.setKeyboardTracking(False)
         self.example.setAccessibleName("Example")
+        self.example.lineEdit().setAccessibleName("Example")
         self.example.setToolTip("Which example of the data, counted from 0")
         choices = {one: one for one in _PIXELS}
         self.pixels = Choice("pixels", "Pixel values", "What the model expects of black and white.", choices)
