@@ -43,6 +43,8 @@ class Heatmap(StepPlot):
         self.image.setImage(picture.codes, autoLevels=False)
         self.image.setRect(QRectF(first, height, last - first, -height))
         self.key.show_range(picture.low, picture.high, picture.states)
+        if self.key.width() + self.title.sizeHint().width() + 60 > self.width():
+            self.key.show_range(picture.low, picture.high)
         pitch, line = height / len(rows), self.fontMetrics().height()
         chosen = np.flatnonzero(np.isin(rows, workspace.selected_rows))
         # The selection's labels first; then others, wherever one fits beside its own row.

@@ -62,7 +62,7 @@ class Plot(Panel):
         layout.addWidget(self._body, 1)
         layout.addWidget(self.hint, 1)
         self.setLayout(layout)
-        self.setMinimumHeight(84)
+        self.setMinimumSize(160, 84)  # A long heading must not take the room of the plot beside it.
         self.canvas.viewport().installEventFilter(self)
 
     @property
