@@ -107,8 +107,10 @@ class Answer:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Answer:
-        arrays = {name: _unpacked(*data[name]) for name in ("cells", "marks")}
-        return cls(**(data | arrays | {name: tuple(data[name]) for name in ("rows", "columns")}))
+        values = dict(data)
+        values |= {name: _unpacked(*data[name]) for name in ("cells", "marks")}
+        values |= {name: tuple(data[name]) for name in ("rows", "columns")}
+        return cls(**values)
 
 
 def _packed(array: Array) -> tuple[str, tuple[int, ...], str]:

@@ -52,7 +52,9 @@ class GraphPlan:
         with loaded.graph.as_default():
             ends = [objective_tensor(objective, tensors, [])] if objective else list(self._outputs().values())
             needed = needed_inputs(ends, loaded.inputs.values())
-            floats = [name for name, one in stored.float_inputs.items() if any(one is each for each in needed)]
+            floats = [
+                name for name, one in stored.float_inputs.items() if any(one is each for each in needed)
+            ]
             floats = floats or [tensor_name(one) for one in needed if _is_float_input(one, needed)]
             self.aim = choose_aim(
                 options, objective, [one for one, _ in self.variables] if offered else [], floats

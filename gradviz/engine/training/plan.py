@@ -80,7 +80,8 @@ class Plan:
             self._scales_loss,
             self.options.none_as_zero,
         )
-        return Tuning(plan.describe_rate(), *plan.clipping, list(names.values()), code)
+        kind, bound = plan.clipping
+        return Tuning(plan.describe_rate(), kind, bound, list(names.values()), code)
 
     def retune(self, options: TrainOptions, names: set[str]) -> None:
         """Make a new step, with a fresh optimizer. Call it in the placement's scope."""
