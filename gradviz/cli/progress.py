@@ -28,7 +28,10 @@ class _Stderr(io.StringIO):
     encoding = getattr(sys.stderr, "encoding", "ascii")
 
     def write(self, text: str) -> int:
-        write_to_stderr(text)
+        if is_interactive():
+            write_to_stderr(text)
+        elif text.strip():  # In a log, each state of the bar is a line.
+            write_to_stderr(f"{text.strip()}\n")
         return len(text)
 
 
@@ -58,7 +61,8 @@ class Progress:
     def say(self, text: str) -> None:
         self._bar.clear()
         say(text)
-        self._bar.refresh()
+        if is_interactive():
+            self._bar.refresh()
 
     def update(self) -> None:
         if not self._bar.disable:

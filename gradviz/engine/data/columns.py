@@ -107,6 +107,9 @@ def _in_order(
         if needed == len(features) - len(words) and is_target_given:
             table.notes.append(f"Text, and not used: {table.list_names(words)}.")
             features = [place for place in features if place not in words]
+    if needed == len(features) - 1 and (key := table.named("id")) is not None and key in features:
+        table.notes.append(f"The column {table.list_names([key])} only names the rows: it is not used.")
+        features.remove(key)
     if needed != len(features):
         listed = f": {table.list_names(features)}" if features else ""
         raise InputError(

@@ -21,7 +21,8 @@ from gradviz.engine.data.reading import Arrays, Reading
 from gradviz.engine.data.source import ArraySource
 
 _CHANNELS = (1, 3, 4)
-_IMAGES, _LABELS = "images", "folder names"
+_IMAGES, _LABELS = "images", "folder"
+_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 _SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini")
 
 
@@ -89,6 +90,11 @@ def read_image_folder(folder: Path, ports: Sequence[Input], options: TrainOption
     classes = sorted(path.name for path in found if path.parent == folder and path.is_dir())
     labels = np.array([path.relative_to(folder).parts[0] for path in paths])
     has_classes = paths[0].parent != folder
+    if has_classes and {name.lower() for name in classes} <= _SPLITS and paths[0].parent.parent != folder:
+        split = next((name for name in classes if name.lower().startswith("train")), classes[0])
+        raise InputError(
+            f"The folders in {folder} are splits of the data, not classes. Pass {folder / split}."
+        )
     shaper = _Shaper(ports, paths[0])
     order = ArraySource([np.arange(len(paths))], [], options.batch_size, options.seed, options.shuffle)
 

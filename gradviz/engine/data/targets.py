@@ -79,7 +79,7 @@ class TargetMaker:
                 raise InputError(
                     f"Row {self._rows[index]}, column {quote(self.name)} holds {array[index]:g}, "
                     f"but the loss on '{self.output.name}' needs labels: "
-                    f"whole numbers from 0 to {self.output.classes - 1}."
+                    f"whole numbers from 0 to {self.output.classes - 1}. --target names the label column."
                 )
         return fitting.fit_target(self.name, array, self.output, target, ignored)
 

@@ -44,7 +44,7 @@ class Forward:
     def trace(self, inputs: Sequence[Input], batch_size: int) -> tuple[list[Input], list[Output]]:
         """Return the inputs with all sizes and token limits filled in, and the outputs that they give."""
         if any(port.shape is None for port in inputs):
-            raise InputError("The model does not store the shape of its input. Pass --data.")
+            raise InputError("The model does not store the shape of its input. Train it with --data.")
         return with_fitting_sizes(inputs, lambda sized: self._trace(sized, batch_size))
 
     def output_names(self) -> list[str]:

@@ -17,6 +17,7 @@ _HARMLESS_STATE = re.compile(
     r"|TensorArray|Stack|(If|While|Case|For|Assert|Print|CheckNumerics(V2)?|Timestamp)$|Cudnn"
     r"|(Anonymous)?(Mutable)?(Dense)?HashTable|LookupTable|InitializeTable(V2)?$|SampleDistortedBoundingBox"
     r"|Mutex|ConsumeMutexLock"
+    r"|IteratorGetNext"  # As `adapt` leaves in a model. The ops that would give it a source are hazards.
 )
 # Some of these declare no state.
 _HAZARDS = re.compile(

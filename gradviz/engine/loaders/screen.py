@@ -47,7 +47,7 @@ class Screen:
             )
             return (
                 f"needs code that is not part of Keras: {format_names(list(self.unknown), 8)}. "
-                f"Pass --code FILE.py with the definitions{other_way}."
+                f"Pass a --code FILE.py that defines {'them' if len(self.unknown) > 1 else 'it'}{other_way}."
             )
         return None
 

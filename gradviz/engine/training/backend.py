@@ -16,6 +16,7 @@ from gradviz.engine.failures import as_input_error
 from gradviz.engine.keras_private import prepare_for_replicas
 from gradviz.engine.private import plain_variable
 from gradviz.engine.training.aim import Aim
+from gradviz.engine.training.losses import Term
 from gradviz.engine.training.task import Task
 
 
@@ -128,7 +129,7 @@ class TapeBackend:
 
     def _total(self, outputs: Sequence[Any], targets: Sequence[Any]) -> Any:
         parts = [
-            _widen(term.loss(_as_float(target), outputs[term.place])) * share
+            _widen(term.loss(_as_target(target, term), outputs[term.place])) * share
             for term, target, share in zip(self._task.terms, targets, self._shares, strict=True)
         ]
         parts += [_widen(extra) / self._placement.replicas for extra in self._task.forward.model.losses]
@@ -199,7 +200,9 @@ class TapeBackend:
         return self._placement.replicas
 
 
-def _as_float(target: Any) -> Any:
+def _as_target(target: Any, term: Term) -> Any:
+    if term.takes_a_column and target.shape.rank == 1:
+        target = target[:, None]
     return target if target.dtype == tf.float64 else tf.cast(target, tf.float32)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,6 +46,7 @@ class GraphOptimizer:
                 ours: stored[its] for its, ours in _KINDS[self.name][1].items() if its in stored
             }
         rates = (options.learning_rate, stored.get("lr"), stored.get("alpha"), _DEFAULT_RATE)
+        has_rate = any(rate is not None for rate in rates[:-1])
         self.rate = next(rate for rate in rates if rate is not None)
         self.clipping = options.clip_kind, options.clip_bound
         self.kind = _KINDS[self.name][0]
@@ -54,6 +56,8 @@ class GraphOptimizer:
             self.notes.append(
                 f"Using a fresh {self.name} at the rate {format_number(self.rate)}, after the train op "
                 f"{train_op.name}. That op's own clipping and rate schedule, if any, are not used."
+                + " Its rate is fed or computed, so this one is a default."
+                * (not has_rate)
             )
         elif options.optimizer is None:
             self.notes.append(f"No optimizer is stored or given: using {_DEFAULT}.")
@@ -118,8 +122,15 @@ def _without_repeats(gradient: Any) -> Any:
 def _stored(op: Any) -> tuple[str | None, dict[str, float]]:
     kind = UPDATE_OP.sub(r"\1", op.type).lower().replace("gradientdescent", "sgd").removesuffix("v2")
     inputs = zip(op.op_def.input_arg, op.inputs, strict=True)
-    constants = {
-        argument.name: one for argument, one in inputs if one.op.type == "Const" and one.shape.rank == 0
-    }
+    starts = ((argument.name, _starting_value(one)) for argument, one in inputs if not argument.is_ref)
+    constants = {name: one for name, one in starts if one is not None}
     values = {name: float(f"{float(tf.get_static_value(one)):.7g}") for name, one in constants.items()}
     return (kind if kind in _KINDS else None), values
+
+
+def _starting_value(tensor: Any) -> Any | None:
+    """A constant itself, or the rate that one of TensorFlow's decay functions starts from."""
+    if tensor.op.type == "Const":
+        return tensor if tensor.shape.rank == 0 else None
+    inputs = (one for one in tensor.op.inputs if one.op.type == "Const" and one.shape.rank == 0)
+    return next((one for one in inputs if re.search(r"/(initial_)?learning_rate$", one.op.name)), None)

@@ -117,8 +117,8 @@ class GraphPlan:
     def layer_tensors(self) -> dict[str, Any]:
         return {choice.name: self._stored.tensors[choice.name] for choice in self._stored.choices()}
 
-    def save(self, path: Path) -> None:
-        save_graph(self.loaded, self.variables, self.backend.session, path)
+    def save(self, path: Path) -> list[Any]:
+        return save_graph(self.loaded, self.variables, self.backend.session, path)
 
     def _choose_objective(self, train_op: TrainOp | None, by_inputs: bool) -> str | None:
         options, stored = self.options, self._stored

@@ -27,7 +27,8 @@ def check_saving(model: GraphModel, save: str | None) -> None:
 
 def save_graph(
     model: GraphModel, variables: Sequence[tuple[Variable, Any]], session: Any, path: Path
-) -> None:
+) -> list[Any]:
+    """Return the values that were saved."""
     assert model.checkpoint is not None, "checked before the run"
     entries = {one.op: one.entry for one in model.stored}
     weights = [(entry, weight) for _, weight in variables if session and (entry := entries[weight.op.name])]
@@ -46,7 +47,11 @@ def save_graph(
             (folder / "assets").mkdir(exist_ok=True)
             shutil.copyfile(asset, folder / "assets" / asset.name)
         model.checkpoint.write_copy(prefix, changes)
+        if model.kind != definitions.SAVED_MODEL:  # For `tf.train.latest_checkpoint`.
+            state = tf.compat.v1.train.generate_checkpoint_state_proto(".", prefix.name)
+            (folder / "checkpoint").write_text(str(state), encoding="utf-8")
         folder.rename(path)
+    return [value for _, value in changes]
 
 
 def _value(session: Any, weight: Any) -> Any | None:

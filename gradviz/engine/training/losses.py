@@ -47,6 +47,7 @@ class Term:
     loss: Any  # A Keras `Loss`, or None where a stored graph computes the loss itself.
     target: Target
     weight: float
+    takes_a_column: bool = False  # Targets of one axis get a second, or they would be broadcast.
 
 
 def plan_losses(loaded: LoadedModel, given: str | None, outputs: Sequence[Output]) -> dict[int, Any]:
@@ -82,9 +83,10 @@ def make_term(
     kinds = (target for pattern, target in _TARGETS if built_in and re.search(pattern, name))
     weight = _per_output(loaded.compiled.loss_weights, outputs, "loss weight")[place]
     with as_input_error(f"The loss weight of '{output.name}' is no number"):
-        return Term(
-            place, output, name, loss, next(kinds, "unknown"), 1.0 if weight is None else float(weight)
-        )
+        weight = 1.0 if weight is None else float(weight)
+    # Keras 2 gives every loss a column.
+    takes_a_column = output.shape == (1,) or (loaded.keras.__name__ == "tf_keras" and output.shape != ())
+    return Term(place, output, name, loss, next(kinds, "unknown"), weight, takes_a_column and not built_in)
 
 
 def describe_terms(terms: Sequence[Term], outputs: Sequence[Output]) -> str:
@@ -162,13 +164,9 @@ def _built_in_class(keras: Any, name: str) -> Any:
 
 
 def _wrap(keras: Any, function: Any) -> Any:
-    """Give a plain function the masking and averaging of a Keras loss."""
-    members = {
-        "call": staticmethod(function),
-        "fn": staticmethod(function),
-        "__module__": function.__module__,
-    }
-    return type(_WRAPPER, (keras.losses.Loss,), members)()
+    """Treat a plain function as `compile` does: Keras's own wrapper matches ranks, masks and averages."""
+    wrapper = keras.losses.MeanSquaredError.__base__
+    return type(_WRAPPER, (wrapper,), {"__module__": function.__module__})(function)
 
 
 def _letters(name: str) -> str:

@@ -113,8 +113,8 @@ class Plan:
         optimizer.build(weights)
         return optimizer
 
-    def save(self, path: Path) -> None:
-        """Save the model, compiled with this run's loss and a fresh copy of its optimizer."""
+    def save(self, path: Path) -> list[Any]:
+        """Save the model, compiled with this run's loss and a fresh optimizer. Return its weights."""
         model, terms = self.loaded.model, self.task.terms
         losses = {term.output.name: as_compiled(term) for term in terms}
         weights = {term.output.name: term.weight for term in terms}
@@ -127,6 +127,7 @@ class Plan:
                 model.compile(optimizer=self._optimizer_plan.build(), **arguments)
                 model.optimizer.build(model.trainable_variables)  # Keras expects its variables in the file.
             save_model(model, path)
+        return list(model.get_weights())
 
 
 def _own_training_methods(model: Any) -> str:

@@ -62,7 +62,12 @@ class KerasLosses:
         if not terms:
             return ["The model was compiled without a loss: training on the losses that it adds itself."]
         if self._given is None and self._loaded.compiled.loss:
-            return []
+            return [
+                f"The stored loss {term.name} takes probabilities, but '{term.output.name}' does not seem to "
+                "end in a softmax or sigmoid. If it gives logits, compile with from_logits=True."
+                for term in terms
+                if setting(term, "from_logits") is False and term.output.activation is None
+            ]
         chosen = (
             f"No loss is stored or given: using {describe_terms(terms, outputs)}, which fits the outputs."
         )

@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
@@ -93,8 +95,11 @@ class Trainer:
             recorder.note(f"This branch's model is not saved, since {path} exists.")
             return
         with as_input_error(f"Cannot save the model to {path}"):
-            self._plan.save(path)
-        recorder.note(f"Saved the trained model to {path}")
+            weights = map(np.asarray, self._plan.save(path))
+        is_spoiled = any(one.dtype.kind == "f" and not np.isfinite(one).all() for one in weights)
+        recorder.note(
+            f"Saved the trained model to {path}" + ", but its weights hold NaN or Inf." * is_spoiled
+        )
 
     def _train(self, recorder: Recorder, branch: Branch | None) -> str:
         plan = self._plan

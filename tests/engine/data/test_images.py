@@ -66,3 +66,11 @@ def test_one_image_keeps_its_size_where_the_model_leaves_it_open(tmp_path):
 def test_an_enormous_image_is_refused_by_its_header(tmp_path, header):
     with pytest.raises(InputError, match="pixels, and the limit"):
         fed(written(tmp_path, header, "huge.png"), [port(2, 2, 3)], [])
+
+
+def test_splits_are_not_taken_for_classes(tmp_path):
+    for split in ("train", "val"):
+        (tmp_path / split / "cat").mkdir(parents=True)
+        Image.new("RGB", (2, 2)).save(tmp_path / split / "cat" / "1.png")
+    with pytest.raises(InputError, match=r"splits of the data.*train"):
+        fed(tmp_path, [port(2, 2, 3)])

@@ -46,6 +46,7 @@ SAVED = {
     "header again": CLEAN.replace("\n3,", "\nwidth,Größe,kind\n3,"),
     "spaces": CLEAN.replace(",", " , ").replace("dog", '"dog" '),
     "separators at the edges": "".join(f",{line},\n" for line in CLEAN.splitlines()),
+    "an id": "".join(f"{n or 'Id'},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "pandas' index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "empty column": CLEAN.replace("kind", "kind,remarks"),
     "typeset minus": CLEAN.replace("-", "−"),

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 
 from gradviz.core.errors import InputError
 from gradviz.core.model import ModelSummary
@@ -285,3 +286,21 @@ def test_ops_that_tensorflow_lacks_are_named(tmp_path):
 def test_a_wrong_choice_gets_the_right_ones(tmp_path, fields, message):
     with pytest.raises(InputError, match=message):
         make_plan(tmp_path, model=str(SAMPLES / "tf1_savedmodel"), **fields)
+
+
+def test_a_decaying_rate_gives_its_start_and_the_saved_checkpoint_is_the_latest(tmp_path):
+    with checkpoint(tmp_path) as path:
+        x, y = (v1.placeholder("float", (None, width), name) for name, width in (("x", 3), ("y", 1)))
+        rate = v1.train.exponential_decay(0.05, v1.train.create_global_step(), 10, 0.5)
+        loss = tf.reduce_mean((x @ v1.Variable(KERNEL, name="w") - y) ** 2)
+        v1.train.GradientDescentOptimizer(rate).minimize(loss)
+    train(tmp_path, model=path, data=npz(tmp_path, x=X, y=Y), save=str(tmp_path / "out"))
+    trained = tf.train.load_variable(tf.train.latest_checkpoint(tmp_path / "out"), "w")
+    np.testing.assert_allclose(trained, KERNEL - 0.05 * linear_gradients()[0], rtol=1e-5)
+
+
+def test_an_adapted_layer_needs_no_trust(tmp_path):
+    spread = tf_keras.layers.Normalization(input_shape=(3,))
+    spread.adapt(X)
+    tf_keras.Sequential([spread, tf_keras.layers.Dense(1)]).save(tmp_path / "model")
+    assert summary_of(tmp_path / "model").format == "Keras 2 SavedModel"

@@ -103,7 +103,7 @@ def test_custom_layers_come_from_code(tmp_path, keras, name):
     model = stack(keras, namespace["Scale"](name="scale"))
     model.set_weights([np.array(3.0)])
     path = saved(model, tmp_path, name)
-    with pytest.raises(InputError, match=r"not part of Keras: Scale\. Pass --code"):
+    with pytest.raises(InputError, match=r"not part of Keras: Scale\. Pass a --code"):
         load(path)
     code = tmp_path / "layers.py"
     code.write_text(source)

@@ -20,10 +20,12 @@ from tests.engine.training.kit import (
     Y,
     both_keras,
     linear_files,
+    linear_gradients,
     make_plan,
     npz,
     saved,
     stack,
+    train,
     weights_after,
 )
 
@@ -197,3 +199,20 @@ def test_a_failure_inside_the_model_is_one_short_message(tmp_path, keras):
     with pytest.raises(InputError, match=r"shape 8×3×1: .*(Negative dimension|negative)") as caught:
         make_plan(tmp_path, model=path, data=npz(tmp_path, x=X, y=Y))
     assert "\n" not in str(caught.value) and "File " not in str(caught.value)
+
+
+@both_keras
+def test_a_custom_loss_gets_a_column_of_targets_as_in_fit(tmp_path, keras):
+    code = tmp_path / "code.py"
+    code.write_text("def squares(y, out):\n    return (y - out) ** 2\n")
+    fields = linear_files(keras, tmp_path) | {"data": npz(tmp_path, x=X, y=Y[:, 0])}
+    run, _ = train(tmp_path, **fields, code=str(code), loss="squares")
+    assert run.series("line/kernel")[0] == pytest.approx(np.linalg.norm(linear_gradients()[0]), rel=1e-5)
+
+
+def test_logits_under_a_loss_for_probabilities_and_a_spoiled_save_are_told(tmp_path):
+    fields = linear_files(keras3, tmp_path, loss="binary_crossentropy")
+    fields["data"] = npz(tmp_path, x=X * np.nan, y=Y > 0)
+    _, notes = train(tmp_path, **fields, save=str(tmp_path / "out.keras"))
+    assert "from_logits=True" in notes
+    assert "its weights hold NaN or Inf" in notes
