@@ -28,9 +28,11 @@ _SILENT_SECONDS = 2
 _PENDING_STEPS = 2  # In a growing recording, the newest steps may still lack their update.
 
 
-def diagnose(recording: Recording, traced: Sequence[Finding], final: bool) -> dict[str, Finding]:
+def diagnose(
+    recording: Recording, traced: Sequence[Finding], final: bool, is_whole: bool = False
+) -> dict[str, Finding]:
     """Return the findings that the statistics add to those that the engine `traced`, by a lasting key."""
-    pending = 0 if final else _PENDING_STEPS
+    pending = 0 if final or is_whole else _PENDING_STEPS
     streams = [
         Evidence(recording, stream, stream.steps - pending, final)
         for stream in recording.streams

@@ -18,6 +18,7 @@ class Judge:
     def __init__(self, findings: Findings) -> None:
         self.is_urgent = False  # Set when a step was not finite.
         self.is_awaited = False  # Set while a breakpoint waits for a finding.
+        self.is_at_rest = False  # Set for one look at a paused run, whose newest steps are whole too.
         self._findings = findings
         self._steps = 0
         self._judged_at = 0.0
@@ -28,10 +29,14 @@ class Judge:
         is_due = steps >= _GROWTH * self._steps or waited > _LONGEST_WAIT
         hurries = self.is_urgent or self.is_awaited
         affordable = waited > self._cost * _WAIT_PER_COST / (10 if hurries else 1)
-        if writer.path is None or not (final or (steps > self._steps and (is_due or hurries) and affordable)):
+        is_whole, self.is_at_rest = final or self.is_at_rest, False
+        if writer.path is None or not (
+            is_whole or (steps > self._steps and (is_due or hurries) and affordable)
+        ):
             return
         started = time.thread_time()
         self.is_urgent, self._steps, self._judged_at = False, steps, time.monotonic()
         with Recording(writer.path) as recording:
-            self._findings.replace("rules", diagnose(recording, self._findings.apart_from("rules"), final))
+            traced = self._findings.apart_from("rules")
+            self._findings.replace("rules", diagnose(recording, traced, final, is_whole))
         self._cost = time.thread_time() - started

@@ -91,7 +91,6 @@ def tab_strip(name: str, titles: list[str], *beside: Item) -> tuple[QFrame, QTab
     tabs.setAccessibleName(name)
     tabs.setExpanding(False)
     tabs.setUsesScrollButtons(False)
-    tabs.setElideMode(Qt.TextElideMode.ElideRight)  # Or a crowded strip would squeeze the side panels.
     for title in titles:
         tabs.addTab(title)
     strip = QFrame()

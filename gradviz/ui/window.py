@@ -38,6 +38,7 @@ _POLL_MILLISECONDS = 50
 # The pause after a refresh is a multiple of its cost, which leaves the processor to the training.
 _REST_FACTOR = 4
 _LEAST_REST_SECONDS = 0.08
+_DATA_SUFFIXES = (".csv", ".tsv", ".npz", ".npy")
 _FILE_TYPES = (
     "Models, scripts and recordings (*.keras *.h5 *.hdf5 *.pb *.pbtxt *.meta *.index *.py *.gradviz);;"
     "All files (*)"
@@ -100,7 +101,12 @@ class Window(QMainWindow):
         self._unless_running(lambda: self._guarded(lambda: self.runner.open(subject, start)), "Open")
 
     def open_path(self, path: Path) -> None:
-        self._guarded(lambda: self.open(self._as_last_run(from_path(path))))
+        if path.suffix.lower() not in _DATA_SUFFIXES or not path.is_file():
+            self._guarded(lambda: self.open(self._as_last_run(from_path(path))))
+        elif isinstance(self.runner.options, TrainOptions) and self.workspace.summary:
+            self.workbench.training.take_data(path)
+        else:
+            self.complain(f"{path.name} is data. Open a model first, and then this file to train it on.")
 
     def close_file(self) -> None:
         self._unless_running(self.runner.close, "Close")

@@ -138,6 +138,40 @@ def test_break_look_change_and_rewind(window, qtbot, settle, tmp_path):
     assert len(cured) == 400 and np.isfinite(cured).all() and cured[0] == losses[0]
     choose(inspect.view, "heatmap")
     assert answer_after(qtbot, inspect, lambda: choose(inspect.quantity, "batch")).shape == [32, 16]
+    again = bench.training.model_options()
+    assert (again.learning_rate, again.clip_kind, again.clip_bound) == (0.0005, "value", 20)
+
+    workspace.set_filter("price", "text")
+    workspace.check_only_matching()
+    press(window, "Ctrl+R")
+    settle()
+    assert "not applied yet" in debug.rewind.outlook.text()
+    press(window, "Ctrl+T")
+    settle()
+    click(debug.changes.apply)
+    qtbot.waitUntil(lambda: debugger.tuning.variables == ["price/kernel"], timeout=ENGINE_MS)
+
+    np.savez(tmp_path / "more.npz", x=np.ones((8, 16)), y=np.ones(8))
+    window.open_path(tmp_path / "more.npz")
+    assert bench.training.model_options().data == str(tmp_path / "more.npz") and runner.is_at_rest
+
+
+def test_a_break_at_a_none_has_its_reason_and_inspect_shows_all_of_a_new_tensor(window, qtbot, settle):
+    window.open(TrainOptions(example="disconnected"))
+    runner = window.runner
+    qtbot.waitUntil(lambda: runner.phase is Phase.IDLE, timeout=ENGINE_MS)
+    inspect = window.workbench.findChild(InspectPanel)
+    runner.debugger.set_breakpoint(Breakpoint("none"), True)
+    press(window, "F5")
+    qtbot.waitUntil(lambda: runner.is_at_rest, timeout=ENGINE_MS)
+    settle()
+    assert [finding.cause for finding in window.workspace.findings] == ["unused"]
+    answer_after(qtbot, inspect, lambda: choose(inspect.quantity, "weights"))
+    sizes = {one.name: one.size for one in window.workspace.catalog.variables if one.size < 2000}
+    answer_after(qtbot, inspect, lambda: choose(inspect.name, min(sizes, key=sizes.get)))
+    inspect._wanted = max(sizes, key=sizes.get)  # As when another file's first variable takes its place.
+    answer = answer_after(qtbot, inspect, lambda: choose(inspect.view, "heatmap"))
+    assert (answer.rows[1] - answer.rows[0]) * (answer.columns[1] - answer.columns[0]) == max(sizes.values())
 
 
 def test_the_window_says_first_that_random_state_is_lost(window, writer, show, settle):

@@ -148,7 +148,8 @@ class TrainingDebugger:
             pause = Pause(step := moment.number - self._first)
             if hit:
                 pause = Pause(step, hit.text, step, None, hit.variables, held=True)
-        self._live.recorder.judge.is_urgent = True  # No more steps will come to make it due.
+        self._live.recorder.catch_up()
+        self._live.recorder.judge.is_at_rest = True  # No more steps will come to make it due.
         self._live.recorder.catch_up(commit=True)
         self._send("history", history=asdict(self._history()))
         self._send("paused", pause=asdict(pause))

@@ -42,6 +42,7 @@ class Explainer:
         self._recorder = recorder
         self._streams = streams
         self._setup_errors: dict[str, Finding] = {}
+        self._was_paused = False
         self._started = time.monotonic()
         self._next_state_check = self._started + _FIRST_STATE_WAIT
 
@@ -124,7 +125,9 @@ class Explainer:
                 one for one in missing if one.reason.cause != "unused" or one.site.stream.id is not None
             ]
         sites = list(self._streams.sites)
-        intent = Intent(sites, self._nones.ever_had_one, final, bool(self._recorder.options.stop_on))
+        self._was_paused |= self._recorder.gate.paused
+        stops = bool(self._recorder.options.stop_on)
+        intent = Intent(sites, self._nones.ever_had_one, final, stops, self._was_paused)
         self._recorder.findings.replace("none", no_gradient.findings(missing, sites, intent.severity))
         now = time.monotonic()
         if final or now >= self._next_state_check:  # This reads every slot, so do it ever more seldom.

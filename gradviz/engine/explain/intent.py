@@ -23,6 +23,7 @@ class Intent:
     ever_had_one: set[Source]
     final: bool
     may_stop_the_run: bool  # A finding made too early then costs the user a run.
+    is_awaited: bool  # The user has paused to look, and wants the reason now.
 
     def severity(self, one: Missing) -> Severity | None:
         """None while it is too early to tell, and once the variable has a gradient after all."""
@@ -32,7 +33,9 @@ class Intent:
         steps, had_one = own or (0, False)
         cause, trainers = one.reason.cause, self._trainers(one)
         may_be_meant = had_one or bool(trainers) or cause in _OFTEN_MEANT
-        patience = _LONG_PATIENCE_STEPS if self.may_stop_the_run else _PATIENCE_STEPS
+        patience = (
+            _LONG_PATIENCE_STEPS if self.may_stop_the_run else 1 if self.is_awaited else _PATIENCE_STEPS
+        )
         if not self.final and steps < (patience if may_be_meant else 1):
             return None
         before = one.steps_elsewhere or {}

@@ -72,7 +72,9 @@ def explained(
             if blame.input_ranges
             else ""
         )
-        what = f"{subject}{f' at {location}' if location else ''} made {blame.made}{inputs}"
+        layer = (fields.get("node") or "").partition(":")[0]
+        place = f" at {location}" if location else f" in {layer}" if layer else ""
+        what = f"{subject}{place} made {blame.made}{inputs}"
         what += f", where a check would have said: {blame.refusal}" if blame.refusal else ""
         fix = (
             _OVERFLOW

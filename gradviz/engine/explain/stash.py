@@ -111,7 +111,7 @@ def _shapes(values: list[Tensor]) -> Iterator[Tensor]:
     """Known shapes in a row are one constant, which keeps the trace short."""
     for is_known, run in groupby(values, lambda value: value.shape.is_fully_defined()):
         if is_known:
-            yield tf.constant([size for value in run for size in value.shape], tf.int64)
+            yield tf.constant([size for value in run for size in value.shape.as_list()], tf.int64)
         else:
             yield from (tf.shape(value, tf.int64) for value in run)
 

@@ -46,7 +46,7 @@ def _spread_elements(stacks: Stacks) -> tuple[Tensor, Tensor]:
     dtype = tf.float64 if any(tensor.dtype == tf.float64 for tensor in stacks.tensors) else tf.float32
     rows = []
     for matrix in [*stacks.matrices, *(tf.reshape(stacks.tensors[one], [1, -1]) for one in stacks.alone)]:
-        if size := matrix.shape[1]:
+        if size := matrix.shape.as_list()[1]:
             places = counter * _stride(size) % size
         else:  # It may be empty.
             places = tf.constant(counter * _PRIME) % tf.maximum(tf.size(matrix, tf.int64), 1)

@@ -53,7 +53,9 @@ def _alike(tensors: Sequence[Tensor], below: int) -> list[list[int]]:
         size = tensor.shape.num_elements()
         # The squares of float64 have no wider type, so each such tensor is scaled on its own.
         if size and size < below and tensor.dtype.is_floating and tensor.dtype != tf.float64:
-            kinds.setdefault((size, tuple(tensor.shape), tensor.dtype.base_dtype), []).append(position)
+            kinds.setdefault((size, tuple(tensor.shape.as_list()), tensor.dtype.base_dtype), []).append(
+                position
+            )
     groups = [
         positions[start : start + _MOST_ELEMENTS // size]
         for (size, *_), positions in kinds.items()

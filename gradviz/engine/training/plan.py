@@ -80,6 +80,8 @@ class Plan:
             self._scales_loss,
             self.options.none_as_zero,
         )
+        if self.aim.objective:
+            code = f"# The run differentiates {self.aim.objective!r}: put that in place of the loss.\n{code}"
         kind, bound = plan.clipping
         return Tuning(plan.describe_rate(), kind, bound, list(names.values()), code)
 

@@ -108,6 +108,7 @@ class StatusLine(Panel):
         self.setProperty("role", "")
         self.device, self.file = ShortLabel(), ShortLabel(align=Qt.AlignmentFlag.AlignRight)
         self.setLayout(row(self.device, self.file, spacing=20, margins=(4, 0, 4, 0)))
+        self._recording = self.workspace.recording
         self._announcing = QTimer(self, singleShot=True, interval=_ANNOUNCE_MILLISECONDS)
         self._announcing.timeout.connect(lambda: self.invalidate(Change.RUN))
 
@@ -119,6 +120,9 @@ class StatusLine(Panel):
         recording, device = self.workspace.recording, self.workspace.device
         self.device.setText(_describe(device) if device else "")
         self.device.setToolTip(tooltip(self.device.text()))
+        if recording is not self._recording:
+            self._recording = recording
+            self._announcing.stop()
         if not self._announcing.isActive():
             self.file.setText(f"Recording: {recording.path.name}" if recording else "")
             self.file.setToolTip(tooltip(str(recording.path)) if recording else "")

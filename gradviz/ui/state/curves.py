@@ -137,7 +137,9 @@ def clipping(workspace: Workspace, part: Part, pixels: int) -> Clipping:
         if not exact:
             return Curve(x, clipped_norm(stream, envelope(workspace, stream, name, bins, part.columns).high))
         steps = clipped_norm(stream, recording.values(stream, name, start, stop, part.columns))
-        steps = np.where(np.isfinite(steps) & (steps > 0), steps, np.nan)
+        # The norm of the finite gradients alone is not the step's.
+        spoiled = recording.values(stream, series.STATUS, start, stop, part.columns) == Status.NON_FINITE
+        steps = np.where(np.isfinite(steps) & (steps > 0) & ~spoiled.any(axis=1), steps, np.nan)
         edges = np.arange(0, len(steps), size)
         return zigzag(x, np.fmin.reduceat(steps, edges), np.fmax.reduceat(steps, edges))
 

@@ -21,6 +21,7 @@ class Debugger:
         """`send` does nothing where there is no engine."""
         self.answered: Signal[tuple[Query, Answer]] = Signal()
         self.broke: Signal[Pause] = Signal()
+        self.changed_to: Signal[dict[str, object]] = Signal()  # Settings, once the engine has taken them.
         self.breakpoints: dict[Breakpoint, bool] = {}  # Each with whether it is armed.
         self.trial: tuple[ClipKind, float] | None = None  # A clipping that is only previewed.
         self.snapshot_megabytes = TrainOptions.snapshot_megabytes
@@ -30,6 +31,7 @@ class Debugger:
         self.history: History | None = None
         self.refusal = ""
         self._workspace, self._send = workspace, send
+        self._changing: dict[str, object] = {}
         self._asked: Query | None = None
         self._next: Query | None = None
 
@@ -54,6 +56,7 @@ class Debugger:
 
     def change(self, **settings: object) -> None:
         self.refusal = ""
+        self._changing |= settings
         self._send("change", settings=settings)
         self._changed()
 
@@ -71,7 +74,7 @@ class Debugger:
 
     def forget_run(self) -> None:
         self.tuning = self.history = self._asked = None
-        self.refusal = ""
+        self.refusal, self._changing = "", {}
         self.leave_pause()
 
     def reset(self) -> None:
@@ -87,9 +90,11 @@ class Debugger:
                 self._answer(Answer(problem=message["message"]))
                 return
             case "refused":
-                self.refusal = message["message"]
+                self.refusal, self._changing = message["message"], {}
             case "tuned":
                 self.tuning = message["tuning"] and Tuning(**message["tuning"])
+                settings, self._changing = self._changing, {}
+                self.changed_to.emit(settings)
             case "history":
                 self.history = History.from_json(message["history"])
                 self.version += 1

@@ -44,7 +44,9 @@ def fall(loss):
 
 def test_load_describes_the_model():
     summary = ModelSummary.from_json(ask("load", example="exploding")["loaded"]["summary"])
-    assert summary.variables[0].name == "hidden1/kernel" and ("hidden1", "hidden2") in summary.graph.edges
+    layers = {node.id: node.parent for node in summary.graph.nodes}
+    assert summary.variables[0].name == "hidden1/kernel"
+    assert ("hidden1", "hidden2") in [(layers[start], layers[end]) for start, end in summary.graph.edges]
     assert (summary.defaults.loss, summary.defaults.clip_kind) == ("mean_squared_error", "global_norm")
 
 

@@ -7,7 +7,6 @@ import contextlib
 from PySide6.QtGui import QGuiApplication
 
 from gradviz.core.errors import InputError
-from gradviz.core.formatting import format_count
 from gradviz.core.options import TrainOptions
 from gradviz.core.tuning import Tuning
 from gradviz.ui.panel import Context, Panel
@@ -33,15 +32,14 @@ class ChangesPage(Panel):
             "clip_bound", "Clip bound", "Or drag the bound in the Clipping plot.", placeholder=""
         )
         self.apply, self.copy = button("Apply", self._apply), button("Copy as Code", self.copy_code)
-        self.train_ticked = button("Train the ticked", self._train_ticked, "link")
-        self.train_ticked.setToolTip(tooltip("Train the variables that are ticked in the Variables panel."))
-        self.trained, self.remark = label(), label(wrap=True)
+        self.trained, self.remark = label(wrap=True), label(wrap=True)
+        self.trained.setToolTip(tooltip("Tick the variables to train in the Variables panel, then apply."))
         self._preview = ClipPreview()
         self._shown: Tuning | None = None
         form = form_layout(self)
         for field in (self.rate, self.clip, self.bound):
             form.addRow(label(field.title, "muted"), field.widget)
-        form.addRow(label("Variables", "muted"), row(self.trained, None, self.train_ticked))
+        form.addRow(label("Variables", "muted"), self.trained)
         form.addRow(row(self.apply, self.copy, None))
         form.addRow(self.remark)
         self.clip.box.activated.connect(self._try_typed)
@@ -54,6 +52,15 @@ class ChangesPage(Panel):
         if tuning := self.runner.debugger.tuning:
             QGuiApplication.clipboard().setText(tuning.code)
             self._say("Copied the lines for the variables, the rate and the clipping in use.")
+
+    def has_unapplied(self) -> bool:
+        try:
+            # The fields are filled in only while the page is shown.
+            return bool(
+                self._settings() if self._shown == self.runner.debugger.tuning else self._newly_ticked()
+            )
+        except InputError:
+            return True
 
     def redraw(self, change: Change) -> None:
         debugger, workspace = self.runner.debugger, self.workspace
@@ -70,9 +77,9 @@ class ChangesPage(Panel):
         self.bound.edit.setEnabled(self.clip.read() is not None)
         for widget in (self.rate.edit, self.apply, self.copy):
             widget.setEnabled(tuning is not None)
-        self.trained.setText(f"{len(tuning.variables):,} trained" if tuning else "")
-        self.train_ticked.setVisible(tuning is not None and set(self._ticked()) != set(tuning.variables))
-        self.train_ticked.setAccessibleDescription(format_count(len(self._ticked()), "variable"))
+        ticked = self._newly_ticked()
+        coming = "" if ticked is None else f"; Apply trains the {len(ticked):,} ticked"
+        self.trained.setText(f"{len(tuning.variables):,} trained{coming}" if tuning else "")
         if trial and workspace.recording and workspace.stream:
             self._say(self._preview.describe(workspace.recording, workspace.stream, *trial))
         else:
@@ -100,28 +107,39 @@ class ChangesPage(Panel):
         self.bound.edit.setEnabled(self.clip.read() is not None)
         self.runner.debugger.try_clipping((self.clip.read(), typed[1]) if (typed := self._typed()) else None)
 
-    def _ticked(self) -> list[str]:
+    def _newly_ticked(self) -> list[str] | None:
+        """The ticked variables, if they are not those that the run trains and the ticks count."""
+        tuning, options = self.runner.debugger.tuning, self.runner.options
+        if tuning is None or not isinstance(options, TrainOptions) or options.wrt:
+            return None
         variables, unchecked = self.workspace.catalog.variables, self.workspace.unchecked
-        return [one.name for one in variables if one.trainable and one.name not in unchecked]
+        ticked = [one.name for one in variables if one.trainable and one.name not in unchecked]
+        return None if set(ticked) == set(tuning.variables) else ticked
 
-    def _train_ticked(self) -> None:
-        self.runner.debugger.change(variables=self._ticked())
+    def _settings(self) -> dict[str, object]:
+        """What differs from the run's settings. Raises InputError."""
+        if (tuning := self.runner.debugger.tuning) is None:
+            return {}
+        rate, kind = self.rate.read(), self.clip.read()
+        bound = self.bound.read() if kind else None
+        if kind and bound is None:
+            raise InputError("Clipping needs a bound. Give one, or choose no clipping.")
+        settings: dict[str, object] = {} if rate is None else {"learning_rate": rate}
+        if (kind, bound) != (tuning.clip_kind, tuning.clip_bound):
+            settings |= {"clip_kind": kind, "clip_bound": bound, "no_clip": kind is None}
+        if (ticked := self._newly_ticked()) is not None:
+            settings["variables"] = ticked
+        return settings
 
     def _apply(self) -> None:
         debugger = self.runner.debugger
         if debugger.tuning is None:
             return
         try:
-            rate, kind = self.rate.read(), self.clip.read()
-            bound = self.bound.read() if kind else None
-            if kind and bound is None:
-                raise InputError("Clipping needs a bound. Give one, or choose no clipping.")
+            settings = self._settings()
         except InputError as error:
             self._say(str(error), "error")
             return
-        settings: dict[str, object] = {} if rate is None else {"learning_rate": rate}
-        if (kind, bound) != (debugger.tuning.clip_kind, debugger.tuning.clip_bound):
-            settings |= {"clip_kind": kind, "clip_bound": bound, "no_clip": kind is None}
         debugger.try_clipping(None)
         debugger.change(**settings)
 

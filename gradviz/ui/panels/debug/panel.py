@@ -18,11 +18,9 @@ class DebugPanel(Panel):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.breakpoints, self.changes, self.rewind = self.pages = (
-            BreakpointsPage(context),
-            ChangesPage(context),
-            RewindPage(context),
-        )
+        self.breakpoints, self.changes = BreakpointsPage(context), ChangesPage(context)
+        self.rewind = RewindPage(context, self.changes.has_unapplied)
+        self.pages = self.breakpoints, self.changes, self.rewind
         self.refusal = label(role="error", wrap=True)
         self.refusal.setMargin(6)
         strip, self.tabs = tab_strip("Debugging", ["Breakpoints", "Change", "Rewind"], None)

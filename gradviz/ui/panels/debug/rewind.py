@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox
 
 from gradviz.core.errors import InputError
@@ -20,10 +22,11 @@ _BUDGET_KEY = "snapshot_megabytes"
 
 
 class RewindPage(Panel):
-    watches = Change.DEBUG | Change.RUN | Change.STEP
+    watches = Change.DEBUG | Change.RUN | Change.STEP | Change.CHECKS
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, has_unapplied: Callable[[], bool]) -> None:
         super().__init__(context)
+        self._has_unapplied = has_unapplied
         self.snapshot = combo("The snapshot to go back to")
         self.snapshot.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.go = button("Rewind and Branch", self._confirm)
@@ -72,6 +75,10 @@ class RewindPage(Panel):
         set_role(self.outlook, "error" if snapshots and history and history.caveats else "muted")
         self.usage.setText(_usage(history) if history else "")
 
+    def showEvent(self, event: QShowEvent) -> None:
+        self.invalidate(Change.CHECKS)  # Something may have been typed under Change meanwhile.
+        super().showEvent(event)
+
     def _is_own(self, snapshot: SnapshotInfo) -> bool:
         return self.workspace.recording is not None and Path(snapshot.path) == self.workspace.recording.path
 
@@ -86,6 +93,7 @@ class RewindPage(Panel):
             return "The run ended before its first snapshot."
         changes = self._listed[self.snapshot.currentIndex()].changes
         differs = [f"The branch keeps the present settings: {changes}."] if changes else []
+        differs += ["What you set under Change is not applied yet."] * self._has_unapplied()
         return " ".join([*history.caveats, *differs]) or "With nothing changed, it repeats the same numbers."
 
     def _confirm(self) -> None:

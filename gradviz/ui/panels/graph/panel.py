@@ -50,6 +50,7 @@ class GraphPanel(Panel):
         self.view, self.hint, self.picker = GraphView(self.theme), hint(), Picker(self.workspace)
         self.search = GraphSearch()
         self.search.found.connect(self._go_to)
+        self.runner.opened.connect(lambda _: self.search.edit.clear())
         self._going_to_focus = False
         self.boxes: dict[str, BoxItem] = {}
         self.edges: list[EdgeItem] = []

@@ -62,6 +62,7 @@ class InspectPanel(Panel):
             self._stack.addWidget(view)
         self._wanted: str | None = None  # Kept when a quantity lacks it, for one that has it.
         self._listed: tuple[Quantity, int] | None = None
+        self._planes: dict[View, Plane] = {}  # What each view's pan and zoom are of.
         self._version = -1
         self._selection = self.workspace.selection
         controls = row(self.quantity, self.name, self.slice, self.view, margins=(10, 6, 8, 4))
@@ -135,6 +136,7 @@ class InspectPanel(Panel):
             self._slice = self.slice.text()
             self.heatmap.forget()
             self.table.forget()
+            self._planes.clear()
             self._ask()
 
     def _query(self) -> Query:
@@ -165,10 +167,14 @@ class InspectPanel(Panel):
         if answer.problem:
             self._say(answer.problem)
             return
-        self.answer, view = answer, self._views[query.view]
+        view, plane = self._views[query.view], Plane.of(tuple(answer.shape), query.slice)
+        if self._planes.setdefault(query.view, plane) != plane:  # It asked for a part of another tensor.
+            self._take_slice(force=True)
+            return
+        self.answer = answer
         self.summary.setText(self._summarise(answer))
         self._stack.setCurrentWidget(view)
-        view.show_answer(answer, Plane.of(tuple(answer.shape), query.slice))
+        view.show_answer(answer, plane)
         self._read_out("")
 
     def _summarise(self, answer: Answer) -> str:

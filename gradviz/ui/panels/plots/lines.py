@@ -60,5 +60,5 @@ def _with_lone_points(x: Array, heights: Array) -> tuple[Array, Array]:
     if not len(lone):
         return x, heights
     lifted = heights.copy()
-    lifted[lone] += 1
-    return np.insert(x, lone, x[lone]), np.insert(lifted, lone, heights[lone] - 1)
+    lifted[lone] += 3
+    return np.insert(x, lone, x[lone]), np.insert(lifted, lone, heights[lone] - 3)

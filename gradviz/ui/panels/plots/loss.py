@@ -16,6 +16,7 @@ from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.signal import Signal
 
 _LOG_RATIO = 30  # A loss that spans more is drawn on a log scale.
+_LEAST_LINES = 2.5  # The height that the loss needs, in lines of text.
 
 
 class LossPlot(StepPlot):
@@ -42,10 +43,11 @@ class LossPlot(StepPlot):
         current = workspace.stream if workspace.stream in streams else None
         rate = stream_curve(workspace, current, LEARNING_RATE, width // 2) if current else None
         lines, tags, ticks, floor = [], [], [], 0.0
-        if rate and (peak := float(np.fmax.reduce(rate.y))) > 0:
-            # A rate that never changes needs no room to move in.
-            line = self.fontMetrics().height()
-            band = max(line, height * 0.2) if np.fmin.reduce(rate.y) < peak else 0
+        line, peak = self.fontMetrics().height(), float(np.fmax.reduce(rate.y)) if rate else 0.0
+        # A rate that never changes needs no room to move in.
+        band = max(line, height * 0.2) if rate and np.fmin.reduce(rate.y) < peak else 0
+        # In a low plot the loss comes first. The heading still gives the rate.
+        if rate and peak > 0 and height - band - line * (1 + len(marks)) >= _LEAST_LINES * line:
             heights = line / 2 + rate.y / peak * band
             lines.append((rate.x, heights, self.theme["muted"], Qt.PenStyle.DashLine))
             tags.append(Tag(last_known(heights), "learning rate", self.theme["muted"]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import QSignalBlocker
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QComboBox, QGridLayout
 
@@ -54,6 +54,7 @@ class PlotsPanel(Panel):
         strip, self.tabs = tab_strip(
             "Plot", [*self._plots, _ALL], None, self.whole_run, self.stream, self.alignment
         )
+        self.tabs.setElideMode(Qt.TextElideMode.ElideRight)  # Or a crowded strip squeezes the side panels.
         for control in (self.whole_run, self.stream):  # Or their width would squeeze a restored layout.
             control.hide()
         self.tabs.currentChanged.connect(self._arrange)

@@ -167,6 +167,13 @@ class ModelForm(Form):
     def _takes_loss(self) -> bool:
         return self.objective.read() in (None, "loss")
 
+    def follow_change(self, settings: dict[str, object]) -> None:
+        """What was changed during a run holds for the next one too."""
+        for name in settings.keys() & {"learning_rate", "clip_kind", "clip_bound"}:
+            self.fields[name].show(settings[name])
+        if settings.get("no_clip") and self._clip.box.findData(_NO_CLIP) >= 0:
+            self._clip.show(_NO_CLIP)
+
     @property
     def _clips(self) -> bool:
         return self._clip.read() in CLIP_KINDS

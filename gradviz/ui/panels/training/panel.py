@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
+from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QScrollArea, QWidget
@@ -41,6 +42,7 @@ class TrainingPanel(Panel):
         self.setMinimumWidth(260)
         self.runner.opened.connect(lambda _: self._fill())
         self.workspace.changed.connect(self._forget_used_file)
+        self.runner.debugger.changed_to.connect(self.model.follow_change)
         self.preview = DataPreviewDialog(self, context, self.model_options, self.model.target)
         self.model.preview.clicked.connect(self.preview.read_data)
         self.model.data.browsed.connect(lambda _: self.preview.read_data())
@@ -62,9 +64,16 @@ class TrainingPanel(Panel):
             self.context.settings.set_script_setup(options.script, options.arguments, options.tf1)
             self.runner.start(options, paused)
         elif isinstance(options, TrainOptions):
-            self.runner.start(
-                replace(self.model.read_model(options), select=None, variables=self._ticked()), paused
-            )
+            chosen = self.model.read_model(options)
+            # "With respect to" takes the ticks' place, unless the command line gave both.
+            has_both = options.wrt and (options.select or options.variables)
+            variables = self._ticked() if has_both or not chosen.wrt else None
+            self.runner.start(replace(chosen, select=None, variables=variables), paused)
+
+    def take_data(self, path: Path) -> None:
+        """Train the open model on this from the next run on."""
+        self.model.data.show(str(path.absolute()))
+        self.preview.read_data()
 
     def redraw(self, change: Change) -> None:
         for form in (self.model, self.script):
