@@ -27,7 +27,7 @@ class RecordOptions:
     stop_on: Severity | None = None
     capture: str | None = None
     deep: bool = False
-    commit_interval: float = 0.5  # Seconds. A window asks for less, to look live.
+    commit_interval: float = 0.8  # Seconds, and what a kill can lose. A window asks for less, to look live.
     debug: bool = False  # A window is attached, which may set breakpoints and look inside.
 
     def check(self) -> None:

@@ -120,7 +120,7 @@ class Recorder:
 
     def _commit_until_closed(self) -> None:
         interval = self.options.commit_interval
-        wait, last_commit = 0.05, time.monotonic()
+        wait, next_commit = 0.05, time.monotonic() + interval
         while True:
             try:
                 errand = self._errands.get(timeout=wait)
@@ -129,15 +129,16 @@ class Recorder:
             if errand is None:
                 return
             commit, done = errand
-            wait = min(interval, self._drain(final=False))
-            if commit or time.monotonic() - last_commit >= 0.9 * interval:
-                last_commit = time.monotonic()
+            now, wait = time.monotonic(), self._drain(final=False)
+            if commit or now >= next_commit:
+                next_commit = now + interval
                 try:
                     self.writer.commit()
                 except sqlite3.OperationalError as error:
                     if "locked" not in str(error):  # A slow reader only delays the commit.
                         raise
                 self._judge(final=False)
+            wait = max(0, min(wait, next_commit - time.monotonic()))
             done.set()
 
     def _drain(self, final: bool) -> float:

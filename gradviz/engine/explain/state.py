@@ -12,6 +12,7 @@ from gradviz.core.formatting import format_names
 from gradviz.engine import private
 from gradviz.engine.describe.catalog import Catalog
 from gradviz.engine.hooks.streams import Site
+from gradviz.engine.probe import reductions
 from gradviz.engine.probe.placement import read
 
 
@@ -66,5 +67,4 @@ def _is_spoiled(variable: Any) -> bool:
     ):
         return False
     with tf.device(variable.device):
-        values = read(variable)
-        return not bool(tf.reduce_all(values < float("inf")))
+        return not reductions.all_below_infinity(read(variable))

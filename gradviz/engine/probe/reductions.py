@@ -100,6 +100,12 @@ def count_nonzero(tensor: Tensor, by_row: bool = False) -> Tensor:
     return number(tf.math.count_nonzero(tensor))
 
 
+def all_below_infinity(tensor: Tensor) -> bool:
+    """For an eager tensor. A NaN is not below."""
+    array = _on_host(tensor)
+    return bool(tf.reduce_all(tensor < math.inf) if array is None else (array < math.inf).all())
+
+
 def beyond(tensor: Tensor, low: Any, high: Any) -> Tensor:
     """Which elements lie outside the bounds, as compared in the tensor's own type."""
     if (array := _on_host(tensor)) is not None:

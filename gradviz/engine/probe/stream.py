@@ -23,7 +23,7 @@ from gradviz.engine.probe.step import Step
 from gradviz.recording.writer import Writer
 
 _NO_LIMIT = 2**62
-_SHORTEST_WAIT = 0.02
+_SHORTEST_WAIT, _FIRST_WAIT = 0.02, 0.1
 
 
 class Stream:
@@ -45,6 +45,7 @@ class Stream:
         self._rings: dict[Layout, Ring] = {}
         self._readings: list[tuple[int, list[Reading]]] = []
         self._last_drain = time.monotonic(), 0
+        self._wait = math.inf
 
     @property
     def first_non_finite_time(self) -> float | None:
@@ -140,7 +141,8 @@ class Stream:
             self._readings = [entry for entry in self._readings if entry[0] >= begun]
             rings, variables = list(self._rings.values()), list(self.variables)
         if begun == 0:
-            return math.inf
+            self._last_drain = time.monotonic(), 0
+            return _FIRST_WAIT if rings else math.inf
         if self.id is None or self._ledger is None:
             self.id = self._writer.add_stream(self.name)
             self.name = self._writer.stream_name(self.id)
@@ -199,10 +201,10 @@ class Stream:
         (then, begun_then), now = self._last_drain, time.monotonic()
         self._last_drain = now, begun
         rings = [ring for ring in rings if not isinstance(ring, SampleRing)]
-        if not rings or begun == begun_then:
-            return math.inf
-        seconds_per_lap = min(ring.capacity for ring in rings) * (now - then) / (begun - begun_then)
-        return max(_SHORTEST_WAIT, seconds_per_lap / 8)
+        if rings and begun > begun_then:  # After a rest, the loop may well go on as fast as before.
+            seconds_per_lap = min(ring.capacity for ring in rings) * (now - then) / (begun - begun_then)
+            self._wait = max(_SHORTEST_WAIT, seconds_per_lap / 8)
+        return self._wait if rings else math.inf
 
 
 def _kind(device: str) -> tuple[str, int]:
