@@ -23,14 +23,18 @@ def group_large_scopes(graph: Graph, limit: int = MOST_CHILDREN) -> Graph:
     children: dict[str | None, list[str]] = defaultdict(list)
     for node in graph.nodes:
         children[node.parent].append(node.id)
-    crowded = [scope for scope, members in children.items() if len(members) > limit]
+    # Each with the edges that may join its children.
+    crowded = [(scope, list(graph.edges)) for scope, members in children.items() if len(members) > limit]
     if not crowded:
         return graph
     while crowded:
-        scope = crowded.pop()
+        scope, candidates = crowded.pop()
         members = [nodes[member] for member in children[scope]]
-        edges = _edges_among(members, nodes, graph)
+        edges = _edges_among(members, nodes, candidates)
         groups = _by_prefix(members, edges, limit) or _by_flow(members, edges, limit)
+        leaving = defaultdict(list)
+        for source, target in edges:
+            leaving[members[source].id].append((members[source].id, members[target].id))
         for label, group in groups:
             if len(group) == 1:
                 continue
@@ -39,11 +43,13 @@ def group_large_scopes(graph: Graph, limit: int = MOST_CHILDREN) -> Graph:
             nodes.update({member.id: replace(member, parent=name) for member in group})
             children[name] = [member.id for member in group]
             if len(group) > limit:
-                crowded.append(name)
+                crowded.append((name, [edge for member in group for edge in leaving[member.id]]))
     return Graph(tuple(nodes.values()), graph.edges)
 
 
-def _edges_among(members: list[Node], nodes: dict[str, Node], graph: Graph) -> list[tuple[int, int]]:
+def _edges_among(
+    members: list[Node], nodes: dict[str, Node], edges: list[tuple[str, str]]
+) -> list[tuple[int, int]]:
     index = {member.id: number for number, member in enumerate(members)}
 
     def holder(name: str | None) -> int | None:
@@ -51,7 +57,7 @@ def _edges_among(members: list[Node], nodes: dict[str, Node], graph: Graph) -> l
             name = nodes[name].parent
         return None if name is None else index.get(name)
 
-    lifted = [(holder(source), holder(target)) for source, target in graph.edges]
+    lifted = [(holder(source), holder(target)) for source, target in edges]
     return [(a, b) for a, b in lifted if a is not None and b is not None and a != b]
 
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _POLL_MILLISECONDS = 50
 # The pause after a refresh is a multiple of its cost, which leaves the processor to the training.
-_REST_FACTOR = 4
+_REST_FACTOR = 8
 _LEAST_REST_SECONDS = 0.08
 _DATA_SUFFIXES = (".csv", ".tsv", ".npz", ".npy")
 _FILE_TYPES = (

@@ -193,11 +193,12 @@ def graph(folder):
     for name, in_a_scope in (("in scopes", 40), ("flat", 20_000)):
         window = new_window()
         path = record(folder / f"{in_a_scope}.gradviz", 200, 100, nested_chain(20_000, in_a_scope))
-        stalls = [timed(window.open_path, path) * 1000]
+        began, stalls = time.perf_counter(), [timed(window.open_path, path) * 1000]
         while not window.workbench.graph.boxes:
             stalls.append(timed(QApplication.processEvents) * 1000)
+            time.sleep(0.002)  # As an event loop does. Spinning would take the interpreter from the layout.
         yield (
-            f"20,000 ops, {name}: first picture in {sum(stalls) / 1000:.2f} s (bar 2), "
+            f"20,000 ops, {name}: first picture in {time.perf_counter() - began:.2f} s (bar 2), "
             f"longest stall {max(stalls):.0f} ms"
         )
         window.close()

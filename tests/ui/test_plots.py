@@ -166,6 +166,9 @@ def test_a_dozen_curves_have_a_dozen_colours(writer, show):
 def test_smoothing_is_a_geometric_mean_that_keeps_gaps():
     curve = smoothed(Curve(np.arange(5), np.array([1, 100, 1e4, np.nan, 5])), 3)
     np.testing.assert_allclose(curve.y, [10, 100, 1000, np.nan, 5])
+    np.testing.assert_allclose(
+        smoothed(Curve(np.arange(4), np.array([1, 100, 1e4, 1])), 3).y, [10, 100, 100, 100]
+    )
 
 
 def test_the_distribution_shows_elements_before_and_after_clipping(writer, show):

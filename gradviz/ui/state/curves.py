@@ -57,6 +57,14 @@ def zigzag(x: Array, low: Array, high: Array, row: int | None = None) -> Curve:
 
 def smoothed(curve: Curve, width: int) -> Curve:
     """The running geometric mean of `width` points, an odd number. A gap stays a gap."""
+    if width < len(curve.y) and curve.y.min() > 0 and curve.y.max() < np.inf:  # No gap, as is usual.
+        middles = np.append(np.arange(0, len(curve.y) - 1, max(1, width // 6)), len(curve.y) - 1)
+        starts, stops = (
+            np.maximum(middles - width // 2, 0),
+            np.minimum(middles + width // 2 + 1, len(curve.y)),
+        )
+        totals = np.append(0, np.log(curve.y).cumsum(dtype=float))
+        return Curve(curve.x[middles], np.exp((totals[stops] - totals[starts]) / (stops - starts)), curve.row)
     known = np.isfinite(curve.y) & (curve.y > 0)
     logs = np.log(np.where(known, curve.y, 1).astype(float))
     sums, counts = (np.convolve(one, np.ones(width), "same") for one in (logs, known))

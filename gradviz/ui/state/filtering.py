@@ -15,6 +15,7 @@ from gradviz.core.selection import Finder, Mode, NoMatch, Span, explain_no_match
 
 TIME_LIMIT_SECONDS = 0.25
 _SECONDS_A_NAME = 2e-5  # On top, so that a plain pattern is never too slow for a large model.
+_MOST_TRIES = 1e7  # In one name, where only the clock between names can stop it.
 # An escape, a set, or a brace that opens no repetition.
 _TOKEN = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]|\{(?!\d*,?\d*\})", re.DOTALL)
 
@@ -53,19 +54,29 @@ def apply_filter(names: Sequence[str], pattern: str, mode: Mode) -> Filter:
 
 def _finder(names: int) -> Finder:
     deadline = time.monotonic() + TIME_LIMIT_SECONDS + names * _SECONDS_A_NAME
-    twins: dict[int, tuple[re.Pattern[str], regex.Pattern[str]]] = {}  # By identity, which is quick to hash.
+    twins: dict[int, tuple[re.Pattern[str], regex.Pattern[str], int]] = {}  # By identity: quick to hash.
 
     def find(pattern: re.Pattern[str], anchored: bool, name: str) -> Span | None:
         left = deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
         if id(pattern) not in twins:
-            twins[id(pattern)] = pattern, _interruptible(pattern.pattern, bool(pattern.flags & re.IGNORECASE))
-        twin = twins[id(pattern)][1]
+            twin = _interruptible(pattern.pattern, bool(pattern.flags & re.IGNORECASE))
+            twins[id(pattern)] = pattern, twin, _longest_safe_name(pattern.pattern)
+        _, twin, longest = twins[id(pattern)]
+        if len(name) <= longest:  # `re` cannot be interrupted, but is five times as fast.
+            plain = pattern.match(name) if anchored else pattern.search(name)
+            return plain.span() if plain else None
         found = twin.match(name, timeout=left) if anchored else twin.search(name, timeout=left)
         return found.span() if found else None
 
     return find
+
+
+def _longest_safe_name(pattern: str) -> int:
+    """Without a group, a search backtracks at most (length + 1) ** (repeats + 1) times."""
+    repeats = sum(map(pattern.count, "*+?{"))
+    return -1 if "(" in pattern else int((_MOST_TRIES / (len(pattern) + 1)) ** (1 / (repeats + 1))) - 1
 
 
 @lru_cache(maxsize=32)

@@ -45,7 +45,7 @@ def heat(workspace: Workspace, width: int, height: int) -> Heat:
     codes = np.zeros((width, max(1, len(rows))), np.uint8)
     edges = np.linspace(*workspace.span, width + 1)
     for part, binned in zip(parts, norms, strict=True):
-        levels = (np.log10(binned.high.astype(float)) - low) / (high - low) * (LEVELS - 1) + 1
+        levels = (np.log10(binned.high) - low) / (high - low) * (LEVELS - 1) + 1
         cells = np.nan_to_num(np.clip(levels, 1, LEVELS), nan=EMPTY).astype(np.uint8)
         states = envelope(workspace, part.stream, STATUS, bins, part.columns).low
         for status, code in STATE_CODES.items():

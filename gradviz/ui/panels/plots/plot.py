@@ -124,10 +124,10 @@ class Plot(Panel):
         cell = (last - first) / self.pixels[0] * (_MARK_PIXELS + 2)
         for status, item in self._marks.items():
             x = marks.get(status, np.empty(0))
-            x = x[
-                np.unique(np.floor(x / cell + 0.5), return_index=True)[1]
-            ]  # One to a cell, so that each is legible.
+            item.setVisible(bool(len(x)))  # An empty item costs a frame as much as a curve.
             if len(x) or len(item.data):
+                # One to a cell, so that each is legible.
+                x = x[np.unique(np.floor(x / cell + 0.5), return_index=True)[1]]
                 item.setData(x=x, y=np.full(len(x), scale.lanes.get(status, 0.0)))
 
     def marked(self, status: Status) -> Array:

@@ -122,10 +122,14 @@ class StepPlot(Plot):
         first, last = self.workspace.span
         x = x[(x >= first) & (x <= last)]
         x = x[:: 1 + len(x) * _EPOCH_PIXELS // self.pixels[0]]
-        self.epoch_lines.setData(np.repeat(x, 2), np.tile([0.0, self.pixels[1]], len(x)), connect="pairs")
+        if len(x) or self.epoch_lines.isVisible():
+            self.epoch_lines.setData(np.repeat(x, 2), np.tile([0.0, self.pixels[1]], len(x)), connect="pairs")
+            self.epoch_lines.setVisible(bool(len(x)))
 
     def _draw_events(self, stream: Stream) -> None:
         events = self.workspace.interventions(stream)
+        for item in (self.change_lines, self.event_marks):
+            item.setVisible(bool(events))
         if not events and not len(self.event_marks.data):
             return
         x = self.workspace.axis.positions(stream, np.array([event.step for event in events], np.int64))
