@@ -14,8 +14,8 @@ from gradviz.core.errors import InputError
 Mode = Literal["text", "regex", "scope"]
 MODES: tuple[Mode, ...] = ("text", "regex", "scope")
 Span = tuple[int, int]
-# Gives the span that a compiled pattern matches in a name; the flag anchors it at the start.
-Finder = Callable[[re.Pattern[str], bool, str], Span | None]
+# Gives the span that a compiled pattern matches in each name that it does; the flag anchors it at the start.
+Finder = Callable[[re.Pattern[str], bool, Sequence[str]], dict[str, Span]]
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class NoMatch:
         return f"{self.reason} Instead, {'; '.join(offers)}." if offers else self.reason
 
 
-def _find(pattern: re.Pattern[str], anchored: bool, name: str) -> Span | None:
-    found = pattern.match(name) if anchored else pattern.search(name)
-    return found.span() if found else None
+def find_spans(pattern: re.Pattern[str], anchored: bool, names: Sequence[str]) -> dict[str, Span]:
+    search = pattern.match if anchored else pattern.search
+    return {name: found.span() for name in names if (found := search(name))}
 
 
 def compile_pattern(pattern: str, mode: Mode) -> re.Pattern[str]:
@@ -51,11 +51,9 @@ def compile_pattern(pattern: str, mode: Mode) -> re.Pattern[str]:
         raise InputError(f"'{pattern}' is not a valid regular expression: {error}.") from None
 
 
-def matches(names: Sequence[str], pattern: str, mode: Mode, find: Finder = _find) -> dict[str, Span]:
+def matches(names: Sequence[str], pattern: str, mode: Mode, find: Finder = find_spans) -> dict[str, Span]:
     """Return the names that match, in order, each with the part that matched."""
-    compiled = compile_pattern(pattern, mode)
-    spans = ((name, find(compiled, mode == "scope", name)) for name in names)
-    return {name: span for name, span in spans if span is not None}
+    return find(compile_pattern(pattern, mode), mode == "scope", names)
 
 
 def select(names: Sequence[str], pattern: str | None, mode: Mode) -> list[str]:
@@ -68,7 +66,7 @@ def select(names: Sequence[str], pattern: str | None, mode: Mode) -> list[str]:
     return chosen
 
 
-def explain_no_match(names: Sequence[str], pattern: str, mode: Mode, find: Finder = _find) -> NoMatch:
+def explain_no_match(names: Sequence[str], pattern: str, mode: Mode, find: Finder = find_spans) -> NoMatch:
     opening = f"The {mode} '{pattern}' matches no variable"
     if not names:
         return NoMatch(f"{opening}, because there are none.", ())

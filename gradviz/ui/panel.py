@@ -72,7 +72,8 @@ class Panel(QWidget):
         super().__init__()
         self.context = context
         self.workspace, self.runner, self.theme = context.workspace, context.runner, context.theme
-        self._pending = EVERYTHING
+        # As numbers: every change reaches every panel, and arithmetic on flags is slow.
+        self._watched, self._pending = (self.watches | Change.THEME).value, EVERYTHING.value
         self.setProperty("role", "panel")
         self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
         self.workspace.changed.connect(self.invalidate)
@@ -81,13 +82,13 @@ class Panel(QWidget):
         raise NotImplementedError
 
     def invalidate(self, change: Change) -> None:
-        self._pending |= change & (self.watches | Change.THEME)
+        self._pending |= change.value & self._watched
         if self._pending and self.isVisible():
             self.context.redrawer.request(self)
 
     def catch_up(self) -> None:
         if self._pending and self.isVisible():
-            change, self._pending = self._pending, NOTHING
+            change, self._pending = Change(self._pending), 0
             self.redraw(change)
 
     def discard(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import lru_cache
 from string import Template
 
 import numpy as np
@@ -69,8 +70,7 @@ class Theme:
 
     def pale(self, colour: QColor, strength: float) -> QColor:
         """Mix a colour into the background. An opaque pen draws much faster than a clear one."""
-        mixed = strength * np.array(colour.getRgb()) + (1 - strength) * np.array(self["panel"].getRgb())
-        return QColor(*mixed.round().astype(int).tolist())
+        return _mixed(colour.rgb(), self["panel"].rgb(), strength)
 
     def severity(self, severity: str) -> str:
         return severity if severity in ("error", "warning", "good") else "muted"
@@ -103,3 +103,9 @@ def _render(name: str, colour: QColor) -> QPixmap:
     with QPainter(pixmap) as painter:
         QSvgRenderer(drawing).render(painter)
     return pixmap
+
+
+@lru_cache(256)
+def _mixed(front: int, back: int, strength: float) -> QColor:
+    mixed = strength * np.array(QColor(front).getRgb()) + (1 - strength) * np.array(QColor(back).getRgb())
+    return QColor(*mixed.round().astype(int).tolist())

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -85,9 +86,7 @@ class Window(QMainWindow):
 
     @cached_property
     def workbench(self) -> Workbench:
-        from gradviz.ui.workbench import Workbench
-
-        workbench = Workbench(self.context, self.commands)
+        workbench = _workbench_class()(self.context, self.commands)
         self.pages.addWidget(workbench)
         return workbench
 
@@ -296,3 +295,14 @@ class Window(QMainWindow):
 
 def _dropped_path(data: QMimeData) -> Path | None:
     return next((Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()), None)
+
+
+@cache
+def _workbench_class() -> type[Workbench]:
+    """Imported late, so that the first paint does not wait for it."""
+    from gradviz.ui.workbench import Workbench
+
+    # The modules stay for good. A collection that visited them all would stall the window for 50 ms.
+    gc.collect()
+    gc.freeze()
+    return Workbench

@@ -122,7 +122,7 @@ def zoom(folder):
     window.open_path(record(folder / "zoom.gradviz", 16, 100_000))
     until(window)
     plot, workspace = window.workbench.plots.norms, window.workspace
-    spans = [(1000 * one, 100_000 - 1500 * one) for one in range(1, 21)]
+    spans = [(200 * one, 100_000 - 300 * one) for one in range(1, 101)]
     raw = pg.PlotWidget()
     raw.resize(plot.canvas.size())
     for norms in workspace.recording.values(workspace.stream, series.GRAD_NORM).T:
@@ -140,7 +140,11 @@ def zoom(folder):
         raw.viewport().repaint()
 
     until(window)
-    fast, slow = (np.median([timed(draw, span) for span in spans]) for draw in (ours, theirs))
+    # They take turns, because the machine's speed drifts.
+    times = [
+        [[timed(draw, span) for span in spans[turn::10]] for draw in (ours, theirs)] for turn in range(10)
+    ]
+    fast, slow = np.median(times, axis=(0, 2))
     yield (
         f"16 curves of 100,000 steps: {fast * 1000:.1f} ms, "
         f"raw pyqtgraph {slow * 1000:.0f} ms, {slow / fast:.1f}× (bar 15×)"

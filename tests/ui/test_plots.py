@@ -4,7 +4,8 @@ from PySide6.QtCore import QPoint, QPointF
 
 from gradviz.core import histograms
 from gradviz.core.statistics import Status
-from gradviz.ui.state.curves import Curve, smoothed
+from gradviz.ui.state.bands import column_ranges, topmost
+from gradviz.ui.state.curves import Bundle, smoothed
 from gradviz.ui.state.heat import STATE_CODES
 from tests.ui.driving import NONE, add_stream, click, double_click, drag, extend, hover, press, wheel
 
@@ -15,7 +16,7 @@ def at(plot, x, share=0.5):
 
 
 def labels(axis):
-    return [text for _, text in sorted(axis._tickLevels[0])]
+    return [text for _, text in sorted(axis.ticks)]
 
 
 def test_none_zero_and_nan_each_have_their_own_mark(writer, show):
@@ -37,6 +38,32 @@ def test_a_spike_of_one_step_shows_in_a_long_run(writer, show):
     plot = show().plots.norms
     assert np.nanmax(plot.curves[0].y) == pytest.approx(1e9, rel=1e-3)
     assert plot.marked(Status.NON_FINITE).tolist() == [pytest.approx(23_456, abs=64)]
+
+
+def test_a_spike_of_one_step_is_painted_behind_smoothed_curves(writer, show):
+    norms = {f"w{number}": np.full(30_000, 2.0**number) for number in range(6)}
+    norms["w0"][12_345] = 1e9
+    add_stream(writer, "model", norms)
+    plot = show().plots.norms
+    picture, spike = plot.canvas.grab().toImage(), at(plot, 12_345, 0.9)
+    pale = plot.theme.pale(plot.theme.curves(6)[0], 0.22)
+    painted = [x for x in range(picture.width()) if picture.pixelColor(x, spike.y()) == pale]
+    assert "smoothed" in plot.summary
+    assert painted == pytest.approx([spike.x()] * max(1, len(painted)), abs=3)
+
+
+def test_bands_hold_each_columns_extremes_and_keep_gaps():
+    x = np.array([0.5, 1.5, 1.5, 3.5, 4.5, 5.5])
+    low, high = column_ranges(x, np.array([[2, 0, 8, 4, np.nan, 3], [1, 1, 1, 1, 1, 1]]), 7)
+    np.testing.assert_array_equal(low[0], [1, 0, 5, 4, np.nan, 3, np.nan])
+    np.testing.assert_array_equal(high[0], [2, 8, 7, 5, np.nan, 3, np.nan])
+    assert topmost(low, high, 4).tolist() == [
+        [0, 1, 0, 0, 0, 0, 0],
+        [2, 2, 2, 2, 2, 2, 0],
+        [1, 1, 0, 0, 0, 0, 0],
+        [0, 1, 0, 0, 0, 1, 0],
+    ]
+    assert not topmost(*column_ranges(x + 50, np.ones((1, 6)), 7), 4).any()
 
 
 def test_the_pointer_reads_out_the_nearest_curve_and_a_click_goes_to_its_step(window, writer, show, settle):
@@ -164,11 +191,20 @@ def test_a_dozen_curves_have_a_dozen_colours(writer, show):
 
 
 def test_smoothing_is_a_geometric_mean_that_keeps_gaps():
-    curve = smoothed(Curve(np.arange(5), np.array([1, 100, 1e4, np.nan, 5])), 3)
-    np.testing.assert_allclose(curve.y, [10, 100, 1000, np.nan, 5])
+    bundle = smoothed(Bundle(np.arange(5), np.array([[1, 100, 1e4, np.nan, 5], [1, 1, 8, 1, 1]])), 3)
+    np.testing.assert_allclose(bundle.y, [[10, 100, 1000, np.nan, 5], [1, 2, 2, 2, 1]])
     np.testing.assert_allclose(
-        smoothed(Curve(np.arange(4), np.array([1, 100, 1e4, 1])), 3).y, [10, 100, 100, 100]
+        smoothed(Bundle(np.arange(4), np.array([[1, 100, 1e4, 1]])), 3).y, [[10, 100, 100, 100]]
     )
+
+
+def test_smoothing_drops_points_but_never_a_gap_or_its_neighbours():
+    y = np.full((2, 500), 3.0)
+    y[1, 251] = np.nan
+    bundle = smoothed(Bundle(np.arange(500), y), 61)
+    assert len(bundle.x) < 60
+    assert {0, 250, 251, 252, 499} <= set(bundle.x)
+    np.testing.assert_allclose(bundle.y, y[:, bundle.x])
 
 
 def test_the_distribution_shows_elements_before_and_after_clipping(writer, show):

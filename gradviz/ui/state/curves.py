@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -28,6 +29,19 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Bundle:
+    """Curves that share their positions. Taken one by one, NumPy's calls would cost more than its work."""
+
+    x: Array
+    y: Array  # As (curves, points).
+    rows: Sequence[int] = ()  # Empty for curves that bound the others.
+
+    @property
+    def curves(self) -> list[Curve]:
+        return [Curve(self.x, y, row) for y, row in zip_longest(self.y, self.rows)]
+
+
+@dataclass(frozen=True)
 class Clipping:
     raw: Curve
     applied: Curve
@@ -48,36 +62,43 @@ def positions(workspace: Workspace, stream: Stream, bins: Envelope) -> Array:
     return workspace.axis.positions(stream, middles)
 
 
-def zigzag(x: Array, low: Array, high: Array, row: int | None = None) -> Curve:
+def zigzag(x: Array, low: Array, high: Array) -> Curve:
     """A line through each bin's lowest and highest value, so that no spike is lost."""
-    if np.array_equal(low, high, equal_nan=True):
-        return Curve(x, high, row)
-    return Curve(np.repeat(x, 2), np.stack([low, high], axis=1).ravel(), row)
+    if not (low < high).any():
+        return Curve(x, high)
+    y = np.empty((*low.shape[:-1], 2 * len(x)), low.dtype)
+    y[..., ::2], y[..., 1::2] = low, high
+    return Curve(np.repeat(x, 2), y)
 
 
-def smoothed(curve: Curve, width: int) -> Curve:
+def smoothed(bundle: Bundle, width: int) -> Bundle:
     """The running geometric mean of `width` points, an odd number. A gap stays a gap."""
-    if width < len(curve.y) and curve.y.min() > 0 and curve.y.max() < np.inf:  # No gap, as is usual.
-        middles = np.append(np.arange(0, len(curve.y) - 1, max(1, width // 6)), len(curve.y) - 1)
-        starts, stops = (
-            np.maximum(middles - width // 2, 0),
-            np.minimum(middles + width // 2 + 1, len(curve.y)),
-        )
-        totals = np.append(0, np.log(curve.y).cumsum(dtype=float))
-        return Curve(curve.x[middles], np.exp((totals[stops] - totals[starts]) / (stops - starts)), curve.row)
-    known = np.isfinite(curve.y) & (curve.y > 0)
-    logs = np.log(np.where(known, curve.y, 1).astype(float))
-    sums, counts = (np.convolve(one, np.ones(width), "same") for one in (logs, known))
-    means = np.where(known, np.exp(sums / np.maximum(counts, 1)), np.nan)
-    # A smooth line needs few points: keep the ends, and those beside a gap.
-    kept = ~(known & np.roll(known, 1) & np.roll(known, -1))
-    kept[:: max(1, width // 6)] = kept[-1] = True
-    return Curve(curve.x[kept], means[kept], curve.row)
+    known = np.isfinite(bundle.y) & (bundle.y > 0)
+    # A smooth line needs few points: keep the ends, and those on both sides of a gap's edge.
+    edges = (known[:, 1:] != known[:, :-1]).any(axis=0)
+    kept = np.append(edges, True) | np.append(True, edges)
+    kept[:: max(1, width // 6)] = True
+    middles = np.flatnonzero(kept)
+    starts, stops = np.maximum(middles - width // 2, 0), np.minimum(middles + width // 2 + 1, len(kept))
+
+    def window_sums(values: Array) -> Array:
+        totals = np.zeros((len(values), len(kept) + 1))
+        np.cumsum(values, axis=1, dtype=float, out=totals[:, 1:])
+        sums: Array = totals[:, stops] - totals[:, starts]
+        return sums
+
+    if known.all():
+        means = window_sums(np.log(bundle.y)) / (stops - starts)
+    else:
+        counts = np.where(known[:, middles], window_sums(known), np.nan)
+        means = window_sums(np.log(np.where(known, bundle.y, 1))) / counts
+    return Bundle(bundle.x[middles], np.exp(means), bundle.rows)
 
 
 def marks_of(found: Iterable[tuple[Array, Array]]) -> Marks:
     """Gather marks from pairs of positions and the status bits at each."""
-    pairs = list(found)
+    marked = Status.NONE | Status.ZERO | Status.NON_FINITE
+    pairs = [(x, bits) for x, bits in found if (bits & marked).any()]
     marks = {
         status: np.concatenate([np.empty(0), *(x[bits & status > 0] for x, bits in pairs)])
         for status in (Status.NONE, Status.ZERO, Status.NON_FINITE)
@@ -85,7 +106,7 @@ def marks_of(found: Iterable[tuple[Array, Array]]) -> Marks:
     return {status: x for status, x in marks.items() if len(x)}
 
 
-def norm_curves(workspace: Workspace, pixels: int) -> tuple[list[Curve], Marks]:
+def norm_curves(workspace: Workspace, pixels: int) -> tuple[list[Bundle], Marks]:
     """Of too many rows, some are drawn, and two curves without a row bound all of them."""
     rows = workspace.plotted_rows
     parts = list(workspace.catalog.split(rows, workspace.streams))
@@ -94,19 +115,20 @@ def norm_curves(workspace: Workspace, pixels: int) -> tuple[list[Curve], Marks]:
     if len(recorded) > MOST_CURVES:
         drawn = recorded[np.linspace(0, len(recorded) - 1, MOST_CURVES // 2).astype(int)]
     bins = min(pixels, _MOST_POINTS // max(1, len(drawn)), max(128, 400_000 // max(1, len(recorded))))
-    curves, states = [], []
+    bundles, states = [], []
     for part in parts:
         norms = envelope(workspace, part.stream, series.GRAD_NORM, bins, part.columns)
         x = positions(workspace, part.stream, norms)
-        for at in np.flatnonzero(np.isin(part.places, drawn)):
-            curves.append(zigzag(x, norms.low[:, at], norms.high[:, at], int(rows[part.places[at]])))
-        if len(drawn) < len(recorded):
-            curves += [
-                Curve(x, np.fmin.reduce(norms.low, axis=1)),
-                Curve(x, np.fmax.reduce(norms.high, axis=1)),
-            ]
+        bounded = len(drawn) < len(recorded)
+        chosen = np.isin(part.places, drawn) if bounded else slice(None)
+        if len(places := part.places[chosen]):
+            lines = zigzag(x, norms.low.T[chosen], norms.high.T[chosen])
+            bundles.append(Bundle(lines.x, lines.y, rows[places].tolist()))
+        if bounded:
+            bounds = np.fmin.reduce(norms.low, axis=1), np.fmax.reduce(norms.high, axis=1)
+            bundles.append(Bundle(x, np.stack(bounds)))
         states.append((x, _states(workspace, part, bins)))
-    return curves, marks_of(states)
+    return bundles, marks_of(states)
 
 
 def stream_curve(workspace: Workspace, stream: Stream, name: str, pixels: int) -> Curve:

@@ -11,11 +11,11 @@ from functools import lru_cache
 import regex
 
 from gradviz.core.errors import InputError
-from gradviz.core.selection import Finder, Mode, NoMatch, Span, explain_no_match, matches
+from gradviz.core.selection import Finder, Mode, NoMatch, Span, explain_no_match, find_spans, matches
 
 TIME_LIMIT_SECONDS = 0.25
 _SECONDS_A_NAME = 2e-5  # On top, so that a plain pattern is never too slow for a large model.
-_MOST_TRIES = 1e7  # In one name, where only the clock between names can stop it.
+_MOST_TRIES = 10**7  # Between two looks at the clock.
 # An escape, a set, or a brace that opens no repetition.
 _TOKEN = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]|\{(?!\d*,?\d*\})", re.DOTALL)
 
@@ -54,29 +54,35 @@ def apply_filter(names: Sequence[str], pattern: str, mode: Mode) -> Filter:
 
 def _finder(names: int) -> Finder:
     deadline = time.monotonic() + TIME_LIMIT_SECONDS + names * _SECONDS_A_NAME
-    twins: dict[int, tuple[re.Pattern[str], regex.Pattern[str], int]] = {}  # By identity: quick to hash.
 
-    def find(pattern: re.Pattern[str], anchored: bool, name: str) -> Span | None:
-        left = deadline - time.monotonic()
-        if left <= 0:
+    def seconds_left() -> float:
+        if (left := deadline - time.monotonic()) <= 0:
             raise TimeoutError
-        if id(pattern) not in twins:
-            twin = _interruptible(pattern.pattern, bool(pattern.flags & re.IGNORECASE))
-            twins[id(pattern)] = pattern, twin, _longest_safe_name(pattern.pattern)
-        _, twin, longest = twins[id(pattern)]
-        if len(name) <= longest:  # `re` cannot be interrupted, but is five times as fast.
-            plain = pattern.match(name) if anchored else pattern.search(name)
-            return plain.span() if plain else None
-        found = twin.match(name, timeout=left) if anchored else twin.search(name, timeout=left)
-        return found.span() if found else None
+        return left
+
+    def find(pattern: re.Pattern[str], anchored: bool, names: Sequence[str]) -> dict[str, Span]:
+        spans: dict[str, Span] = {}
+        # `re` cannot be interrupted, but is five times as fast.
+        if batch := _safe_batch(pattern.pattern, max(map(len, names), default=0)):
+            for start in range(0, len(names), batch):
+                seconds_left()
+                spans |= find_spans(pattern, anchored, names[start : start + batch])
+            return spans
+        twin = _interruptible(pattern.pattern, bool(pattern.flags & re.IGNORECASE))
+        search = twin.match if anchored else twin.search
+        return {name: found.span() for name in names if (found := search(name, timeout=seconds_left()))}
 
     return find
 
 
-def _longest_safe_name(pattern: str) -> int:
-    """Without a group, a search backtracks at most (length + 1) ** (repeats + 1) times."""
+def _safe_batch(pattern: str, length: int) -> int:
+    """How many names of this length may be searched without a look at the clock.
+
+    Without a group, a search backtracks at most (length + 1) ** (repeats + 1) times.
+    """
     repeats = sum(map(pattern.count, "*+?{"))
-    return -1 if "(" in pattern else int((_MOST_TRIES / (len(pattern) + 1)) ** (1 / (repeats + 1))) - 1
+    tries: int = (len(pattern) + 1) * (length + 1) ** (repeats + 1)
+    return 0 if "(" in pattern else _MOST_TRIES // tries
 
 
 @lru_cache(maxsize=32)

@@ -29,10 +29,11 @@ class Scale:
             self.lanes[Status.NON_FINITE] = pixels - _LANE_PIXELS / 2
             self.top -= _LANE_PIXELS
         self.top = max(self.top, self.bottom + 1)
-        known = self._transformed(values)
-        known = known[np.isfinite(known)]
+        known = values[self._drawable(values)]
         self._empty = not len(known)
-        low, high = (0.0, 1.0) if self._empty else (float(known.min()), float(known.max()))
+        low, high = (
+            (0.0, 1.0) if self._empty else self._transformed(np.array([known.min(), known.max()])).tolist()
+        )
         least = 0.5 if log else max(abs(high) * 0.02, 1e-30)
         widening = max(0.0, least - (high - low)) / 2
         self._low, self._high = low - widening, high + widening
@@ -66,9 +67,12 @@ class Scale:
         factors = (1, 2, 5) if decades * 3 <= most + 1 else (1, 3) if decades * 2 <= most + 1 else (1,)
         return np.outer(powers, factors).ravel()
 
+    def _drawable(self, values: Array) -> Array:
+        return np.isfinite(values) & (values > 0) if self.log else np.isfinite(values)
+
     def _transformed(self, values: Array) -> Array:
-        drawable = np.isfinite(values) & (values > 0) if self.log else np.isfinite(values)
-        values = np.where(drawable, values, np.nan)
+        if not (drawable := self._drawable(values)).all():
+            values = np.where(drawable, values, np.nan)
         return np.log10(values) if self.log else values
 
     def _place(self, transformed: Array) -> Array:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-from PySide6.QtCore import QEvent, QRectF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetrics, QMouseEvent, QPainter, QPaintEvent, QStaticText
+from PySide6.QtWidgets import QApplication, QWidget
 
+from gradviz.ui.panels.plots.ruler import laid_out
 from gradviz.ui.state.scale import spread
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.widgets import tooltip
@@ -31,17 +33,20 @@ class Gutter(QWidget):
         super().__init__()
         self._plot = plot
         self.tags: list[Tag] = []
+        self._looks: list[tuple[str, QColor | None, int]] = []
         self.hovered: Signal[int | None] = Signal()
         self.setMouseTracking(True)
 
     def show_tags(self, tags: list[Tag]) -> None:
         """Of more than fit, show an even sample."""
-        tags = sorted((tag for tag in tags if np.isfinite(tag.height)), key=lambda tag: -tag.height)
+        tags = sorted((tag for tag in tags if math.isfinite(tag.height)), key=lambda tag: -tag.height)
         room = max(1, int(self._plot.pixels[1] / self.fontMetrics().height()))
         if len(tags) > room:
-            tags = [tags[at] for at in np.linspace(0, len(tags) - 1, room).round().astype(int)]
-        if tags != self.tags:
-            self.tags = tags
+            tags = [tags[round(at * (len(tags) - 1) / max(1, room - 1))] for at in range(room)]
+        self.tags = tags
+        looks = [(tag.text, tag.colour, round(y)) for tag, y in self.placed()]
+        if looks != self._looks:
+            self._looks = looks
             self.update()
 
     def placed(self) -> list[tuple[Tag, float]]:
@@ -66,15 +71,18 @@ class Gutter(QWidget):
         return row if row is not None and row < len(self._plot.workspace.catalog) else None
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        metrics = self.fontMetrics()
-        line = metrics.height()
+        line = self.fontMetrics().height()
         with QPainter(self) as painter:
             painter.setPen(self._plot.theme["muted"])
             for tag, y in self.placed():
                 left = 17 if tag.colour else 4
                 if tag.colour:
                     painter.fillRect(QRectF(3, round(y) - 1, 10, 3), tag.colour)
-                text = metrics.elidedText(tag.text, Qt.TextElideMode.ElideMiddle, self.width() - left - 4)
-                painter.drawText(
-                    QRectF(left, y - line / 2, self.width(), line), Qt.AlignmentFlag.AlignVCenter, text
+                painter.drawStaticText(
+                    QPointF(left, round(y) - line / 2), _elided(tag.text, self.width() - left - 4)
                 )
+
+
+@lru_cache(512)
+def _elided(text: str, width: int) -> QStaticText:
+    return laid_out(QFontMetrics(QApplication.font()).elidedText(text, Qt.TextElideMode.ElideMiddle, width))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
 from PySide6.QtWidgets import QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from gradviz.core.statistics import Array
@@ -17,14 +19,15 @@ _MOST_ANTIALIASED_POINTS = 6000
 class Lines(QGraphicsRectItem):
     def __init__(self) -> None:
         super().__init__()
-        self._strokes: list[tuple[QPainterPath, QPen, bool]] = []
+        self._strokes: list[tuple[QPolygonF | QPainterPath, QPen, bool]] = []
+        self.setPen(Qt.PenStyle.NoPen)
 
     def show_lines(self, lines: list[Line], view: QRectF) -> None:
         longest = _MOST_ANTIALIASED_POINTS / max(1, len(lines))
         self._strokes = [
-            (_path(x, heights), _pen(colour, style), len(x) <= longest) for x, heights, colour, style in lines
+            (_shape(x, heights), _pen(colour.rgba(), style), len(x) <= longest)
+            for x, heights, colour, style in lines
         ]
-        self.setPen(Qt.PenStyle.NoPen)
         self.setRect(view)
         self.update()
 
@@ -32,25 +35,30 @@ class Lines(QGraphicsRectItem):
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        for path, pen, antialiased in self._strokes:
+        for shape, pen, antialiased in self._strokes:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, antialiased)
             painter.setPen(pen)
-            painter.drawPath(path)
+            if isinstance(shape, QPolygonF):
+                painter.drawPolyline(shape)
+            else:
+                painter.drawPath(shape)
 
 
-def _pen(colour: QColor, style: Qt.PenStyle) -> QPen:
-    pen = QPen(colour, 1, style)  # A wider one costs 25 times more.
+@lru_cache(256)
+def _pen(rgba: int, style: Qt.PenStyle) -> QPen:
+    pen = QPen(QColor.fromRgba(rgba), 1, style)  # A wider one costs 25 times more.
     pen.setCosmetic(True)
     return pen
 
 
-def _path(x: Array, heights: Array) -> QPainterPath:
-    path: QPainterPath
-    if np.isfinite(heights).all() and len(x) > 1:
-        path = pg.arrayToQPath(x, heights, finiteCheck=False)
-    else:
-        path = pg.arrayToQPath(*_with_lone_points(x, heights), connect="finite")
-    return path
+def _shape(x: Array, heights: Array) -> QPolygonF | QPainterPath:
+    if len(x) > 1 and np.isfinite(heights).all():
+        line: QPolygonF = pg.functions.create_qpolygonf(len(x))
+        points = pg.functions.ndarray_from_qpolygonf(line)
+        points[:, 0], points[:, 1] = x, heights
+        return line
+    broken: QPainterPath = pg.arrayToQPath(*_with_lone_points(x, heights), connect="finite")
+    return broken
 
 
 def _with_lone_points(x: Array, heights: Array) -> tuple[Array, Array]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
@@ -10,9 +12,11 @@ from PySide6.QtWidgets import QCheckBox
 from gradviz.core.formatting import format_count
 from gradviz.core.statistics import Status
 from gradviz.ui.panel import Context
+from gradviz.ui.panels.plots.bands import Bands
 from gradviz.ui.panels.plots.gutter import Tag
+from gradviz.ui.panels.plots.lines import Line
 from gradviz.ui.panels.plots.step_plot import StepPlot
-from gradviz.ui.state.curves import Curve, last_known, norm_curves, smoothed
+from gradviz.ui.state.curves import Bundle, Curve, last_known, norm_curves, smoothed
 from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change
@@ -30,6 +34,7 @@ class NormsPlot(StepPlot):
         self._scale = Scale(np.empty(0), 0, 1)
         self._catalog = self.workspace.catalog
         self.highlighted: int | None = None
+        self._bands = self.add(Bands())
         self._highlight = self.add(pg.PlotCurveItem(), 3)
         self.smooth = QCheckBox("Smooth")
         self.smooth.setToolTip("Where curves crowd, draw each one's trend over its pale raw values")
@@ -42,57 +47,58 @@ class NormsPlot(StepPlot):
     def draw_steps(self) -> str | None:
         workspace, (width, height) = self.workspace, self.pixels
         self._catalog = workspace.catalog
-        self.curves, marks = norm_curves(workspace, width)
+        bundles, marks = norm_curves(workspace, width)
+        self.curves = [curve for bundle in bundles for curve in bundle.curves]
         if not self.curves:
             return (
                 "None of these variables is differentiated."
                 if len(workspace.plotted_rows)
                 else "No variable matches."
             )
-        self._scale = scale = Scale(np.concatenate([one.y for one in self.curves]), sum(marks), height)
-        rows = [one.row for one in self.curves if one.row is not None]
-        colours = dict(zip(rows, self.theme.curves(len(rows)), strict=True))
-        crowded = len(rows) > _MOST_RAW_CURVES
-        self.smooth.setVisible(crowded)
-        behind, ahead = [], []
-        for curve in self.curves:
-            colour = self.theme["muted"] if curve.row is None else colours[curve.row]
-            if (
-                crowded
-                and self.smooth.isChecked()
-                and curve.row is not None
-                and len(curve.y) >= _LEAST_SMOOTHED_POINTS
-            ):
-                behind.append((curve, self.theme.pale(colour, _PALENESS)))
-                ahead.append((smoothed(curve, len(curve.y) // 40 * 2 + 1), colour))
-            else:
-                ahead.append((curve, colour))
-        self.set_lines(
-            [(one.x, scale.heights(one.y), colour, Qt.PenStyle.SolidLine) for one, colour in behind + ahead]
-        )
+        self._scale = Scale(np.concatenate([one.y.ravel() for one in bundles]), sum(marks), height)
+        rows = [row for bundle in bundles for row in bundle.rows]
+        self.smooth.setVisible(len(rows) > _MOST_RAW_CURVES)
+        any_smoothed = self._draw_curves(bundles, rows)
         self._show_highlight(self.highlighted)
-        self.set_marks(marks, scale)
-        self.set_ticks(self.left, scale.ticks())
-        tags = []
-        for curve, _ in ahead:
-            if curve.row is not None:
-                state = (
-                    Status.OK
-                    if np.isfinite(curve.y[-1])
-                    else Status.worst(int(workspace.frame.states[curve.row]))
-                )
-                at = scale.height(last_known(curve.y), state)
-                tags.append(Tag(at, workspace.catalog.label(curve.row), colours[curve.row], curve.row))
-        self.gutter.show_tags(tags)
-        total = len(workspace.plotted_rows)
+        self.set_marks(marks, self._scale)
+        self.set_ticks(self.left, self._scale.ticks())
         self.summary = format_count(
             len(rows), "selected variable" if len(workspace.selected_rows) else "variable"
         )
         if len(rows) < len(self.curves):
+            total = len(workspace.plotted_rows)
             self.summary = f"{len(rows)} of {total:,} variables; grey lines bound them all"
-        if behind:
+        if any_smoothed:
             self.summary += "  ·  smoothed, raw in pale"
         return None
+
+    def _draw_curves(self, bundles: list[Bundle], rows: list[int]) -> bool:
+        """Draw the lines and their tags. Return whether some are smoothed."""
+        colours = dict(zip(rows, self.theme.curves(len(rows)), strict=True))
+        smooth = len(rows) > _MOST_RAW_CURVES and self.smooth.isChecked()
+        raw, pale = [], []
+        lines: list[Line] = []
+        tags: list[Tag] = []
+        for bundle in bundles:
+            own = [colours[row] for row in bundle.rows] or [self.theme["muted"]] * len(bundle.y)
+            if smooth and bundle.rows and len(bundle.x) >= _LEAST_SMOOTHED_POINTS:
+                raw.append((bundle.x, self._scale.heights(bundle.y)))
+                pale += [self.theme.pale(colour, _PALENESS) for colour in own]
+                bundle = smoothed(bundle, len(bundle.x) // 40 * 2 + 1)
+            pairs = zip(self._scale.heights(bundle.y), own, strict=True)
+            lines += [(bundle.x, heights, colour, Qt.PenStyle.SolidLine) for heights, colour in pairs]
+            tags += map(self._tag, bundle.rows, lines[-len(own) :])
+        self._bands.show_bands(raw, pale, self.box.viewRect(), self.pixels)
+        self.set_lines(lines)
+        self.gutter.show_tags(tags)
+        return bool(raw)
+
+    def _tag(self, row: int, line: Line) -> Tag:
+        _, heights, colour, _ = line
+        if math.isnan(height := float(heights[-1])):
+            state = Status.worst(int(self.workspace.frame.states[row]))
+            height = self._scale.lanes.get(state, last_known(heights))
+        return Tag(height, self.workspace.catalog.label(row), colour, row)
 
     def describe(self, point: QPointF) -> str:
         if self._catalog is not self.workspace.catalog:

@@ -15,6 +15,7 @@ from gradviz.ui.marks import MARK_COLOURS, mark_path
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.plots.gutter import Gutter
 from gradviz.ui.panels.plots.lines import Line, Lines
+from gradviz.ui.panels.plots.ruler import Ruler, Ticks
 from gradviz.ui.state.curves import Marks
 from gradviz.ui.state.scale import Scale, thinned
 from gradviz.ui.state.workspace import Change
@@ -29,22 +30,22 @@ class Plot(Panel):
         super().__init__(context)
         self.title, self.readout, self.hint = label(title, "strong"), ShortLabel(), hint()
         self.title.setToolTip(purpose)
-        self.canvas = pg.PlotWidget(enableMenu=False)
+        self.left, self.bottom = Ruler("left"), Ruler("bottom")
+        self.canvas = pg.PlotWidget(enableMenu=False, axisItems={"left": self.left, "bottom": self.bottom})
         self.canvas.setAccessibleName(title)
         self.canvas.setAccessibleDescription(purpose)
         self.canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.canvas.hideButtons()
+        # Or every frame would also paint the backgrounds behind it.
+        self.canvas.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.box = self.canvas.getViewBox()
         self.box.disableAutoRange()
         self.box.setMouseEnabled(False, False)
         self.box.sigResized.connect(lambda: self.invalidate(Change.DATA))
-        self.left, self.bottom = self.canvas.getAxis("left"), self.canvas.getAxis("bottom")
         self.left.setWidth(_AXIS_WIDTH)
         self.left.setGrid(255)
         self.left.setZValue(-1000)
         self.bottom.setHeight(self.fontMetrics().height() + 6)
-        for axis in (self.left, self.bottom):
-            axis.setStyle(tickLength=0, tickTextOffset=4, tickAlpha=255, hideOverlappingLabels=False)
         self.gutter = Gutter(self)
         self.summary = ""  # What the read-out says while the pointer is elsewhere.
         self.pointer: QPointF | None = None
@@ -53,7 +54,6 @@ class Plot(Panel):
         self._marks = {
             status: self.add(pg.ScatterPlotItem(symbol=mark_path(status))) for status in MARK_COLOURS
         }
-        self._ticks: dict[int, list[tuple[float, str]]] = {}
         self._body = QWidget()
         self._body.setLayout(row(self.canvas, self.gutter, spacing=0))
         self._body.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
@@ -82,7 +82,8 @@ class Plot(Panel):
     def redraw(self, change: Change) -> None:
         if Change.THEME in change:
             self.restyle()
-        self.box.setYRange(0, self.pixels[1], padding=0)
+        if self.box.viewRange()[1] != [0, self.pixels[1]]:
+            self.box.setYRange(0, self.pixels[1], padding=0)
         recording = self.workspace.recording
         why = self.draw(change) if recording and recording.steps else self._why_no_steps()
         self.hint.setText(why or "")
@@ -95,10 +96,8 @@ class Plot(Panel):
 
     def restyle(self) -> None:
         self.canvas.setBackground(self.theme["panel"])
-        for axis in (self.left, self.bottom):
-            axis.setPen(self.theme["border" if axis is self.bottom else "panel"])
-            axis.setTickPen(self.theme["grid"])
-            axis.setTextPen(self.theme["muted"])
+        self.left.set_colours(self.theme["muted"], self.theme["grid"])
+        self.bottom.set_colours(self.theme["muted"], self.theme["border"])
         for status, item in self._marks.items():
             item.setPen(pg.mkPen(self.theme[MARK_COLOURS[status]], width=1.3))
             item.setBrush(None)
@@ -109,12 +108,8 @@ class Plot(Panel):
         self.box.addItem(item, ignoreBounds=True)
         return item
 
-    def set_ticks(self, axis: Any, ticks: list[tuple[float, str]]) -> None:
-        if axis is self.left:
-            ticks = thinned(ticks, self.fontMetrics().ascent())
-        if self._ticks.get(id(axis)) != ticks:
-            self._ticks[id(axis)] = ticks
-            axis.setTicks([ticks])
+    def set_ticks(self, axis: Ruler, ticks: Ticks) -> None:
+        axis.show_ticks(thinned(ticks, self.fontMetrics().ascent()) if axis is self.left else ticks)
 
     def set_lines(self, lines: list[Line]) -> None:
         self._lines.show_lines(lines, self.box.viewRect())

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRect, QSize, Qt
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRect, QSize, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTreeView
 
@@ -94,14 +95,14 @@ class RowPainter(QStyledItemDelegate):
         low, high = np.fmin.reduce(heights), np.fmax.reduce(heights)
         if np.isnan(low):
             return
-        x = np.linspace(area.left(), area.right(), len(heights)).tolist()
+        x = area.left() + np.arange(len(heights)) * ((area.width() - 1) / max(1, len(heights) - 1))
         y = (
             area.center().y()
             + 1
-            - (heights - (low + high) / 2) / max(high - low, _LEAST_DECADES) * area.height()
-        ).tolist()
-        joined = np.flatnonzero(np.isfinite(np.diff(heights))).tolist()
+            - (heights - (low + high) / 2) * (area.height() / max(high - low, _LEAST_DECADES))
+        )
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(self._theme["accent"])
-        painter.drawLines([QLineF(x[at], y[at], x[at + 1], y[at + 1]) for at in joined])
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        painter.drawPath(pg.arrayToQPath(x, y, connect="finite"))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
