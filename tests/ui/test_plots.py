@@ -63,6 +63,8 @@ def test_bands_hold_each_columns_extremes_and_keep_gaps():
         [1, 1, 0, 0, 0, 0, 0],
         [0, 1, 0, 0, 0, 1, 0],
     ]
+    crowded = column_ranges(np.linspace(1.1, 1.9, 7), np.array([[5, 5, 5, 5, 5, 9, 2]]), 2)
+    np.testing.assert_array_equal(crowded, [[[np.nan, 2]], [[np.nan, 9]]])
     assert not topmost(*column_ranges(x + 50, np.ones((1, 6)), 7), 4).any()
 
 
