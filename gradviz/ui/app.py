@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import sys
 from pathlib import Path
 
 from PySide6.QtCore import QTimer
@@ -18,6 +19,8 @@ _NARROWER_FONTS = ("Inter", "Noto Sans", "Liberation Sans")
 
 
 def application() -> QApplication:
+    # While a graph is laid out on its thread, each of a frame's many NumPy calls waits this long to go on.
+    sys.setswitchinterval(0.0002)
     existing = QApplication.instance()
     app = existing if isinstance(existing, QApplication) else QApplication(["gradviz"])
     app.setApplicationName("gradviz")

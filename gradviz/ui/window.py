@@ -37,7 +37,9 @@ if TYPE_CHECKING:
 
 _POLL_MILLISECONDS = 50
 # The pause after a refresh is a multiple of its cost, which leaves the processor to the training.
+# A refresh that costs more than a frame delays input too, so the multiple then grows with it.
 _REST_FACTOR = 8
+_FRAME_SECONDS = 0.016
 _LEAST_REST_SECONDS = 0.08
 _DATA_SUFFIXES = (".csv", ".tsv", ".npz", ".npy")
 _FILE_TYPES = (
@@ -222,7 +224,8 @@ class Window(QMainWindow):
             return
         if self._refresh_began is not None:
             cost = time.thread_time() - self._refresh_began
-            self._next_refresh = max(self._next_refresh, now + min(1.0, _REST_FACTOR * cost) - cost)
+            rest = _REST_FACTOR * cost * max(1, cost / _FRAME_SECONDS)
+            self._next_refresh = max(self._next_refresh, now + min(1.0, rest) - cost)
             self._refresh_began = None
         if now >= self._next_refresh and self._unreadable is not self.workspace.recording:
             self._refresh_began, self._next_refresh = time.thread_time(), now + _LEAST_REST_SECONDS
