@@ -70,15 +70,15 @@ class Recorder:
             while thread.is_alive() and not done.wait(0.1):
                 pass
 
-    def note(self, text: str) -> None:
-        """Tell the user something, once, now and in the recording."""
+    def note(self, text: str, unwatched: bool = False) -> None:
+        """Tell the user something, once, now and in the recording. `unwatched`: gradients were missed."""
         if text not in self._noted and len(self._noted) < _MOST_NOTES:
             self._noted.add(text)
-            self.writer.add_event("note", text)
+            self.writer.add_event("note", text, unwatched=unwatched)
             self.send("note", text=text)
 
     @contextmanager
-    def attempt(self, consequence: str) -> Iterator[None]:
+    def attempt(self, consequence: str, unwatched: bool = False) -> Iterator[None]:
         """Guard our own work in the user's program: if it fails, the program goes on and is told."""
         try:
             yield
@@ -87,7 +87,7 @@ class Recorder:
             if os.environ.get("GRADVIZ_STRICT") and not isinstance(error, NotImplementedError | InputError):
                 raise
             reason = str(error).strip().partition("\n")[0][:300].rstrip(".") or type(error).__name__
-            self.note(f"{consequence}: {reason}.")
+            self.note(f"{consequence}: {reason}.", unwatched)
 
     def close(self, reason: str, **meta: Any) -> None:
         """Drain what is left, complete the file and send `finished`. Later calls do nothing."""
