@@ -19,6 +19,8 @@ _SMALLEST_NORM = 100  # A loss that starts near zero, as a critic's does, grows 
 _CERTAIN_GROWTH, _WILD_UPDATE = 1e3, 0.1
 _OVERSHOOT = 1.9  # An update of twice the weights flips their sign and enlarges them.
 _THROWN = 10
+_NEW_HIGH = 1.5
+_HIGHS, _HIGHS_IF_ADAPTIVE = 2, 3  # Adam's momentum can carry one overshoot through a second step.
 _AMPLIFICATION = 1e3
 _HUGE, _HUGE_IF_DEEP, _DEEP_LAYERS = 1e8, 1e5, 6
 _GROWTH_UNDER_CLIPPING, _TIMES_THE_BOUND = 100, 10
@@ -67,9 +69,22 @@ def _diverged(evidence: Evidence, end: Window, overflows: bool = False) -> Findi
         )
         # Longer episodes or sequences raise a summed loss too, but with calm updates.
         is_wild = norm > _CERTAIN_GROWTH * first_norm or (evidence.late.movement > _WILD_UPDATE).any()
-        if norm > growth * first_norm > 0 and norm > _SMALLEST_NORM and confirmed and is_wild:
+        if not (norm > growth * first_norm > 0 and norm > _SMALLEST_NORM and confirmed and is_wild):
+            continue
+        # Plain descent does not come back from such a leap: its next step is as large as the gradient.
+        is_lost = overflows or (start is evidence.first and not evidence.is_adaptive)
+        if is_lost or evidence.is_long_enough or _keeps_climbing(evidence, end):
             return _divergence(evidence, start, end, overflows)
     return None
+
+
+def _keeps_climbing(evidence: Evidence, end: Window) -> bool:
+    """A short run may end inside an overshoot. Divergence sets one new high after another."""
+    whole = evidence.window(0, evidence.steps)
+    values = np.abs(whole[series.LOSS]) if np.isfinite(end.loss) else whole.total_norms
+    highs = 1 + np.flatnonzero(values[1:] > _NEW_HIGH * np.fmax.accumulate(values)[:-1])
+    needed = _HIGHS_IF_ADAPTIVE if evidence.is_adaptive else _HIGHS
+    return len(highs) >= needed and bool(highs[-1] >= end.start)
 
 
 def _divergence(evidence: Evidence, start: Window, end: Window, overflows: bool) -> Finding | None:

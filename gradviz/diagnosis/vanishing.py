@@ -51,7 +51,7 @@ def judge(evidence: Evidence) -> Finding | None:
         norms = evidence.first.norms
         return _fading(evidence, evidence.first, (norms > 0) & (norms < _STARVED * quantile(norms, 1)))
     if late.is_zero[kernels[0]]:
-        return None
+        return _saturated(evidence, is_learning)
     shares, movement = norms / quantile(norms, 1), late.movement
     starved = (shares < _STARVED) & (movement < _FROZEN)
     if not is_learning:
@@ -118,6 +118,8 @@ def _finding(
     history = evidence.history(series.GRAD_NORM)
     low = history.low[:, worst] <= 10 * quantile(evidence.late[series.GRAD_NORM][:, worst], 1)
     first_step = 0 if is_starved_from_start(evidence) else int(history.steps[np.argmax(low)])
+    if cause == "saturation" and evidence.late.is_zero[worst]:
+        first_step = evidence.silent_since([worst])
     return evidence.finding(
         "vanishing", "warning", cause, message + evidence.loss_story, fix, columns, first_step, worst
     )

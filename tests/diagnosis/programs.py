@@ -73,13 +73,21 @@ def session(depth, activation, optimizer, spread=0.3, bias=0.0, clip=None, keep=
                 running.run(train, dict(zip((given, wanted), batch, strict=True)))
 
 
-def one_weight(rate):
+def one_weight(rate, steps=40):
     """The gradient is 2 w, so each step multiplies w by 1 - 2 * rate."""
     weight = tf.Variable(1.0, name="w")
-    for _ in range(40):
+    for _ in range(steps):
         with tf.GradientTape() as tape:
             loss = tf.square(weight)
         weight.assign_sub(rate * tape.gradient(loss, weight))
+
+
+def overshoot(optimizer, steps):
+    """The first update throws the loss up some hundred times. It is below its start by step 13."""
+    hidden = [keras.layers.Dense(1024, "relu") for _ in range(2)]
+    model = keras.Sequential([keras.Input((512,)), *hidden, keras.layers.Dense(1)])
+    x = np.random.default_rng(0).random((64, 512), "float32")
+    loop(model, optimizer, x, model(x).numpy() + 0.1, steps=steps)
 
 
 def critic_with_penalty():

@@ -1,16 +1,20 @@
 """The rules on what real training records."""
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from keras.optimizers import SGD, Adam
 
 import gradviz
+from gradviz.diagnosis import exploding
+from gradviz.diagnosis.evidence import Evidence
 from gradviz.recording.reader import Recording
 from tests.diagnosis import programs
-from tests.diagnosis.programs import NORMAL, UNIFORM, fit, loop, one_weight, session, stack, target
+from tests.diagnosis.programs import NORMAL, UNIFORM, fit, loop, one_weight, session, squared, stack, target
 
 Descent = tf.compat.v1.train.GradientDescentOptimizer
+OldAdam = tf.compat.v1.train.AdamOptimizer
 SIGNS = (NORMAL[:32, :1] > 0).astype("float32") * 2 - 1
 
 
@@ -46,6 +50,9 @@ FAULTY = [
     ("zero_gradient flat_op", "l0/w", lambda: session(1, tf.sign, Descent(0.01))),
     ("dead_units large_updates", "h0/bias", lambda: fit(stack(2, "relu", 48), Adam(0.4), UNIFORM)),
     ("dead_units initialisation", "l0/b", lambda: session(2, tf.nn.relu, Descent(0.02), bias=-8.0)),
+    ("vanishing saturation", "l1/w", lambda: session(2, tf.tanh, OldAdam(3.0), x=UNIFORM * 10)),
+    ("zero_gradient saturation", "h1/kernel", lambda: loop(stack(2, "sigmoid"), Adam(3.0), UNIFORM * 10)),
+    ("zero_gradient flat_op", "l0/w", lambda: session(2, tf.tanh, Descent(0.02), bias=-30.0)),
     (
         "over_clipping global_norm",
         "h0/kernel",
@@ -117,3 +124,50 @@ def test_a_dead_layer_is_blamed_with_its_line_and_node(tmp_path):
     assert "16 of 16 in dead" in finding.message
     assert "biases of size 9" in finding.message
     assert set(finding.variables) == {"dead/kernel", "dead/bias", "first/kernel", "first/bias", "last/kernel"}
+
+
+def test_a_layer_that_starts_sparse_and_then_dies_is_not_blamed_on_its_biases(tmp_path):
+    layers = keras.layers.Dense(32, "relu"), keras.layers.Dropout(0.7), keras.layers.Dense(1)
+
+    def program():
+        loop(keras.Sequential([keras.Input((10,)), *layers]), Adam(1.0), UNIFORM + 5, size=1)
+
+    (finding,) = alarms(program, tmp_path)
+    assert (finding.kind, finding.cause) == ("dead_units", "large_updates")
+    assert finding.first_step > 0 and "biases" not in finding.message + finding.fix
+
+
+def test_a_tanh_layer_before_one_that_dies_is_not_called_dead(tmp_path):
+    def program():
+        first = keras.layers.Dense(8, "tanh", name="first")
+        dying = keras.layers.Dense(8, "relu", name="dying")
+        model = keras.Sequential([keras.Input((10,)), first, dying, keras.layers.Dense(1)])
+
+        def killing(y, out):
+            dying.bias.assign_sub(tf.ones(8))
+            return squared(y, out)
+
+        loop(model, 0.001, loss=killing)
+
+    (finding,) = alarms(program, tmp_path)
+    assert "in dying" in finding.message and "in first" not in finding.message
+    assert "first/kernel" in finding.variables
+
+
+def diverging_lengths(program, tmp_path):
+    """The numbers of steps after which the run, had it ended there, would be said to diverge."""
+    keras.utils.set_random_seed(0)
+    with gradviz.watch(tmp_path / "run.gradviz"):
+        program()
+    with Recording(tmp_path / "run.gradviz") as recording, np.errstate(all="ignore"):
+        ends = (Evidence(recording, recording.streams[0], steps, True) for steps in range(1, 15))
+        return [one.steps for one in ends if exploding.judge(one)]
+
+
+@pytest.mark.parametrize("optimizer", [Adam, keras.optimizers.RMSprop])
+def test_a_short_run_that_ends_in_an_overshoot_does_not_diverge(optimizer, tmp_path):
+    assert diverging_lengths(lambda: programs.overshoot(optimizer(), 14), tmp_path) == []
+
+
+def test_a_short_run_that_keeps_growing_diverges(tmp_path):
+    assert diverging_lengths(lambda: one_weight(12.0, 14), tmp_path) == [3, *range(5, 15)]
