@@ -155,6 +155,7 @@ def watch(
 
 def _make_room(path: str | os.PathLike[str] | None, overwrite: bool) -> Path:
     """Running a notebook's cell again must work, and lose nothing."""
+    from gradviz.control.outputs import check_recording_may_replace
     from gradviz.core.cluster import task_path
 
     if path is None:
@@ -162,6 +163,7 @@ def _make_room(path: str | os.PathLike[str] | None, overwrite: bool) -> Path:
 
         return new_recording_path("watch")
     path = task_path(Path(path))
+    check_recording_may_replace(path)
     if not overwrite and is_recording(path):
         names = (path.with_suffix(f".{number}{path.suffix}") for number in range(1, sys.maxsize))
         earlier = next(name for name in names if not os.path.lexists(name))

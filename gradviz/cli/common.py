@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from gradviz.cli.terminal import say
@@ -38,7 +37,11 @@ def add_record_options(parser: argparse.ArgumentParser, verb: str) -> None:
     add = group.add_argument
     add("--headless", action="store_true", help="no window: progress and findings go to stderr")
     add("--out", metavar="RUN", help="the recording, NAME.gradviz (default: a new file in your data folder)")
-    add("--overwrite", action="store_true", help="replace output files that exist")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="replace an earlier recording or saved model, but never an input",
+    )
     add_selection_options(group, verb)
     add("--fail-on", choices=_SEVERITIES, help="exit 3 if there is a finding of this severity or worse")
     add("--stop-on", choices=_SEVERITIES, help="the same, and end the training there")
@@ -55,11 +58,10 @@ def record_fields(args: argparse.Namespace) -> dict[str, Any]:
 
 def start(options: TrainOptions | ScriptOptions, args: argparse.Namespace) -> int:
     """Run in the window, or in the terminal if that was asked for or there is no display."""
-    options.check()
-    if options.out:
-        from gradviz.recording.writer import check_writable
+    from gradviz.control.outputs import check_outputs  # It imports NumPy, which --help can do without.
 
-        check_writable(Path(options.out), options.overwrite)
+    options.check()
+    check_outputs(options)
     if not args.headless:
         reason = why_no_window()
         if reason is None:

@@ -19,12 +19,14 @@ The app sends:
     doctor              answered by `environment`
     pause, resume, step, stop
     breakpoints {breakpoints}      all that are armed, each a `Breakpoint`; `train` and `script` take it too.
-                        This and the next three need `options.debug`, and also work after a training's end
+                        This and the next five need `options.debug`, and also work after a training's end
     inspect {query}     a `Query`, while paused; answered by `inspected`
     change {settings}   fields of a training's options: `learning_rate`, the clipping or `variables`;
                         answered by `tuned` or `refused`
     rewind {number, out, paused}      end the recording, and begin a branch from that snapshot; answered by
                         `started` or `refused`
+    go_on {out, paused}      after a training's end, begin a branch from where it ended; answered likewise
+    save_model {path}   write the weights as they are now; answered by `model_saved` or `refused`
     quit                finish the recording and exit; closing the pipe does the same
 
 The engine sends:
@@ -38,7 +40,10 @@ The engine sends:
     state {state}       "running" or "paused"
     paused {pause}      a `Pause`: the run has come to rest, and the recording has all its steps
     inspected {answer}  an `Answer`
-    tuned {tuning}      a `Tuning`, or null if no variable is trained; at the start and after each change
+    tuned {tuning, suffix}      a `Tuning`, or null if no variable is trained; at the start and after each
+                        change. The suffix is that of a saved model, and empty for a folder
+    unsaved {is_unsaved}      whether the weights hold training that no file has; whenever that changes
+    model_saved {message, is_as_asked}      it is not, if the weights hold NaN or went to another name
     history {history}   a `History`; at each pause and at the end
     refused {request, message}      the run goes on as it was
     note {text}         something the user should know, such as a default that was chosen

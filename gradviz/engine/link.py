@@ -16,7 +16,7 @@ from gradviz.engine.gate import Gate
 
 # How long a step or a load that cannot be interrupted may hold up the exit.
 _QUIT_GRACE_SECONDS = 3
-_FOR_THE_DEBUGGER = ("inspect", "change", "rewind")
+_FOR_THE_DEBUGGER = ("inspect", "change", "rewind", "go_on", "save_model")
 
 
 class Link:

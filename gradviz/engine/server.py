@@ -116,7 +116,7 @@ class Server:
                 self._send(
                     "refused", request=request["type"], message="That run's model is no longer loaded."
                 )
-            elif request["type"] == "rewind":
+            elif request["type"] in ("rewind", "go_on"):
                 self._record(self._trainer, partial(self._trainer.serve, request))
             else:
                 self._trainer.serve(request)

@@ -51,7 +51,7 @@ def launch(subject: TrainOptions | ScriptOptions | Path | None, python: str | No
     try:
         app.exec()
     finally:
-        window.close()
+        window.quit_unasked()
         window.runner.shut_down()
         for number, handler in before.items():
             signal.signal(number, handler)

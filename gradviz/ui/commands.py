@@ -60,6 +60,7 @@ class Commands:
         for example in EXAMPLES:
             add_action(examples, literal(example.title), partial(window.open, from_example(example), True))
         menu.addSeparator()
+        self.save = add_action(menu, "&Save Model…", window.save_model, "Ctrl+S", "Save the trained weights")
         self.export = add_action(menu, "&Export…", window.export, "Ctrl+E", "Export a report or the numbers")
         menu.addSeparator()
         self.close = add_action(menu, "&Close", window.close_file, "Ctrl+W")
@@ -70,7 +71,7 @@ class Commands:
         self.start = add_action(menu, "&Start", window.start_or_resume, "F5", "Start, or go on after a pause")
         self.pause = add_action(menu, "&Pause", runner.pause, "F6", "Pause before the next step")
         self.step = add_action(menu, "S&tep", window.step, "F10", "Run one step, then pause")
-        self.stop = add_action(menu, "St&op", runner.stop, "Shift+F5", "End the run and keep its recording")
+        self.stop = add_action(menu, "St&op", window.stop, "Shift+F5", "End the run and keep its recording")
         menu.addSeparator()
         add_action(menu, "Python &Interpreter…", window.choose_interpreter)
 
@@ -102,6 +103,7 @@ class Commands:
             self.recent.addAction("Nothing yet").setEnabled(False)
 
     def _update(self, change: Change) -> None:
+        self.save.setEnabled(self._window.runner.debugger.tuning is not None)
         if not change & (Change.RUN | Change.THEME | Change.ROWS):
             return
         runner, theme = self._window.runner, self._window.theme

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ from gradviz.ui.consent import ask_consent
 from gradviz.ui.help import HELP
 from gradviz.ui.panel import Context, Redrawer
 from gradviz.ui.panels.start import LoadingPage, StartPage
+from gradviz.ui.saving import save_model, unless_unsaved
 from gradviz.ui.settings import Settings
 from gradviz.ui.state.runner import Phase, Runner
 from gradviz.ui.state.side_engine import SideEngine
@@ -112,6 +113,10 @@ class Window(QMainWindow):
     def close_file(self) -> None:
         self._unless_running(self.runner.close, "Close")
 
+    def quit_unasked(self) -> None:
+        self.runner.dismiss_engine()
+        self.close()
+
     def choose_file(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self, "Open", self._last_folder(), _FILE_TYPES)
         if name:
@@ -137,10 +142,19 @@ class Window(QMainWindow):
             self._start(paused=False)
 
     def step(self) -> None:
-        if self.runner.busy:
+        if self.runner.busy or self.runner.can_go_on:
             self.runner.step()
         else:
             self._start(paused=True)
+
+    def stop(self) -> None:
+        if self.runner.phase is Phase.STOPPING:  # That ends the engine, which has the weights.
+            unless_unsaved(self, self.runner, "Force Stop", self._force_stop)
+        else:
+            self.runner.stop()
+
+    def save_model(self) -> None:
+        save_model(self, self.runner)
 
     def export(self) -> None:
         from gradviz.ui.exporting import ExportDialog
@@ -177,6 +191,10 @@ class Window(QMainWindow):
             QTimer.singleShot(0, self, lambda: self.open_path(path))  # The dragging program waits till then.
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if self.runner.engine and (self.runner.busy or self.runner.debugger.is_unsaved):
+            event.ignore()
+            self._unless_running(self.quit_unasked, "Quit")
+            return
         self._timer.stop()
         self.runner.dismiss_engine()
         self.side.close()
@@ -186,7 +204,12 @@ class Window(QMainWindow):
 
     def _start(self, paused: bool) -> None:
         self._start_paused = paused
-        self._guarded(lambda: self.workbench.training.start(paused))
+        start = partial(self._guarded, lambda: self.workbench.training.start(paused))
+        unless_unsaved(self, self.runner, "Train Again", start)
+
+    def _force_stop(self) -> None:
+        if self.runner.phase is Phase.STOPPING:  # It may have stopped while the question was open.
+            self.runner.stop()
 
     def _report_failure(self, message: str) -> None:
         """What a stored graph would run is known only once its objective is, and so not on opening it."""
@@ -202,11 +225,11 @@ class Window(QMainWindow):
             self.complain(message)
 
     def _unless_running(self, work: Callable[[], object], verb: str) -> None:
-        if self.runner.busy:
+        if self.runner.busy and not self.runner.debugger.is_unsaved:
             question = f"{self.runner.title} is still running. Stop it?\n\nIts recording is kept."
             show_message(self, question, {f"Stop and {verb}": work})
         else:
-            work()
+            unless_unsaved(self, self.runner, verb, work)
 
     def _guarded(self, work: Callable[[], object]) -> None:
         try:

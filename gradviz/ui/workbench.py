@@ -64,6 +64,7 @@ class Workbench(QMainWindow):
         self._extend_menu(commands)
         context.workspace.changed.connect(self._follow_finding)
         context.runner.script_failed.connect(self._show_traceback)
+        context.runner.model_saved.connect(self.status.announce)
         context.runner.opened.connect(lambda _: self.show_view(self.graph))
 
     def add_view(self, title: str, view: QWidget) -> None:

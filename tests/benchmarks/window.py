@@ -205,7 +205,7 @@ def graph(folder):
             f"20,000 ops, {name}: first picture in {time.perf_counter() - began:.2f} s (bar 2), "
             f"longest stall {max(stalls):.0f} ms"
         )
-        window.close()
+        window.quit_unasked()
 
 
 BENCHMARKS = {"live": live, "zoom": zoom, "open": opening, "filter": filtering, "graph": graph}

@@ -23,7 +23,7 @@ def new_window(qtbot):
 
     yield make
     for window in windows:
-        window.close()
+        window.quit_unasked()
         window.runner.shut_down()
         window.workspace.reset()
         window.deleteLater()

@@ -15,7 +15,7 @@ from gradviz.recording.lineage import Parent, parent_of
 from gradviz.ui.panels.debug.panel import DebugPanel
 from gradviz.ui.panels.inspect.panel import InspectPanel
 from gradviz.ui.state.runner import Phase
-from tests.ui.driving import ENGINE_MS, add_stream, click, drag, message_box, press, type_in, wheel
+from tests.ui.driving import ENGINE_MS, add_stream, answer, click, drag, message_box, press, type_in, wheel
 
 LOOP = """\
 import tensorflow as tf
@@ -127,6 +127,7 @@ def test_break_look_change_and_rewind(window, qtbot, settle, tmp_path):
     settle()
     assert debug.rewind.snapshot.currentText() == "step 0" and "value 20" in debug.rewind.outlook.text()
     click(debug.rewind.go)
+    answer(window, "Discard and Rewind")
     qtbot.waitUntil(lambda: runner.is_at_rest, timeout=ENGINE_MS)
     assert parent_of(workspace.recording) == Parent(str(tmp_path / "run.gradviz"), 0)
     press(window, "F9")

@@ -13,9 +13,10 @@ from gradviz.core.formatting import format_count, format_names
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.engine.data import fitting, limits, npz
+from gradviz.engine.data.flaws import Flaws, Part
 from gradviz.engine.data.ports import Input, Output, Target
 from gradviz.engine.data.preview import make_preview
-from gradviz.engine.data.reading import Arrays, Reading
+from gradviz.engine.data.reading import ROWS, Arrays, Reading
 from gradviz.engine.data.source import ArraySource, Batch, DataSource
 from gradviz.engine.data.targets import TargetMaker
 
@@ -57,6 +58,7 @@ class Feed:
         limits.check_batch(self.batch_size, sum(array[0].size for array in self._counted.values()))
         self.label = f"{title}, {format_count(self.examples, 'example') if self.examples else 'streamed'}"
         self.notes = list(reading.notes)
+        self.flaws = Flaws(reading, title)
         self.comes_from_code = reading.kind == "function" and reading.stream is not None
 
     def match_targets(self, outputs: Sequence[Output]) -> list[Array]:
@@ -79,16 +81,41 @@ class Feed:
 
         fitted = fit(self.arrays)
         self.notes += [*self._target_notes(), *self._feeding_notes(ports)]
-        if stream := self._reading.stream:
-            return _Source(lambda step: fit(stream(step)), self._makers)
+        parts, stream = self._parts(ports), self._reading.stream
         whole = ArraySource(*fitted, self.batch_size, self._options.seed, self._options.shuffle)
-        return _Source(whole.batch, self._makers)
+
+        def make(step: int) -> Batch:
+            if stream:
+                arrays = stream(step)
+                batch, rows = fit(arrays), arrays.get(ROWS)
+            else:
+                batch, rows = whole.batch(step), whole.rows(step)
+            if rows is not None:  # Image files have none, and can hold neither NaN nor Inf.
+                self.flaws.look(step, rows, parts, [*batch.inputs, *batch.targets])
+            return batch
+
+        return _Source(make, self._makers)
 
     def preview(self) -> DataPreview:
         """Describe the inputs, and the targets if they have been matched."""
         inputs = list(zip(self._input_names, self.ports, self._inputs, strict=True))
         notes = list(dict.fromkeys([*self.notes, *self._target_notes()]))
         return make_preview(self._reading, self.examples, inputs, self._makers, notes)
+
+    def _parts(self, ports: Sequence[Input]) -> list[Part]:
+        def largest(dtype: str) -> float:
+            return float(np.finfo(dtype if dtype in ("float16", "float64") else "float32").max)
+
+        inputs = [
+            Part(name, self._reading.columns.get(name, ()), largest(port.dtype))
+            for name, port in zip(self._input_names, ports, strict=True)
+        ]
+        widest = max(largest("float32"), *(one.largest for one in inputs))
+        is_table, by_name = self._reading.kind == "table", {one.name: one for one in inputs}
+        return inputs + [
+            by_name.get(one.name) or Part(one.name, one.names if is_table else (), widest)
+            for one in self._makers
+        ]
 
     def _fit_inputs(self, arrays: Arrays, ports: Sequence[Input]) -> list[Array]:
         return [

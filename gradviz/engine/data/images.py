@@ -105,7 +105,7 @@ def read_image_folder(folder: Path, ports: Sequence[Input], options: TrainOption
     reading = Reading(
         "image folder",
         load(np.arange(1)),
-        stream=lambda step: load(order.batch(step).inputs[0]),
+        stream=lambda step: load(order.rows(step)),
         examples=len(paths),
         inputs=[_IMAGES],
         targets=[_LABELS] if has_classes else [],

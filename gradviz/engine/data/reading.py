@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from gradviz.core.statistics import Array
 
 Arrays = Mapping[str, Array]
+ROWS = "\0rows"  # In a batch of a stream, each example's place in its epoch. No array can have this name.
 
 
 @dataclass

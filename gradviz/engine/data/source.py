@@ -32,11 +32,15 @@ class ArraySource:
         self.batch_size = min(batch_size, self.examples)
         self._last_order: tuple[int, Array] | None = None
 
-    def batch(self, step: int) -> Batch:
+    def rows(self, step: int) -> Array:
         epoch, start = divmod(step * self.batch_size, self.examples)
         rows = self._order(epoch)[start : start + self.batch_size]
         if len(rows) < self.batch_size:
             rows = np.concatenate([rows, self._order(epoch + 1)[: self.batch_size - len(rows)]])
+        return rows
+
+    def batch(self, step: int) -> Batch:
+        rows = self.rows(step)
         inputs = [array[rows] if array.ndim else array for array in self._inputs]  # As `keep_prob` is.
         return Batch(inputs, [array[rows] for array in self._targets])
 

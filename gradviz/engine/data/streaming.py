@@ -16,7 +16,7 @@ from gradviz.engine.data import limits, npz
 from gradviz.engine.data.elements import find_roles, name_arrays
 from gradviz.engine.data.fitting import fit_shape
 from gradviz.engine.data.ports import Input
-from gradviz.engine.data.reading import Arrays, Reading
+from gradviz.engine.data.reading import ROWS, Arrays, Reading
 from gradviz.engine.failures import as_input_error
 
 _WINDOW_EXAMPLES = 2048
@@ -91,18 +91,18 @@ class _Stream:
         rest: list[Arrays] = []
         for epoch in itertools.count():
             # The same generator as ArraySource's, so data of one window comes in the order of an .npz.
-            random, is_empty = np.random.default_rng([self._options.seed, epoch]), True
+            random, seen = np.random.default_rng([self._options.seed, epoch]), 0
             for window in windows:
-                is_empty = False
                 order = np.arange(_count(window))
                 if self._options.shuffle:
                     random.shuffle(order)
-                pool = _join([*rest, _take(window, order)])
+                pool = _join([*rest, {**_take(window, order), ROWS: seen + order}])
+                seen += len(order)
                 whole = _count(pool) - _count(pool) % self._size
                 for start in range(0, whole, self._size):
                     yield _take(pool, slice(start, start + self._size))
                 rest = [_take(pool, slice(whole, None))]
-            if is_empty:
+            if not seen:
                 raise InputError(f"The data {self._title} gave no examples in epoch {epoch + 1}.")
             windows = self._windows(self._start())
 

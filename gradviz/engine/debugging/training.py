@@ -30,6 +30,7 @@ from gradviz.engine.recorder import Recorder, Send
 from gradviz.engine.training.aim import choose_variables
 from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.plan import Plan
+from gradviz.engine.training.saving import save_trained
 from gradviz.recording.writer import check_writable
 
 
@@ -37,6 +38,8 @@ from gradviz.recording.writer import check_writable
 class Branch:
     snapshot: Snapshot
     out: str
+    end: int  # The number of the step after its last.
+    goes_on: bool = False  # From where the run ended, and so with nothing to repeat.
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ class TrainingDebugger:
         self._snapshots = Snapshots(plan.options.snapshot_megabytes * 10**6)
         self._tuning = plan.tuning()
         self._first = self._next = 0  # Steps count on through branches. A recording starts at `_first`.
+        self._end = plan.options.steps
         self._path = ""
+        self._is_unsaved = False
         self._live: _Live | None = None
         self._moment: Moment | None = None
         self._hit: Hit | None = None
@@ -68,7 +73,7 @@ class TrainingDebugger:
         self._path = str(Path(recorder.options.out).absolute())
         try:
             if branch:
-                self._go_back(live, branch.snapshot)
+                self._go_back(live, branch)
             elif isinstance(self._plan, GraphPlan):
                 self._plan.backend.prepare()  # Now, while the hooks look on.
             self._announce_tuning()
@@ -90,12 +95,22 @@ class TrainingDebugger:
                 self._change(request["settings"])
             elif request["type"] == "rewind":
                 self.branch = self._plan_branch(request["number"], request["out"])
+            elif request["type"] == "go_on":
+                self.branch = self._plan_going_on(request["out"])
+            elif request["type"] == "save_model":
+                self._save(Path(request["path"]))
         except InputError as error:
             self._send("refused", request=request["type"], message=str(error))
         return self.branch is None
 
+    def set_unsaved(self, is_unsaved: bool) -> None:
+        """Tell the window whether the weights hold training that no file has."""
+        if is_unsaved != self._is_unsaved:
+            self._is_unsaved = is_unsaved
+            self._send("unsaved", is_unsaved=is_unsaved)
+
     def _run(self, live: _Live) -> str:
-        plan, gate, breaker, steps = self._plan, self._gate, live.breaker, self._plan.options.steps
+        plan, gate, breaker, steps = self._plan, self._gate, live.breaker, self._end
         while self._next < steps or (self._moment and self._moment.held):
             # A pause takes one more step, with care, so that there is one to look inside.
             overruns = gate.paused and self._moment is None and self._next > self._first and not gate.stopped
@@ -118,6 +133,7 @@ class TrainingDebugger:
                 plan.backend.step(batch)
                 self._moment = last
             self._next += 1
+            self.set_unsaved(self._is_unsaved or self._tuning is not None)
             if is_watched and (hit := breaker.take()):
                 self._hit = hit
                 live.recorder.writer.add_event("break", hit.text, 0, number - self._first)
@@ -138,6 +154,7 @@ class TrainingDebugger:
             with self._aside():
                 self._rig.load(moment.after)
             moment.held = False
+            self.set_unsaved(self._tuning is not None)
 
     def _rest(self) -> None:
         assert self._live is not None
@@ -212,17 +229,40 @@ class TrainingDebugger:
         snapshot = next((one for one in self._snapshots.kept if one.number == number), None)
         if snapshot is None:
             raise InputError("That snapshot has made room for newer ones. Choose another.")
-        check_writable(Path(out), overwrite=False)
-        return Branch(snapshot, out)
+        return self._branch_from(snapshot, out)
 
-    def _go_back(self, live: _Live, snapshot: Snapshot) -> None:
-        plan = self._plan
+    def _plan_going_on(self, out: str) -> Branch:
+        """A complete recording takes no more steps, so they go to a branch from the present state."""
+        # A stop at a breakpoint has discarded that step's update.
+        number = self._moment.number if self._moment and self._moment.held else self._next
+        now = Snapshot(number, self._path, number - self._first, self._state(), self._tuning)
+        return replace(self._branch_from(now, out), goes_on=True)
+
+    def _branch_from(self, snapshot: Snapshot, out: str) -> Branch:
+        """It runs to the planned end, or from there as many steps again."""
+        check_writable(Path(out), overwrite=False)
+        steps = self._plan.options.steps
+        return Branch(snapshot, out, (snapshot.number // steps + 1) * steps)
+
+    def _save(self, path: Path) -> None:
+        """The window has asked about a file that exists."""
+        self._plan.check_saving(path)
+        with self._aside():
+            saved = save_trained(self._plan, path, overwrite=True)
+        self.set_unsaved(False)
+        self._send("model_saved", message=saved.message, is_as_asked=saved.is_as_asked)
+
+    def _go_back(self, live: _Live, branch: Branch) -> None:
+        plan, snapshot, self._end = self._plan, branch.snapshot, branch.end
         self._moment = self._viewer = self._hit = None
         self._first = self._next = snapshot.number
         self._snapshots.forget_after(snapshot.number)
         plan.retune(plan.options, plan.aim.variables)  # A fresh optimizer, and a step for the new hooks.
         with self._aside():
             self._rig.load(snapshot.state)
+        if branch.goes_on:
+            return
+        self.set_unsaved(snapshot.number > 0 and self._tuning is not None)
         if text := self._changes_since(snapshot):
             live.recorder.writer.add_event("change", text, 0, 0)
         for caveat in self._caveats():
@@ -255,7 +295,7 @@ class TrainingDebugger:
         return tuple(caveats)
 
     def _announce_tuning(self) -> None:
-        self._send("tuned", tuning=self._tuning and asdict(self._tuning))
+        self._send("tuned", tuning=self._tuning and asdict(self._tuning), suffix=self._plan.suffix)
 
     def _read_after(self) -> None:
         if self._moment and not self._moment.after:

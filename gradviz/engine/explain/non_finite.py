@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
+from gradviz.engine.data.flaws import numbered
 from gradviz.engine.describe.locations import Location, source_fields
 from gradviz.engine.explain.blame import Blame
 
@@ -39,6 +42,19 @@ _FIXES = {
 _INPUTS = "Keep its inputs in the range where it and its gradient are defined."
 _OVERFLOW = "The values outgrew their type. Lower the learning rate, clip the gradients, or scale the inputs."
 
+FlawAt = Callable[[int], str | None]
+_known_data: list[FlawAt] = []  # One for the whole process, as the hooks are.
+
+
+@contextmanager
+def knowing_the_data(flaw_at: FlawAt) -> Iterator[None]:
+    """The built-in trainer knows where in its data a step's NaN lies. A script shows only its batch."""
+    _known_data.append(flaw_at)
+    try:
+        yield
+    finally:
+        _known_data.remove(flaw_at)
+
 
 def explained(
     blame: Blame,
@@ -50,9 +66,15 @@ def explained(
 ) -> Finding:
     effect = f"the gradient of {format_names(spoiled)} is not finite" if spoiled else "the loss is not finite"
     effect += ", although the loss is" if spoiled and loss_is_finite else ""
-    culprit = blame.culprit
-    if blame.kind == "input_data":
-        what = f"The batch holds {blame.made}{_whereabouts(blame.values)}"
+    culprit, cause = blame.culprit, None if blame.kind == "op" else blame.kind
+    flaw = _known_data[-1](step) if _known_data else None
+    if blame.kind == "input_data" and _known_data and not flaw:
+        what, cause = f"The batch is finite, but a constant of the model holds {blame.made}", "weights"
+        fix = "Check the values that the model was built with, such as a normalisation's mean and variance."
+    elif blame.kind == "input_data":
+        what = (
+            f"The data holds {flaw}" if flaw else f"The batch holds {blame.made}{_whereabouts(blame.values)}"
+        )
         fix = (
             "Clean the data. Look for missing values, and for a division by a spread of zero where it is "
             "normalised."
@@ -82,8 +104,9 @@ def explained(
             else _FIXES.get(culprit.type, _INPUTS if blame.has_nan else _OVERFLOW)
         )
         fields |= {"op": culprit.type, "pass_": culprit.pass_}
-    cause = None if blame.kind == "op" else blame.kind
     message = f"{what}. So on step {step} {effect}."
+    if flaw and blame.kind != "input_data":  # A -Inf could be a mask's, and a huge number overflows in an op.
+        message += f" The data of that step holds {flaw}."
     return Finding(
         "non_finite",
         "error",
@@ -99,18 +122,8 @@ def explained(
 
 def _whereabouts(values: Any) -> str:
     bad = ~np.isfinite(values)
-    if values.ndim < 2:
-        return f", first at index {int(np.argmax(bad))}"
     rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
-    columns = np.flatnonzero(bad.reshape(-1, bad.shape[-1]).any(axis=0))
-    in_rows = (
-        "every row"
-        if len(rows) == len(bad)
-        else f"row{'s' * (len(rows) > 1)} {format_names([*map(str, rows)])}"
-    )
-    in_columns = (
-        f" of column{'s' * (len(columns) > 1)} {format_names([*map(str, columns)])}"
-        if values.ndim == 2
-        else ""
-    )
-    return f", in {in_rows}{in_columns} (counting from 0)"
+    place = "every row" if len(rows) == len(bad) > 1 else numbered("row", rows)
+    if values.ndim == 2:
+        place += f" of {numbered('column', np.flatnonzero(bad.any(axis=0)))}"
+    return f", in {place} (counting from 0 in the batch that the device got, not in the data set)"

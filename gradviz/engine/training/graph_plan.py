@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import Array
 from gradviz.core.tuning import Tuning
 from gradviz.engine.describe.graph_ports import is_setting, needed_inputs
 from gradviz.engine.describe.stored_graph import StoredGraph, TrainOp
@@ -28,19 +30,22 @@ from gradviz.engine.training.code import graph_code
 from gradviz.engine.training.graph_backend import SessionBackend
 from gradviz.engine.training.graph_feeds import GraphFeeds
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
-from gradviz.engine.training.graph_saving import check_saving, save_graph
+from gradviz.engine.training.graph_saving import check_saving, read_changes, save_graph
 from gradviz.engine.training.losses import describe_terms
 from gradviz.engine.training.settings import describe_settings
 from gradviz.engine.training.task import GivenTargets, Goal, KerasLosses, Task, make_task
 
 
 class GraphPlan:
+    suffix = ""  # It is saved as a folder.
+
     def __init__(
         self, loaded: GraphModel, options: TrainOptions, placement: Placement, training: bool
     ) -> None:
         if placement.strategy or options.xla:
             raise InputError("A stored graph runs on one device, without XLA. Leave out --xla and mirrored.")
-        check_saving(loaded, options.save)
+        if options.save is not None:
+            check_saving(loaded, Path(options.save))
         self.options, self.loaded, self.placement = options, loaded, placement
         self._stored = stored = StoredGraph(loaded)
         self.name, self.graph, self.variables = loaded.title, stored.graph, stored.variables
@@ -117,8 +122,14 @@ class GraphPlan:
     def layer_tensors(self) -> dict[str, Any]:
         return {choice.name: self._stored.tensors[choice.name] for choice in self._stored.choices()}
 
-    def save(self, path: Path) -> list[Any]:
-        return save_graph(self.loaded, self.variables, self.backend.session, path)
+    def weights(self) -> list[Array]:
+        return [np.asarray(one) for _, one in read_changes(self.loaded, self.variables, self.backend.session)]
+
+    def check_saving(self, path: Path) -> None:
+        check_saving(self.loaded, path)
+
+    def save(self, path: Path) -> None:
+        save_graph(self.loaded, read_changes(self.loaded, self.variables, self.backend.session), path)
 
     def _choose_objective(self, train_op: TrainOp | None, by_inputs: bool) -> str | None:
         options, stored = self.options, self._stored

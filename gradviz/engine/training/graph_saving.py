@@ -14,25 +14,27 @@ from gradviz.core.errors import InputError
 from gradviz.core.variables import Variable
 from gradviz.engine.loaders import definitions
 from gradviz.engine.loaders.graph_model import GraphModel
+from gradviz.engine.loaders.stored_values import Entry
 
 
-def check_saving(model: GraphModel, save: str | None) -> None:
-    if save is None:
-        return
+def check_saving(model: GraphModel, path: Path) -> None:
     if model.checkpoint is None or any(one.trainable and not one.entry for one in model.stored):
-        raise InputError(f"--save needs a checkpoint of all variables to follow, and {model.title} has none.")
-    if Path(save).exists() or Path(save).suffix in (".keras", ".h5"):
-        raise InputError(f"--save {save} must name a new folder: a stored graph is saved in its own format.")
+        raise InputError(f"Saving needs a checkpoint of all variables to follow, and {model.title} has none.")
+    if path.exists() or path.suffix in (".keras", ".h5"):
+        raise InputError(f"Cannot save to {path}: a stored graph goes to a new folder, in its own format.")
 
 
-def save_graph(
-    model: GraphModel, variables: Sequence[tuple[Variable, Any]], session: Any, path: Path
-) -> list[Any]:
-    """Return the values that were saved."""
-    assert model.checkpoint is not None, "checked before the run"
+def read_changes(
+    model: GraphModel, variables: Sequence[tuple[Variable, Any]], session: Any
+) -> list[tuple[Entry, Any]]:
+    """Return the present values, each with its place in the checkpoint."""
     entries = {one.op: one.entry for one in model.stored}
     weights = [(entry, weight) for _, weight in variables if session and (entry := entries[weight.op.name])]
-    changes = [(entry, value) for entry, weight in weights if (value := _value(session, weight)) is not None]
+    return [(entry, value) for entry, weight in weights if (value := _value(session, weight)) is not None]
+
+
+def save_graph(model: GraphModel, changes: Sequence[tuple[Entry, Any]], path: Path) -> None:
+    assert model.checkpoint is not None, "`check_saving` comes first"
     definition = model.files.definition
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as scratch:
         folder = Path(scratch) / "model"
@@ -51,7 +53,6 @@ def save_graph(
             state = tf.compat.v1.train.generate_checkpoint_state_proto(".", prefix.name)
             (folder / "checkpoint").write_text(str(state), encoding="utf-8")
         folder.rename(path)
-    return [value for _, value in changes]
 
 
 def _value(session: Any, weight: Any) -> Any | None:

@@ -104,8 +104,6 @@ class InputGradient:
         suffixes = (".png", ".npy") if self._is_image else (".npy",)
         if path.suffix.lower() not in suffixes:
             raise InputError(f"{path} must end in {' or '.join(suffixes)}.")
-        if self._options.data and path.exists() and Path(self._options.data).resolve() == path.resolve():
-            raise InputError(f"{path} would replace the data. Choose another name.")
         with as_input_error(f"Cannot save {path}"), path.open("wb") as file:
             if path.suffix.lower() == ".png":
                 file.write(tf.io.encode_png(self._as_bytes(self._as_image(self._input))).numpy())

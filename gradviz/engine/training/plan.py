@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import Array
 from gradviz.core.tuning import Tuning
 from gradviz.engine.describe.forward import Forward
 from gradviz.engine.describe.keras_model import graph_of, name_variables
@@ -18,16 +23,20 @@ from gradviz.engine.training.backend import TapeBackend
 from gradviz.engine.training.code import keras_code
 from gradviz.engine.training.losses import as_compiled, describe_terms
 from gradviz.engine.training.optimizers import OptimizerPlan, plan_optimizer, with_loss_scaling
-from gradviz.engine.training.outputs import check_keras_suffix, save_model
 from gradviz.engine.training.settings import describe_settings
 from gradviz.engine.training.task import GivenTargets, KerasLosses, make_task
 
+_MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
+
 
 class Plan:
+    suffix = ".keras"  # Of the file that it is saved to, unless the user chooses.
+
     def __init__(
         self, loaded: LoadedModel, options: TrainOptions, placement: Placement, training: bool
     ) -> None:
-        check_keras_suffix(options.save)
+        if options.save is not None:
+            self.check_saving(Path(options.save))
         self.options, self.loaded, self.placement = options, loaded, placement
         self.name = loaded.model.name
         self.notes = list(loaded.notes)
@@ -115,8 +124,17 @@ class Plan:
         optimizer.build(weights)
         return optimizer
 
-    def save(self, path: Path) -> list[Any]:
-        """Save the model, compiled with this run's loss and a fresh optimizer. Return its weights."""
+    def weights(self) -> list[Array]:
+        return [np.asarray(one) for one in self.loaded.model.get_weights()]
+
+    def check_saving(self, path: Path) -> None:
+        if path.suffix not in _MODEL_SUFFIXES:
+            raise InputError(
+                f"Cannot save to {path}: it must end in .keras or .h5, which chooses the format."
+            )
+
+    def save(self, path: Path) -> None:
+        """Save the model, compiled with this run's loss and a fresh optimizer."""
         model, terms = self.loaded.model, self.task.terms
         losses = {term.output.name: as_compiled(term) for term in terms}
         weights = {term.output.name: term.weight for term in terms}
@@ -128,8 +146,11 @@ class Plan:
             if self._optimizer_plan is not None:
                 model.compile(optimizer=self._optimizer_plan.build(), **arguments)
                 model.optimizer.build(model.trainable_variables)  # Keras expects its variables in the file.
-            save_model(model, path)
-        return list(model.get_weights())
+            # Beside the target and then renamed, so that a failure leaves an older file whole.
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as scratch:
+                written = Path(scratch) / f"model{path.suffix}"
+                model.save(str(written))
+                written.replace(path)
 
 
 def _own_training_methods(model: Any) -> str:

@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
 from gradviz.engine.debugging.training import Branch, TrainingDebugger
 from gradviz.engine.devices import versions
+from gradviz.engine.explain.non_finite import knowing_the_data
 from gradviz.engine.failures import as_input_error
 from gradviz.engine.gate import Gate
 from gradviz.engine.hooks.watcher import Watcher
 from gradviz.engine.recorder import Recorder, Send
-from gradviz.engine.training.outputs import check_outputs
 from gradviz.engine.training.planning import make_plan
+from gradviz.engine.training.saving import save_trained
 
 
 class Trainer:
-    """Creating it checks all input. Only `run` writes files."""
+    """Creating it checks the model, its data and the options. Only `run` writes files."""
 
     def __init__(self, options: TrainOptions, send: Send, gate: Gate) -> None:
         self._send = send
         self._gate = gate
-        check_outputs(options)
         self._plan = make_plan(options)
         self._recorder: Recorder | None = None
         self._debugger = TrainingDebugger(self._plan, send, gate) if options.debug else None
@@ -48,11 +48,16 @@ class Trainer:
             self._record(branch)
 
     def _record(self, branch: Branch | None) -> None:
+        first = branch.snapshot.number if branch else 0
+        with knowing_the_data(lambda step: self._flaw_at(first + step)):
+            self._write_recording(branch)
+
+    def _write_recording(self, branch: Branch | None) -> None:
         plan = self._plan
         options, lineage = plan.options, dict[str, Any]()
         if branch:
             start = branch.snapshot
-            options = replace(options, out=branch.out, overwrite=False, steps=options.steps - start.number)
+            options = replace(options, out=branch.out, overwrite=False, steps=branch.end - start.number)
             lineage["parent"] = {"path": start.path, "step": start.step}
         recorder = self._recorder = Recorder(
             options,
@@ -71,10 +76,10 @@ class Trainer:
         try:
             for note in plan.notes:
                 recorder.note(note)
-            with as_input_error("Training failed"):
+            with self._saving_on_failure(recorder), as_input_error("Training failed"):
                 ending = self._train(recorder, branch)
             if options.save is not None and not (self._debugger and self._debugger.branch):
-                self._save(recorder, Path(options.save), is_branch=branch is not None)
+                self._save(recorder, Path(options.save), plan.options.overwrite)
             reason = ending
         except InputError as error:
             recorder.writer.add_event("error", str(error))
@@ -90,16 +95,26 @@ class Trainer:
         if self._recorder is not None:
             self._recorder.close("stopped")
 
-    def _save(self, recorder: Recorder, path: Path, is_branch: bool) -> None:
-        if is_branch and (path.is_dir() or (path.exists() and not self._plan.options.overwrite)):
-            recorder.note(f"This branch's model is not saved, since {path} exists.")
-            return
-        with as_input_error(f"Cannot save the model to {path}"):
-            weights = map(np.asarray, self._plan.save(path))
-        is_spoiled = any(one.dtype.kind == "f" and not np.isfinite(one).all() for one in weights)
-        recorder.note(
-            f"Saved the trained model to {path}" + ", but its weights hold NaN or Inf." * is_spoiled
-        )
+    @contextlib.contextmanager
+    def _saving_on_failure(self, recorder: Recorder) -> Iterator[None]:
+        """One damaged image must not cost the steps before it, nor they an earlier, whole model."""
+        try:
+            yield
+        except InputError:
+            recorder.catch_up()
+            if (path := self._plan.options.save) is not None and recorder.writer.steps:
+                with contextlib.suppress(InputError):  # The first failure is the one to tell.
+                    self._save(recorder, Path(path), overwrite=False)
+            raise
+
+    def _save(self, recorder: Recorder, path: Path, overwrite: bool) -> None:
+        recorder.note(save_trained(self._plan, path, overwrite).message)
+        if self._debugger:
+            self._debugger.set_unsaved(False)
+
+    def _flaw_at(self, number: int) -> str | None:
+        feed = self._plan.task.feed
+        return feed.flaws.at(number) if feed else None
 
     def _train(self, recorder: Recorder, branch: Branch | None) -> str:
         plan = self._plan

@@ -93,6 +93,8 @@ class Figures(Panel):
             parts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
         if recording.values(stream, LOSS_STATUS, stream.steps - 1)[0, 0]:
             parts.append(f"loss {format_number(recording.values(stream, LOSS, stream.steps - 1)[0, 0])}")
+        if self.runner.debugger.is_unsaved and self.runner.phase is Phase.IDLE:
+            parts.append("model not saved")
         if parent := parent_of(recording):
             parts.append(f"branched at step {parent.step:,} of {parent.name}")
         if recording.dropped_steps:

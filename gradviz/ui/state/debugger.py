@@ -29,6 +29,8 @@ class Debugger:
         self.pause: Pause | None = None
         self.tuning: Tuning | None = None
         self.history: History | None = None
+        self.is_unsaved = False  # Whether the engine holds training that no file has.
+        self.model_suffix = ""  # Empty for a model that is saved as a folder.
         self.refusal = ""
         self._workspace, self._send = workspace, send
         self._changing: dict[str, object] = {}
@@ -74,7 +76,7 @@ class Debugger:
 
     def forget_run(self) -> None:
         self.tuning = self.history = self._asked = None
-        self.refusal, self._changing = "", {}
+        self.refusal, self._changing, self.is_unsaved = "", {}, False
         self.leave_pause()
 
     def reset(self) -> None:
@@ -91,7 +93,10 @@ class Debugger:
                 return
             case "refused":
                 self.refusal, self._changing = message["message"], {}
+            case "unsaved":
+                self.is_unsaved = message["is_unsaved"]
             case "tuned":
+                self.model_suffix = message["suffix"]
                 self.tuning = message["tuning"] and Tuning(**message["tuning"])
                 settings, self._changing = self._changing, {}
                 self.changed_to.emit(settings)

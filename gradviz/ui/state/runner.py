@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from enum import Enum
 from pathlib import Path
 
+from gradviz.control.outputs import check_outputs, check_spares_inputs
 from gradviz.control.paths import branch_path, new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
@@ -17,6 +20,7 @@ from gradviz.core.model import ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.diagnosis.rules import open_judged
 from gradviz.recording.reader import Recording
+from gradviz.recording.writer import check_writable
 from gradviz.ui.state.debugger import Debugger
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.subjects import Options, Subject, name_of
@@ -45,6 +49,7 @@ class Runner:
         self.failed: Signal[str] = Signal()
         self.load_refused: Signal[tuple[TrainOptions, bool, str]] = Signal()  # And whether to start.
         self.script_failed: Signal[int] = Signal()
+        self.model_saved: Signal[str] = Signal()
         self.opened: Signal[Subject] = Signal()
         self.printed: Signal[str | None] = Signal()  # None: a new run begins.
         self.hazards: list[str] = []  # What the file would run, if that is why it was just refused.
@@ -58,7 +63,9 @@ class Runner:
         self.status = 0
         self._start_when_loaded = self._paused = False
         self._broke = False  # Whether a breakpoint paused the run, not the user.
-        self._before_rewind: Phase | None = None
+        self._before_branch: Phase | None = None
+        self._branch_status = 0
+        self._after_saving: deque[Callable[[], object]] = deque()
         self._closing: list[threading.Thread] = []
 
     @property
@@ -71,6 +78,12 @@ class Runner:
         if self.phase is Phase.PAUSED:
             return self.debugger.pause is not None
         return self.phase is Phase.IDLE and self.debugger.history is not None
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether a training has ended, and its weights, optimizer and data position are still at hand."""
+        has_both = self.debugger.history is not None and self.debugger.tuning is not None
+        return self.phase is Phase.IDLE and has_both and self.workspace.recording is not None
 
     @property
     def exit_status(self) -> int:
@@ -121,6 +134,7 @@ class Runner:
     def start(self, options: Options, paused: bool = False) -> None:
         """Begin a run. Raises InputError."""
         options.check()
+        check_outputs(options)
         out = options.out or str(new_recording_path(self.title))
         request = replace(options, out=out, commit_interval=_COMMIT_SECONDS, debug=True)
         if isinstance(request, TrainOptions):
@@ -152,19 +166,24 @@ class Runner:
         self._control("resume", paused=False)
 
     def step(self) -> None:
+        if self.can_go_on:
+            self._branch("go_on", "Going on…", self.exit_status)
         self._control("step", paused=True)
         self.workspace.set_follow(True)
 
     def rewind(self, number: int) -> None:
         """Go back to a snapshot, and begin a branch there, paused."""
         if self.is_at_rest and self.workspace.recording:
-            self._send(
-                "rewind", number=number, out=str(branch_path(self.workspace.recording.path)), paused=True
-            )
-            self._before_rewind, self._paused, self._broke = self.phase, True, False
-            self._request, self.debugger.refusal = {}, ""
-            self.progress = "Going back…"
-            self._enter(Phase.STARTING)
+            self._branch("rewind", "Going back…", ExitStatus.DONE, number=number)
+
+    def save_model(self, path: Path, then: Callable[[], object]) -> None:
+        """Write the weights as they are now, and call `then` if all goes well. Raises InputError."""
+        if self.engine is None or self.options is None or self.debugger.tuning is None:
+            raise InputError("The trained model is no longer loaded.")
+        check_spares_inputs(path, self.options)
+        check_writable(path, overwrite=True)
+        self._after_saving.append(then)
+        self._send("save_model", path=str(path.absolute()))
 
     def stop(self) -> None:
         """Stop before the next step. Asked again, end the engine: a script may never reach that step."""
@@ -197,9 +216,13 @@ class Runner:
                 self._loaded(ModelSummary.from_json(message["summary"]))
             case "started":
                 self._started(Path(message["path"]))
-            case "inspected" | "tuned" | "history" | "refused" | "paused" | "state":
+            case "model_saved":
+                self._saved(message["message"], message["is_as_asked"])
+            case "refused" if message["request"] == "save_model":
+                self._saved(message["message"], False)
+            case "inspected" | "tuned" | "unsaved" | "history" | "refused" | "paused" | "state":
                 self._debugged(message)
-            case "finished" if self._before_rewind:
+            case "finished" if self._before_branch:
                 pass  # That was the parent.
             case "finished" if isinstance(self.options, TrainOptions) and self.busy:
                 self._end(_OUTCOMES.get(message["reason"], "Finished"))
@@ -223,10 +246,33 @@ class Runner:
                     self._enter(Phase.RUNNING)
             case {"type": "tuned"} if self.debugger.tuning:
                 self._request = {}  # Asking again after a crash would lose the change.
-            case {"type": "refused", "request": "rewind"} if self._before_rewind:
-                phase, self._before_rewind, self.progress = self._before_rewind, None, ""
+            case {"type": "refused", "request": "rewind" | "go_on"} if self._before_branch:
+                phase, self._before_branch, self.progress = self._before_branch, None, ""
                 self._enter(phase)
+                if message["request"] == "go_on":
+                    self.failed.emit(message["message"])
+                    return
         self.debugger.handle(message)
+
+    def _saved(self, message: str, is_as_asked: bool) -> None:
+        then = self._after_saving.popleft()
+        if is_as_asked:
+            self.model_saved.emit(message)
+            then()
+        else:
+            self.failed.emit(message)
+
+    def _forget_model(self) -> None:
+        self._after_saving.clear()
+        self.debugger.forget_run()
+
+    def _branch(self, request: str, progress: str, status: int, **fields: object) -> None:
+        assert self.workspace.recording is not None
+        self._send(request, out=str(branch_path(self.workspace.recording.path)), paused=True, **fields)
+        self._before_branch, self._paused, self._broke = self.phase, True, False
+        self._request, self.debugger.refusal = {}, ""
+        self.progress, self._branch_status = progress, status
+        self._enter(Phase.STARTING)
 
     def _loaded(self, summary: ModelSummary) -> None:
         self.workspace.show_summary(summary)
@@ -243,8 +289,8 @@ class Runner:
     def _started(self, path: Path) -> None:
         assert self.options is not None
         self.options = replace(self.options, out="", overwrite=False)  # Each run has a file of its own.
-        if self._before_rewind:
-            self._before_rewind, self.progress, self.outcome, self.status = None, "", "", 0
+        if self._before_branch:
+            self._before_branch, self.progress, self.outcome, self.status = None, "", "", self._branch_status
             self.debugger.leave_pause()
         self.workspace.show_recording(Recording(path))
         if self.phase is Phase.STARTING:
@@ -267,7 +313,9 @@ class Runner:
         assert self.engine is not None
         death = describe_death(status, self.engine.output_tail)
         self.engine = None
-        self.debugger.forget_run()
+        if was_unsaved := self.debugger.is_unsaved:
+            death += "\n\nThe trained weights were not saved, and are lost."
+        self._forget_model()
         stopped = self.phase is Phase.STOPPING
         if isinstance(self.options, ScriptOptions) and status >= 0:
             self.status = 0 if stopped else status
@@ -284,7 +332,7 @@ class Runner:
                 death += f"\n\nThe steps so far are kept, here and in {self.workspace.recording.path}."
             self._end("Engine died")
             self.workspace.judge_killed_run()
-        else:
+        elif not was_unsaved:
             return  # Nothing was lost, and the next run starts another engine.
         self.status = ExitStatus.ENGINE_DIED
         self.failed.emit(death)
@@ -315,7 +363,7 @@ class Runner:
             self._enter(Phase.PAUSED if paused else Phase.RUNNING)
 
     def _end(self, outcome: str) -> None:
-        self.outcome, self._before_rewind = outcome, None
+        self.outcome, self._before_branch = outcome, None
         self.debugger.leave_pause()
         self._enter(Phase.IDLE)
         self.workspace.refresh()
@@ -344,5 +392,5 @@ class Runner:
             closing = threading.Thread(target=self.engine.close, name="gradviz-engine-close")
             closing.start()
             self._closing = [*(one for one in self._closing if one.is_alive()), closing]
-            self.engine = self._before_rewind = None
-            self.debugger.forget_run()
+            self.engine = self._before_branch = None
+            self._forget_model()

@@ -13,7 +13,18 @@ from gradviz.recording.lineage import Parent, parent_of
 from gradviz.recording.reader import Recording
 from tests.engine.debugging.driving import Debugged, size
 from tests.engine.loaders.graphs import checkpoint, v1
-from tests.engine.training.kit import KERNEL, SAMPLES, X, Y, linear_files, linear_gradients, npz, saved, stack
+from tests.engine.training.kit import (
+    KERNEL,
+    SAMPLES,
+    X,
+    Y,
+    linear_files,
+    linear_gradients,
+    npz,
+    saved,
+    stack,
+    train,
+)
 
 BAD_STEP = 3
 NAN, STEP = Breakpoint("non_finite"), lambda number: Breakpoint("step", number)
@@ -270,3 +281,30 @@ def test_a_step_that_loss_scaling_skips_is_no_nan(tmp_path):
         )
         by_line = run.array("activation_gradient", "line")
         np.testing.assert_allclose(by_line, (X @ KERNEL - Y - 30) / 4, rtol=0.01, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["keras3", "tf_keras", "session"])
+def test_going_on_after_the_end_or_a_save_gives_the_numbers_of_one_long_run(tmp_path, kind):
+    model, (*_, data) = make(kind, tmp_path, dropout=0.5 * (kind == "keras3")), examples(tmp_path)
+    whole, _ = train(tmp_path, model=model, steps=14, shuffle=True, **data)
+    fields = {"out": str(tmp_path / "part.gradviz"), "shuffle": True, "steps": 7, **data}
+    with Debugged(tmp_path, model=model, **fields) as run:
+        run.until("finished")
+        assert run.latest["unsaved"]["is_unsaved"]
+        run.gate.reset(paused=True)
+        run.gate.breakpoints = (STEP(2),)
+        run.ask("go_on", out=str(tmp_path / "rest.gradviz"))
+        run.pause()
+        run.gate.resume()
+        assert run.pause().held
+        run.ask("save_model", path=str(tmp_path / f"saved{run.latest['tuned']['suffix']}"))
+        assert run.until("model_saved")["is_as_asked"] and not run.latest["unsaved"]["is_unsaved"]
+        run.gate.stop()  # That discards the update of step 9, which is then taken again.
+        run.until("finished")
+        run.gate.reset()
+        run.gate.breakpoints = ()
+        run.ask("go_on", out=str(tmp_path / "last.gradviz"))
+        run.until("finished")
+        assert run.latest["unsaved"]["is_unsaved"]
+    losses = [*run.series(LOSS, 0), *run.series(LOSS, 1)[:2], *run.series(LOSS, 2)]
+    np.testing.assert_allclose(losses, whole.series(None, LOSS), rtol=1e-5)

@@ -124,7 +124,7 @@ def test_a_nan_in_the_batch_is_named_and_captured(tmp_path, style):
     )
     finding = non_finite(outcome)
     assert (finding.cause, finding.op, finding.first_step) == ("input_data", None, 3)
-    assert "row 2 of column 1" in finding.message
+    assert "row 2 of column 1 (counting from 0 in the batch" in finding.message
     batch, weights = (np.load(tmp_path / "kept" / f"step-3-{part}.npz") for part in ("batch", "weights"))
     assert any(np.array_equal(one, outcome.names["batches"][3], equal_nan=True) for one in batch.values())
     name = "w/kernel" if style == "fit" else "w"

@@ -8,10 +8,10 @@ import pytest
 import tf_keras
 
 import gradviz
+from gradviz.control.outputs import check_outputs
 from gradviz.core.options import TrainOptions
 from gradviz.engine.gate import Gate
 from gradviz.engine.training import planning
-from gradviz.engine.training.outputs import check_outputs
 from gradviz.engine.training.trainer import Trainer
 
 SAMPLES = Path(__file__).parents[1] / "loaders" / "samples"

@@ -16,7 +16,8 @@ def main(folder):
     import tf_keras
 
     from gradviz.core.statistics import GRAD_NORM
-    from tests.engine.training.kit import KERNEL, linear_files, linear_gradients
+    from tests.engine.training.kit import KERNEL, X, Y, linear_files, linear_gradients, npz
+    from tests.engine.training.kit import train as train_here
     from tests.engine.training.test_server import ask, train
 
     kernel, bias = linear_gradients()
@@ -30,6 +31,13 @@ def main(folder):
         trained = keras.models.load_model(files["save"]).get_weights()[0]
         np.testing.assert_allclose(trained, KERNEL - 0.1 * (kernel + KERNEL), rtol=1e-5)
         print(keras.__name__)
+
+    x = X.copy()
+    x[6, 1] = np.nan  # In the second replica's half.
+    run, _ = train_here(
+        folder, **linear_files(keras3, folder) | {"data": npz(folder, x=x, y=Y)}, device="mirrored"
+    )
+    assert "row 6 of column 1 of 'x'" in run.findings[0].message, run.findings
 
 
 if __name__ == "__main__":

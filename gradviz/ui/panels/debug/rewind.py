@@ -15,6 +15,7 @@ from gradviz.core.tuning import History, SnapshotInfo
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.training.fields import Number
 from gradviz.ui.panels.training.forms import form_layout
+from gradviz.ui.saving import unless_unsaved
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, combo, label, row, set_role, show_message
 
@@ -98,11 +99,14 @@ class RewindPage(Panel):
 
     def _confirm(self) -> None:
         history, number = self.runner.debugger.history, self.snapshot.currentData()
+
+        def rewind() -> None:
+            unless_unsaved(self.window(), self.runner, "Rewind", lambda: self.runner.rewind(number))
+
         if history and history.caveats:
-            choices = {"Rewind Anyway": lambda: self.runner.rewind(number)}
-            show_message(self.window(), "\n\n".join(history.caveats), choices)
+            show_message(self.window(), "\n\n".join(history.caveats), {"Rewind Anyway": rewind})
         else:
-            self.runner.rewind(number)
+            rewind()
 
     def _take_budget(self) -> None:
         try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QGridLayout, QSpinBox, QWidget
 
+from gradviz.control.outputs import check_spares_inputs
 from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
@@ -240,9 +241,19 @@ class InputGradientPanel(Panel):
         chooser.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         chooser.setDefaultSuffix(suffixes[0])
         chooser.filterSelected.connect(lambda name: chooser.setDefaultSuffix(name[:3].lower()))
-        chooser.fileSelected.connect(lambda name: chosen(Path(name)))
+        chooser.fileSelected.connect(lambda name: self._unless_input(Path(name), chosen))
         chooser.finished.connect(chooser.deleteLater)
         chooser.open()
+
+    def _unless_input(self, path: Path, save: Callable[[Path], None]) -> None:
+        try:
+            options = self._training_options()
+            for data in (options.data, self.data.read()):
+                check_spares_inputs(path, replace(options, data=data))
+        except InputError as error:
+            show_message(self, str(error))
+        else:
+            save(path)
 
     def _save_input(self) -> None:
         is_image = self.canvas.frame and self.canvas.frame.kind == "image"

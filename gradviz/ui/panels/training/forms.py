@@ -67,7 +67,9 @@ def _recording_fields() -> list[Field | str]:
     return [
         "Recording",
         File("out", "Record to", "The recording's file, NAME.gradviz.", "a new file", "new", empty=""),
-        Switch("overwrite", "Replace that file if it exists", "Without this, an existing file is kept."),
+        Switch(
+            "overwrite", "Replace earlier outputs", "An earlier recording or saved model, never an input."
+        ),
         Choice("stop_on", "Stop on", "End the training at such a finding.", _SEVERITIES),
         Choice("fail_on", "Fail on", "Exit with status 3 if such a finding was made.", _SEVERITIES),
         File(

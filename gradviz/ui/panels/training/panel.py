@@ -15,6 +15,7 @@ from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.training.data_preview import DataPreviewDialog
 from gradviz.ui.panels.training.fields import File
 from gradviz.ui.panels.training.forms import ModelForm, ScriptForm, form_layout
+from gradviz.ui.saving import unless_unsaved
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import column, label, tooltip
 
@@ -94,7 +95,9 @@ class TrainingPanel(Panel):
         if summary and isinstance(options, TrainOptions) and chosen != getattr(summary.defaults, option):
             with contextlib.suppress(InputError):
                 options = self.model_options()
-            self.runner.open(replace(options, objective=None, wrt=[], feeds={}, **{option: chosen}))
+            again = replace(options, objective=None, wrt=[], feeds={}, **{option: chosen})
+            self.model.fields[option].show(getattr(summary.defaults, option))  # In case the user declines.
+            unless_unsaved(self.window(), self.runner, "Open Again", lambda: self.runner.open(again))
 
     def _ticked(self) -> list[str] | None:
         if not self.workspace.unchecked:
