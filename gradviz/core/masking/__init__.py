@@ -1,0 +1,1 @@
+"""Finds secrets in text and source code, and replaces them. `mask.py` is the way in."""
