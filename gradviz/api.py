@@ -21,6 +21,7 @@ from gradviz.core.options import RecordOptions
 from gradviz.core.selection import MODES, Mode
 from gradviz.core.statistics import Array, Status
 from gradviz.core.variables import Variable
+from gradviz.diagnosis.outcome import Outcome
 from gradviz.diagnosis.rules import open_judged
 from gradviz.recording.database import is_recording
 from gradviz.recording.reader import Recording, Stream
@@ -97,9 +98,10 @@ class Run:
 
     def _repr_html_(self) -> str:
         from gradviz.report.html import render
+        from gradviz.report.local_paths import with_local_paths
 
         with open_judged(self.path) as recording:
-            page = render(recording)
+            page = render(with_local_paths(recording))
         # A frame keeps the report's styles and the notebook's apart.
         style = "width: 100%; height: 760px; border: 0"
         return f'<iframe title="gradviz report" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
@@ -139,7 +141,7 @@ def watch(
     options.check()
     run = Run(_make_room(path, overwrite))
     options.out = str(run.path)
-    recorder = Recorder(options, _tell, Gate(), title=run.path.stem, mode="watch")
+    recorder = Recorder(options, _tell, Gate(), title=run.path.stem, mode="watch", folder=_callers_folder())
     reason = "done"
     try:
         with Watcher(recorder, users_code=True):
@@ -149,8 +151,21 @@ def watch(
         raise
     finally:
         recorder.close(reason)
-        with contextlib.suppress(InputError):
-            _say(f"Recorded {format_count(run.steps, 'step')} in {run.path}")
+        _say(_last_line(recorder.outcome, None if recorder.writer.is_lost else run.path))
+
+
+def _callers_folder() -> str | None:
+    """Reports give paths from there. A notebook's cell has no file of its own."""
+    caller = sys._getframe(3).f_globals.get("__file__")  # Past `watch` and its context manager.
+    return str(Path(caller).absolute().parent) if isinstance(caller, str) else None
+
+
+def _last_line(outcome: Outcome | None, path: Path | None) -> str:
+    if outcome is None:
+        return "The run was not watched to its end."
+    steps = format_count(outcome.steps, "step")
+    line = f"Recorded {steps} in {path}" if path else f"Judged {steps} without a whole recording"
+    return f"{line}, but {format_names(outcome.gaps)}." if outcome.gaps else line
 
 
 def _make_room(path: str | os.PathLike[str] | None, overwrite: bool) -> Path:

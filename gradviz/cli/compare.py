@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         if args.out is None:
             text = summary(comparer.compare(progress))
         else:
-            export_comparison(comparer, args.out, progress, args.plot)
+            export_comparison(comparer, args.out, progress, args.plot, args.overwrite)
     if args.out is None:
         print(text)
     else:

@@ -16,24 +16,38 @@ from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
 from gradviz.control.witness import Witness
 from gradviz.core.errors import ExitStatus, InputError
-from gradviz.core.findings import Finding
+from gradviz.core.findings import Finding, root_first
 from gradviz.core.formatting import format_count
 from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.diagnosis.outcome import UNWATCHED, Outcome
 
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @dataclass
-class _Outcome:
+class _Ending:
     recording: Path | None = None
-    steps: int = 0
-    findings: list[Finding] = field(default_factory=list)
+    recorded: Outcome = field(default_factory=Outcome)
+    judged: Outcome | None = None  # From `finished`. It goes beyond a file that could not be written.
     announced: list[Finding] = field(default_factory=list)
-    is_complete: bool = False  # Whether the recording is.
+    has_unwatched: bool = False
+    is_lost: bool = False  # Whether the file could not be written to the end.
     reason: str | None = None  # From `finished`.
     error: str | None = None
     status: int = 0  # The engine's own.
     output: str = ""
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.judged:
+            return self.judged
+        # The engine died or stopped watching, perhaps before the file had all that it announced.
+        stored = {(one.kind, one.stream) for one in self.recorded.findings}
+        more = [one for one in self.announced if (one.kind, one.stream) not in stored]
+        gaps = dict.fromkeys(
+            [*[UNWATCHED] * self.has_unwatched, *self.recorded.gaps, "the run's end was not judged"]
+        )
+        return Outcome(self.recorded.steps, tuple(root_first([*self.recorded.findings, *more])), tuple(gaps))
 
 
 def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> int:
@@ -43,40 +57,53 @@ def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> i
         subject = options.script if isinstance(options, ScriptOptions) else options.model or options.example
         options = replace(options, out=str(new_recording_path(subject or "")))
     with _catching_signals() as signals:
-        outcome = _Attempt(options, python, signals).run()
-        died_training = not (is_script or signals or outcome.reason or outcome.error)
-        if died_training and (environment := retry_environment(outcome.status)):
+        ending = _Attempt(options, python, signals).run()
+        died_training = not (is_script or signals or ending.reason or ending.error)
+        if died_training and (environment := retry_environment(ending.status)):
             say(RETRY_NOTE)
-            if outcome.recording and outcome.steps:
-                say(f"The steps before the crash are kept in {set_aside(outcome.recording)}")
-            elif outcome.recording:
-                outcome.recording.unlink(missing_ok=True)
-            outcome = _Attempt(options, python, signals, environment).run()
-    if outcome.recording:
-        say(f"Recorded {format_count(outcome.steps, 'step')} in {outcome.recording}")
-        if not outcome.is_complete:
-            say("The recording is incomplete: later steps and their findings are missing.")
-        if outcome.steps or outcome.findings:
-            say(findings_table(outcome.findings))
-    if outcome.error is not None:
-        raise InputError(outcome.error)
-    if is_script and outcome.status > 0:
-        return outcome.status
-    if is_script and -outcome.status in _ENDING_SIGNALS:
-        return 128 - outcome.status
+            if ending.recording and ending.recorded.steps:
+                say(f"The steps before the crash are kept in {set_aside(ending.recording)}")
+            elif ending.recording:
+                ending.recording.unlink(missing_ok=True)
+            ending = _Attempt(options, python, signals, environment).run()
+    _sum_up(ending)
+    if ending.error is not None:
+        raise InputError(ending.error)
+    if is_script and ending.status > 0:
+        return ending.status
+    if is_script and -ending.status in _ENDING_SIGNALS:
+        return 128 - ending.status
     if signals and not is_script:  # A script that deals with a signal itself chooses its own status.
         return 128 + signals[0]
-    if outcome.status < 0 if is_script else outcome.reason is None:
-        raise EngineDied(describe_death(outcome.status, outcome.output))
+    if ending.status < 0 if is_script else ending.reason is None:
+        raise EngineDied(describe_death(ending.status, ending.output))
     limits = [limit for limit in (options.fail_on, options.stop_on) if limit]
-    findings = outcome.findings + ([] if outcome.is_complete else outcome.announced)
+    findings = [*ending.outcome.findings, *([] if ending.judged else ending.announced)]
     if any(finding.reaches(limit) for finding in findings for limit in limits):
         return ExitStatus.FINDING
-    if outcome.reason == "stopped" and not is_script:
+    if ending.reason == "stopped" and not is_script:
         if options.stop_on:  # By a finding that later steps withdrew.
             return ExitStatus.FINDING
         raise EngineDied("A signal from another process stopped the engine before its last step.")
     return ExitStatus.DONE
+
+
+def _sum_up(ending: _Ending) -> None:
+    outcome = ending.outcome
+    steps = format_count(outcome.steps, "step")
+    if ending.is_lost:
+        where = (
+            f"The recording is incomplete: {ending.recording}"
+            if ending.recording
+            else "There is no recording."
+        )
+        say(f"Judged {steps}. {where}")
+    elif ending.recording:
+        say(f"Recorded {steps} in {ending.recording}")
+        if not ending.judged:
+            say("The recording is incomplete: later steps and their findings are missing.")
+    if outcome.steps or outcome.findings or ending.has_unwatched:
+        say(findings_table(outcome.findings, outcome.gaps))
 
 
 class _Attempt:
@@ -93,12 +120,12 @@ class _Attempt:
         self._is_script = isinstance(options, ScriptOptions)
         self._signals = signals
         self._signals_obeyed = 0
-        self._outcome = _Outcome()
+        self._ending = _Ending()
         self._progress: Progress | None = None
         self._witness = Witness() if self._is_script else None
         self._engine = EngineProcess(python, share_terminal=self._is_script, environment=environment)
 
-    def run(self) -> _Outcome:
+    def run(self) -> _Ending:
         request = "script" if self._is_script else "train"
         try:
             self._engine.send(request, options=asdict(self._options), paused=False)
@@ -109,34 +136,35 @@ class _Attempt:
             if self._witness:
                 self._witness.close()
             if self._progress:
-                self._outcome.steps, self._outcome.findings = self._progress.close()
-                self._outcome.is_complete = self._progress.is_complete
-        return self._outcome
+                self._ending.recorded = self._progress.close()
+        return self._ending
 
     def _take_message(self) -> bool:
         """Deal with the next message, or move the bar if none comes. Return whether more will come."""
-        outcome = self._outcome
+        ending = self._ending
         match self._engine.receive(POLL_SECONDS):
             case {"type": "started", "path": path}:
-                outcome.recording = Path(path)
+                ending.recording = Path(path)
                 steps = self._options.steps if isinstance(self._options, TrainOptions) else None
-                self._progress = Progress(outcome.recording, steps)
+                self._progress = Progress(ending.recording, steps)
             case {"type": "progress", "text": text} if is_interactive():
                 self._say(text)
-            case {"type": "note", "text": text}:
+            case {"type": "note", "text": text, **marks}:
+                ending.has_unwatched |= bool(marks.get("unwatched"))
                 self._say(text)
             case {"type": "finding", "finding": finding}:
-                outcome.announced.append(Finding.from_json(finding))
-                self._say(finding_line(outcome.announced[-1]))
+                ending.announced.append(Finding.from_json(finding))
+                self._say(finding_line(ending.announced[-1]))
             case {"type": "error", "message": text}:
-                outcome.error = text
-                if outcome.recording is None:
+                ending.error = text
+                if ending.recording is None:
                     self._dismiss()
-            case {"type": "finished", "reason": reason}:
-                outcome.reason = reason
+            case {"type": "finished", "reason": reason, "outcome": judged, "is_lost": is_lost}:
+                ending.reason, ending.judged = reason, judged and Outcome.from_json(judged)
+                ending.is_lost = is_lost
                 self._dismiss()
             case {"type": "exited", "status": status}:
-                outcome.status, outcome.output = status, self._engine.output_tail
+                ending.status, ending.output = status, self._engine.output_tail
                 return False
             case _ if self._progress:
                 self._progress.update()
@@ -155,7 +183,7 @@ class _Attempt:
                 self._engine.send_signal(self._signals[-1])
             return
         # A closing terminal or a job scheduler can send several signals; only Ctrl-C twice means "now".
-        if self._outcome.recording is None or self._signals.count(signal.SIGINT) > 1:
+        if self._ending.recording is None or self._signals.count(signal.SIGINT) > 1:
             self._engine.close()
         else:
             self._say("Stopping after this step.")

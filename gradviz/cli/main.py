@@ -19,6 +19,7 @@ from gradviz.cli.engine import EngineDied
 from gradviz.cli.terminal import discard, say
 from gradviz.cli.window import open_window, why_no_window
 from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.failure_log import report_failure
 
 # Each has `add_parser(subparsers)` and `run(args) -> int`, and is named after its command.
 _COMMANDS = (
@@ -71,6 +72,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As in `gradviz inspect model.h5 | head`.
         discard(sys.stdout)
         return ExitStatus.DONE
+    except Exception as error:
+        if os.environ.get("GRADVIZ_STRICT"):
+            raise
+        say(f"gradviz: {report_failure('The command failed', error)}")
+        return 1
     return status
 
 

@@ -6,6 +6,7 @@ import contextlib
 import io
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -15,6 +16,7 @@ from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.statistics import LOSS, LOSS_STATUS
+from gradviz.diagnosis.outcome import Outcome, training_stream
 from gradviz.diagnosis.rules import with_missing_findings
 from gradviz.recording.reader import Recording
 
@@ -54,10 +56,6 @@ class Progress:
             disable=total is None,
         )
 
-    @property
-    def is_complete(self) -> bool:
-        return bool(self._recording and self._recording.complete)
-
     def say(self, text: str) -> None:
         self._bar.clear()
         say(text)
@@ -72,17 +70,18 @@ class Progress:
             if (loss := self._catch_up()) is not None:
                 say(", ".join(filter(None, [f"gradviz: {format_count(self._steps, 'step')}", loss])))
 
-    def close(self) -> tuple[int, list[Finding]]:
-        """Finish the bar. Return the number of steps and the findings."""
+    def close(self) -> Outcome:
+        """Finish the bar. Return what the file holds."""
         self._move_bar()
         self._bar.close()
         if self._recording is None:
-            return 0, []
+            return Outcome()
         with self._recording as recording:
             try:
-                return recording.steps, with_missing_findings(recording)
+                recording.findings = with_missing_findings(recording)
+                return Outcome.of(recording)
             except InputError:  # The run's own exit status matters more.
-                return recording.steps, recording.findings
+                return Outcome(self._steps, tuple(recording.findings))
 
     def _move_bar(self) -> None:
         if (loss := self._catch_up()) is not None and not self._bar.disable:
@@ -95,9 +94,8 @@ class Progress:
         with contextlib.suppress(InputError):
             recording = self._recording = self._recording or Recording(self._path)
             recording.refresh()
-            if recording.steps > self._steps:
-                self._steps = recording.steps
-                stream = max(recording.streams, key=lambda one: one.steps)
+            if (stream := training_stream(recording)) and stream.steps != self._steps:
+                self._steps = stream.steps
                 has_loss, loss = (
                     recording.values(stream, one, stream.steps - 1).item() for one in (LOSS_STATUS, LOSS)
                 )
@@ -109,9 +107,11 @@ def finding_line(finding: Finding) -> str:
     return f"{finding.severity}: {finding.message}"
 
 
-def findings_table(findings: list[Finding]) -> str:
+def findings_table(findings: Sequence[Finding], gaps: Sequence[str] = ()) -> str:
     if not findings:
-        return "No findings."
+        return (
+            f"Nothing was found in what was recorded, but {format_names(gaps)}." if gaps else "No findings."
+        )
     shown = findings[:_MOST_FINDINGS]
     header, *rows = table([("severity", "kind", "step", "where"), *map(_cells, shown)]).split(
         "\n", len(shown)
@@ -121,6 +121,8 @@ def findings_table(findings: list[Finding]) -> str:
         lines += [row, f"  {finding.message}", f"  Fix: {finding.fix}"]
     if len(findings) > len(shown):
         lines.append(f"'gradviz report' lists the other {len(findings) - len(shown)}.")
+    if gaps:
+        lines.append(f"There may be more: {format_names(gaps)}.")
     return "\n".join(lines)
 
 

@@ -45,6 +45,9 @@ def add_export_options(parser: argparse.ArgumentParser, verb: str, plots: Sequen
     parser.add_argument(
         "--out", metavar="FILE", type=Path, help="write this .html, .pdf, .md, .json, .csv, .png or .svg"
     )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace --out even if it is no gradviz report"
+    )
     parser.add_argument("--plot", choices=plots, help=f"what a .png or .svg shows (default: {plots[0]})")
     add_selection_options(parser, verb)
     parser.add_argument(
@@ -66,9 +69,9 @@ def run(args: argparse.Namespace) -> int:
         if args.out is None:
             text = summary(recording, selection, progress)
         elif args.format:
-            export_tensorboard(recording, args.out, selection, progress)
+            export_tensorboard(recording, args.out, selection, progress, args.overwrite)
         else:
-            export(recording, args.out, selection, progress, args.plot)
+            export(recording, args.out, selection, progress, args.plot, args.overwrite)
     if args.out is None:
         print(text)
     else:

@@ -46,9 +46,10 @@ The engine sends:
     model_saved {message, is_as_asked}      it is not, if the weights hold NaN or went to another name
     history {history}   a `History`; at each pause and at the end
     refused {request, message}      the run goes on as it was
-    note {text}         something the user should know, such as a default that was chosen
+    note {text, unwatched}      something the user should know, such as a default that was chosen
     finding {finding}   a new `Finding`
-    finished {reason}   "done", "stopped" or "failed"; the recording is complete
+    finished {reason, outcome, is_lost}      "done", "stopped" or "failed". The recording is complete,
+                        unless its file was lost, as on a full disk; the `Outcome` covers the whole run
     error {message}     bad input; the engine lives on, unless it was asked for a script
     error {message, hazards}      the same, for a file that needs `trust`: one line of plain text for each
                         thing that would run. A Keras file gets it on `load`; a stored graph only once it

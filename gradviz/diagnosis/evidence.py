@@ -63,7 +63,9 @@ class Evidence:
             return 0
         start = int(history.steps[bins[-1]])
         status = self.recording.values(self.stream, series.STATUS, start, start + history.bin_steps, columns)
-        return start + int(np.flatnonzero((status == Status.OK).any(axis=1))[-1]) + 1
+        heard = np.flatnonzero((status == Status.OK).any(axis=1))
+        # A run that has lost its file keeps only the bins of old steps.
+        return start + (int(heard[-1]) + 1 if len(heard) else history.bin_steps)
 
     @cached_property
     def layers(self) -> list[Layer]:

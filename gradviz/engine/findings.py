@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 from gradviz.core.findings import Finding, Severity
+from gradviz.engine.describe.locations import Location, source_fields
 from gradviz.engine.gate import Gate
 from gradviz.recording.writer import Writer
 
@@ -41,6 +43,8 @@ class Findings:
             ]
 
     def _publish(self, key: str, finding: Finding) -> None:
+        if finding.file and finding.line and not finding.source:
+            finding = replace(finding, **source_fields(Location(finding.file, finding.line)))
         self._writer.set_finding(key, finding)
         if (news := (key, finding.cause, finding.severity)) not in self._announced:
             self._announced.add(news)

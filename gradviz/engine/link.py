@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import queue
 import sys
@@ -57,7 +58,8 @@ class Link:
         gate.stop()
         self._requests.put({"type": "quit"})
         time.sleep(_QUIT_GRACE_SECONDS)
-        threading.Timer(1.5, os._exit, (1,)).start()  # In case finishing the recording hangs too.
+        with contextlib.suppress(RuntimeError):  # Python is shutting down.
+            threading.Timer(1.5, os._exit, (1,)).start()  # In case finishing the recording hangs too.
         self.before_forced_exit()
         os._exit(1)
 

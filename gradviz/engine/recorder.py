@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import queue
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gradviz.core.cluster import task_path
 from gradviz.core.errors import InputError
+from gradviz.core.failure_log import brief_failure, report_failure
+from gradviz.core.masking.mask import Mask
 from gradviz.core.options import RecordOptions
+from gradviz.diagnosis.outcome import Outcome
 from gradviz.engine.findings import Findings
 from gradviz.engine.gate import Gate
 from gradviz.engine.judge import Judge
-from gradviz.recording.writer import Writer
+from gradviz.engine.standby import Standby
+from gradviz.recording.writer import DiskFull, Writer
 
 _MOST_NOTES = 100
 Send = Callable[..., None]
@@ -31,14 +35,21 @@ class Recorder:
     """Creates the recording (or raises InputError), and announces it with `started`."""
 
     def __init__(
-        self, options: RecordOptions, send: Send, gate: Gate, wait_for_task: bool = False, **meta: Any
+        self, options: RecordOptions, send: Send, gate: Gate, standby: Standby | None = None, **meta: Any
     ) -> None:
-        """With `wait_for_task` the file is made by `open`: a script may yet say which worker it is."""
+        """With a script's `standby`, the file is made by `open`: it may yet say which worker it is."""
         self.options = options
         self.gate = gate
-        self.writer = Writer(None, options=asdict(options), **meta)
-        self.recording = True
-        self.findings = Findings(self.writer, send, gate, options.stop_on)
+        self.mask = Mask(getattr(options, "arguments", ()))
+        self.mask.learn_process()
+        if str(meta.get("source")).endswith(".py"):
+            self.mask.learn_code("".join(linecache.getlines(meta["source"])))
+        with suppress(OSError):  # The folder may be gone.
+            meta.setdefault("working_folder", str(Path.cwd()))
+        self.writer = Writer(None, mask=self.mask, options=asdict(options), **meta)
+        self.recording = True  # False only after a failure of ours. A lost file leaves it true.
+        self.outcome: Outcome | None = None  # Set by `close`.
+        self.findings = Findings(self.writer, self._send_masked, gate, options.stop_on)
         self.judge = Judge(self.findings)
         self.send = send
         self.on_readings: Callable[[Any, Any], None] = lambda stream, readings: None
@@ -47,17 +58,23 @@ class Recorder:
         self._errands: queue.SimpleQueue[tuple[bool, threading.Event] | None] = queue.SimpleQueue()
         self._drains: list[Drain] = []
         self._noted: set[str] = set()
+        self._failures: set[str] = set()
+        self._has_unwatched = False
         self._closing = threading.Event()
         self._lock = threading.RLock()
+        self._is_open = False
         self._thread: threading.Thread | None = None
-        if not wait_for_task:
-            self._open(Path(options.out))
+        self._standby = standby
+        if standby is None:
+            # A window has nothing to show without a file.
+            self._open(Path(options.out), bearable=() if options.debug else (DiskFull,))
 
     def open(self, cluster: dict[str, Any] | None = None) -> None:
-        if self._thread is None and self.recording:
+        if not self._is_open and self.recording:
             with self._lock:
-                if self._thread is None:
-                    self._guarded(lambda: self._open(task_path(Path(self.options.out), cluster)))
+                if not self._is_open:
+                    path = task_path(Path(self.options.out), cluster)
+                    self._guarded(lambda: self._open(path, bearable=(InputError,)))
 
     def add_drain(self, drain: Drain) -> None:
         self._drains.append(drain)
@@ -72,10 +89,13 @@ class Recorder:
 
     def note(self, text: str, unwatched: bool = False) -> None:
         """Tell the user something, once, now and in the recording. `unwatched`: gradients were missed."""
-        if text not in self._noted and len(self._noted) < _MOST_NOTES:
+        if self._is_first_unwatched(unwatched) or (
+            text not in self._noted and len(self._noted) < _MOST_NOTES
+        ):
             self._noted.add(text)
+            self._has_unwatched |= unwatched
             self.writer.add_event("note", text, unwatched=unwatched)
-            self.send("note", text=text)
+            self._send_masked("note", text=text, unwatched=unwatched)
 
     @contextmanager
     def attempt(self, consequence: str, unwatched: bool = False) -> Iterator[None]:
@@ -83,11 +103,12 @@ class Recorder:
         try:
             yield
         except Exception as error:
-            # Tests set this, so that a hook cannot fail unnoticed. A known limit is no failure.
-            if os.environ.get("GRADVIZ_STRICT") and not isinstance(error, NotImplementedError | InputError):
+            is_known_limit = isinstance(error, NotImplementedError | InputError)
+            if (
+                os.environ.get("GRADVIZ_STRICT") and not is_known_limit
+            ):  # Tests set this: no failure is missed.
                 raise
-            reason = str(error).strip().partition("\n")[0][:300].rstrip(".") or type(error).__name__
-            self.note(f"{consequence}: {reason}.", unwatched)
+            self._note_failure(consequence, error, unwatched, logged=not is_known_limit)
 
     def close(self, reason: str, **meta: Any) -> None:
         """Drain what is left, complete the file and send `finished`. Later calls do nothing."""
@@ -101,22 +122,65 @@ class Recorder:
                 self._thread.join()
             if self.recording:
                 self._guarded(lambda: self._finish(reason, meta))
-            self.send("finished", reason=reason)
+            self.writer.abandon()
+            if self._standby and not self._thread:
+                self._standby.run(lambda: None)
+            outcome = self.outcome and self.outcome.to_json()
+            self.send("finished", reason=reason, outcome=outcome, is_lost=self.writer.is_lost)
 
-    def _open(self, path: Path) -> None:
-        self.writer.open(path, self.options.overwrite)
-        work = self._commit_until_closed
-        self._thread = threading.Thread(
-            target=self._guarded, args=(work,), name="gradviz-recorder", daemon=True
-        )
-        self._thread.start()
-        self.send("started", path=str(path.absolute()))
+    def _is_first_unwatched(self, unwatched: bool) -> bool:
+        """No limit holds that note back, since the verdict hangs on it."""
+        return unwatched and not self._has_unwatched
+
+    def _note_failure(self, consequence: str, error: Exception, unwatched: bool, logged: bool) -> None:
+        key = f"{consequence}: {str(error)[:300]}"
+        is_repeat = key in self._failures or max(len(self._failures), len(self._noted)) >= _MOST_NOTES
+        if is_repeat and not self._is_first_unwatched(unwatched):
+            return  # A hook may fail on every step.
+        self._failures.add(key)
+        self.note((report_failure if logged else brief_failure)(consequence, error, self.mask), unwatched)
+
+    def _send_masked(self, type: str, **fields: Any) -> None:
+        """A terminal's output often ends up in a CI log."""
+        self.send(type, **self.mask.data(fields))
+
+    def _open(self, path: Path, bearable: tuple[type[InputError], ...]) -> None:
+        try:
+            self.writer.open(path, self.options.overwrite)
+        except bearable as error:
+            self._tell_of_loss(error)
+        self._is_open = True
+        if not self._closing.is_set():
+            self._standby = self._standby or Standby()
+            if self._standby.is_ready:  # If not, `close` does all the work.
+                self._thread = self._standby.thread
+                self._standby.run(lambda: self._guarded(self._commit_until_closed))
+        if not self.writer.is_lost:
+            self.send("started", path=str(path.absolute()))
 
     def _finish(self, reason: str, meta: dict[str, Any]) -> None:
         self._drain(final=True)
-        self.writer.commit()
+        self._commit()
         self._judge(final=True)
-        self.writer.close(reason=reason, **meta)
+        with self._bearing_loss():
+            self.writer.complete(reason=reason, **meta)
+        with self.attempt("The run could not be summed up"), self.writer.read() as recording:
+            self.outcome = Outcome.of(recording)
+
+    def _commit(self) -> None:
+        with self._bearing_loss():
+            self.writer.commit()
+
+    @contextmanager
+    def _bearing_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._tell_of_loss(error)
+
+    def _tell_of_loss(self, error: InputError) -> None:
+        text = f"Recording stopped: {str(error).rstrip('.')}. Training goes on, and is still judged."
+        self._send_masked("note", text=text, unwatched=False)
 
     def _commit_until_closed(self) -> None:
         interval = self.options.commit_interval
@@ -132,11 +196,7 @@ class Recorder:
             now, wait = time.monotonic(), self._drain(final=False)
             if commit or now >= next_commit:
                 next_commit = now + interval
-                try:
-                    self.writer.commit()
-                except sqlite3.OperationalError as error:
-                    if "locked" not in str(error):  # A slow reader only delays the commit.
-                        raise
+                self._commit()
                 self._judge(final=False)
             wait = max(0, min(wait, next_commit - time.monotonic()))
             done.set()
@@ -146,18 +206,17 @@ class Recorder:
             return min((drain(final) for drain in self._drains), default=self.options.commit_interval)
 
     def _judge(self, final: bool) -> None:
-        with self.attempt("The run could not be judged"):
+        with self.attempt("The run could not be judged", unwatched=True):
             self.judge.consider(self.writer, final)
 
     def _guarded(self, work: Callable[[], None]) -> None:
-        """Whatever goes wrong with the recording, such as a full disk, the training goes on."""
+        """Whatever goes wrong in our own work, the training goes on."""
         try:
             work()
         except Exception as error:
             self.recording = False
-            self.writer.abandon()
-            self.send("note", text=f"Recording stopped: {str(error).rstrip('.')}. Training is not affected.")
-            if os.environ.get("GRADVIZ_STRICT") and not isinstance(
-                error, OSError | sqlite3.Error | InputError
-            ):
+            self._note_failure("Watching stopped, and training goes on", error, unwatched=True, logged=True)
+            with suppress(Exception):  # The failure may be in the writer.
+                self.writer.commit()
+            if os.environ.get("GRADVIZ_STRICT"):
                 raise

@@ -9,6 +9,7 @@ from __future__ import annotations
 import _thread
 import atexit
 import builtins
+import contextlib
 import functools
 import os
 import runpy
@@ -28,6 +29,7 @@ from gradviz.engine.gate import Stopped
 from gradviz.engine.hooks.patches import without_our_frames
 from gradviz.engine.hooks.watcher import Watcher
 from gradviz.engine.link import Link
+from gradviz.engine.standby import Standby
 
 if TYPE_CHECKING:
     from gradviz.engine.recorder import Recorder
@@ -66,6 +68,8 @@ class _Run:
         self._out = str(Path(options.out).absolute())
         self._capture = options.capture and str(Path(options.capture).absolute())
         self._source = options.script if options.is_module else str(Path(options.script).absolute())
+        self._standby = Standby()
+        self._folder = str(Path.cwd())
         self._recorder = functools.cache(self._make_recorder)
         self._watcher = Watcher(self._recorder, users_code=True)
 
@@ -86,7 +90,9 @@ class _Run:
         title = options.script if options.is_module else Path(options.script).name
         settings = {"Command": " ".join([*["-m"] * options.is_module, options.script, *options.arguments])}
         meta = {"title": title, "source": self._source, "mode": "run", "settings": settings}
-        return Recorder(options, self._link.send, self._link.gate, wait_for_task=True, **meta)
+        return Recorder(
+            options, self._link.send, self._link.gate, self._standby, working_folder=self._folder, **meta
+        )
 
     def _end(self, reason: str | None = None) -> None:
         with self._ending:
@@ -96,7 +102,10 @@ class _Run:
             recorder = self._recorder()
             self._watcher.__exit__(None, self.error, None)
             if self.error is not None and self.reason == "failed":
-                recorder.writer.add_event("error", f"{type(self.error).__name__}: {self.error}"[:4000])
+                with recorder.attempt("The script's error could not be recorded"):
+                    recorder.mask.learn_process()  # The script may have set variables, as dotenv does.
+                    text = recorder.mask.text(f"{type(self.error).__name__}: {self.error}"[:100_000])
+                    recorder.writer.add_event("error", text[:4000])
             recorder.close(reason or self.reason)
 
     def _interrupt_unless_it_stops(self) -> None:
@@ -106,7 +115,8 @@ class _Run:
 
         timer = threading.Timer(_STOP_PATIENCE_SECONDS, interrupt)
         timer.daemon = True
-        timer.start()
+        with contextlib.suppress(RuntimeError):  # Python is shutting down.
+            timer.start()
 
     def _end_on_signals(self) -> None:
         """Complete the recording, then die of the signal as the script would have."""

@@ -37,9 +37,14 @@ def is_recording(path: Path) -> bool:
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, borrowed: sqlite3.Connection | None = None) -> None:
+        """A `borrowed` database is read in place of the file, and left open."""
         self.path = path
         self._recovered: tempfile.TemporaryDirectory[str] | None = None
+        self._is_borrowed = borrowed is not None
+        if borrowed is not None:
+            self._connection = borrowed
+            return
         header = _header(path)
         if not _has_our_header(header):
             raise InputError(f"{path} is {'not a gradviz recording' if header else 'empty'}.")
@@ -86,7 +91,8 @@ class Database:
 
     def close(self) -> None:
         with _LOCK:
-            self._connection.close()
+            if not self._is_borrowed:
+                self._connection.close()
             if self._recovered:
                 self._recovered.cleanup()
 

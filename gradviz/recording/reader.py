@@ -1,12 +1,16 @@
-"""Reads a recording, finished or still growing. Every view and report gets its data here."""
+"""Reads a recording, finished or still growing. Every view and report gets its data here.
+
+Every text is masked as it is read, because release 0.1 wrote secrets as they were.
+"""
 
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,7 @@ import numpy as np
 
 from gradviz.core.findings import Finding, root_first
 from gradviz.core.graph import Graph
+from gradviz.core.masking.mask import Mask
 from gradviz.core.statistics import STATUS, Array
 from gradviz.core.variables import Variable
 from gradviz.recording.blocks import Blocks
@@ -24,6 +29,7 @@ from gradviz.recording.schema import BLOCK_ROWS, TOP_LEVEL, ZOOM_FACTOR
 from gradviz.recording.series import Series
 
 Columns = Sequence[int] | Array | None
+_UNWATCHED_WORDS = re.compile(r"not (fully )?watched")  # Release 0.1 has no mark on such a note.
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,7 @@ class Envelope:
 
 
 class Recording:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, borrowed: sqlite3.Connection | None = None) -> None:
         self.path = Path(path)
         self.meta: dict[str, Any] = {}
         self.streams: list[Stream] = []
@@ -85,7 +91,8 @@ class Recording:
         self._graphs: dict[int, tuple[int, Graph]] = {}
         self._data_version: tuple[int, int] | None = None
         self._listed: tuple[int, int] | None = None
-        self._database = Database(self.path)
+        self._mask: Callable[[str, str], str] | None = None
+        self._database = Database(self.path, borrowed)
         self._blocks = Blocks(self._database)
         self.histograms = Histograms(self._database)
         try:
@@ -119,23 +126,36 @@ class Recording:
     def notes(self) -> list[str]:
         return [event.text for event in self.events if event.kind == "note"]
 
+    @property
+    def has_unwatched(self) -> bool:
+        return bool(self.unwatched_notes)
+
+    @property
+    def unwatched_notes(self) -> list[str]:
+        """The notes that tell of gradients that were missed."""
+        notes = (event for event in self.events if event.kind == "note")
+        return [note.text for note in notes if note.data.get("unwatched", _UNWATCHED_WORDS.search(note.text))]
+
     def refresh(self) -> bool:
         """Catch up with the writer. Return whether anything changed; that costs almost nothing if not."""
         with self._database.reading() as connection:
             version = id(connection), connection.execute("PRAGMA data_version").fetchone()[0]
             if version == self._data_version:
                 return False
-            meta = connection.execute("SELECT * FROM meta")
-            self.meta = checked_meta({key: json.loads(text) for key, text in meta})
+            meta = dict(connection.execute("SELECT * FROM meta"))
+            if self._mask is None and meta:
+                arguments = (json.loads(meta.get("options", "null")) or {}).get("arguments", ())
+                self._mask = lru_cache(1024)(Mask(arguments).json)  # Few texts change from read to read.
+            self.meta = checked_meta({key: self._load(text, key) for key, text in meta.items()})
             self.series = {row[0]: _series(*row) for row in connection.execute("SELECT * FROM series")}
             self._read_variables(connection)
             streams = connection.execute("SELECT * FROM streams ORDER BY id").fetchall()
             self.streams = [self._stream(connection, *row) for row in streams]
             findings = connection.execute("SELECT json FROM findings ORDER BY key")
-            self.findings = root_first(checked(Finding.from_json(json.loads(text))) for (text,) in findings)
+            self.findings = root_first(checked(Finding.from_json(self._load(text))) for (text,) in findings)
             events = connection.execute("SELECT * FROM events WHERE id > ? ORDER BY id", (len(self.events),))
             self.events += [
-                checked(Event(time, kind, stream, step, text, json.loads(data)))
+                checked(Event(time, kind, stream, step, self._load(json.dumps(text)), self._load(data)))
                 for _, time, kind, stream, step, text, data in events
             ]
             self._data_version = version
@@ -151,7 +171,7 @@ class Recording:
                 return None
             if self._graphs.get(stream.id, (None,))[0] != newest:
                 (text,) = connection.execute("SELECT json FROM graphs WHERE id = ?", (newest,)).fetchone()
-                graph = Graph.from_json(json.loads(text))
+                graph = Graph.from_json(self._load(text, "nodes"))
                 for part in (graph, *graph.nodes):
                     checked(part)
                 self._graphs[stream.id] = newest, graph
@@ -225,16 +245,20 @@ class Recording:
         ).fetchone()
         if not 0 <= sealed <= steps <= (last_block + 1) * BLOCK_ROWS:
             raise ValueError(f"it lacks some of its {steps} steps")
-        return checked(
-            Stream(number, name, steps, dropped, sealed, json.loads(info), self._members.get(number, ()))
-        )
+        name, members = self._load(json.dumps(name), "name"), self._members.get(number, ())
+        return checked(Stream(number, name, steps, dropped, sealed, self._load(info), members))
+
+    def _load(self, text: str, field: str = "") -> Any:
+        return json.loads((self._mask or Mask().json)(text, field))
 
     def _read_variables(self, connection: sqlite3.Connection) -> None:
         listed = connection.execute("SELECT (SELECT max(id) FROM variables), max(id) FROM columns").fetchone()
         if listed == self._listed:
             return
         rows = connection.execute("SELECT id, json FROM variables ORDER BY id")
-        variables = {number: checked(Variable.from_json(json.loads(text))) for number, text in rows}
+        variables = {
+            number: checked(Variable.from_json(self._load(text, "variables"))) for number, text in rows
+        }
         members: dict[int, list[Variable]] = {}
         for stream, variable in connection.execute("SELECT stream, variable FROM columns ORDER BY id"):
             members.setdefault(stream, []).append(variables[variable])

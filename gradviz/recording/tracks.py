@@ -46,6 +46,11 @@ class Track:
             cells = self._change(0, int(blocks[start]), int(rows[0]), int(rows[-1]) + 1, width)
             cells[0, rows[:, None], columns] = values[start:stop]
 
+    def mark_all_changed(self) -> None:
+        for blocks in self._levels:
+            for block in blocks.values():
+                block.changed_start, block.changed_stop = 0, BLOCK_ROWS
+
     def take_pieces(self, sealed_steps: int, closing: bool) -> Iterator[Piece]:
         """Yield what changed. Blocks that end by `sealed_steps` are zoomed and forgotten."""
         for level, blocks in enumerate(self._levels):

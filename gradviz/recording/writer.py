@@ -1,10 +1,16 @@
-"""Writes a recording. Any thread may add to it; only `commit` and `close` touch the disk."""
+"""Writes a recording. Any thread may add to it; only `commit` and `close` touch the disk.
+
+Every text is masked as it is added, so no secret reaches the file or its journal.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import json
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -18,9 +24,12 @@ from gradviz import __version__
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
+from gradviz.core.masking.mask import Mask
 from gradviz.core.statistics import STATUS, Array
 from gradviz.core.variables import Variable, unique_name
 from gradviz.recording import histograms
+from gradviz.recording.reader import Recording
+from gradviz.recording.reserve import Content, Reserve, Statement
 from gradviz.recording.schema import BLOCK_ROWS, SCHEMA
 from gradviz.recording.series import Series
 from gradviz.recording.tracks import Track
@@ -28,12 +37,18 @@ from gradviz.recording.tracks import Track
 # The newest steps stay open to change: an update is measured after its gradient.
 OPEN_STEPS = 8
 _ONLY_COLUMN = np.zeros(1, np.int64)
+_MOST_WAITING_BYTES = 64 * 2**20  # Behind another program's lock.
+
+
+class DiskFull(InputError):
+    pass
 
 
 @dataclass
 class _Stream:
     name: str
     info: dict[str, Any]
+    info_json: str
     steps: int = 0
     dropped_steps: int = 0
     sealed_steps: int = 0
@@ -55,12 +70,16 @@ def check_writable(path: Path, overwrite: bool) -> None:
 
 
 class Writer:
-    def __init__(self, path: Path | None, overwrite: bool = False, **meta: Any) -> None:
+    def __init__(
+        self, path: Path | None, overwrite: bool = False, mask: Mask | None = None, **meta: Any
+    ) -> None:
         """Without a path, all that is added waits in memory for `open`."""
         self.path: Path | None = None
+        self._mask = mask or Mask()
+        self._reserve = Reserve()
         self._lock = threading.RLock()
         self._committing = threading.Lock()
-        self._statements: list[tuple[str, tuple[Any, ...]]] = []
+        self._statements: list[Statement] = []
         self._streams: list[_Stream] = []
         self._variables: dict[str, int] = {}
         self._series: dict[str, Series] = {}
@@ -73,27 +92,50 @@ class Writer:
     def steps(self) -> int:
         return sum(stream.steps for stream in list(self._streams))
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether the file could not be made or written. What is added then is kept only to be judged."""
+        return self._reserve.is_in_use
+
+    @property
+    def has_forgotten(self) -> bool:
+        return self._reserve.has_forgotten
+
     def open(self, path: Path, overwrite: bool) -> None:
-        self._database, self.path = _create(path, overwrite), path
+        try:
+            self._database, self.path = _create(path, overwrite), path
+        except InputError:
+            self._reserve.is_in_use = True
+            raise
         self._made = path.absolute(), path.stat()
         self.commit()
 
+    def read(self) -> Recording:
+        """What was committed. Call it on the thread that commits."""
+        if self.is_lost:
+            return Recording("the run", self._reserve.connection)
+        return Recording(self._made[0])
+
+    def forget_old_steps(self) -> None:
+        """Once the file is lost, call this after each reading: it bounds the memory."""
+        self._reserve.forget_old_steps()
+
     def set_meta(self, **values: Any) -> None:
         for key, value in values.items():
-            self._queue("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, json.dumps(value))
+            self._queue("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, self._json(value, key))
 
     def add_variables(self, variables: Sequence[Variable]) -> None:
         """List variables, with or without gradients. A name that is listed already is updated."""
         with self._lock:
             for variable in variables:
                 number = self._variables.setdefault(variable.name, len(self._variables))
-                row = number, json.dumps(variable.to_json())
+                row = number, self._json(variable.to_json(), "variables")
                 self._queue("INSERT OR REPLACE INTO variables VALUES (?, ?)", *row)
 
     def add_stream(self, name: str, **info: Any) -> int:
         with self._lock:
-            name = unique_name(_storable(name), {stream.name for stream in self._streams})
-            self._streams.append(_Stream(name, info))
+            name = unique_name(_storable(self._mask.name(name)), {stream.name for stream in self._streams})
+            self._streams.append(_Stream(name, info, self._json(info)))
             return len(self._streams) - 1
 
     def stream_name(self, stream: int) -> str:
@@ -104,6 +146,7 @@ class Writer:
             state = self._streams[stream]
             if state.info | info != state.info:
                 state.info |= info
+                state.info_json = self._json(state.info)
                 state.changed = True
 
     def columns(self, stream: int, variables: Sequence[Variable]) -> Array:
@@ -137,7 +180,7 @@ class Writer:
     def put_histograms(self, stream: int, name: str, step: int, columns: Array, cells: Array) -> None:
         """Set a row of cells for each of the columns. Two optimizers may each give their own columns."""
         row = stream, name, step, int(columns.min()), histograms.encode(columns, cells)
-        self._queue("INSERT OR REPLACE INTO histograms VALUES (?, ?, ?, ?, ?)", *row)
+        self._queue("INSERT OR REPLACE INTO histograms VALUES (?, ?, ?, ?, ?)", *row, content="view")
 
     def count_dropped(self, stream: int, steps: int) -> None:
         with self._lock:
@@ -145,14 +188,16 @@ class Writer:
             self._streams[stream].changed = True
 
     def set_graph(self, stream: int, graph: Graph) -> None:
-        self._queue("INSERT INTO graphs (stream, json) VALUES (?, ?)", stream, json.dumps(graph.to_json()))
+        row = stream, self._json(graph.to_json(), "nodes")
+        self._queue("INSERT INTO graphs (stream, json) VALUES (?, ?)", *row, content="view")
 
     def set_finding(self, key: str, finding: Finding | None) -> None:
         """Add, revise or (with None) withdraw the finding that has this key."""
+        key = _storable(self._mask.name(key))
         if finding is None:
-            self._queue("DELETE FROM findings WHERE key = ?", _storable(key))
+            self._queue("DELETE FROM findings WHERE key = ?", key)
         else:
-            row = _storable(key), json.dumps(finding.to_json())
+            row = key, self._json(finding.to_json())
             self._queue("INSERT OR REPLACE INTO findings VALUES (?, ?)", *row)
 
     def add_event(
@@ -163,37 +208,78 @@ class Writer:
             kind,
             stream,
             None if step is None else int(step),
-            _storable(text),
-            json.dumps(data),
+            _storable(self._mask.text(text)),
+            self._json(data),
         )
-        self._queue("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
+        content: Content = "description" if kind == "note" else "view"
+        self._queue("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row, content=content)
 
     def commit(self, closing: bool = False) -> None:
-        """Store what was added, in one short transaction. After a failure, the next commit tries again."""
+        """Store what was added, in one short transaction. Raise InputError, once, when the file is lost."""
         with self._committing:
-            with self._lock:
-                for number, stream in enumerate(self._streams):
-                    if stream.changed or closing:
-                        self._queue_stream(number, stream, closing)
-                statements = list(self._statements)
-            if statements and self._database is not None:
-                self._check_file_is_ours()
-                _store(self._database, statements, sync=closing)
-                with self._lock:
-                    del self._statements[: len(statements)]
+            statements = self._waiting(closing)
+            try:
+                if statements and self._database is not None:
+                    self._check_file_is_ours()
+                    _store(self._database, statements, sync=closing)
+            except (InputError, OSError, sqlite3.Error) as error:
+                if "database is locked" in str(error) and not closing and _can_wait(statements):
+                    return  # A slow reader only delays the commit.
+                self._lose_file()
+                self._settle(self._waiting(closing))
+                raise _explained(error) from None
+            if statements and (self._database is not None or self.is_lost):
+                self._settle(statements)
+
+    def complete(self, **meta: Any) -> None:
+        """The last commit."""
+        self.set_meta(complete=True, ended=time.time(), **meta)
+        self.commit(closing=True)
 
     def close(self, **meta: Any) -> None:
         try:
-            self.set_meta(complete=True, ended=time.time(), **meta)
-            self.commit(closing=True)
+            self.complete(**meta)
         finally:
             self.abandon()
 
     def abandon(self) -> None:
-        """Let go of the file as it is, incomplete."""
+        """Let go of the file as it is."""
         with self._committing:
             if self._database is not None:
                 self._database.close()
+            self._reserve.connection.close()
+
+    def _waiting(self, closing: bool) -> list[Statement]:
+        with self._lock:
+            for number, stream in enumerate(self._streams):
+                if stream.changed or closing:
+                    self._queue_stream(number, stream, closing)
+            return list(self._statements)
+
+    def _settle(self, statements: list[Statement]) -> None:
+        self._reserve.store(statements)
+        with self._lock:
+            del self._statements[: len(statements)]
+
+    def _lose_file(self) -> None:
+        assert self._database is not None
+        database, self._database, self._reserve.is_in_use = self._database, None, True
+        with contextlib.closing(database), contextlib.suppress(OSError, sqlite3.Error):
+            # Reading would roll back a journal, and by now that may be another run's.
+            journal = Path(f"{self._made[0]}-journal")
+            for _ in range(20):
+                if not journal.exists():
+                    self._reserve.take_numbers(database)
+                    break
+                time.sleep(0.05)
+        with self._lock:  # The open blocks are stored whole, in case the file was beyond reading.
+            for stream in self._streams:
+                stream.changed = True
+                for track in stream.tracks.values():
+                    track.mark_all_changed()
+
+    def _json(self, value: Any, field: str = "") -> str:
+        return self._mask.json(json.dumps(value), field)
 
     def _check_file_is_ours(self) -> None:
         """After another run's --overwrite, the two would share a journal. Windows replaces no open file."""
@@ -207,54 +293,73 @@ class Writer:
             self._queue("INSERT INTO series VALUES (?, ?, ?)", name, per_variable, series.kind)
         return self._series[name]
 
-    def _queue(self, sql: str, *values: Any) -> None:
+    def _queue(self, sql: str, *values: Any, content: Content = "description") -> None:
         with self._lock:
-            self._statements.append((sql, values))
+            self._statements.append(Statement(sql, values, content))
 
     def _queue_stream(self, number: int, stream: _Stream, closing: bool) -> None:
         stream.changed = False
         stream.sealed_steps = max(0, stream.steps - OPEN_STEPS) // BLOCK_ROWS * BLOCK_ROWS
         row = number, stream.name, stream.steps, stream.dropped_steps, stream.sealed_steps
-        self._queue("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?, ?, ?)", *row, json.dumps(stream.info))
+        self._queue("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?, ?, ?)", *row, stream.info_json)
         for name, track in stream.tracks.items():
             for piece in track.take_pieces(stream.sealed_steps, closing):
                 place = number, name, piece.level, piece.block
                 if piece.whole:
                     self._queue(
-                        "DELETE FROM blocks WHERE (stream, series, level, block) = (?, ?, ?, ?)", *place
+                        "DELETE FROM blocks WHERE (stream, series, level, block) = (?, ?, ?, ?)",
+                        *place,
+                        content="numbers",
                     )
-                content = piece.first_row, *piece.cells.shape[1:], *track.series.encode(piece.cells)
-                self._queue("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *place, *content)
+                # Rules measure a run against its opening steps, and a lost file may be beyond reading.
+                content: Content = "description" if piece.whole and place[2:] == (0, 0) else "numbers"
+                cells = piece.first_row, *piece.cells.shape[1:], *track.series.encode(piece.cells)
+                self._queue(
+                    "INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    *place,
+                    *cells,
+                    content=content,
+                )
 
 
 def _create(path: Path, overwrite: bool) -> sqlite3.Connection:
     check_writable(path, overwrite)
-    try:
-        if overwrite:
-            path.unlink(missing_ok=True)
-        path.touch(exist_ok=False)
-        database = sqlite3.connect(path.absolute(), timeout=5, check_same_thread=False)
-        # A rollback journal keeps the recording one file; a copy of a live WAL database is empty.
-        # Not syncing keeps the lock short for readers, and loses nothing when a process is killed.
-        database.executescript(f"PRAGMA synchronous = OFF; BEGIN; {SCHEMA} COMMIT;")
-    except (OSError, sqlite3.Error) as error:
-        raise InputError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}.") from None
+    with contextlib.ExitStack() as undo:
+        try:
+            if overwrite:
+                path.unlink(missing_ok=True)
+            path.touch(exist_ok=False)
+            undo.callback(path.unlink, missing_ok=True)
+            database = sqlite3.connect(path.absolute(), timeout=5, check_same_thread=False)
+            undo.callback(database.close)
+            # A rollback journal keeps the recording one file; a copy of a live WAL database is empty.
+            # Not syncing keeps the lock short for readers, and loses nothing when a process is killed.
+            database.executescript(f"PRAGMA synchronous = OFF; BEGIN; {SCHEMA} COMMIT;")
+        except (OSError, sqlite3.Error) as error:
+            cause = _explained(error)
+            raise type(cause)(f"Cannot write {path}: {cause}.") from None
+        undo.pop_all()
     return database
 
 
-def _store(database: sqlite3.Connection, statements: list[tuple[str, tuple[Any, ...]]], sync: bool) -> None:
-    try:
-        if sync:
-            database.execute("PRAGMA synchronous = FULL")
-        with database:
-            for sql, values in statements:
-                database.execute(sql, values)
-    except sqlite3.OperationalError as error:
-        if "disk is full" in str(error):
-            raise InputError("the disk is full") from None
-        if "disk I/O" in str(error):  # That is all that SQLite says of an exceeded quota.
-            raise InputError("the disk is full, over its quota or failing") from None
-        raise
+def _store(database: sqlite3.Connection, statements: list[Statement], sync: bool) -> None:
+    if sync:
+        database.execute("PRAGMA synchronous = FULL")
+    with database:
+        for sql, values, _ in statements:
+            database.execute(sql, values)
+
+
+def _can_wait(statements: list[Statement]) -> bool:
+    return sum(sys.getsizeof(value) for one in statements for value in one.values) < _MOST_WAITING_BYTES
+
+
+def _explained(error: Exception) -> InputError:
+    if "disk is full" in str(error) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull("the disk is full")
+    if "disk I/O" in str(error):  # That is all that SQLite says of an exceeded quota.
+        return DiskFull("the disk is full, over its quota or failing")
+    return InputError(getattr(error, "strerror", None) or str(error))
 
 
 def _storable(text: str) -> str:

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import os
-import secrets
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from gradviz.core.errors import InputError
 from gradviz.recording.reader import Recording
-from gradviz.recording.writer import check_writable
 from gradviz.report.comparing.comparison import Comparer
+from gradviz.report.local_paths import with_local_paths
 from gradviz.report.plot_names import COMPARISON_PLOTS, PLOTS
 from gradviz.report.progress import Progress, shares, unheard
+from gradviz.report.replacing import replacing
 from gradviz.report.selection import ReportSelection
 
 # Suffix, label and module. Modules load on demand: a CSV should not wait for a plotting library.
@@ -36,27 +33,35 @@ def export(
     selection: ReportSelection | None = None,
     progress: Progress | None = None,
     plot: str | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Write `out`, or else leave it as it was. `progress` hears 0 to 1, and cancels by raising."""
+    """Write `out`, or else leave it as it was. `progress` hears 0 to 1, and cancels by raising.
+
+    Only an earlier report is replaced, or with `overwrite` any file that is no input of the run.
+    """
     selection, progress = selection or ReportSelection(), progress or unheard
     if (plot := _plot_for(out, plot, PLOTS)) is None:
-        _write(_module_for(out), recording, out, selection, progress)
+        _write(_module_for(out), recording, out, selection, progress, overwrite)
         return
     from gradviz.report.pictures import write_run
 
     selection.check(recording)
-    with _replacing(out, recording) as draft:
-        write_run(recording, selection, plot, draft, out.suffix.lower(), progress)
+    with replacing(out, [recording], overwrite) as draft:
+        write_run(with_local_paths(recording), selection, plot, draft, out.suffix.lower(), progress)
         progress(1.0)
 
 
 def export_comparison(
-    comparer: Comparer, out: Path, progress: Progress = unheard, plot: str | None = None
+    comparer: Comparer,
+    out: Path,
+    progress: Progress = unheard,
+    plot: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Like `export`. The writers are the modules of the same names in `comparing`."""
     plot = _plot_for(out, plot, COMPARISON_PLOTS)
     module = "pictures" if plot else f"comparing.{_module_for(out)}"
-    with _replacing(out, *comparer.runs) as draft:
+    with replacing(out, comparer.runs, overwrite) as draft:
         progress(0.0)
         writer = importlib.import_module(f"gradviz.report.{module}")
         comparing, writing = shares(progress, [1, 1])
@@ -72,6 +77,7 @@ def export_tensorboard(
     folder: Path,
     selection: ReportSelection | None = None,
     progress: Progress | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Like `export`, but put an event file into `folder`, which is made if need be."""
     from gradviz.report.tensorboard import file_name
@@ -82,7 +88,7 @@ def export_tensorboard(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    _write("tensorboard", recording, folder / file_name(recording), selection, progress or unheard)
+    _write("tensorboard", recording, folder / file_name(recording), selection, progress or unheard, overwrite)
 
 
 def _plot_for(out: Path, plot: str | None, known: Sequence[str]) -> str | None:
@@ -104,33 +110,16 @@ def _module_for(out: Path) -> str:
 
 
 def _write(
-    module: str, recording: Recording, out: Path, selection: ReportSelection, progress: Progress
+    module: str,
+    recording: Recording,
+    out: Path,
+    selection: ReportSelection,
+    progress: Progress,
+    overwrite: bool,
 ) -> None:
     selection.check(recording)
-    with _replacing(out, recording) as draft:
+    with replacing(out, [recording], overwrite) as draft:
         progress(0.0)
         writer = importlib.import_module(f"gradviz.report.{module}")
-        writer.write(recording, selection, draft, progress)
+        writer.write(with_local_paths(recording), selection, draft, progress)
         progress(1.0)
-
-
-@contextlib.contextmanager
-def _replacing(out: Path, *recordings: Recording) -> Iterator[Path]:
-    """Yield a path beside `out` to write to. It takes the place of `out` only if all goes well."""
-    check_writable(out, overwrite=True)
-    target = Path(os.path.realpath(out))  # A link stays a link.
-    draft = target.with_name(f".gradviz-{secrets.token_hex(6)}.part")
-    try:
-        if target.exists() and any(one.path.exists() and target.samefile(one.path) for one in recordings):
-            raise InputError(f"Cannot write {out}: it is the recording itself.")
-        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-            raise InputError(f"Cannot write {out}: it is read-only, or not a plain file.")
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror or error}.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

@@ -7,6 +7,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from gradviz.diagnosis.outcome import training_steps
 from gradviz.recording.reader import Recording
 from gradviz.report.progress import Progress
 from gradviz.report.selection import ReportSelection
@@ -40,6 +41,8 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         "steps": recording.steps,
         "dropped_steps": recording.dropped_steps,
         "complete": recording.complete,
+        "training_steps": training_steps(recording),
+        "unwatched": recording.has_unwatched,
         "synthetic_data": bool(recording.meta.get("synthetic_data")),
         **{key: recording.meta.get(key) for key in _FROM_META},
         "notes": recording.notes,

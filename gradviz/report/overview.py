@@ -11,6 +11,7 @@ import numpy as np
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.statistics import LOSS_STATUS, STATUS, Status
+from gradviz.diagnosis.outcome import gaps, training_steps
 from gradviz.recording.lineage import parent_of
 from gradviz.recording.reader import Recording
 from gradviz.report.selection import ReportSelection
@@ -50,7 +51,10 @@ class Overview:
 
 
 def overview(recording: Recording, selection: ReportSelection) -> Overview:
-    extent = [format_count(recording.steps, "step"), format_count(len(recording.variables), "variable")]
+    extent = [
+        format_count(training_steps(recording), "step"),
+        format_count(len(recording.variables), "variable"),
+    ]
     if len(recording.streams) > 1:
         extent.append(format_count(len(recording.streams), "stream"))
     if device := _mapping(recording, "device").get("name"):
@@ -104,7 +108,7 @@ def _verdict(recording: Recording) -> Verdict:
         return Verdict(
             "error" if "error" in severities else "warning", f"{format_names(counts)} found", detail
         )
-    steps = format_count(recording.steps, "recorded step")
+    steps = format_count(training_steps(recording), "recorded step")
     if recording.meta.get("reason") == "failed":
         return Verdict("unclear", "The run failed", f"No finding explains it. It has {steps}.")
     if not recording.steps:
@@ -113,6 +117,9 @@ def _verdict(recording: Recording) -> Verdict:
         detail = f"No error or warning was recorded, but the run had {format_names(marks)}."
         return Verdict("unclear", "Worth a closer look", detail)
     detail = f"In {steps}, no gradient was None, NaN or Inf."
+    if missed := gaps(recording):
+        detail = f"No error or warning was found in {steps}, but {format_names(missed)}."
+        return Verdict("unclear", "Only part of the run was judged", detail)
     if not recording.complete:
         return Verdict("unclear", "No error or warning so far", detail)
     return Verdict("clear", "No error or warning", detail)
@@ -146,6 +153,8 @@ def _caveats(recording: Recording, selection: ReportSelection) -> list[str]:
             "The recording is incomplete: the run was killed, filled the disk, or was still going. "
             "Its last steps and findings may be missing."
         )
+    if recording.has_unwatched:
+        caveats.append(f"Some gradients went unwatched. {recording.unwatched_notes[0]}")
     if recording.dropped_steps:
         caveats.append(f"{format_count(recording.dropped_steps, 'step')} ran without being recorded.")
     limits = []

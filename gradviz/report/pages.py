@@ -17,6 +17,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.textpath import TextToPath
 
 from gradviz.core.plain_text import printable
+from gradviz.report.authorship import PICTURE_MARK
 
 SANS, MONO = "DejaVu Sans", "DejaVu Sans Mono"
 INK, QUIET, RULE, SUNKEN = "#1b2028", "#5d6775", "#dcdfe5", "#f3f4f7"
@@ -34,7 +35,8 @@ class Sheet:
 
     def save(self, path: Path, kind: str) -> None:
         dots = min(_DOTS_PER_INCH, 72 * _LONGEST_SIDE / max(1, self._y))
-        self._figure.savefig(path, format=kind, dpi=dots, bbox_inches="tight", pad_inches=0.15)
+        mark = {"Description": PICTURE_MARK}
+        self._figure.savefig(path, format=kind, dpi=dots, metadata=mark, bbox_inches="tight", pad_inches=0.15)
 
     def need(self, height: float) -> None:
         """Make room for this much in one piece. A sheet always has it."""

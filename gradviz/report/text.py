@@ -10,6 +10,7 @@ from gradviz.core.formatting import format_count, format_names
 from gradviz.core.plain_text import printable
 from gradviz.recording.reader import Recording
 from gradviz.report.digest import TABLE_HEADINGS, digests, notable
+from gradviz.report.local_paths import with_local_paths
 from gradviz.report.overview import finding_details, finding_place, finding_title, overview
 from gradviz.report.progress import Progress, unheard
 from gradviz.report.selection import ReportSelection
@@ -20,6 +21,7 @@ _WIDTH = 100
 
 def summary(recording: Recording, selection: ReportSelection, progress: Progress = unheard) -> str:
     selection.check(recording)
+    recording = with_local_paths(recording)
     about = overview(recording, selection)
     lines = [
         f"{about.title}: {about.extent}",

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import signal
 import sys
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QFontDatabase, QIcon
 from PySide6.QtWidgets import QApplication
 
+from gradviz.core.failure_log import report_failure
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.core.resources import resource
 from gradviz.ui.window import Window
@@ -36,10 +39,26 @@ def application() -> QApplication:
     return app
 
 
+def failure_reporter(window: Window) -> Callable[[type[BaseException], BaseException, object], None]:
+    """Qt only prints an exception in a slot, and a window that was started from a menu has no terminal."""
+    seen: set[str] = set()
+
+    def report(kind: type[BaseException], error: BaseException, _: object) -> None:
+        place = f"{kind} {traceback.extract_tb(error.__traceback__)[-1:]}"
+        if place not in seen:  # A timer's slot may fail many times a second.
+            seen.add(place)
+            text = report_failure("The window met a fault of its own", error)
+            print(f"gradviz: {text}", file=sys.stderr)
+            window.runner.workspace.add_note(text)
+
+    return report
+
+
 def launch(subject: TrainOptions | ScriptOptions | Path | None, python: str | None = None) -> int:
     """Show the window until it is closed, and return the exit status. Options start a run at once."""
     app = application()
     window = Window(python)
+    hook_before, sys.excepthook = sys.excepthook, failure_reporter(window)
     if isinstance(subject, Path):
         window.after_first_paint(lambda: window.open_path(subject))
     elif subject:
@@ -52,6 +71,7 @@ def launch(subject: TrainOptions | ScriptOptions | Path | None, python: str | No
         app.exec()
     finally:
         window.quit_unasked()
+        sys.excepthook = hook_before
         window.runner.shut_down()
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -11,9 +11,11 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QCheckBox, QDialog, QFileDialog, QProgressBar, QWidget
 
 from gradviz.core.errors import InputError
+from gradviz.core.failure_log import report_failure
 from gradviz.core.formatting import format_count
 from gradviz.diagnosis.rules import open_judged
 from gradviz.report.export import FORMATS, PICTURE_FORMATS, export, export_comparison, export_tensorboard
+from gradviz.report.replacing import refuse_inputs
 from gradviz.report.selection import ReportSelection
 from gradviz.ui.panel import Context
 from gradviz.ui.pictures import PICTURES, save_graph, save_plot
@@ -134,6 +136,8 @@ class ExportDialog(QDialog):
 
     def _save_picture(self, out: Path) -> None:
         try:
+            if recording := self._context.workspace.recording:
+                refuse_inputs(out, [recording])
             if (name := self.picture.currentText()) == "Graph":
                 save_graph(self._workbench.graph, out)
             else:
@@ -145,14 +149,17 @@ class ExportDialog(QDialog):
 
     def _write(self, out: Path, selection: ReportSelection, for_tensorboard: bool) -> Path:
         with open_judged(self._source) as recording:
-            (export_tensorboard if for_tensorboard else export)(recording, out, selection, self._report)
+            if for_tensorboard:
+                export_tensorboard(recording, out, selection, self._report)
+            else:
+                export(recording, out, selection, self._report, overwrite=True)  # The file dialog has asked.
         return out
 
     def _write_comparison(
         self, request: Request, out: Path, selection: ReportSelection, plot: str | None
     ) -> Path:
         with request.comparer(selection) as comparer:
-            export_comparison(comparer, out, self._report, plot)
+            export_comparison(comparer, out, self._report, plot, overwrite=True)
         return out
 
     def _report(self, fraction: float) -> None:
@@ -175,7 +182,9 @@ class ExportDialog(QDialog):
         self.accept()
 
     def _fail(self, error: BaseException) -> None:
-        self.problem.setText(str(error) if isinstance(error, InputError) else f"The export failed: {error!r}")
+        self.problem.setText(
+            str(error) if isinstance(error, InputError) else report_failure("The export failed", error)
+        )
         self.problem.show()
 
     def _set_working(self, working: bool) -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -144,3 +145,11 @@ def test_the_findings_table_says_where_what_and_how_to_fix_it(capsys):
     lines = capsys.readouterr().err.splitlines()
     assert lines[2].split() == ["error", "no_gradient", "4", "train.py:21"]
     assert lines[3:5] == ["  \\x1b[2Jcut", "  Fix: mend"] and "other 2" in lines[-1]
+
+
+def test_a_failure_of_our_own_names_its_log(monkeypatch, capsys):
+    monkeypatch.delenv("GRADVIZ_STRICT")
+    monkeypatch.setattr("gradviz.cli.report.run", lambda args: 1 / 0)
+    assert main(["report", "run.gradviz"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "ZeroDivisionError" in Path(line.partition(" is in ")[2]).read_text()

@@ -129,31 +129,37 @@ def test_no_flipped_bit_or_cut_gives_a_traceback(tmp_path, capsys):
         assert main(["report", str(spoiled)]) == 2
 
 
-FILLS_THE_DISK = """
-import os, resource, threading, tensorflow as tf
-weights, steps = [tf.Variable(1.0) for _ in range(20)], 0
-def step():
+LOSES_ITS_FILE = """
+import os, resource, sys, tensorflow as tf
+def fill(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+weights, steps, updates = [tf.Variable(1.0) for _ in range(20)], 0, tf.Variable(0.0)
+def step(factor=1.0):
     global steps
     with tf.GradientTape() as tape:
-        loss = tf.round(weights[0]) + tf.add_n(weights[1:]) * tf.random.uniform(())
-    weights[1].assign_add(tape.gradient(loss, weights)[1] * 0 + 1)
+        loss = tf.add_n(weights) * tf.sqrt(factor)
+    updates.assign_add(tape.gradient(loss, weights)[1] * 0 + 1)
     steps += 1
-step()
-while os.path.getsize("run.gradviz") < 100_000:
+if sys.argv[1] == "at once":
+    fill(0)
+else:
     step()
-resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize("run.gradviz"),) * 2)
-while any(thread.name == "gradviz-recorder" for thread in threading.enumerate()):
-    step()
+    while os.path.getsize("run.gradviz") < 80_000:
+        step()
+    fill(4096)
 for _ in range(20):
     step()
-print(steps, int(weights[1]) - 1)
+print(steps, int(updates), flush=True)
+while sys.argv[2] == "--stop-on":
+    step(-1.0)
 """
 
 
 @posix_only
-def test_a_full_disk_stops_the_recording_and_not_the_training(tmp_path):
-    (tmp_path / "script.py").write_text(FILLS_THE_DISK)
-    arguments = ["run", "--headless", "--out", "run.gradviz", "--fail-on", "error", "script.py"]
+@pytest.mark.parametrize(("when", "flag", "status"), [("later", "--fail-on", 0), ("at once", "--stop-on", 3)])
+def test_a_full_disk_stops_the_recording_and_neither_training_nor_judging(tmp_path, when, flag, status):
+    (tmp_path / "script.py").write_text(LOSES_ITS_FILE)
+    arguments = ["run", "--headless", "--out", "run.gradviz", flag, "error", "script.py", when, flag]
     done = subprocess.run(
         [sys.executable, "-m", "gradviz", *arguments],
         cwd=tmp_path,
@@ -162,9 +168,14 @@ def test_a_full_disk_stops_the_recording_and_not_the_training(tmp_path):
         timeout=300,
     )
     steps, updates = map(int, done.stdout.split())
-    assert (done.returncode, updates) == (3, steps)
+    assert (done.returncode, updates) == (status, steps)
     assert done.stderr.count("Recording stopped: ") == 1 and "disk is full" in done.stderr
-    assert "The recording is incomplete" in done.stderr and "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr
+    if status:
+        assert "There is no recording" in done.stderr and "non_finite" in done.stderr
+        assert not (tmp_path / "run.gradviz").exists()
+        return
+    assert f"Judged {steps:,} steps. The recording is incomplete" in done.stderr
     with Recording(tmp_path / "run.gradviz") as recording:
         assert 0 < recording.steps <= steps - 20 and not recording.complete
         assert recording.values(recording.streams[0], "status").all()

@@ -188,7 +188,7 @@ def test_a_cancelled_comparison_leaves_the_old_file(tmp_path):
             raise KeyboardInterrupt
 
     with Recording(plain(tmp_path / "a", {"w": [1, 2]})) as run, pytest.raises(KeyboardInterrupt):
-        export_comparison(Comparer(run, run), out, cancel)
+        export_comparison(Comparer(run, run), out, cancel, overwrite=True)
     assert (out.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
 
 

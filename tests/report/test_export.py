@@ -25,7 +25,7 @@ def test_a_cancelled_export_leaves_the_old_file_and_nothing_else(troubled, tmp_p
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        export(troubled, out, progress=cancel)
+        export(troubled, out, progress=cancel, overwrite=True)
     assert out.read_text() == "old"
     assert list(tmp_path.iterdir()) == [out]
 

@@ -1,7 +1,14 @@
+import json
+
+import numpy as np
 import pytest
 
+from gradviz.cli.progress import findings_table
+from gradviz.core.statistics import APPLIED
+from gradviz.diagnosis.outcome import gaps
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
+from gradviz.report.export import export
 from gradviz.report.overview import overview
 from gradviz.report.selection import ReportSelection
 from tests.report import samples
@@ -40,3 +47,34 @@ def test_the_verdict_names_the_root_cause_and_the_limits(troubled):
     synthetic, dropped, limited = about.caveats
     assert "synthetic" in synthetic and dropped.startswith("1 step ran")
     assert "1 of 5 variables and steps 1 to 2" in limited
+
+
+@pytest.mark.parametrize(
+    ("note", "mark", "dropped", "words"),
+    [
+        ("It was missed.", {"unwatched": True}, 0, "some gradients went unwatched"),
+        ("A gradient is not watched: why.", {}, 0, "some gradients went unwatched"),  # From release 0.1.
+        ("Saved.", {"unwatched": False}, 2, "2 steps ran without being recorded"),
+    ],
+)
+def test_no_verdict_is_clean_with_a_gap(tmp_path, note, mark, dropped, words):
+    writer = Writer(tmp_path / "run.gradviz")
+    writer.count_dropped(samples.add_norms(writer, "train", {"w": [1, 2]}), dropped)
+    writer.add_event("note", note, **mark)
+    writer.close(reason="done")
+    with Recording(writer.path) as recording:
+        verdict = overview(recording, ReportSelection()).verdict
+        assert verdict.level == "unclear" and words in verdict.detail
+        assert words in findings_table([], gaps(recording))
+        export(recording, tmp_path / "run.json")
+    assert json.loads((tmp_path / "run.json").read_text())["unwatched"] == (not dropped)
+
+
+def test_the_headline_counts_the_stream_that_an_optimizer_took(tmp_path):
+    writer = Writer(tmp_path / "run.gradviz")
+    samples.add_norms(writer, "attack", {"noise": [1] * 9})
+    stream = samples.add_norms(writer, "train", {"w": [2, 1]})
+    writer.put(stream, APPLIED, np.arange(2), np.ones(2), np.arange(1))
+    writer.close(reason="done")
+    with Recording(writer.path) as recording:
+        assert overview(recording, ReportSelection()).extent.startswith("2 steps") and recording.steps == 9

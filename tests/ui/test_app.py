@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from PySide6.QtGui import QAction
 
+from gradviz.ui.app import failure_reporter
 from tests.ui.driving import ENGINE_MS
 
 
@@ -29,3 +31,13 @@ def test_killing_the_app_leaves_no_engine_and_it_never_loaded_tensorflow(qtbot, 
         finally:
             app.kill()
     qtbot.waitUntil(lambda: not is_alive(engine), timeout=ENGINE_MS)
+
+
+def test_an_exception_in_a_slot_is_logged_once_and_shown(window, qtbot, monkeypatch):
+    monkeypatch.setattr(sys, "excepthook", failure_reporter(window))
+    action = QAction()
+    action.triggered.connect(lambda: 1 / 0)
+    action.trigger()
+    action.trigger()
+    (note,) = window.workspace.notes
+    assert Path(note.partition(" is in ")[2]).read_text().count("ZeroDivisionError") == 1

@@ -102,3 +102,11 @@ def test_names_and_source_lines_stay_text(window, writer, show, qtbot, settle):
     labels = [one for one in window.findChildren(QLabel) if MARKUP in one.text()]
     assert {one.textFormat() for one in labels} == {Qt.TextFormat.PlainText}
     assert MARKUP in bench.source.view.toPlainText()
+
+
+def test_unwatched_gradients_leave_no_clean_verdict(writer, show):
+    add_stream(writer, "model", {"w": np.ones(3)})
+    writer.add_event("note", "One was missed.", unwatched=True)
+    writer.close()
+    verdict, note = show().findings.cards
+    assert verdict.severity == "warning" and "unwatched" in verdict.message and "missed" in note.message

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
+from gradviz.core.masking.mask import Mask
+
 _ENGINE = str(Path(__file__).parents[1]) + os.sep
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _STANDARD = sysconfig.get_paths()["stdlib"] + os.sep
@@ -27,7 +29,7 @@ _HOSTS = {
     "pluggy",
 }
 GENERATED = "__autograph_generated_file"
-_CONTEXT_LINES = 8
+_CONTEXT_LINES = 3
 
 LIBRARY, INSTALLED, USER = range(3)
 
@@ -86,11 +88,26 @@ def from_stack(stack: Any) -> Location | None:
     return innermost((frame.filename, frame.lineno) for frame in reversed(list(stack or ())))
 
 
+def place_fields(location: Location) -> dict[str, Any]:
+    """A file and line that a finding may point to later."""
+    linecache.getlines(location.file)  # Now, because the user may edit the file while it runs.
+    return location._asdict()
+
+
 def source_fields(location: Location | None) -> dict[str, Any]:
     """A finding's file, line and source. The lines are kept, so that it reads on another machine too."""
     if location is None:
         return {}
-    lines = linecache.getlines(location.file)
+    lines = _masked_lines("".join(linecache.getlines(location.file)))
     first, last = max(1, location.line - _CONTEXT_LINES), min(len(lines), location.line + _CONTEXT_LINES)
     source = tuple((number, lines[number - 1].rstrip()[:400]) for number in range(first, last + 1))
     return {"file": location.file, "line": location.line, "source": source}
+
+
+@functools.lru_cache(maxsize=8)
+def _masked_lines(code: str) -> list[str]:
+    """A secret's name may stand above the lines that are kept, so the whole file is masked first."""
+    mask = Mask()
+    mask.learn_process()
+    mask.learn_code(code)
+    return mask.code(code).removesuffix("\n").split("\n") if code else []

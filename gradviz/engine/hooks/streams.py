@@ -63,7 +63,7 @@ class Site:
         """Keep a line that findings on this stream may want to show."""
         places = self.stream.info.get("places", {})
         if location is not None and role not in places:
-            self.stream.info |= {"places": places | {role: locations.source_fields(location)}}
+            self.stream.info |= {"places": places | {role: locations.place_fields(location)}}
 
     def keep_forward_order(self, first_uses: dict[Source, int | None]) -> None:
         """Rules read layers from input to output, which need not be the order in which they were made."""

@@ -12,6 +12,7 @@ from gradviz.recording.writer import OPEN_STEPS
 from gradviz.report.comparing.changes import FindingChange, finding_changes
 from gradviz.report.comparing.pairing import Pair, check_selection, pair_streams
 from gradviz.report.comparing.tally import QUANTITIES, TOLERANCE, Difference, Parting, Tally
+from gradviz.report.local_paths import with_local_paths
 from gradviz.report.progress import Progress, shares, unheard
 from gradviz.report.selection import ReportSelection
 
@@ -76,8 +77,9 @@ class Comparer:
         sizes = [len(pair.shared_steps) * (len(pair.names) + 1) for pair in pairs]
         streams = [self._compare(*each) for each in zip(pairs, shares(progress, sizes), strict=True)]
         b_steps = range(b_offset - a_offset, b_offset - a_offset + b.steps)
+        a, b = with_local_paths(a), with_local_paths(b)
         findings = finding_changes(a.findings, b.findings, b_steps, is_long_enough(b.steps, b.complete))
-        return Comparison(self.runs, self.alignment, self.selection, self._tolerance, streams, findings)
+        return Comparison((a, b), self.alignment, self.selection, self._tolerance, streams, findings)
 
     def _compare(self, pair: Pair, progress: Progress) -> StreamComparison:
         key, steps = (pair.sides[0].stream.id, pair.sides[1].stream.id), pair.shared_steps

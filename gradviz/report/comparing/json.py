@@ -50,6 +50,7 @@ def _run(comparison: Comparison, side: int) -> dict[str, Any]:
         "steps": run.steps,
         "dropped_steps": run.dropped_steps,
         "complete": run.complete,
+        "unwatched": run.has_unwatched,
         "synthetic_data": bool(run.meta.get("synthetic_data")),
         "parent": run.meta.get("parent"),
         "offset": comparison.alignment.offsets[side],

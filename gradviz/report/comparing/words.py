@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.statistics import Status
+from gradviz.diagnosis.outcome import gaps, training_steps
 from gradviz.recording.lineage import parent_of
 from gradviz.recording.reader import Recording
 from gradviz.report.comparing.changes import Fate, FindingChange
@@ -16,6 +17,7 @@ from gradviz.report.comparing.comparison import Comparison
 from gradviz.report.comparing.pairing import LETTERS
 from gradviz.report.comparing.tally import Difference, Parting
 from gradviz.report.digest import Reading
+from gradviz.report.local_paths import without_home
 from gradviz.report.overview import Verdict, changes_made, environment_facts, finding_title, setting_facts
 
 TABLE_HEADINGS = ("Variable", "Difference", "From step", "Typical in A", "Typical in B", "States differ")
@@ -99,7 +101,7 @@ def change_detail(change: FindingChange, comparison: Comparison) -> str:
 
 def _names(a: Recording, b: Recording) -> tuple[str, str]:
     """The shortest ends of their paths that tell the two apart."""
-    first, second = (run.path.absolute().parts for run in (a, b))
+    first, second = (without_home(run.path.absolute()).parts for run in (a, b))
     lengths = range(1, max(len(first), len(second)) + 1)
     length = next((n for n in lengths if first[-n:] != second[-n:]), 1)
     return os.path.join(*first[-length:]), os.path.join(*second[-length:])  # noqa: PTH118
@@ -108,7 +110,7 @@ def _names(a: Recording, b: Recording) -> tuple[str, str]:
 def _extent(run: Recording) -> str:
     parent = parent_of(run)
     branch = f", branched from {parent.name} at its step {parent.step:,}" if parent else ""
-    return f"{format_count(run.steps, 'step')}{branch}"
+    return f"{format_count(training_steps(run), 'step')}{branch}"
 
 
 def _settings(comparison: Comparison, side: int) -> dict[str, str]:
@@ -128,7 +130,7 @@ def _verdict(comparison: Comparison) -> Verdict:
     if gained:
         return Verdict("error" if "error" in gained else "warning", headline, detail)
     (a, b), (a_offset, b_offset) = comparison.runs, comparison.alignment.offsets
-    had_the_chance = b.complete and b_offset + b.steps >= a_offset + a.steps
+    had_the_chance = b.complete and not gaps(b) and b_offset + b.steps >= a_offset + a.steps
     is_cured = lost and had_the_chance and not any(one.reaches("warning") for one in b.findings)
     return Verdict("clear" if is_cured else "unclear", headline, detail)
 
@@ -187,6 +189,8 @@ def _caveats(comparison: Comparison) -> list[str]:
         if ends[side] < ends[1 - side] and any(not (one.a, one.b)[side] for one in comparison.findings):
             gap = format_count(ends[1 - side] - ends[side], "step")
             caveats.append(f"{letter} ends {gap} earlier, which can be why it lacks a finding.")
+        if run.has_unwatched:
+            caveats.append(f"Some gradients of {letter} went unwatched.")
         if run.dropped_steps:
             caveats.append(
                 f"{format_count(run.dropped_steps, 'step')} of {letter} ran without being recorded."

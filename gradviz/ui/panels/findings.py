@@ -10,6 +10,8 @@ from PySide6.QtGui import QFont, QGuiApplication, QPainter, QTextDocument
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from gradviz.core.findings import Finding
+from gradviz.core.formatting import format_names
+from gradviz.diagnosis.outcome import gaps
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import add_keys, column, hint
@@ -81,8 +83,11 @@ class FindingsPanel(Panel):
         workspace = self.workspace
         recording, notes, self._findings = workspace.recording, workspace.notes, workspace.findings
         cards = [Card.of(one) for one in self._findings]
-        if notes and not cards and recording and recording.steps:
-            cards.append(Card("good", self._verdict(), "", "", ""))
+        if recording and not cards and (missed := gaps(recording)):
+            detail = f"No problem was found, but {format_names(missed)}."
+            cards.append(Card("warning", "Only part of the run was judged", "", detail, ""))
+        elif notes and not cards and recording and recording.steps:
+            cards.append(Card("info" if self._is_cut_short() else "good", self._verdict(), "", "", ""))
         cards += [Card("info", "", "", note, "") for note in notes]
         self._syncing = True
         try:
@@ -110,7 +115,13 @@ class FindingsPanel(Panel):
                 self.list.setCurrentIndex(index)
                 self.list.setAutoScroll(True)
 
+    def _is_cut_short(self) -> bool:
+        recording = self.workspace.recording
+        return recording is not None and not (recording.complete or self.runner.busy)
+
     def _verdict(self) -> str:
+        if self._is_cut_short():
+            return "No problems found so far, but the recording is incomplete"
         return "No problems found so far" if self.runner.busy else "No problems found"
 
     def _choose(self) -> None:

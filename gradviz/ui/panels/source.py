@@ -26,11 +26,12 @@ class SourcePanel(Panel):
         lines = finding.source if finding else ()
         for widget in (self.place, self.view, self._hint):
             widget.setVisible(bool(lines) != (widget is self._hint))
-        self._hint.setText(
-            "This finding points to no line of code."
-            if finding
-            else "Choose a finding to see its line of code."
-        )
+        if finding is None:
+            self._hint.setText("Choose a finding to see its line of code.")
+        elif finding.file:
+            self._hint.setText(f"{finding.file}, line {finding.line}. The recording does not hold its text.")
+        else:
+            self._hint.setText("This finding points to no line of code.")
         if (
             not finding
             or not lines

@@ -12,6 +12,7 @@ from gradviz.core.graph import Graph
 from gradviz.core.model import Device, ModelSummary
 from gradviz.core.selection import Mode
 from gradviz.core.statistics import GRAD_NORM, STATUS, Array
+from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.rules import with_missing_findings
 from gradviz.recording.reader import Event, Recording, Stream
 from gradviz.ui.state.axis import Alignment, Axis
@@ -279,11 +280,18 @@ class Workspace:
         listed = self.summary.variables if self.summary else recorded
         blamed = self.badges.keys()
         wanted = None if self.show_frozen else {one.name for one in listed if not one.trainable} & blamed
-        listing = len(listed), [(one.name, len(one.variables)) for one in self.streams], wanted
+        # Which of several streams trains may show only later, so that is asked again as the run grows.
+        age = (
+            self.recording
+            and self.streams[1:]
+            and (self.recording.steps.bit_length(), self.recording.complete)
+        )
+        listing = len(listed), [(one.name, len(one.variables)) for one in self.streams], wanted, age
         if listing != self._listing or Change.ROWS in change:
             self._listing = listing
             if not self._stream_chosen and self.follow:
-                self._stream_id = _main_stream(self.streams)
+                main = training_stream(self.recording) if self.recording else None
+                self._stream_id = main.id if main else 0
             self.catalog = Catalog(listed, self.streams, wanted)
             self._apply_filter(self.filter.pattern, self.filter.mode)
             change |= Change.ROWS | Change.STREAM
@@ -299,11 +307,6 @@ class Workspace:
         if self.finding and self.finding not in findings:  # It was revised or withdrawn.
             same = (one for one in findings if _identity(one) == _identity(self.finding))
             self.finding = next(same, None)
-
-
-def _main_stream(streams: list[Stream]) -> int:
-    """The first that trains variables. One by a tensor, such as a gradient penalty's, often comes earlier."""
-    return next((one.id for one in streams if any(not each.is_tensor for each in one.variables)), 0)
 
 
 def _identity(finding: Finding) -> object:
