@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from gradviz.core.errors import InputError
-from gradviz.core.options import ScriptOptions, TrainOptions, split_function
+from gradviz.core.inputs import is_inside, is_same, named_inputs
+from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.recording.database import is_recording
 from gradviz.recording.schema import SUFFIX
 from gradviz.recording.writer import check_writable
@@ -25,7 +23,7 @@ def check_outputs(options: TrainOptions | ScriptOptions) -> None:
         check_recording_may_replace(Path(options.out))
         check_writable(Path(options.out), options.overwrite)
     if save is not None:
-        if options.out and _is_same(Path(save), Path(options.out)):
+        if options.out and is_same(Path(save), Path(options.out)):
             raise InputError(f"--save {save} would replace the recording. Choose another name.")
         check_spares_inputs(Path(save), options, "--save")
         check_writable(Path(save), options.overwrite)
@@ -35,12 +33,12 @@ def check_outputs(options: TrainOptions | ScriptOptions) -> None:
 
 def check_spares_inputs(path: Path, options: TrainOptions | ScriptOptions, flag: str = "") -> None:
     """Whatever it is called, `path` must be no input, nor a file in a folder that is one."""
-    for role, other in _inputs(options):
+    for role, other in named_inputs(vars(options)):
         if not os.path.lexists(other):
             continue
-        if _is_same(path, other):
+        if is_same(path, other):
             victim = role
-        elif os.path.isfile(path) and _is_inside(path, other) and not is_recording(path):  # noqa: PTH113
+        elif os.path.isfile(path) and is_inside(path, other) and not is_recording(path):  # noqa: PTH113
             victim = f"a file in {other}, which is {role}"
         elif os.path.lexists(path) and isinstance(options, TrainOptions) and _names(other, path.name):
             victim = f"a file that {other} names, and may read"
@@ -62,35 +60,11 @@ def check_recording_may_replace(path: Path) -> None:
 def _check_capture(folder: Path, outputs: dict[str, str | None]) -> None:
     """A capture replaces nothing, but its folder is made only when it is too late to choose another."""
     for flag, path in outputs.items():
-        if path and (_is_same(folder, Path(path)) or _is_inside(folder, Path(path))):
+        if path and (is_same(folder, Path(path)) or is_inside(folder, Path(path))):
             raise InputError(f"--capture {folder} needs the name that {flag} has. Choose another name.")
     existing = next((one for one in (folder, *folder.parents) if os.path.lexists(one)), None)
     if existing is not None and not existing.is_dir():
         raise InputError(f"--capture needs a folder, but {existing} is a file. Choose another name.")
-
-
-def _inputs(options: TrainOptions | ScriptOptions) -> Iterator[tuple[str, Path]]:
-    if isinstance(options, TrainOptions):
-        named = {"the model file": options.model, "the data": options.data, "the --code file": options.code}
-        yield from ((role, Path(split_function(one)[0])) for role, one in named.items() if one)
-        return
-    if not options.is_module:
-        yield "the script", Path(options.script)
-    for argument in options.arguments:  # Also as in --data=a.csv,b.csv.
-        parts = filter(None, dict.fromkeys((argument, *re.split("[=,]", argument))))
-        yield from (("one of the script's arguments", Path(part)) for part in parts)
-
-
-def _is_same(first: Path, second: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return first.samefile(second)
-    return os.path.realpath(first) == os.path.realpath(second)
-
-
-def _is_inside(path: Path, folder: Path) -> bool:
-    """The path may be a link in the folder, or a link to a file in it."""
-    ends = Path(os.path.realpath(path.parent)) / path.name, Path(os.path.realpath(path))
-    return any(_is_same(parent, folder) for end in ends for parent in end.parents)
 
 
 def _names(source: Path, name: str) -> bool:

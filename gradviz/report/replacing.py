@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gradviz.core.errors import InputError
-from gradviz.core.options import split_function
+from gradviz.core.inputs import is_inside, is_same, named_inputs
 from gradviz.recording.lineage import parent_of
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import check_writable
@@ -38,13 +38,13 @@ def replacing(out: Path, recordings: Sequence[Recording], overwrite: bool) -> It
 
 
 def refuse_inputs(out: Path, recordings: Sequence[Recording]) -> None:
-    target = Path(os.path.realpath(out))
+    if not out.exists():
+        return
     for recording in recordings:
-        if _is_same(target, recording.path):
+        if is_same(out, recording.path):
             raise InputError(f"Cannot write {out}: it is the recording itself.")
-        for path, may_be_folder in _inputs(recording):
-            is_inside = may_be_folder and any(_is_same(folder, path) for folder in target.parents)
-            if _is_same(target, path) or (is_inside and target.exists() and not is_our_report(target)):
+        for path in filter(os.path.exists, _inputs(recording)):
+            if is_same(out, path) or (is_inside(out, path) and not is_our_report(out)):
                 raise InputError(f"Cannot write {out}: it is an input of the run in {recording.path.name}.")
 
 
@@ -61,26 +61,15 @@ def _check(out: Path, target: Path, recordings: Sequence[Recording], overwrite: 
         )
 
 
-def _inputs(recording: Recording) -> Iterator[tuple[Path, bool]]:
-    """Each path that the run may have read, and whether it read all that is inside."""
+def _inputs(recording: Recording) -> set[Path]:
+    """Each file or folder that the run may have read."""
     meta, parent = recording.meta, parent_of(recording)
-    options = meta.get("options") or {}
-    whole = [meta.get("source"), *map(options.get, ("model", "data", "code", "script"))]
-    arguments = [part for one in options.get("arguments", ()) for part in (one, one.partition("=")[2])]
-    files = [parent and parent.path, parent and parent.name, *arguments]
-    files += [*(one.file for one in recording.findings), *(one.info.get("file") for one in recording.streams)]
+    names = [meta.get("source"), parent and parent.path, parent and parent.name]
+    names += [*(one.file for one in recording.findings), *(one.info.get("file") for one in recording.streams)]
+    paths = [Path(name) for name in names if name and isinstance(name, str)]
+    paths += [path for _, path in named_inputs(meta.get("options") or {})]
     # Release 0.1 does not say where a run started, and its files may have moved along with the recording.
     starts = [Path(str(meta.get("working_folder") or ".")), recording.path.parent]
     if "working_folder" not in meta:
         starts.append(Path(str(meta.get("source"))).parent)
-    for names, may_be_folder in ((whole, True), (files, False)):
-        for name in names:
-            if name and isinstance(name, str):
-                yield from ((start / split_function(name)[0], may_be_folder) for start in starts)
-
-
-def _is_same(first: Path, second: Path) -> bool:
-    try:
-        return first.samefile(second)
-    except (OSError, ValueError):  # An argument need not be a path at all.
-        return False
+    return {start / path for start in starts for path in paths}
