@@ -225,11 +225,12 @@ class Window(QMainWindow):
             self.complain(message)
 
     def _unless_running(self, work: Callable[[], object], verb: str) -> None:
-        if self.runner.busy and not self.runner.debugger.is_unsaved:
+        go_on = partial(unless_unsaved, self, self.runner, verb, work)
+        if self.runner.busy and not self.runner.debugger.is_unsaved:  # It may train while this is open.
             question = f"{self.runner.title} is still running. Stop it?\n\nIts recording is kept."
-            show_message(self, question, {f"Stop and {verb}": work})
+            show_message(self, question, {f"Stop and {verb}": go_on})
         else:
-            unless_unsaved(self, self.runner, verb, work)
+            go_on()
 
     def _guarded(self, work: Callable[[], object]) -> None:
         try:

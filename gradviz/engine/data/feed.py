@@ -89,7 +89,7 @@ class Feed:
                 arrays = stream(step)
                 batch, rows = fit(arrays), arrays.get(ROWS)
             else:
-                batch, rows = whole.batch(step), whole.rows(step)
+                batch = whole.take(rows := whole.rows(step))
             if rows is not None:  # Image files have none, and can hold neither NaN nor Inf.
                 self.flaws.look(step, rows, parts, [*batch.inputs, *batch.targets])
             return batch

@@ -40,7 +40,9 @@ class ArraySource:
         return rows
 
     def batch(self, step: int) -> Batch:
-        rows = self.rows(step)
+        return self.take(self.rows(step))
+
+    def take(self, rows: Array) -> Batch:
         inputs = [array[rows] if array.ndim else array for array in self._inputs]  # As `keep_prob` is.
         return Batch(inputs, [array[rows] for array in self._targets])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from gradviz.engine.loaders.stored_values import Entry
 def check_saving(model: GraphModel, path: Path) -> None:
     if model.checkpoint is None or any(one.trainable and not one.entry for one in model.stored):
         raise InputError(f"Saving needs a checkpoint of all variables to follow, and {model.title} has none.")
-    if path.exists() or path.suffix in (".keras", ".h5"):
+    if os.path.lexists(path) or path.suffix in (".keras", ".h5"):
         raise InputError(f"Cannot save to {path}: a stored graph goes to a new folder, in its own format.")
 
 

@@ -82,8 +82,9 @@ class Runner:
     @property
     def can_go_on(self) -> bool:
         """Whether a training has ended, and its weights, optimizer and data position are still at hand."""
-        has_both = self.debugger.history is not None and self.debugger.tuning is not None
-        return self.phase is Phase.IDLE and has_both and self.workspace.recording is not None
+        if self.phase is not Phase.IDLE or self.outcome == _OUTCOMES["failed"]:  # It would fail again.
+            return False
+        return None not in (self.debugger.history, self.debugger.tuning, self.workspace.recording)
 
     @property
     def exit_status(self) -> int:
