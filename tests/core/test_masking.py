@@ -32,6 +32,10 @@ IN_CODE = [
     'headers = {"Authorization": "Bearer " + "@"}',
     'wandb.login(key="@")',
     'login("@")',
+    'api_key = "@" if in_use else "@"',
+    'token: str = field(default="@")',
+    'setattr(config, "password", "@")',
+    'fail("token=" + "@")',
     'get(url, auth=("me", "@"))',
     'SECRET = (\n    "@"\n    "@"\n)',
     'SECRET_KEY_BASE = """\n@\n  @\n"""',
@@ -57,6 +61,9 @@ IN_TEXT = [
     "wrong password '@'",
     "Authorization: Bearer @",
     "X-Api-Key: @",
+    "sent Bearer @_1",
+    "<password>@</password>",
+    "password=@(1",
     "Cookie: a=@; b=@",
     "private_key: |\n  @\n  @\nother: 1",
     "Server=db;Pwd=@;Database=x",
@@ -138,6 +145,19 @@ def test_ordinary_text_stays(text):
 def test_a_well_known_shape_needs_no_name(token):
     assert Mask().text(f"refused {token}, sorry") == "refused ***, sorry"
     assert Mask().code(f'x = "{token}"') == 'x = "***"'
+
+
+def test_a_tuple_of_values_is_masked_whole():
+    assert (
+        Mask().code(f'PASSWORD, USER = "{VALUE}", "me"\nx = "a"') == 'PASSWORD, USER = "***", "***"\nx = "a"'
+    )
+
+
+def test_a_flag_takes_as_many_values_as_its_name_says():
+    arguments = ["--api-keys", "a1", "b2", "--use-auth-token", "data.csv", "--token", "c3", "more.csv"]
+    assert [one for one in Mask().arguments(arguments) if not one.startswith("--")] == [
+        *("***", "***", "data.csv", "***", "more.csv")
+    ]
 
 
 def test_a_url_keeps_all_but_its_secret():

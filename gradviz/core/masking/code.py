@@ -22,6 +22,7 @@ _TOKEN = re.compile(
 _SIGNS_IN = re.compile(r"log_?in|authenticate|.*Auth", re.IGNORECASE)
 _FETCHES = re.compile(r"_*(get|load|read|fetch|ask|access|check|require).*|pop|open|input|Path|join", re.I)
 _HAS_DEFAULT = re.compile(r"get|getenv|setdefault|pop")
+_OPEN_END = re.compile(r"([\w-]+)=$")  # As in `"token=" + "…"`.
 _IS_KEY = re.compile(r"[ \t]{0,9}:")
 
 
@@ -35,6 +36,8 @@ class _Bracket:
     level: Secrecy = Secrecy.NONE  # Of the name that the current item is given to.
     named: Secrecy = Secrecy.NONE  # Of the last name or string, which an `=` or `:` may follow.
     first: Secrecy = Secrecy.NONE  # Of a first argument that is a name, as in `getenv("TOKEN", "default")`.
+    targets: Secrecy = Secrecy.NONE  # Of the names before a comma, as in `password, user = …`.
+    before_if: Secrecy = Secrecy.NONE
     keyword: str = ""
     item: int = 0
     is_assigned: bool = False
@@ -50,7 +53,9 @@ class _Bracket:
             return Secrecy.NONE
         if _HAS_DEFAULT.fullmatch(self.callee):
             return self.outer if self.item else Secrecy.NONE
-        if _FETCHES.fullmatch(self.callee) or self.keyword not in ("", "key", "default"):
+        if self.keyword == "default" or self.callee == "str":
+            return self.outer
+        if _FETCHES.fullmatch(self.callee) or self.keyword not in ("", "key"):
             return Secrecy.NONE
         takes_one = _SIGNS_IN.fullmatch(self.callee) or secrecy(self.callee) is Secrecy.CERTAIN
         return Secrecy.LIKELY if takes_one or self.outer is Secrecy.CERTAIN else Secrecy.NONE
@@ -63,7 +68,7 @@ def free_text_spans(text: str) -> Iterator[Span]:
             yield token.span(token.lastgroup)
 
 
-def code_spans(text: str) -> Iterator[Span]:
+def code_spans(text: str, is_source: bool = False) -> Iterator[Span]:
     if not HINT.search(text):
         return
     stack, previous, word = [_Bracket()], "", ""
@@ -75,10 +80,12 @@ def code_spans(text: str) -> Iterator[Span]:
             is_key = here.sign == "{" and _IS_KEY.match(text, token.end())
             is_flag = value.startswith("--")
             level = max(here.level_here(), flag if previous == "," else Secrecy.NONE)
-            if not (is_key or is_flag) and is_secret(level, value):
+            if not (is_key or (is_flag and previous != "=")) and is_secret(level, value):
                 yield token.span(kind)
             here.named = secrecy(value) if re.fullmatch(r"[\w.-]{1,100}", value) else Secrecy.NONE
-            flag = here.named if is_flag else Secrecy.NONE
+            flag = here.named if is_flag or here.callee == "setattr" else Secrecy.NONE
+            if opening := _OPEN_END.search(value[-50:]):
+                here.level = max(here.level, secrecy(opening[1]))
             if here.sign == "(" and (previous == "(" or is_flag):
                 here.first = here.named if here.callee else min(here.named, Secrecy.POSSIBLE)
         elif kind == "number":
@@ -88,10 +95,12 @@ def code_spans(text: str) -> Iterator[Span]:
         elif kind == "name":
             word, here.named, flag = sign, secrecy(sign), Secrecy.NONE
             if sign in ("if", "for", "lambda"):
-                here.level = Secrecy.NONE
+                here.before_if, here.level = here.level, Secrecy.NONE
+            elif sign == "else":
+                here.level = here.before_if
         elif sign in ("=", ":", ":=", "+=", "==", "!="):
             # After an annotation's colon the level stays, so that `token: str = "…"` counts.
-            here.level, here.is_assigned = max(here.level, here.named), True
+            here.level, here.is_assigned = max(here.level, here.named, here.targets), True
             if sign == "=" and here.callee and previous == "name":
                 here.keyword = word
         elif sign in "([{":
@@ -100,8 +109,12 @@ def code_spans(text: str) -> Iterator[Span]:
         elif sign in ")]}":
             closed = stack.pop() if stack[1:] else _Bracket()
             stack[-1].named = closed.named if sign == "]" else Secrecy.NONE
+        elif (
+            sign == "," and not here.sign and is_source
+        ):  # In a tuple's assignment, any value may be the secret one.
+            here.targets, here.named = max(here.targets, here.named), Secrecy.NONE
         elif sign in ",;" or (sign == "\n" and not here.sign):
-            here.level = here.named = Secrecy.NONE
+            here.level = here.named = here.targets = here.before_if = Secrecy.NONE
             here.keyword, here.is_assigned, here.item = "", False, here.item + 1
         if kind != "comment" and not (sign == "\n" and here.sign):
             previous = kind or sign

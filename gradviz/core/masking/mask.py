@@ -58,7 +58,9 @@ class Mask:
             for start, stop in free_text_spans(code)
             for first, last in chain(prose_spans(code[start:stop]), code_spans(code[start:stop]))
         )
-        return _replace(code, chain(self._known_spans(code), shape_spans(code), code_spans(code), inside))
+        return _replace(
+            code, chain(self._known_spans(code), shape_spans(code), code_spans(code, is_source=True), inside)
+        )
 
     def arguments(self, arguments: Sequence[str]) -> list[str]:
         return [
@@ -112,7 +114,7 @@ class Mask:
 
 def _argument_spans(arguments: Sequence[str]) -> Iterator[tuple[str, list[Span]]]:
     """An argument is one value, whatever spaces and quotes it holds."""
-    level = Secrecy.NONE
+    level, takes_several = Secrecy.NONE, False
     for argument in arguments:
         name, sign, value = argument.partition("=")
         is_name = re.fullmatch(r"[+\w.-]+", name)
@@ -123,7 +125,10 @@ def _argument_spans(arguments: Sequence[str]) -> Iterator[tuple[str, list[Span]]
         else:
             spans = [*shape_spans(argument), *prose_spans(argument), *code_spans(argument)]
         yield argument, spans
-        level = secrecy(name) if is_name and name.startswith("-") and not sign else Secrecy.NONE
+        if is_name and name.startswith("-") and not sign:
+            level, takes_several = secrecy(name), name.endswith(("keys", "tokens", "words", "secrets"))
+        elif argument.startswith("-") or not takes_several:
+            level = Secrecy.NONE
 
 
 def _replace(text: str, spans: Iterable[Span]) -> str:

@@ -29,17 +29,18 @@ _OF_TEXT = re.compile(
 _ABOUT = re.compile(
     r"(file|filename|path|dir|folder|name|url|uri|endpoint|env|var|column|col|field|label|type|mode|method"
     r"|format|length|len|size|dim|count|num|bit|rate|weight|loss|shape|layer|model|encoder|decoder|image|net"
-    r"|prompt|error|exception|warning|required|enabled|timeout|embedding|kernel|bias|sock)s?"
+    r"|prompt|error|exception|warning|required|enabled|timeout|embedding|kernel|bias|sock|pattern|regex)s?"
 )
 _NO_VALUE = re.compile(
-    r"none|null|nil|true|false|\W*|<[^<>]*>|\[[A-Z_]*\]|\$?\{[^{}]*\}|%s|%\(\w+\)s|(?-i:\$[A-Z_]+)"
+    r"none|null|nil|true|false|\W*|\$?\{[^{}]*\}|%s|%\(\w+\)s|(?-i:\$[A-Z_]+)"
     r"|(bearer|basic|token) (\{[^{}]*\}|%s|\*+)?",
     re.IGNORECASE,
 )
+_SPECIAL_TOKEN = re.compile(r"<[^<>]*>|\[[A-Z_]*\]")
 _SMALL_NUMBER = re.compile(r"[-+]?(\d{1,5}|\d*\.\d+|\d+(\.\d*)?e[-+]?\d{1,3})")
 _IRREGULAR = re.compile(
     r"[A-Z]{5}|[A-Za-z]\d{3}|\d{3}[A-Za-z]|\d{8}|\d[A-Za-z]{1,8}\d{1,8}[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){3}"
-    r"|[a-z]{20}|(?i:secret|passw)"
+    r"|\d[A-Za-z]{3}|[a-z]{20}|(?i:secret|passw)"
 )
 
 
@@ -57,16 +58,18 @@ def secrecy(name: str) -> Secrecy:
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or _ABOUT.fullmatch(words[-1]):
         return Secrecy.NONE
+    if name.startswith("-") and words[0] in ("use", "no", "with"):  # A switch, which takes no value.
+        return Secrecy.POSSIBLE
     if any(_CERTAIN.search(word) for word in words):
         return Secrecy.CERTAIN
     pairs = list(zip(["", *words], words, strict=False))
     before, last = pairs[-1]
     for first, second in pairs:
-        if second in ("key", "token", "pass", "pw", "pat") and _OF_ACCESS.fullmatch(first):
+        if second in ("key", "token", "pass", "pw", "pat", "signature") and _OF_ACCESS.fullmatch(first):
             return Secrecy.CERTAIN
     if last == "token":
         return Secrecy.NONE if _OF_TEXT.fullmatch(before) else Secrecy.LIKELY
-    if last in ("auth", "bearer", "pw") or name.lower() in ("--key", "--pass"):
+    if last in ("auth", "bearer", "pw") or name.lower() in ("--key", "--pass") or name.startswith("TOKEN_"):
         return Secrecy.LIKELY
     if last in ("keys", "tokens"):
         return Secrecy.LIKELY if _OF_ACCESS.fullmatch(before) else Secrecy.NONE
@@ -78,7 +81,7 @@ def is_secret(level: Secrecy, value: str) -> bool:
         return False
     if level is Secrecy.POSSIBLE:
         return is_irregular(value)
-    return level is Secrecy.CERTAIN or not _SMALL_NUMBER.fullmatch(value)
+    return level is Secrecy.CERTAIN or not (_SMALL_NUMBER.fullmatch(value) or _SPECIAL_TOKEN.fullmatch(value))
 
 
 def is_irregular(value: str) -> bool:

@@ -10,6 +10,7 @@ from gradviz.core.masking.names import HINT, Secrecy, Span, is_secret, secrecy
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>-{0,2}[A-Za-z_][\w.-]{0,99})(?![\w.-])
     (?: (?:\\?["'])?\]?(?:[ ](?:provided|given|supplied|used))?[ \t]{0,40}(?P<sign>=>|={1,2}|:=?)[ \t]{0,40}
+      | (?P<tag>>)(?=[^<>\n]{1,1000}</)
       | (?:[ ](?:is|was))?[ \t]{1,40} )""",
     re.VERBOSE,
 )
@@ -45,13 +46,21 @@ def _level(text: str, found: re.Match[str]) -> Secrecy:
     if before.endswith("/") and sign != "=":  # The end of a variable's name, or of a path.
         return Secrecy.NONE
     level = Secrecy.CERTAIN if name.lower() == "key" and _AFTER_API.search(before) else secrecy(name)
-    if sign or name.startswith("-") or (level is Secrecy.CERTAIN and _QUOTE.match(text, found.end())):
+    if (
+        sign
+        or found["tag"]
+        or name.startswith("-")
+        or (level > Secrecy.POSSIBLE and _QUOTE.match(text, found.end()))
+    ):
         return level
     return min(level, Secrecy.POSSIBLE)  # In a sentence, the next word is seldom the value.
 
 
 def _value(text: str, found: re.Match[str], level: Secrecy) -> Span | None:
     start, sign = found.end(), found["sign"]
+    if found["tag"]:
+        span = start, text.index("<", start)
+        return span if is_secret(level, text[slice(*span)]) else None
     if quote := _QUOTE.match(text, start):
         closing = re.compile(rf"(?<!\\){re.escape(quote[1])}|$", re.MULTILINE).search(text, quote.end())
         assert closing is not None
@@ -67,8 +76,8 @@ def _value(text: str, found: re.Match[str], level: Secrecy) -> Span | None:
     value = _without_punctuation(opening[0])
     is_next_flag = not sign and value.startswith("--")
     is_tensor_name = text[start - 1] == ":" and len(value) < 3 and value.isdigit()
-    is_argument = found["name"].startswith("-")
-    if is_next_flag or is_tensor_name or (_CODE.match(value) and not is_argument):
+    is_literal = found["name"].startswith("-") or (level is Secrecy.CERTAIN and text[start - 1] == "=")
+    if is_next_flag or is_tensor_name or (_CODE.match(value) and not is_literal):
         return None
     if not is_secret(level, value):
         return None

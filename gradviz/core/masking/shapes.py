@@ -28,16 +28,16 @@ _IN_CONTEXT = [
         r"""://[^\s/:"']{0,200}:(?!\d{1,5}/|\{\w+\}@)([^\s"'/]{1,1000}|[^\s"'@]{1,200})@""",
         r"""(?:hooks\.slack\.com/\w{1,20}|discord(?:app)?\.com/api/webhooks)/([\w/-]+)""",
         r"""(?<!\S)(?:-u|--user)[ =]["']?[\w.@-]{1,100}:([^\s"']+)""",
+        r"""\b[Bb]earer +(?=[a-z.-]{0,40}[A-Z0-9_])([\w.~+/-]{7,}[\w=]=*)""",
         r"""-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----((?:(?!-----END)[A-Za-z0-9+/=\s\\"':,#-])+)""",
         # What is left of a key in a few lines that were cut from a file.
         r"""^[ \t"']{0,40}([A-Za-z0-9+/]{1,80}={0,2})[\\n"' ]{0,6}\n[ \t"']{0,40}-----END.{,30}PRIVATE""",
         r"""^[ \t"']{0,40}(?=[a-z0-9+/]{0,60}[A-Z])([A-Za-z0-9+/]{64,76}={0,2})[\\n"' ]{0,6}$""",
     )
 ]
-# Here it may be an ordinary word instead, as in `ssh://git@host` and "Bearer tokens".
+# Here it may be an ordinary word instead, as in `ssh://git@host` and "Basic settings".
 _IF_IRREGULAR = [
-    re.compile(pattern)
-    for pattern in (r"""://([^\s/:@"']{8,1000}):?@""", r"\b(?:[Bb]earer|Basic) +([\w.~+/-]+=*)")
+    re.compile(pattern) for pattern in (r"""://([^\s/:@"']{8,1000}):?@""", r"\bBasic +([\w.~+/-]+=*)")
 ]
 
 
