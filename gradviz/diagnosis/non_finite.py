@@ -14,20 +14,24 @@ _STEPS_TO_TRACE = 8
 
 
 def first_bad_step(evidence: Evidence) -> int | None:
-    """An overflow that loss scaling skips does not count."""
+    """An overflow does not count if loss scaling skips it, or the program rejects it or still may."""
+    since = evidence.stream.info.get("rejected_before", 0)
+    if evidence.stream.info.get("may_be_rejected") and not evidence.final:
+        return None
     status = evidence.history(series.STATUS)
     bad = (status.high & Status.NON_FINITE).any(axis=1)
     if bad.any() and np.isfinite(evidence.history(series.LOSS_SCALE).high).any():
         # A bin of many steps holds skipped and applied ones. There the loss has to show the NaN.
         bad &= evidence.history(series.APPLIED).high.any(axis=1) & (status.bin_steps == 1)
     bad |= (evidence.history(series.LOSS_STATUS).high & Status.NON_FINITE).any(axis=1)
-    if not bad.any():
-        return None
-    start = int(status.steps[np.argmax(bad)])
-    window = evidence.window(start, start + status.bin_steps)
-    skipped = np.isfinite(window[series.LOSS_SCALE]) & ~window[series.APPLIED].any(axis=1)
-    in_gradient = (window[series.STATUS] == Status.NON_FINITE).any(axis=1) & ~skipped
-    return start + int(np.argmax(in_gradient | (window[series.LOSS_STATUS] == Status.NON_FINITE)))
+    for start in status.steps[bad & (status.steps + status.bin_steps > since)].tolist():
+        window = evidence.window(max(start, since), start + status.bin_steps)
+        skipped = np.isfinite(window[series.LOSS_SCALE]) & ~window[series.APPLIED].any(axis=1)
+        in_gradient = (window[series.STATUS] == Status.NON_FINITE).any(axis=1) & ~skipped
+        is_bad = in_gradient | (window[series.LOSS_STATUS] == Status.NON_FINITE)
+        if is_bad.any() or start >= since:
+            return window.start + int(np.argmax(is_bad))
+    return None
 
 
 def judge(evidence: Evidence, step: int) -> Finding | None:

@@ -37,7 +37,10 @@ def judge(evidence: Evidence) -> Finding | None:
     if np.isnan(left):  # A hand-written update. The bound says how much can be left.
         each = np.minimum(norms, bound * sizes if kind == "value" else bound)
         left = bound if kind == "global_norm" else median(total(each))
-    change = quantile(late.samples(series.UPDATE_NORM)[:, columns], 1)
+    sampled = updates & ~np.isnan(late[series.UPDATE_NORM]).all(axis=1)
+    if not sampled.any() and not updates.all():  # With accumulation, nothing else shows how far they move.
+        return None
+    change = quantile(late[series.UPDATE_NORM][sampled][:, columns], 1)
     movement = np.hypot.reduce(np.nan_to_num(change)) / np.hypot.reduce(np.nan_to_num(late.weights[columns]))
     if not left < _MOST_KEPT * norm or movement > _MOST_MOVEMENT:
         return None

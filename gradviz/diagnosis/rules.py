@@ -32,6 +32,7 @@ def diagnose(
     recording: Recording, traced: Sequence[Finding], final: bool, is_whole: bool = False
 ) -> dict[str, Finding]:
     """Return the findings that the statistics add to those that the engine `traced`, by a lasting key."""
+    traced = [finding for finding in traced if finding.cause != "rejected_trial"]
     pending = 0 if final or is_whole else _PENDING_STEPS
     streams = [
         Evidence(recording, stream, stream.steps - pending, final)
@@ -41,7 +42,7 @@ def diagnose(
     with np.errstate(all="ignore"):  # Empty cells are NaN, which fails every comparison.
         spoiled = [(one, step) for one in streams if (step := non_finite.first_bad_step(one)) is not None]
         found = _around_non_finite(spoiled, traced) if spoiled else _trends(streams, traced)
-        return {f"{finding.kind}:{finding.stream}": finding for finding in found if finding}
+        return {_key(finding): finding for finding in found if finding}
 
 
 def with_missing_findings(recording: Recording, final: bool = True) -> list[Finding]:
@@ -65,6 +66,10 @@ def open_judged(path: Path) -> Recording:
         recording.close()
         raise
     return recording
+
+
+def _key(finding: Finding) -> str:
+    return f"{finding.kind}:{finding.stream}" + (":off" if finding.cause == "switched_off" else "")
 
 
 def _around_non_finite(
@@ -98,11 +103,15 @@ def _trends(streams: list[Evidence], traced: Sequence[Finding]) -> Iterator[Find
 
 
 def _stream_trends(evidence: Evidence, streams: Sequence[Evidence]) -> Iterator[Finding | None]:
-    if explosion := exploding.judge(evidence):  # It kills units, saturates them and trips clipping.
-        yield explosion
+    tries_points = evidence.stream.info.keys() & {"rejected_before", "may_be_rejected"}
+    if not tries_points and (explosion := exploding.judge(evidence)):
+        yield explosion  # It kills units, saturates them and trips clipping.
         return
     if not evidence.is_long_enough:
         return
+    if ablation := zero_gradient.switched_off(evidence):
+        yield ablation
+        evidence.explain(ablation.variables)
     if clipping := over_clipping.judge(evidence):
         yield clipping
     blocked = dead_units.judge(evidence) or zero_gradient.judge(evidence)

@@ -83,7 +83,10 @@ class Window:
     def movement(self) -> Array:
         """The largest sampled update of each variable, as a share of its weights' norm."""
         rows = ~np.isnan(self[series.UPDATE_NORM]).all(axis=1)
-        return quantile(self[series.UPDATE_NORM][rows] / self[series.WEIGHT_NORM][rows], 1)
+        weights = self[series.WEIGHT_NORM][rows]  # An update that comes between two samples has none.
+        return quantile(
+            self[series.UPDATE_NORM][rows] / np.where(np.isnan(weights), self.weights, weights), 1
+        )
 
     @cached_property
     def is_zero(self) -> Array:

@@ -20,7 +20,3 @@ def op_definition(op_type: str) -> Any | None:
 def import_graph(meta: Any) -> None:
     """The public `import_meta_graph` would also add a Saver of its own."""
     meta_graph.import_scoped_meta_graph(meta, clear_devices=True)
-
-
-def replace_input(op: Any, place: int, tensor: Any) -> None:
-    op._update_input(place, tensor)

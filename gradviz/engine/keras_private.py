@@ -20,6 +20,12 @@ def direct_sublayers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers(include_self=False, recursive=False))
 
 
+def scoped_name(weight: Any) -> str:
+    """Keras 3 keeps its own scopes in `path`, and TensorFlow's too in the name of the variable inside."""
+    inner = getattr(getattr(weight, "_value", None), "name", None)
+    return str(inner or getattr(weight, "path", None) or weight.name)
+
+
 def functional_calls(model: Any) -> list[Call]:
     """Return a model's calls in forward order, or none if it has no symbolic graph."""
     graph = getattr(model, "_functional", None) or model  # Where Keras 3's Sequential keeps its graph.

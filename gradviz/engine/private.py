@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,70 +9,25 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.core.function.polymorphism.function_cache import FunctionCache
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.client.session import BaseSession
 from tensorflow.python.distribute.values import PerReplica
-from tensorflow.python.eager import backprop, context, execute, record
-from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
-from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
-from tensorflow.python.framework import op_callbacks, op_def_registry, ops
-from tensorflow.python.framework.auto_control_deps import AutomaticControlDependencies
+from tensorflow.python.eager import context, execute, record
+from tensorflow.python.framework import auto_control_deps_utils, config, op_callbacks, op_def_registry, ops
 from tensorflow.python.ops import (
-    clip_ops,
     control_flow_util,
     control_flow_util_v2,
     gradients_impl,
-    gradients_util,
     handle_data_util,
     resource_variable_ops,
 )
-from tensorflow.python.saved_model import save, save_context, signature_serialization
+from tensorflow.python.saved_model import save_context
 from tensorflow.python.util import tf_stack
 
 Tensor = Any
 EagerTensor = ops.EagerTensor
 ResourceVariable = resource_variable_ops.ResourceVariable
 
-# What the hooks replace, as (owner, attribute).
-TAPE_GRADIENT = (backprop.GradientTape, "gradient")
-TAPE_WATCH = (backprop.GradientTape, "watch")
-TAPE_START = (backprop.GradientTape, "_push_tape")
-TAPE_STOP = (backprop.GradientTape, "_pop_tape")
-GRAPH_GRADIENTS = (gradients_util, "_GradientsHelper")
-TRACE_END = (AutomaticControlDependencies, "__exit__")
-FUNCTION_CALL = (ConcreteFunction, "_call_flat")
-FUNCTION_LOOKUP = (FunctionCache, "lookup")
-FUNCTION_ADD = (FunctionCache, "add")
-GET_CONCRETE = (Function, "_get_concrete_function_garbage_collected")
-SAVE_CHILDREN = (save._AugmentedGraphView, "list_children")
-SAVE_SIGNATURES = (signature_serialization, "canonicalize_signatures")
-SESSION_RUN = (BaseSession, "_do_run")
-SESSION_CALLABLE = (BaseSession, "make_callable")
-SESSION_CALLABLE_FROM_OPTIONS = (BaseSession, "_make_callable_from_options")
-GRAPH_EXPORT = (ops.Graph, "_as_graph_def")
-TENSOR_TO_NUMPY = (ops._EagerTensorBase, "_numpy")
-CLIP_MODULE = clip_ops
 PUBLIC_GRADIENTS_FILE = gradients_impl.__file__
-TAPE_BACKWARD_FUNCTION = backprop._gradient_function
-
-# In Keras 3 and tf_keras, as (module, class).
-KERAS_OPTIMIZER = ("keras.src.optimizers.base_optimizer", "BaseOptimizer")
-KERAS_BACKEND_OPTIMIZER = ("keras.src.backend.tensorflow.optimizer", "TFOptimizer")
-KERAS_OPERATION = ("keras.src.ops.operation", "Operation")
-TF_KERAS_OPTIMIZER = ("tf_keras.src.optimizers.optimizer", "Optimizer")
-TF_KERAS_OLD_OPTIMIZER = ("tf_keras.src.optimizers.legacy.optimizer_v2", "OptimizerV2")
-TF_KERAS_SCALERS = (
-    ("tf_keras.src.mixed_precision.loss_scale_optimizer", "LossScaleOptimizer"),
-    ("tf_keras.src.mixed_precision.loss_scale_optimizer", "LossScaleOptimizerV3"),
-)
-# Their methods.
-CLIP_GRADIENTS = "_clip_gradients"
-KERAS_UPDATE = "_backend_update_step"
-KERAS_SUM_REPLICAS = "_all_reduce_sum_gradients"
-TF_KERAS_UPDATE = "_internal_apply_gradients"
-TF_KERAS_OLD_TRANSFORM = "_transform_gradients"
-V1_SCALE_LOSS = "_scale_loss"
 
 stop_recording = record.stop_recording
 eager_mode = context.eager_mode
@@ -82,6 +36,7 @@ mapped_stack = tf_stack.extract_stack  # With AutoGraph's lines turned back into
 set_tape_backward_function = pywrap_tfe.TFE_Py_RegisterGradientFunction
 per_replica = PerReplica
 op_definition = op_def_registry.get
+is_deterministic = config.is_op_determinism_enabled
 
 
 def new_variable(value: Any, any_shape: bool = False) -> Any:
@@ -93,10 +48,44 @@ def new_variable(value: Any, any_shape: bool = False) -> Any:
 def set_op_callback(callback: Any, wanted: bool) -> None:
     """For this thread alone. A replica's thread is handed its caller's list, so this makes a new one."""
     state = context.context()._thread_local_data
-    state.op_callbacks = list(state.op_callbacks)
+    others = [other for other in state.op_callbacks if other != callback]
+    state.op_callbacks = [callback, *others]  # First, because each is given what the one before returned.
     op_callbacks.add_op_callback(callback)
     if not wanted:
         op_callbacks.remove_op_callback(callback)
+
+
+@contextmanager
+def only_op_callback(callback: Any) -> Iterator[None]:
+    """Hide this thread's ops from all other callbacks, such as that of `enable_check_numerics`."""
+    state = context.context()._thread_local_data
+    others = [other for other in state.op_callbacks if other != callback]
+    if others:
+        state.op_callbacks = [other for other in state.op_callbacks if other == callback]
+    try:
+        yield
+    finally:
+        for other in others:
+            op_callbacks.add_op_callback(other)
+
+
+def eager_device() -> str:
+    """That of the `tf.device` block around an eager call, if any."""
+    return str(context.context().device_name or "")
+
+
+def written_handles(op: Any) -> list[Any]:
+    """The resources that an op, or a branch, loop or function inside it, may change."""
+    return list(auto_control_deps_utils.get_read_write_resource_inputs(op)[1])
+
+
+def replace_input(op: Any, place: int, tensor: Any) -> None:
+    op._update_input(place, tensor)
+
+
+def element_count(tensor: Any) -> int:
+    """Of an eager tensor, without building its shape."""
+    return int(tensor._num_elements())
 
 
 def plain_variable(source: Any) -> Any | None:
@@ -115,12 +104,12 @@ def plain_variable(source: Any) -> Any | None:
     return None
 
 
+def is_variable_spec(spec: Any) -> bool:
+    return isinstance(spec, resource_variable_ops.VariableSpec)
+
+
 def is_result_of_assignment(source: Any) -> bool:
     return type(source).__name__ == "_UnreadVariable"
-
-
-def imported_class(place: tuple[str, str]) -> Any | None:
-    return getattr(sys.modules.get(place[0]), place[1], None)
 
 
 def optimizer_variables(optimizer: Any) -> list[Any]:

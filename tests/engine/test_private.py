@@ -1,13 +1,14 @@
 """Fails plainly when an upgrade moves a private name that the hooks replace or call."""
 
-import importlib
 import inspect
 
 import keras
 import pytest
 import tensorflow as tf
+import tf_keras
 
 from gradviz.engine import private
+from gradviz.engine.hooks import places
 
 HOOKED = {
     "TAPE_GRADIENT": ["self", "target", "sources", "output_gradients", "unconnected_gradients"],
@@ -17,8 +18,7 @@ HOOKED = {
     "GRAPH_GRADIENTS": ["ys", "xs", "grad_ys"],
     "TRACE_END": ["self"],
     "FUNCTION_CALL": ["self", "tensor_inputs", "captured_inputs"],
-    "FUNCTION_LOOKUP": ["self", "function_type", "context"],
-    "FUNCTION_ADD": ["self", "fn", "context"],
+    "FUNCTION_DEFINE": ["args", "kwargs", "tracing_options"],
     "GET_CONCRETE": ["self"],
     "SAVE_CHILDREN": ["self", "obj"],
     "SAVE_SIGNATURES": ["signatures"],
@@ -30,30 +30,34 @@ HOOKED = {
 }
 
 
+def hooked(place):
+    return getattr(place.owner(), place.name)
+
+
 @pytest.mark.parametrize("name", HOOKED)
 def test_a_hooked_function_has_its_parameters(name):
-    parameters = list(inspect.signature(getattr(*getattr(private, name))).parameters)
+    parameters = list(inspect.signature(hooked(getattr(places, name))).parameters)
     assert parameters[: len(HOOKED[name])] == HOOKED[name]
 
 
+def every_place(value):
+    if isinstance(value, places.HookPlace):
+        return [value]
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [place for part in parts for place in every_place(part)]
+
+
 @pytest.mark.parametrize(
-    ("place", "methods"),
-    [
-        (private.KERAS_OPTIMIZER, ["apply", "scale_loss", private.CLIP_GRADIENTS]),
-        (private.KERAS_BACKEND_OPTIMIZER, [private.KERAS_UPDATE, private.KERAS_SUM_REPLICAS]),
-        (private.KERAS_OPERATION, ["symbolic_call"]),
-        (private.TF_KERAS_OPTIMIZER, [private.CLIP_GRADIENTS, private.TF_KERAS_UPDATE]),
-        (private.TF_KERAS_OLD_OPTIMIZER, [private.TF_KERAS_OLD_TRANSFORM, "_decayed_lr"]),
-        *((scaler, ["get_scaled_loss"]) for scaler in private.TF_KERAS_SCALERS),
-    ],
+    "place",
+    every_place([value for name, value in vars(places).items() if name.isupper()]),
+    ids=lambda one: one.path,
 )
-def test_a_keras_class_has_its_methods(place, methods):
-    importlib.import_module(place[0])
-    assert [name for name in methods if not hasattr(private.imported_class(place), name)] == []
+def test_each_hook_has_its_place(place):
+    assert callable(hooked(place))
 
 
 def test_the_tapes_backward_function_gets_the_name_scope_last():
-    parameters = list(inspect.signature(private.TAPE_BACKWARD_FUNCTION).parameters)
+    parameters = list(inspect.signature(hooked(places.TAPE_BACKWARD)).parameters)
     assert (parameters[3:5], parameters[-1]) == (["inputs", "outputs"], "forward_pass_name_scope")
 
 
@@ -76,3 +80,25 @@ def test_optimizers_give_their_variables_and_rates():
     assert private.optimizer_variables(optimizer)[0] is variable
     old = tf.compat.v1.train.AdamOptimizer(0.5), tf.compat.v1.train.MomentumOptimizer(0.5, 0.9)
     assert [private.old_learning_rate(one) for one in old] == [0.5, 0.5]
+    assert private.old_learning_rate(tf_keras.optimizers.legacy.SGD(0.5)) == 0.5
+
+
+def test_a_graph_tells_its_writes_and_can_be_rewired():
+    variable = tf.Variable(1.0)
+
+    def body(given):
+        write = tf.raw_ops.AssignVariableOp(resource=given.handle, value=2.0)
+        assert private.written_handles(write) == [write.inputs[0]]
+        result = tf.identity(3.0)
+        private.replace_input(result.op, 0, write.inputs[1])
+        return result
+
+    function = tf.function(body).get_concrete_function(variable)
+    assert function(variable) == 2
+    assert private.is_variable_spec(function.structured_input_signature[0][0])
+
+
+def test_the_eager_context_is_read():
+    with tf.device("CPU:0"):
+        assert private.eager_device().endswith("CPU:0")
+    assert (private.element_count(tf.ones((2, 3))), private.is_deterministic()) == (6, False)

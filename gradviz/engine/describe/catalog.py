@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -69,6 +69,21 @@ class Catalog:
     def living(self) -> list[tuple[str, Any]]:
         found = [(source.name, source.reference()) for source in list(self._sources.values())]
         return [(name, variable) for name, variable in found if variable is not None]
+
+    def stand_in(self, source: Source) -> Source | None:
+        """For a variable that is like this one, and of which only the handle is known."""
+        if source.variable.is_tensor:
+            self._taken.add(source.name)
+            return None
+        name = unique_name(source.name, self._taken)
+        self._taken.add(name)
+        return Source(replace(source.variable, name=name), storage=lambda: source)
+
+    def forget(self, sources: Collection[Source]) -> None:
+        """Free the names of sources that were never recorded."""
+        loose = {source for source in sources if source.owner is None or not source.lives}
+        self._sources = {key: one for key, one in self._sources.items() if one not in loose}
+        self._taken -= {source.name for source in loose}
 
     def succeed(self, source: Source, variable: Any) -> None:
         """Let a new variable go on under an old one's name, if it is made alike."""

@@ -14,7 +14,7 @@ from typing import Any
 from gradviz.core.formatting import format_shape
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
-from gradviz.engine.keras_private import Call, direct_sublayers, functional_calls
+from gradviz.engine.keras_private import Call, direct_sublayers, functional_calls, scoped_name
 
 
 @dataclass
@@ -37,12 +37,24 @@ def name_variables(model: Any) -> list[tuple[Variable, Any]]:
     trainable = {id(weight) for weight in _weights(model, "trainable_weights")}
     named: dict[str, tuple[Variable, Any]] = {}
     for place in _layer_tree(model).walk():
-        for weight in place.weights:
-            own_name = str(weight.name).rpartition("/")[2].partition(":")[0]
+        for weight, own_name in zip(place.weights, _own_names(place.weights), strict=True):
             name = unique_name(_join(place.path, own_name), named)
             dtype = str(getattr(weight.dtype, "name", weight.dtype))
             named[name] = Variable(name, _shape(weight), dtype, id(weight) in trainable), weight
     return list(named.values())
+
+
+def _own_names(weights: list[Any]) -> list[str]:
+    """Each one's last name, and of its scopes as many as tell it from the layer's other weights."""
+    paths = [scoped_name(weight).partition(":")[0].split("/") for weight in weights]
+    names = []
+    for path in paths:
+        rivals = [other for other in paths if other != path and other[-1] == path[-1]]
+        unique = (
+            count for count in range(1, len(path)) if all(one[-count:] != path[-count:] for one in rivals)
+        )
+        names.append("/".join(path[-next(unique, len(path)) :]))
+    return names
 
 
 def layer_graph(model: Any, names: dict[int, str]) -> Graph:

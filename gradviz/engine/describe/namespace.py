@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,9 @@ from gradviz.engine.describe.locations import LIBRARY, ownership
 _DEEPEST = 6
 _MOST_OBJECTS = 50_000
 _LONGEST_CONTAINER = 5_000
+_KNOWN_PACKAGES = ("keras.", "tf_keras.", "tensorflow.")
+_UPDATE_METHODS = {"apply", "apply_gradients", "minimize", "step", "update"}
+_OPTIMIZER_NAME = re.compile("optimi[sz]er|adam|sgd|rmsprop|adagrad|momentum", re.IGNORECASE)
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Namespace:
     paths: dict[int, str] = field(default_factory=dict)  # By the id of a plain variable, tensor or layer.
     layers: list[Any] = field(default_factory=list)
     modules: dict[int, str] = field(default_factory=dict)  # The name of the tf.Module that holds a variable.
+    unknown_optimizer: str | None = None  # The class of one that no hook sees.
 
 
 def is_keras(value: Any, class_name: str = "Layer") -> bool:
@@ -61,10 +66,22 @@ def scan(frames: Sequence[FrameType]) -> Namespace:
             if module and id(variable) not in found.modules:  # A module's name for it is the better one.
                 found.paths[id(variable)], found.modules[id(variable)] = name, module
         elif len(path) < _DEEPEST:
+            if found.unknown_optimizer is None and _is_unknown_optimizer(type(value)):
+                found.unknown_optimizer = type(value).__name__
             if len(path) == 1 and issubclass(type(value), tf.Module):
                 module = str(getattr(value, "name", path[0]))
             queue.extend(((*path, str(key)), child, module) for key, child in _children(value))
     return found
+
+
+def _is_unknown_optimizer(kind: type) -> bool:
+    bases = kind.__mro__
+    if any(base.__module__.startswith(_KNOWN_PACKAGES) and "Optimizer" in base.__name__ for base in bases):
+        return False
+    names = {name for base in bases[:-1] for name in vars(base)}
+    return bool(names & _UPDATE_METHODS) and (
+        "apply_gradients" in names or any(_OPTIMIZER_NAME.search(base.__name__) for base in bases)
+    )
 
 
 def _roots(frames: Sequence[FrameType]) -> Iterator[tuple[str, Any]]:

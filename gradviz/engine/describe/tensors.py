@@ -12,7 +12,7 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.engine.describe.signature import softmax_logits
 from gradviz.engine.describe.walks import as_written
-from gradviz.engine.graph_private import replace_input
+from gradviz.engine.private import replace_input
 
 LOSS = "loss"
 TOP_LOGIT = "using the top class's logit."

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from gradviz.engine import private
 from gradviz.engine.describe.catalog import Catalog
+from gradviz.engine.explain.held_values import value_of
 from gradviz.engine.explain.leaves import Slice
 from gradviz.engine.explain.log import Entry, identity
 from gradviz.engine.explain.trace import key_of
@@ -50,9 +51,9 @@ def from_slice(part: Slice, values: Sequence[Any], catalog: Catalog) -> Capture:
 
 def from_log(entries: Sequence[Entry], catalog: Catalog) -> Capture:
     """The batch is the arrays that the tape's ops were given, in the order of their first use."""
-    held = [entry for entry in entries if any(isinstance(one, private.EagerTensor) for one in entry.outputs)]
+    held = [entry for entry in entries if entry.is_taped]
     made = {identity(one) for entry in held if entry.type != "_EagerConst" for one in entry.outputs}
-    given = {identity(one): one for entry in held if not entry.backward_of for one in entry.inputs}
+    given = {identity(one): value_of(one) for entry in held if not entry.backward_of for one in entry.inputs}
     arrays = [one for key, one in given.items() if key not in made and isinstance(one, private.EagerTensor)]
     batch = {f"input_{index}": one for index, one in enumerate(one for one in arrays if one.shape.rank)}
     readable = (

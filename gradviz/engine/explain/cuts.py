@@ -42,10 +42,10 @@ class Paths:
         self._history = history if history and history.spans else None
         self._find_exit = find_exit
         targets = [key_of(target) for target in targets]
-        self._upstream = trace.reach(targets, _is_computation, forward=False)
+        self.upstream = trace.reach(targets, _is_computation, forward=False)
         self._upstream_by_copy = trace.reach(targets, lambda op: not op.is_backward, forward=False)
         # From here on, nothing but the tape's span stands in a gradient's way.
-        self._clear = trace.reach(targets, lambda op: _blocks(op) is None, forward=False)
+        self._clear = trace.reach(targets, passes_gradients, forward=False)
 
     def cut(self, source: Any, was_variable: bool) -> Cut:
         key, variable = key_of(source), private.plain_variable(source)
@@ -62,12 +62,12 @@ class Paths:
                     overwritten or next(iter(self._trace.producers.get(key, ())), None),
                     detail="tensor",
                 )
-        if key in self._upstream:
-            return self._blocked(key, variable, self._upstream)
+        if key in self.upstream:
+            return self._blocked(key, variable, self.upstream)
         if key in self._upstream_by_copy:
             return self._blocked(key, variable, self._upstream_by_copy)
         downstream = self._trace.reach([key], lambda op: _is_computation(op) and not op.is_backward)
-        if location := self._find_exit(downstream, self._upstream):
+        if location := self._find_exit(downstream, self.upstream):
             copy = self._assignment_like(variable)
             return (
                 Cut("variable_rebound", copy, detail="copy")
@@ -109,7 +109,7 @@ class Paths:
     def _assignment_like(self, variable: Any) -> Op | None:
         """`copy.set_weights(model.get_weights())` goes through NumPy, but what matters is the copy."""
         for op in reversed(self._trace.ops) if variable is not None else ():
-            if op.type in ASSIGNMENTS and op.outputs[0] in self._upstream:
+            if op.type in ASSIGNMENTS and op.outputs[0] in self.upstream:
                 makers = (maker for key in op.inputs for maker in self._trace.producers.get(key, ()))
                 given = (self._trace.leaves[key].shape for key in op.inputs if key in self._trace.leaves)
                 if any(
@@ -135,7 +135,7 @@ class Paths:
         uses = [
             op.position
             for op in self._trace.consumers.get(key, ())
-            if not self._upstream.isdisjoint(op.outputs)
+            if not self.upstream.isdisjoint(op.outputs)
         ]
         if any(
             watched == key and since < max(uses, default=since + 1)
@@ -166,6 +166,10 @@ class Paths:
                 if alike and self._arithmetic_on_a_variable(earlier.outputs[0], reach - 1):
                     return op
         return None
+
+
+def passes_gradients(op: Op) -> bool:
+    return _blocks(op) is None
 
 
 def _is_computation(op: Op) -> bool:

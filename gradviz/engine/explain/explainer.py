@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -19,14 +20,19 @@ from gradviz.engine.explain import no_gradient, setup_errors
 from gradviz.engine.explain.intent import Intent
 from gradviz.engine.explain.log import Log
 from gradviz.engine.explain.nan_tracer import NanTracer
+from gradviz.engine.explain.no_gradient import Missing
 from gradviz.engine.explain.none_tracer import NoneTracer
 from gradviz.engine.explain.op_graph import op_graph
 from gradviz.engine.explain.origins import Origins
 from gradviz.engine.explain.state import spoiled_state
+from gradviz.engine.explain.switched_off import switched_off
 from gradviz.engine.explain.trace import Trace, key_of
+from gradviz.engine.hooks import places
 from gradviz.engine.hooks.calls import GradientCall, here
 from gradviz.engine.hooks.patches import Patches
-from gradviz.engine.hooks.streams import Site, Streams
+from gradviz.engine.hooks.probes import Probe
+from gradviz.engine.hooks.sites import Site
+from gradviz.engine.hooks.streams import Streams
 from gradviz.engine.recorder import Recorder
 
 _FIRST_STATE_WAIT, _LONGEST_STATE_WAIT = 10, 120  # Seconds.
@@ -34,7 +40,7 @@ _FIRST_STATE_WAIT, _LONGEST_STATE_WAIT = 10, 120  # Seconds.
 
 class Explainer:
     def __init__(self, recorder: Recorder, streams: Streams) -> None:
-        self.log = Log(recorder.options.deep)
+        self.log = Log()
         self.origins = Origins()
         self.nans = NanTracer(recorder, streams, self.log, self.origins)
         self.clues = setup_errors.Clues()
@@ -48,17 +54,18 @@ class Explainer:
 
     def install(self, patches: Patches) -> None:
         self.log.install(patches)
-        patches.hook(tf.Graph, "get_collection", self._get_collection)
+        patches.install(places.GET_COLLECTION, self._get_collection)
         if self._recorder.options.deep and not tf.config.functions_run_eagerly():
             tf.config.run_functions_eagerly(True)
             patches.on_removal(lambda: tf.config.run_functions_eagerly(False))
 
     def computed(self, call: GradientCall, site: Site, sources: list[Source]) -> None:
         untraced = self._nones.untraced(call, site, sources)
-        if site.calls == 1:
+        is_first = site.calls == 1 and not site.stream.asks_for_room
+        if is_first:
             self.log.trace_outside_tapes(3)
             site.point_to_layers({one.name: self.origins.of_variable(one.name) for one in sources})
-        if not untraced and site.calls > 1:
+        if not (untraced or is_first):
             return
         eager = tf.executing_eagerly()
         trace = (
@@ -66,9 +73,13 @@ class Explainer:
             if eager
             else Trace.of_graph(tf.compat.v1.get_default_graph())
         )
-        if site.calls == 1:
-            firsts = trace.first_uses([*map(key_of, call.sources)], [*map(key_of, call.targets)])
-            site.keep_forward_order(dict(zip(sources, firsts, strict=True)))
+        if is_first:
+            keys = [*map(key_of, call.sources)], [*map(key_of, call.targets)]
+            site.keep_forward_order(dict(zip(sources, trace.first_uses(*keys), strict=True)))
+            if off := [
+                site.columns[sources[at]] for at in switched_off(trace, *keys) if sources[at] in site.columns
+            ]:
+                site.stream.info |= {"switched_off": off}
         if site.graph is None:
             variables = {
                 key_of(given): source.variable for given, source in zip(call.sources, sources, strict=True)
@@ -81,6 +92,38 @@ class Explainer:
             self._streams.set_graph(site, graph)
         if untraced:
             self._nones.trace(call, site, sources, untraced, trace)
+
+    def missing_at(self, site: Site, sources: list[Source], call: GradientCall) -> list[Missing]:
+        keys = (
+            (site, source)
+            for source, gradient in zip(sources, call.gradients, strict=True)
+            if gradient is None
+        )
+        return [self._nones.missing[key] for key in keys if key in self._nones.missing]
+
+    def take_over(self, probe: Probe, like: Probe) -> None:
+        """What was learned from a trace holds for another site that runs it."""
+        with private.eager_mode():
+            self._nones.take_over(probe, like)
+        self.nans.guard_like(probe, like)
+        if like.site.graph is None and probe.site.graph is not None:
+            names = {old.name: new.name for old, new in zip(probe.sources, like.sources, strict=True)}
+            nodes = (
+                replace(node, variables=tuple(names.get(name, name) for name in node.variables))
+                for node in probe.site.graph.nodes
+            )
+            like.site.op_nodes = probe.site.op_nodes
+            self._streams.set_graph(like.site, replace(probe.site.graph, nodes=tuple(nodes)))
+
+    def forget(self, site: Site) -> None:
+        self._nones.forget(site)
+        self.nans.forget(site)
+
+    def made(self, instance: Any) -> None:
+        """A layer or an optimizer. The user's own layer may now turn a weight into a constant."""
+        self.origins.add(instance, here())
+        if tf.executing_eagerly() and not type(instance).__module__.startswith(("keras.", "tf_keras.")):
+            self.log.trace_outside_tapes(1)
 
     def asked_for_nothing(self, call: GradientCall) -> None:
         if f"empty:{call.location}" in self._setup_errors:
@@ -116,7 +159,7 @@ class Explainer:
         self.clues.not_variables = [given_op_name(one) or paths.get(id(one), "a tensor") for one in tensors]
 
     def drain(self, final: bool) -> None:
-        self.nans.drain()
+        self.nans.drain(final)
         missing = list(self._nones.missing.values())
         if any(one.cause == "none_gradient_clipped" for one in self._setup_errors.values()):
             missing = []  # That finding gives their reason.
@@ -129,10 +172,11 @@ class Explainer:
         stops = bool(self._recorder.options.stop_on)
         intent = Intent(sites, self._nones.ever_had_one, final, stops, self._was_paused)
         self._recorder.findings.replace("none", no_gradient.findings(missing, sites, intent.severity))
+        self._note_unknown_optimizers(sites)
         now = time.monotonic()
         if final or now >= self._next_state_check:  # This reads every slot, so do it ever more seldom.
             self._next_state_check = now + min(now - self._started, _LONGEST_STATE_WAIT)
-            is_told = self.nans.saw_one or any(site.stream.ends_non_finite for site in sites)
+            is_told = self.nans.saw_one or any(site.stream.non_finite.is_at_the_end for site in sites)
             with private.eager_mode():
                 self._recorder.findings.replace(
                     "state", {} if is_told else spoiled_state(sites, self._streams.catalog)
@@ -157,12 +201,23 @@ class Explainer:
         if finding and not (finding.cause == "empty_var_list" and self._setup_errors):
             self._add_setup_error("died", finding)
 
+    def _note_unknown_optimizers(self, sites: list[Site]) -> None:
+        for site in sites:
+            is_trained = site.unknown_optimizer and site.stream.has_moved and not site.has_optimizer
+            if is_trained and not any(one.has_optimizer and one.members & site.members for one in sites):
+                self._recorder.note(
+                    f"{site.unknown_optimizer} is not an optimizer that gradviz recognises. Gradients "
+                    "and the weights' changes are recorded, but not its learning rate or what it applies."
+                )
+
     def _add_setup_error(self, key: str, finding: Finding) -> None:
         self._setup_errors[key] = finding
         self._recorder.findings.replace("setup", self._setup_errors)
 
-    def _get_collection(self, original: Any, graph: Any, name: Any, scope: Any = None) -> Any:
-        found = original(graph, name, scope)
+    def _get_collection(
+        self, original: Any, graph: Any, /, name: Any, scope: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        found = original(graph, name, scope, *args, **kwargs)
         if scope and not found and name in ("variables", "trainable_variables"):
             with self._recorder.attempt("An empty scope could not be explained"):
                 self.clues.empty_scope = (

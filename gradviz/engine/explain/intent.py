@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from gradviz.core.findings import Severity
 from gradviz.engine.describe.catalog import Source
 from gradviz.engine.explain.no_gradient import Missing
-from gradviz.engine.hooks.streams import Site
+from gradviz.engine.hooks.sites import Site
 
 # A variable may sit some steps out, as a head does while another task trains.
 _PATIENCE_STEPS, _LONG_PATIENCE_STEPS = 12, 200
@@ -20,7 +20,7 @@ _OFTEN_MEANT = ("unused", "stop_gradient")
 @dataclass
 class Intent:
     sites: Sequence[Site]
-    ever_had_one: set[Source]
+    ever_had_one: Container[Source]
     final: bool
     may_stop_the_run: bool  # A finding made too early then costs the user a run.
     is_awaited: bool  # The user has paused to look, and wants the reason now.

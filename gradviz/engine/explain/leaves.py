@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,10 @@ import tensorflow as tf
 from gradviz.engine import private
 from gradviz.engine.explain.log import identity
 from gradviz.engine.explain.replay import Replay, Values, needed_for, variable_type
+from gradviz.engine.explain.shelf import summary_of
 from gradviz.engine.explain.trace import function_attributes
 from gradviz.engine.private import Tensor
+from gradviz.engine.probe.placement import HOST
 
 REFERENCES = ("VariableV2", "Variable")
 _GIVEN = {*REFERENCES, "Placeholder", "Exit", "Merge", "RefMerge", "RefExit"}
@@ -50,15 +53,16 @@ class Slice:
         return cls(tensors, [op for op in ordered if op in ops], list(leaves.values()))
 
     def replay(self, leaf_values: Sequence[Any]) -> tuple[Replay, list[Any]]:
-        """Return the replay and the results. Call it eagerly."""
+        """Return the replay and the results, or summaries of them. Call it eagerly."""
         replay: Replay = Replay()
         values: Values = {}
-        for leaf, value in sorted(
+        given = sorted(
             zip(self.leaves, leaf_values, strict=True), key=lambda pair: private.op_position(pair[0].op)
-        ):
-            replay.give(leaf, tf.constant(value, leaf_type(leaf)), values)
-        replay.run(self.ops, values)
-        return replay, [values[identity(result)] for result in self.results]
+        )
+        with tf.device(HOST), closing(replay.shelf):  # The training's own device may have no room.
+            for leaf, value in given:
+                replay.give(leaf, tf.constant(value, leaf_type(leaf)), values)
+            return replay, [*map(summary_of, replay.run(self.ops, values, self.results))]
 
 
 def _is_given(op: Any) -> bool:
@@ -76,4 +80,4 @@ def leaf_type(tensor: Tensor) -> Any | None:
     if tensor.dtype == tf.resource:
         return variable_type(tensor)
     dtype = tensor.dtype.base_dtype
-    return dtype if dtype.is_floating or dtype.is_integer or dtype.is_bool else None
+    return dtype if dtype.is_numeric or dtype.is_bool else None

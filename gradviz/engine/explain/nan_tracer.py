@@ -7,47 +7,49 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.findings import Finding
 from gradviz.engine import private
 from gradviz.engine.describe.catalog import Source
-from gradviz.engine.describe.locations import Location
-from gradviz.engine.explain import capture, non_finite
+from gradviz.engine.explain import capture, non_finite, trial_points
 from gradviz.engine.explain.blame import Blame, Refused
 from gradviz.engine.explain.leaves import Slice
 from gradviz.engine.explain.log import Log, identity
+from gradviz.engine.explain.log_replay import read_log
 from gradviz.engine.explain.none_tracer import node_of
 from gradviz.engine.explain.origins import Origins
 from gradviz.engine.explain.replay import Replay
 from gradviz.engine.explain.session_guard import SessionGuard
 from gradviz.engine.explain.stash import Stash, is_bad
 from gradviz.engine.hooks.calls import GradientCall
-from gradviz.engine.hooks.streams import Site, Streams
+from gradviz.engine.hooks.probes import Probe
+from gradviz.engine.hooks.sites import Site
+from gradviz.engine.hooks.streams import Streams
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe import reductions
 from gradviz.engine.probe.step import OnSuspicion, Step
 from gradviz.engine.recorder import Recorder
 
-
-@dataclass
-class _Subject:
-    """A gradient call, by what is needed of it when a step turns out bad."""
-
-    site: Site
-    names: dict[Any, str]  # Of the sources, by their gradients' `identity`.
-    loss: Any
-    location: Location | None
+Report = Callable[[], None]  # Tells of a bad step, once that proves to be a fault.
 
 
 @dataclass(eq=False)
-class _Armed:
-    stash: Stash
-    subject: _Subject
+class Armed:
+    """A gradient call, by what is needed of it when a step turns out bad."""
+
+    site: Site
+    sources: Sequence[Source]
+    positions: dict[Any, int]  # Among the sources, by their gradients' `identity`.
+    losses: frozenset[Any]
+    is_compiled: bool
+    stash: Stash | None = None
 
 
 class NanTracer:
@@ -56,138 +58,215 @@ class NanTracer:
         self._streams = streams
         self._log = log
         self._origins = origins
-        self._armed: weakref.WeakSet[_Armed] = weakref.WeakSet()
+        self._armed: weakref.WeakSet[Armed] = weakref.WeakSet()
         self._arming = threading.Lock()
-        self._first = threading.Lock()  # Taken, for good, by the first bad step: the rest follow from it.
+        self._reports: dict[Site, Report] = {}  # Of eager steps and Sessions, earliest first.
+        self._recovered: set[Site] = set()  # Of those, the ones that had a finite step since.
+        self._rejections: dict[str, Finding] = {}
+        self._first = threading.Lock()  # Taken, for good, by the first fault: the rest follow from it.
 
     @property
     def saw_one(self) -> bool:
         return self._first.locked()
 
-    def guard(self, call: GradientCall, site: Site, sources: Sequence[Source], step: Step) -> OnSuspicion:
-        scale = call.scale if call.scale_adapts else None
-        subject, results = _subject(call, site, sources)
+    def guard(self, call: GradientCall, probe: Probe, step: Step) -> OnSuspicion:
+        scale, site = call.scale if call.scale_adapts else None, probe.site
+        armed, results = _armed(call, probe)
 
         def check_eagerly(norms: Any, loss: Any) -> None:
-            if _is_bad_now(norms, loss, scale) and self._first.acquire(blocking=False):
-                self._read_log(subject, results, step.number)
+            if not _is_bad_now(norms, loss, scale):
+                self._recovered.update({site} & self._reports.keys())
+            elif not self.saw_one and site not in self._reports:
+                self._keep(site, self._read_log(armed, results, step.number))
 
         if step.placement.graph is None:
             return check_eagerly
-        with self._tracing(site):
-            weights = site.weights(set(site.columns.values())).values()
-            armed = _Armed(Stash(Slice.of(results), step.placement, weights), subject)
-            # The graph holds it, so that a discarded model is freed along with it.
-            step.placement.graph.gradviz_armed = [*getattr(step.placement.graph, "gradviz_armed", ()), armed]
-            with self._arming:
-                self._armed.add(armed)
-            return lambda norms, loss: armed.stash.keep_if(is_bad(norms, loss, scale), step.number)
+        with self._within_limits(site, "A step's inputs cannot be kept for a replay"):
+            stash = armed.stash = Stash(Slice.of(results), step.placement, site.weights().values())
+            self._arm(probe, armed)
+            return lambda norms, loss: stash.keep_if(is_bad(norms, loss, scale), step.number)
         return lambda norms, loss: None
 
-    def session_guard(self, call: GradientCall, site: Site, sources: Sequence[Source]) -> SessionGuard:
-        subject, _ = _subject(call, site, sources)
+    def guard_session(self, call: GradientCall, probe: Probe) -> None:
+        assert probe.session_step is not None
+        probe.armed, _ = _armed(call, probe)
+        pairs = list(zip(call.gradients, (source.reference() for source in probe.sources), strict=True))
+        probe.session_step.guard = SessionGuard(
+            pairs, call.scale if call.scale_adapts else None, partial(self._keep_values, probe.armed)
+        )
 
-        def on_kept(part: Slice, values: Sequence[Any], step: int) -> None:
-            if self._first.acquire(blocking=False):
-                with private.eager_mode():
-                    self._replay(subject, part, values, step)
+    def guard_like(self, probe: Probe, like: Probe) -> None:
+        """For the same ops, run for another site."""
+        if probe.armed is None:
+            return
+        stash = probe.armed.stash and probe.armed.stash.anew(like.placement)
+        self._arm(like, armed := replace(probe.armed, site=like.site, sources=like.sources, stash=stash))
+        if like.session_step and probe.session_step and isinstance(probe.session_step.guard, SessionGuard):
+            like.session_step.guard = probe.session_step.guard.telling(partial(self._keep_values, armed))
 
-        pairs = list(zip(call.gradients, (source.reference() for source in sources), strict=True))
-        return SessionGuard(pairs, call.scale if call.scale_adapts else None, on_kept)
+    def forget(self, site: Site) -> None:
+        self._reports.pop(site, None)
+        self._recovered.discard(site)
 
-    def drain(self) -> None:
-        with self._arming:
-            candidates = [] if self.saw_one else list(self._armed)
-        bad: list[tuple[float, int, list[Any], _Armed]] = []
+    def drain(self, final: bool) -> None:
+        verdicts = {site: self._verdict(site, final) for site in list(self._streams.sites)}
+        bad = [site for site, verdict in verdicts.items() if verdict in ("fault", "open")]
+        if self.saw_one or "fault" not in verdicts.values():
+            return
+        bad.sort(key=lambda site: (site.stream.non_finite.first_time or 0, site.stream.non_finite.first))
         with private.eager_mode():
-            for armed in candidates:
-                with self._tracing(armed.subject.site):
-                    when = armed.subject.site.stream.first_non_finite_time
-                    if when is not None and (taken := armed.stash.take()):
-                        bad.append((when, *taken, armed))
-            if bad and self._first.acquire(blocking=False):
-                _, step, values, armed = min(bad, key=lambda one: one[:2])
-                self._replay(armed.subject, armed.stash.slice, values, step)
+            reports = {site: report for site in bad if (report := self._report_of(site))}
+            if any(verdicts[site] == "fault" for site in reports) and self._first.acquire(blocking=False):
+                next(iter(reports.values()))()
+                self._reports.clear()
 
-    def _read_log(self, subject: _Subject, results: list[Tensor], step: int) -> None:
-        with self._tracing(subject.site):
+    def _verdict(self, site: Site, final: bool) -> trial_points.Verdict | None:
+        """None if no step has been bad since the last that was rejected."""
+        stream, steps = site.stream, site.stream.non_finite
+        if steps.last < stream.info.get("rejected_before", 0):
+            return None
+        verdict: trial_points.Verdict = "fault"
+        if self._streams.users_code:
+            verdict = trial_points.verdict(site, final or site.is_gone, self._recorder.gate.paused)
+        if (verdict == "open") != stream.info.get("may_be_rejected", False):
+            stream.describe(may_be_rejected=verdict == "open")
+        if verdict == "rejected":
+            stream.describe(rejected_before=steps.last + 1)
+            steps.first_time = None
+            self.forget(site)
+            with private.eager_mode():
+                for _, stash in self._stashes(site):
+                    stash.empty()
+            self._rejections[str(site.location)] = trial_points.rejected_finding(site)
+            self._recorder.findings.replace("rejected", self._rejections)
+        return verdict
+
+    def _arm(self, probe: Probe, armed: Armed) -> None:
+        probe.armed = armed  # The graph holds it, so that a discarded model is freed along with it.
+        with self._arming:
+            self._armed.add(armed)
+
+    def _stashes(self, site: Site) -> list[tuple[Armed, Stash]]:
+        with self._arming:
+            return [(armed, armed.stash) for armed in self._armed if armed.site is site and armed.stash]
+
+    def _keep(self, site: Site, report: Report) -> None:
+        self._reports[site] = report
+        is_fault = not self._streams.users_code or (site.has_optimizer and not site.may_scale_by_hand)
+        if is_fault and self._first.acquire(blocking=False):
+            reports, self._reports = self._reports, {}
+            with private.eager_mode():
+                next(one for other, one in list(reports.items()) if other not in self._recovered)()
+
+    def _keep_values(self, armed: Armed, part: Slice, values: Sequence[Any], step: int) -> None:
+        if not self.saw_one and armed.site not in self._reports:
+            self._keep(armed.site, partial(self._replay, armed, part, values, step))
+
+    def _report_of(self, site: Site) -> Report | None:
+        if report := self._reports.get(site):
+            return report
+        kept: list[tuple[int, Report]] = []
+        for armed, stash in self._stashes(site):
+            with self._tracing(site):
+                if taken := stash.take():
+                    kept.append((taken[0], partial(self._replay, armed, stash.slice, taken[1], taken[0])))
+        return min(kept, key=lambda pair: pair[0])[1] if kept else None
+
+    def _read_log(self, armed: Armed, results: list[Tensor], step: int) -> Report:
+        """The log does not last, so the step is traced at once."""
+        captured, finding = None, None
+        with self._tracing(armed.site):
             entries = list(self._log.thread.entries)
-            self._capture(step, lambda: capture.from_log(entries, self._streams.catalog))
-            if not self._log.holds_values:
-                raise NotImplementedError("the step's values are too large to keep")
+            if self._recorder.options.capture:
+                captured = capture.from_log(entries, self._streams.catalog)
             logged = {identity(output) for entry in entries for output in entry.outputs}
             if logged.isdisjoint(map(identity, results)) or len(entries) == self._log.thread.entries.maxlen:
                 raise NotImplementedError("its ops ran on other threads, or were too many to keep")
-            replay = Replay()
-            replay.read_log(entries)
-            self._report(subject, replay, results, results, step)
+            finding = self._explain(armed, read_log(entries), results, results, step)
 
-    def _replay(self, subject: _Subject, part: Slice, values: Sequence[Any], step: int) -> None:
-        with self._tracing(subject.site):
-            self._capture(step, lambda: capture.from_slice(part, values, self._streams.catalog))
+        def report() -> None:
+            self._save(step, captured)
+            if finding:
+                self._publish(armed, finding)
+
+        return report
+
+    def _replay(self, armed: Armed, part: Slice, values: Sequence[Any], step: int) -> None:
+        with self._tracing(armed.site):
+            if self._recorder.options.capture:
+                self._save(step, capture.from_slice(part, values, self._streams.catalog))
             try:
                 replay, results = part.replay(values)
             except Refused as refused:
-                self._blame(subject, refused.blame, step, tuple(dict.fromkeys(subject.names.values())), False)
+                names = tuple(dict.fromkeys(armed.sources[at].name for at in armed.positions.values()))
+                self._publish(armed, self._finding(armed, refused.blame, step, names, False))
             else:
-                self._report(subject, replay, part.results, results, step)
+                self._publish(armed, self._explain(armed, replay, part.results, results, step))
+
+    def _tracing(self, site: Site) -> Any:
+        return self._within_limits(site, "The op behind the NaN or Inf could not be named")
 
     @contextmanager
-    def _tracing(self, site: Site) -> Iterator[None]:
+    def _within_limits(self, site: Site, consequence: str) -> Iterator[None]:
         """At a known limit, leave the reason for the finding that the statistics will make instead."""
-        with self._recorder.attempt("The op behind the NaN or Inf could not be named"):
+        with self._recorder.attempt(consequence):
             try:
                 yield
             except NotImplementedError as limit:
                 site.stream.info |= {"untraced": str(limit)}
 
-    def _report(
-        self, subject: _Subject, replay: Replay, results: list[Tensor], values: list[Any], step: int
-    ) -> None:
+    def _explain(
+        self, armed: Armed, replay: Replay, results: list[Tensor], values: list[Any], step: int
+    ) -> Finding:
         if (blame := replay.blamer.verdict(values)) is None:
-            raise NotImplementedError("the same ops give finite values one by one, as can happen under XLA")
+            aside = ", as can happen under XLA" if armed.is_compiled or replay.met_compiled_code else ""
+            raise NotImplementedError(f"the same ops give finite values one by one{aside}")
         bad = {
             identity(result) for result, value in zip(results, values, strict=True) if replay.blamer.of(value)
         }
-        spoiled = tuple(dict.fromkeys(name for key, name in subject.names.items() if key in bad))
-        self._blame(subject, blame, step, spoiled, subject.loss is not None and subject.loss not in bad)
+        spoiled = tuple(
+            dict.fromkeys(armed.sources[at].name for key, at in armed.positions.items() if key in bad)
+        )
+        return self._finding(armed, blame, step, spoiled, bool(armed.losses) and bad.isdisjoint(armed.losses))
 
-    def _blame(
-        self, subject: _Subject, blame: Blame, step: int, spoiled: tuple[str, ...], loss_is_finite: bool
-    ) -> None:
-        site, location, node = subject.site, subject.location, None
+    def _finding(
+        self, armed: Armed, blame: Blame, step: int, spoiled: tuple[str, ...], loss_is_finite: bool
+    ) -> Finding:
+        site, location, node = armed.site, armed.site.location, None
         if blame.kind == "op" and (culprit := blame.culprit):
             if culprit.type in ("Exit", "Merge"):
                 raise NotImplementedError("it is made inside TensorFlow 1 control flow")
             location = self._origins.line_of(culprit.type, culprit.place) or location
             node = node_of(site.graph, culprit.type, culprit.name, culprit.place, site.op_nodes)
-        finding = non_finite.explained(
-            blame, step, spoiled, loss_is_finite, location, node=node, stream=site.stream.name
-        )
-        self._recorder.findings.replace("nan", {"first": finding})
+        return non_finite.explained(blame, step, spoiled, loss_is_finite, location, node=node)
 
-    def _capture(self, step: int, gather: Callable[[], capture.Capture]) -> None:
-        if folder := self._recorder.options.capture:
+    def _publish(self, armed: Armed, finding: Finding) -> None:
+        self._recorder.findings.replace("nan", {"first": replace(finding, stream=armed.site.stream.name)})
+
+    def _save(self, step: int, captured: capture.Capture | None) -> None:
+        if captured and (folder := self._recorder.options.capture):
             with self._recorder.attempt("The batch and weights could not be saved"):
-                batch, weights = gather().save(Path(folder), step)
+                batch, weights = captured.save(Path(folder), step)
                 self._recorder.captured = step, batch, weights
                 self._recorder.note(
                     f"Saved step {step}'s batch in {batch}, and the weights before it in {weights}."
                 )
 
 
-def _subject(call: GradientCall, site: Site, sources: Sequence[Source]) -> tuple[_Subject, list[Tensor]]:
-    """Also return the results to look at: the loss and each replica's gradients."""
+def _armed(call: GradientCall, probe: Probe) -> tuple[Armed, list[Tensor]]:
+    """Also return the results to look at: each replica's loss and gradients."""
     pairs = [
-        (gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient, source.name)
+        (gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient, position)
         for replica in call.replicas or [call.gradients]
-        for gradient, source in zip(replica, sources, strict=True)
+        for position, gradient in enumerate(replica)
         if gradient is not None
     ]
-    loss = None if call.replicas else call.loss
-    names = {identity(gradient): name for gradient, name in pairs}
-    results = [*([] if loss is None else [loss]), *(gradient for gradient, _ in pairs)]
-    return _Subject(site, names, None if loss is None else identity(loss), call.location), results
+    losses = call.replica_losses if call.replicas else [] if call.loss is None else [call.loss]
+    positions = {identity(gradient): position for gradient, position in pairs}
+    armed = Armed(
+        probe.site, probe.sources, positions, frozenset(map(identity, losses)), probe.placement.compiled
+    )
+    return armed, [*losses, *(gradient for gradient, _ in pairs)]
 
 
 def _is_bad_now(norms: Any, loss: Any, adapting_scale: Any) -> bool:

@@ -9,7 +9,7 @@ from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_names
 from gradviz.engine.describe.catalog import Source
 from gradviz.engine.describe.locations import Location, source_fields
-from gradviz.engine.hooks.streams import Site
+from gradviz.engine.hooks.sites import Site
 
 # (cause, detail) -> why, and the fix.
 _WORDING = {
@@ -42,6 +42,12 @@ _WORDING = {
     ("outside_tape", ""): (
         "{op}{at} runs while the tape is not recording",
         "Move that line, and all others on the way to the loss, inside the `with tf.GradientTape()` block.",
+    ),
+    ("outside_tape", "once"): (
+        "the loss uses a tensor that was computed from {them} once{at}, before the step and outside any "
+        "tape, so it is a constant",
+        "Move that computation from __init__, build or the top of the script into call or the training step, "
+        "so that it runs on every step.",
     ),
     ("not_watched", "tensor"): (
         "a tape follows a plain tensor only if it is told to before the tensor is used",
@@ -121,7 +127,9 @@ def findings(
 def _cut_of(one: Missing, sites: Sequence[Site]) -> str:
     """The same for variables that one change would cure."""
     reason = one.reason
-    if reason.cause == "outside_tape":  # Each variable meets an op of its own before the tape starts.
+    if (
+        reason.cause == "outside_tape" and not reason.detail
+    ):  # Each variable meets an op of its own before the tape starts.
         return f"{reason.cause}:{sites.index(one.site) if one.site in sites else ''}"
     return f"{reason.cause}:{reason.detail}:{reason.op}:{reason.location}"
 

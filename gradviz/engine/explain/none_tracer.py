@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import weakref
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from gradviz.core.graph import Graph
 from gradviz.engine.describe.catalog import Source
+from gradviz.engine.explain.computed_once import computed_once
 from gradviz.engine.explain.cuts import Cut, Paths
 from gradviz.engine.explain.exits import Exits
 from gradviz.engine.explain.log import Log
@@ -15,7 +18,8 @@ from gradviz.engine.explain.no_gradient import Missing, Reason
 from gradviz.engine.explain.origins import Origins, Place, layer_in
 from gradviz.engine.explain.trace import Trace
 from gradviz.engine.hooks.calls import GradientCall
-from gradviz.engine.hooks.streams import Site
+from gradviz.engine.hooks.probes import Probe
+from gradviz.engine.hooks.sites import Site
 
 _MOST_ATTEMPTS = 3
 
@@ -23,7 +27,7 @@ _MOST_ATTEMPTS = 3
 class NoneTracer:
     def __init__(self, log: Log, origins: Origins, sites: list[Site]) -> None:
         self.missing: dict[tuple[Site, Source], Missing] = {}
-        self.ever_had_one: set[Source] = set()
+        self.ever_had_one = weakref.WeakSet[Source]()
         self._log = log
         self._origins = origins
         self._sites = sites
@@ -58,13 +62,17 @@ class NoneTracer:
             source, key = sources[position], (site, sources[position])
             was = site.variables_before.get(position) if source.variable.is_tensor else None
             cut = paths.cut(call.sources[position], was is not None)
+            if cut.cause == "unused":
+                cut = (
+                    computed_once(call.sources[position], paths.upstream, thread.entries, call.frames) or cut
+                )
             if (
                 not is_whole
                 and cut.cause in ("unused", "left_tensorflow")
                 and self._attempts.get(key, 0) == 0
             ):
                 cut = Cut("unknown")
-            settled = cut.cause != "unknown" and (is_whole or cut.op is not None)
+            settled = cut.cause != "unknown" and (is_whole or cut.op is not None or cut.detail == "once")
             self._attempts[key] = _MOST_ATTEMPTS if settled or not eager else self._attempts.get(key, 0) + 1
             if not settled and eager:
                 self._log.trace_outside_tapes(4)
@@ -79,6 +87,23 @@ class NoneTracer:
                 was,
                 before.steps_elsewhere if before else steps,
             )
+
+    def take_over(self, probe: Probe, like: Probe) -> None:
+        """A trace's None gradients are None for every site that runs it."""
+        sources = dict(zip(probe.sources, like.sources, strict=True))
+        self.ever_had_one.update(
+            sources[one] for one in sources.keys() - {one.source for one in probe.missing}
+        )
+        for one in probe.missing:
+            if (source := sources[one.source]) in like.site.columns:
+                step = like.site.stream.steps_begun()
+                moved = replace(one, site=like.site, source=source, first_step=step, steps_elsewhere=None)
+                like.missing.append(self.missing.setdefault((like.site, source), moved))
+
+    def forget(self, site: Site) -> None:
+        for source in list(site.columns):
+            self.missing.pop((site, source), None)
+            self._attempts.pop((site, source), None)
 
     def _reason(self, cut: Cut, call: GradientCall, site: Site) -> Reason:
         if cut.op is None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,9 @@ import tensorflow as tf
 
 from gradviz.engine import private
 from gradviz.engine.explain.blame import Blamer, Culprit, Refused
-from gradviz.engine.explain.log import Differentiated, Entry, backward_spans, identity
-from gradviz.engine.explain.origins import Place, place_in_graph
+from gradviz.engine.explain.log import Differentiated, backward_spans, identity
+from gradviz.engine.explain.origins import place_in_graph
+from gradviz.engine.explain.shelf import Shelf, released, summary_of
 from gradviz.engine.explain.trace import function_attributes
 
 _GRADIENT_SCOPE = re.compile(r"gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
@@ -33,15 +35,25 @@ class Held:
 class Replay:
     def __init__(self) -> None:
         self.blamer = Blamer()
+        self.shelf = Shelf(self.blamer)
+        self.met_compiled_code = False
         self._ops_run = 0
         self._by_name: dict[str, Any] = {}
 
-    def run(self, ops: Iterable[Any], values: Values) -> None:
-        """Run a graph's ops in order, adding their results to `values`."""
-        for op in ops:
+    def run(self, ops: Collection[Any], values: Values, results: Sequence[Any]) -> list[Any]:
+        """Run a graph's ops as they were made, and keep each value only while it is needed."""
+        uses = Counter(map(identity, (*results, *(tensor for op in ops for tensor in op.inputs))))
+        for op in _in_order(ops):
             if op.outputs and identity(op.outputs[0]) not in values:
-                inputs = [values[identity(tensor)] for tensor in op.inputs]
-                values.update(zip(map(identity, op.outputs), self._execute(op, inputs, values), strict=False))
+                inputs = (values[identity(tensor)] for tensor in op.inputs)
+                values.update(
+                    zip(map(identity, op.outputs), self._execute(op, [*inputs], values), strict=False)
+                )
+            uses.subtract(map(identity, op.inputs))
+            for key in {*map(identity, (*op.inputs, *op.outputs))} & values.keys():
+                if uses[key] <= 0:
+                    values[key] = released(values[key])
+        return [values[identity(result)] for result in results]
 
     def give(self, tensor: Any, value: Any, values: Values) -> None:
         """Supply a value that cannot be computed again."""
@@ -49,21 +61,10 @@ class Replay:
         if tensor.dtype != tf.resource:
             self.blamer.see(tensor.op.type, [], [value], lambda: self._culprit(tensor.op, values))
 
-    def read_log(self, entries: Sequence[Entry]) -> None:
-        """Eager ops need no replay, except inside the functions that they called."""
-        for index, entry in enumerate(entries):
-            op_type = entry.type.decode() if isinstance(entry.type, bytes) else entry.type
-            inputs = list(entry.inputs)
-            if entry.callee is not None and all(isinstance(one, private.EagerTensor) for one in inputs):
-                if entry.backward_of is not None or "__backward" in entry.callee.name:
-                    self.blamer.adopt(inputs)
-                inputs += self._call(entry.callee, [_held(one) for one in inputs])
-            self.blamer.see(op_type, inputs, entry.outputs, lambda: _logged_culprit(op_type, entries, index))  # noqa: B023
-
-    def _call(self, body: Any, inputs: Sequence[Any]) -> list[Any]:
+    def call(self, body: Any, inputs: Sequence[Any]) -> list[Any]:
+        self.met_compiled_code |= private.is_compiled(body)
         values = dict(zip(map(identity, body.inputs), inputs, strict=False))
-        self.run(needed_for(body.outputs), values)
-        return [values[identity(tensor)] for tensor in body.outputs]
+        return self.run(needed_for(body.outputs), values, body.outputs)
 
     def _execute(self, op: Any, inputs: list[Any], values: Values) -> list[Any]:
         self._ops_run += 1
@@ -72,16 +73,17 @@ class Replay:
         self._by_name[op.name] = op
         bodies = function_attributes(op)
         if bodies == ["f"]:
-            return self._call(private.function_graph(op, "f"), inputs)
+            return self.call(private.function_graph(op, "f"), inputs)
         if bodies == ["body"]:
             condition, body = private.function_graph(op, "cond"), private.function_graph(op, "body")
-            while self._call(condition, inputs)[0]:
-                inputs = self._call(body, inputs)
+            while self.call(condition, inputs)[0]:
+                inputs = self.call(body, inputs)
             return inputs
         if bodies:
-            return self._call(private.function_graph(op, bodies[0 if inputs[0] else 1]), inputs[1:])
+            return self.call(private.function_graph(op, bodies[0 if inputs[0] else 1]), inputs[1:])
         if op.type in ("Identity", "IdentityN"):
             return inputs
+        inputs = [*map(self.shelf.take, inputs)]
         if op.type == "Const":
             outputs = [tf.constant(tf.make_ndarray(op.get_attr("value")), op.outputs[0].dtype)]
         elif any(isinstance(one, Held) for one in inputs):
@@ -98,13 +100,14 @@ class Replay:
                     raise
                 raise Refused(self._culprit(op, values), error) from None
         self.blamer.see(op.type, inputs, outputs, lambda: self._culprit(op, values))
-        return outputs
+        return [*map(self.shelf.put, outputs)]
 
     def _culprit(self, op: Any, values: Values) -> Culprit:
         forward = self._forward_op(op)
         blamed = op if forward is None else forward
         inputs, outputs = (
-            [values.get(identity(one)) for one in tensors] for tensors in (blamed.inputs, blamed.outputs)
+            [summary_of(values.get(identity(one))) for one in tensors]
+            for tensors in (blamed.inputs, blamed.outputs)
         )
         backward = forward is not None or "gradient_tape/" in op.name or _GRADIENT_SCOPE.search(op.name)
         found = [one for one in inputs if one is not None]
@@ -142,6 +145,13 @@ def needed_for(results: Sequence[Any], is_given: Callable[[Any], bool] = lambda 
     return list(ordered)
 
 
+def _in_order(ops: Collection[Any]) -> list[Any]:
+    """As they were made, so that no result lives longer than it did. A rewired op waits for its inputs."""
+    wanted = set(ops)
+    results = [op.outputs[0] for op in sorted(wanted, key=private.op_position)]
+    return [op for op in needed_for(results, lambda op: op not in wanted) if op in wanted]
+
+
 def _in_graph(forward: Differentiated, graph: Any) -> Any | None:
     tensors = [one for one in forward.tensors if tf.is_symbolic_tensor(one)]
     near = [op for tensor in tensors for op in (tensor.op, *tensor.consumers()) if op.type == forward.type]
@@ -158,32 +168,10 @@ def _in_graph(forward: Differentiated, graph: Any) -> Any | None:
     return next(iter(touching or near), None) or next(in_scope, None)
 
 
-def _logged_culprit(op_type: str, entries: Sequence[Entry], index: int) -> Culprit:
-    entry = entries[index]
-    if entry.backward_of is None:
-        return Culprit(op_type, entry.place)
-    kept = {identity(one) for one in entry.backward_of.tensors} - {None}
-    alike = (
-        one
-        for one in reversed(entries[:index])
-        if one.type in (entry.backward_of.type, entry.backward_of.type.encode())
-    )
-    forward = next((one for one in alike if kept <= set(map(identity, (*one.inputs, *one.outputs)))), None)
-    if forward is None:
-        return Culprit(entry.backward_of.type, Place(None), "backward")
-    return Culprit(entry.backward_of.type, forward.place, "backward", None, forward.inputs, forward.outputs)
-
-
 def variable_type(handle: Any) -> Any | None:
     """The type of the variable behind a handle, or None if it is another kind of resource."""
     dtype = private.resource_dtype(handle)
-    return dtype if dtype is not None and (dtype.is_floating or dtype.is_integer or dtype.is_bool) else None
-
-
-def _held(tensor: Any) -> Any:
-    if tensor.dtype != tf.resource:
-        return tensor
-    return Held(tf.raw_ops.ReadVariableOp(resource=tensor, dtype=variable_type(tensor)))
+    return dtype if dtype is not None and (dtype.is_numeric or dtype.is_bool) else None
 
 
 def _read(op: Any, inputs: list[Any]) -> list[Any]:

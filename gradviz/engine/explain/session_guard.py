@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -29,6 +30,11 @@ class SessionGuard:
         self._is_affordable = sum(one.shape.num_elements() or 0 for _, one in references) <= MOST_ELEMENTS
         for gradient, variable in references if self._is_affordable else ():
             self._copy_before(gradient.op, variable)
+
+    def telling(self, on_kept: OnKept) -> SessionGuard:
+        guard = copy.copy(self)
+        guard._on_kept = on_kept
+        return guard
 
     def fetches(
         self, gradients: list[Any], norms: Tensor, loss: Tensor | None, fed: Collection[str]

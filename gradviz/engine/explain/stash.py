@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Collection, Iterator
 from itertools import groupby
@@ -38,8 +39,10 @@ class Stash:
         self._shapes = [
             private.resource_shape(leaf) if leaf.dtype == tf.resource else leaf.shape for leaf in part.leaves
         ]
-        if any(shape.rank is None for shape in self._shapes):
-            raise NotImplementedError("an input's rank is unknown")
+        if any(shape.rank is None for shape in self._shapes) or any(
+            leaf_type(one) is None for one in part.leaves
+        ):
+            raise NotImplementedError("an input's rank or type is unknown")
         self._types = [_buffer_type(leaf_type(leaf)) for leaf in part.leaves]
         room = {tf.int64: 1 + sum(shape.rank for shape in self._shapes)}
         for shape, dtype in zip(self._shapes, self._types, strict=True):
@@ -50,12 +53,25 @@ class Stash:
         self._room = room if placement.compiled or not placement.may_branch else None
         if self._room and sum(room.values()) > MOST_ELEMENTS:
             raise NotImplementedError("the step's inputs are too large to keep")
-        self._buffers = {
-            dtype: new_buffer(
-                placement.device, [size if self._room else 1], dtype, -1, any_shape=not self._room
-            )
-            for dtype, size in room.items()
-        }
+        self._sizes = {dtype: size if self._room else 1 for dtype, size in room.items()}
+        self._buffers = self._new_buffers(placement)
+
+    @property
+    def buffers(self) -> list[Any]:
+        return list(self._buffers.values())
+
+    def anew(self, placement: Placement) -> Stash:
+        """An empty one for the same ops."""
+        stash = copy.copy(self)
+        stash._buffers = self._new_buffers(placement)
+        return stash
+
+    def empty(self) -> None:
+        """Make room for the next bad step. Call it eagerly."""
+        integers = self._buffers[tf.int64]
+        with tf.device(integers.device):
+            nothing = tf.fill([self._sizes[tf.int64]], tf.constant(-1, tf.int64))
+            tf.raw_ops.AssignVariableOp(resource=integers.handle, value=nothing)
 
     def keep_if(self, bad: Tensor, step: Tensor) -> None:
         first = bad & (tf.reshape(read(self._buffers[tf.int64]), [-1])[0] < 0)
@@ -80,6 +96,12 @@ class Stash:
             original: Any = leaf_type(leaf)
             values.append(flat[dtype][start : starts[dtype]].reshape(own).astype(original.as_numpy_dtype))
         return step, values
+
+    def _new_buffers(self, placement: Placement) -> dict[Any, Any]:
+        return {
+            dtype: new_buffer(placement.device, [size], dtype, -1, any_shape=not self._room)
+            for dtype, size in self._sizes.items()
+        }
 
     def _write(self, step: Tensor, only_if: Tensor | None) -> None:
         values = [self._value(leaf) for leaf in self.slice.leaves]
@@ -121,4 +143,6 @@ def _flat(tensor: Tensor) -> Tensor:
 
 
 def _buffer_type(dtype: Any) -> Any:
-    return tf.float64 if dtype == tf.float64 else tf.float32 if dtype.is_floating else tf.int64
+    if dtype == tf.float64 or dtype.is_complex:
+        return dtype
+    return tf.float32 if dtype.is_floating else tf.int64

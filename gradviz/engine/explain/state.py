@@ -11,7 +11,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
 from gradviz.engine import private
 from gradviz.engine.describe.catalog import Catalog
-from gradviz.engine.hooks.streams import Site
+from gradviz.engine.hooks.sites import Site
 from gradviz.engine.probe import reductions
 from gradviz.engine.probe.placement import read
 
@@ -20,9 +20,7 @@ def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]
     """Call it eagerly, and only while the gradients are finite."""
     trained = {source.name for site in sites for source in site.members}
     # A model may keep a constant mask of -Inf, so only a NaN or +Inf counts.
-    statistics = [
-        name for name, variable in catalog.living() if name not in trained and _is_spoiled(variable)
-    ]
+    statistics = [name for name, variable in catalog.living() if name not in trained and is_spoiled(variable)]
     found = {}
     if statistics:
         found["statistics"] = Finding(
@@ -42,7 +40,7 @@ def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]
         spoiled = [
             str(getattr(one, "path", one.name))
             for one in (slots() if callable(slots) else slots)
-            if _is_spoiled(private.plain_variable(one))
+            if is_spoiled(private.plain_variable(one))
         ]
         if spoiled:
             found["slots"] = Finding(
@@ -59,7 +57,7 @@ def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]
     return found
 
 
-def _is_spoiled(variable: Any) -> bool:
+def is_spoiled(variable: Any) -> bool:
     if (
         variable is None
         or not variable.dtype.is_floating

@@ -40,6 +40,7 @@ class Op:
     position: int  # Among the ops that a tape may have recorded. A function's ops share their call's.
     origin: Any  # A `Place`, or the graph's op.
     is_backward: bool = False
+    given: Sequence[Any] = ()  # The inputs, or outlines of them.
 
     @property
     def place(self) -> Place:
@@ -76,9 +77,19 @@ class Trace:
             if entry.callee is not None:
                 trace._inline(entry.callee, inputs, outputs, (entry.position,), entry.position, entry.place)
                 continue
-            op_type = entry.type.decode() if isinstance(entry.type, bytes) else entry.type
             backward = entry.backward_of is not None
-            trace._add(Op(op_type, inputs, outputs, entry.outputs, entry.position, entry.place, backward))
+            trace._add(
+                Op(
+                    entry.type,
+                    inputs,
+                    outputs,
+                    entry.outputs,
+                    entry.position,
+                    entry.place,
+                    backward,
+                    entry.inputs,
+                )
+            )
         return trace
 
     def reach(self, start: Iterable[Key], follows: Callable[[Op], bool], forward: bool = True) -> set[Key]:
@@ -115,10 +126,12 @@ class Trace:
             self.producers.setdefault(key, []).append(op)
 
     def _add_graph(self, graph: Any, call: tuple[Any, ...], position: int | None) -> None:
-        captured = {} if call else {id(inner): key_of(inner) for _, inner in getattr(graph, "captures", ())}
+        # A call's arguments are joined to its caller's. A small eager tensor is copied in as a constant.
+        inners = (inner for _, inner in getattr(graph, "captures", ()))
+        captured = {id(inner): key_of(inner) for inner in inners if not call or inner.op.type == "Const"}
 
         def key(tensor: Any) -> Key:
-            return (call, identity(tensor)) if call else captured.get(id(tensor)) or identity(tensor)
+            return captured.get(id(tensor)) or ((call, identity(tensor)) if call else identity(tensor))
 
         for op in graph.get_operations():
             if op.name.startswith(SCOPE) or (
@@ -135,7 +148,7 @@ class Trace:
                 if attribute == "body":  # A loop's results feed its next round.
                     self._alias(_keys(body.outputs, inner), _keys(body.inputs, inner), at, op)
             if not bodies:
-                self._add(Op(op.type, inputs, outputs, op.outputs, at, op, backward))
+                self._add(Op(op.type, inputs, outputs, op.outputs, at, op, backward, op.inputs))
 
     def _inline(
         self, body: Any, inputs: list[Key], outputs: list[Key], call: Any, position: int, origin: Any

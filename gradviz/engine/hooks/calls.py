@@ -25,6 +25,7 @@ class GradientCall:
     scale_adapts: bool = False  # An overflow is then expected now and then, and skipped.
     zeros_asked_for: bool = False
     replicas: list[list[Any]] = field(default_factory=list)  # Each one's gradients, if these are their sum.
+    replica_losses: list[Tensor] = field(default_factory=list)
     frames: list[FrameType] = field(default_factory=list)
     location: Location | None = None
 

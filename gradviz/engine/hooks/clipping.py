@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine import private
+from gradviz.engine.hooks import places
 from gradviz.engine.hooks.calls import here
 from gradviz.engine.hooks.patches import Patches
 from gradviz.engine.hooks.tracker import Tracker
@@ -18,16 +18,16 @@ from gradviz.engine.probe.clips import Clip
 Described = tuple[Clip, list[Any]]
 
 
-def _by_value(result: Any, t: Any, clip_value_min: Any, clip_value_max: Any, name: Any = None) -> Described:
+def _by_value(result: Any, t: Any, clip_value_min: Any, clip_value_max: Any, *_: Any, **__: Any) -> Described:
     return Clip("value", clip_value_max, (t,), low=clip_value_min, location=here()), [result]
 
 
-def _by_norm(result: Any, t: Any, clip_norm: Any, axes: Any = None, name: Any = None) -> Described:
+def _by_norm(result: Any, t: Any, clip_norm: Any, axes: Any = None, *_: Any, **__: Any) -> Described:
     return Clip("norm", clip_norm, (t,), axes=axes, location=here()), [result]
 
 
 def _by_global_norm(
-    result: Any, t_list: Any, clip_norm: Any, use_norm: Any = None, name: Any = None
+    result: Any, t_list: Any, clip_norm: Any, use_norm: Any = None, *_: Any, **__: Any
 ) -> Described:
     inputs = tuple(one for one in t_list if one is not None)
     outputs = [one for one in result[0] if one is not None]
@@ -35,10 +35,11 @@ def _by_global_norm(
 
 
 def install(patches: Patches, tracker: Tracker) -> None:
-    described = {"clip_by_value": _by_value, "clip_by_norm": _by_norm, "clip_by_global_norm": _by_global_norm}
-    for name, describe in described.items():
-        original = getattr(private.CLIP_MODULE, name)
-        hooked = patches.hook(private.CLIP_MODULE, name, _hook(tracker, describe))
+    for kind, describe in {"value": _by_value, "norm": _by_norm, "global_norm": _by_global_norm}.items():
+        place = places.CLIPS[kind]
+        if (hooked := patches.install(place, _hook(tracker, describe))) is None:
+            continue
+        name, original = place.name, hooked.__wrapped__
         # `tf`, `compat.v1` and `compat.v2` each hold the function under a name of their own.
         for module_name, module in list(sys.modules.items()):
             if module_name.partition(".")[0] == "tensorflow" and vars(module).get(name) is original:
@@ -50,7 +51,7 @@ def _hook(tracker: Tracker, describe: Callable[..., Described]) -> Callable[...,
         result = original(*args, **kwargs)
         state = tracker.state
         if tracker.saw_a_gradient and not (state.differentiating or state.clipping):
-            with tracker.recorder.attempt("Some clipping is not watched"):
+            with tracker.attempt("Some clipping is not watched"):
                 found, outputs = describe(result, *args, **kwargs)
                 if all(isinstance(one, tf.Tensor | tf.IndexedSlices) for one in [*found.inputs, *outputs]):
                     tracker.clipped(found, outputs)

@@ -1,117 +1,83 @@
-"""Hooks on `tf.function`: finish steps as a trace ends, pause between calls, and leave nothing behind.
-
-Traces are cached. One made before the hooks went in would show them nothing, and one made with them
-would keep its probe, so the cache gets a probed trace for the time being and its own back afterwards.
-"""
+"""Hooks on `tf.function`: finish steps as a trace ends, and prepare each call of one that holds a probe."""
 
 from __future__ import annotations
 
-import functools
-import weakref
 from typing import Any
 
 import tensorflow as tf
 
 from gradviz.engine import private
+from gradviz.engine.hooks import places
 from gradviz.engine.hooks.patches import Patches
+from gradviz.engine.hooks.probes import probes_of
+from gradviz.engine.hooks.retracing import Retracer
 from gradviz.engine.hooks.tracker import Tracker
+from gradviz.engine.probe import clock
 
 
 def install(patches: Patches, tracker: Tracker) -> None:
     hooks = _Hooks(tracker)
-    patches.hook(*private.TRACE_END, hooks.trace_end)
-    patches.hook(*private.FUNCTION_CALL, hooks.call)
-    patches.hook(*private.FUNCTION_LOOKUP, hooks.look_up)
-    patches.hook(*private.FUNCTION_ADD, hooks.add)
-    patches.hook(*private.GET_CONCRETE, hooks.get_concrete)
-    patches.hook(*private.SAVE_SIGNATURES, hooks.save_signatures)
-    patches.hook(*private.SAVE_CHILDREN, hooks.save_children)
-    patches.on_removal(hooks.restore_caches)
+    patches.install(places.TRACE_END, hooks.trace_end)
+    patches.install(places.FUNCTION_CALL, hooks.call)
+    patches.install(places.FUNCTION_DEFINE, hooks.define)
+    if patches.find(places.SET_DETERMINISM):
+        patches.install_for_good(places.SET_DETERMINISM, clock.on_determinism)
+        clock.follow_determinism()
 
 
 class _Hooks:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self._examined: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()  # By graph.
-        self._displaced: list[tuple[Any, Any, Any]] = []  # Cache, context, the trace that it held.
+        self._retracer = Retracer(tracker)
 
-    def trace_end(self, original: Any, manager: Any, kind: Any, *error: Any) -> Any:
+    def trace_end(self, original: Any, manager: Any, kind: Any, *args: Any, **kwargs: Any) -> Any:
         if not tf.executing_eagerly():
             graph = tf.compat.v1.get_default_graph()
-            self._examined[graph] = False
-            with self._tracker.recorder.attempt("A step is not watched"):
+            self._retracer.saw_traced(graph)
+            with self._tracker.attempt("A step is not watched", unwatched=True):
                 self._tracker.trace_ended(graph, failed=kind is not None)
-        return original(manager, kind, *error)
+        return original(manager, kind, *args, **kwargs)
 
-    def call(self, original: Any, function: Any, tensor_inputs: Any, captured_inputs: Any) -> Any:
+    def define(
+        self, original: Any, args: Any, kwargs: Any, tracing_options: Any, *more: Any, **named: Any
+    ) -> Any:
+        function = original(args, kwargs, tracing_options, *more, **named)
+        if not self._hides_gradients(function.graph):
+            return function
+        stand_in = self._retracer.stand_in(
+            function, lambda options: original(args, kwargs, options, *more, **named), tracing_options
+        )
+        return function if stand_in is None else stand_in
+
+    def call(
+        self,
+        original: Any,
+        function: Any,
+        tensor_inputs: Any,
+        captured_inputs: Any,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
         tracker, graph = self._tracker, function.graph
-        if graph in tracker.probed_graphs:
-            if tf.executing_eagerly():
-                tracker.safe_point()
-            else:
-                tracker.mark_probed(tf.compat.v1.get_default_graph())
-        elif not tracker.state.differentiating and self._hides_gradients(graph) and not private.is_saving():
+        if self._hides_gradients(graph):
             tracker.met_a_gradient = True
-            tracker.recorder.note(
-                f"The gradients in {graph.name} are not watched: it was traced or loaded beforehand, and is "
-                "called in a way that cannot be traced again."
-            )
-        return tracker.explainer.log.call(original, function, tensor_inputs, captured_inputs)
+            why = self._retracer.why_unwatched(graph)
+            tracker.recorder.note(f"The gradients in {graph.name} are not watched: {why}.", unwatched=True)
 
-    def look_up(self, original: Any, cache: Any, function_type: Any, context: Any = None) -> Any:
-        function = original(cache, function_type, context)
-        if function is not None and self._hides_gradients(function.graph) and not private.is_saving():
-            self._displaced.append((cache, context, function))
-            cache.delete(function.function_type, context)
-            return None
-        return function
+        def run() -> Any:
+            return original(function, tensor_inputs, captured_inputs, *args, **kwargs)
 
-    def add(self, original: Any, cache: Any, function: Any, context: Any = None) -> Any:
-        if function.graph in self._tracker.probed_graphs:
-            function.graph.gradviz_cached_in = cache, context, weakref.ref(function)
-        return original(cache, function, context)
-
-    def get_concrete(self, original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
-        concrete = original(function, *args, **kwargs)
-        if concrete.graph in self._tracker.probed_graphs and not private.is_saving():
-            concrete.gradviz_retrace = functools.cache(
-                lambda: function.get_concrete_function(*args, **kwargs)
-            )
-        return concrete
-
-    def save_signatures(self, original: Any, signatures: Any) -> Any:
-        """Saving traces functions again, without the probe, but takes concrete ones as they are."""
-        if isinstance(signatures, dict):
-            return original({key: _unprobed(signature) for key, signature in signatures.items()})
-        return original(_unprobed(signatures))
-
-    def save_children(self, original: Any, view: Any, parent: Any) -> Any:
-        for child in original(view, parent):
-            unprobed = _unprobed(child.ref)
-            yield child if unprobed is child.ref else type(child)(child.name, unprobed)
-
-    def restore_caches(self) -> None:
-        for graph in list(self._tracker.probed_graphs):
-            if (place := getattr(graph, "gradviz_cached_in", None)) and (function := place[2]()) is not None:
-                place[0].delete(function.function_type, place[1])
-        for cache, context, function in self._displaced:
-            cache.add(function, context)
-        self._displaced.clear()
+        held, eager = probes_of(graph), tf.executing_eagerly()
+        if held is None or (not eager and private.is_saving()):
+            return tracker.explainer.log.call(run, graph, tensor_inputs, captured_inputs)
+        if eager:
+            tracker.safe_point()
+        if not (eager and held.is_direct and held.watch is tracker.streams.watch):
+            with tracker.attempt("A function's gradients are not watched", unwatched=True):
+                captured_inputs = tracker.router.captures_for(graph, held, tensor_inputs, captured_inputs)
+        return tracker.explainer.log.call(run, graph, tensor_inputs, captured_inputs)
 
     def _hides_gradients(self, graph: Any) -> bool:
-        """Whether a graph computes gradients, and was not traced under these hooks."""
-        hides = self._examined.get(graph)
-        if hides is None:
-            hides = self._examined[graph] = False
-            with self._tracker.recorder.attempt("A function could not be examined"):
-                definition = graph.as_graph_def()
-                bodies = [definition.node, *(body.node_def for body in definition.library.function)]
-                hides = self._examined[graph] = any(
-                    "gradient_tape/" in node.name for body in bodies for node in body
-                )
-        return hides
-
-
-def _unprobed(saved: Any) -> Any:
-    is_concrete = isinstance(saved, tf.types.experimental.ConcreteFunction)
-    return saved.gradviz_retrace() if is_concrete and hasattr(saved, "gradviz_retrace") else saved
+        if self._tracker.state.differentiating or not self._retracer.hides_gradients(graph):
+            return False
+        return not private.is_saving()

@@ -12,10 +12,11 @@ import tensorflow as tf
 
 from gradviz.engine import private
 from gradviz.engine.describe import locations
+from gradviz.engine.hooks import places
 from gradviz.engine.hooks.calls import GradientCall, here
 from gradviz.engine.hooks.patches import Patches, left_alone
+from gradviz.engine.hooks.streams import fitted_model
 from gradviz.engine.hooks.tracker import Tracker
-from gradviz.engine.probe import reductions
 
 # These differentiate in order to build something else: Jacobians, forward mode, backward functions.
 _INTERNAL = tuple(
@@ -39,6 +40,8 @@ def install(patches: Patches, tracker: Tracker) -> None:
         sources: Any,
         output_gradients: Any = None,
         unconnected_gradients: Any = _NONE,
+        *args: Any,
+        **kwargs: Any,
     ) -> Any:
         if private.is_spent(tape):
             tracker.explainer.clues.spent_tape = tracker.explainer.log.history(tape).first_use
@@ -47,7 +50,13 @@ def install(patches: Patches, tracker: Tracker) -> None:
         result = _observe(
             tracker,
             lambda: original(
-                tape, target, sources, output_gradients, _NONE if fill else unconnected_gradients
+                tape,
+                target,
+                sources,
+                output_gradients,
+                _NONE if fill else unconnected_gradients,
+                *args,
+                **kwargs,
             ),
             lambda: GradientCall(
                 tf.nest.flatten(target), tf.nest.flatten(sources), [], tape, zeros_asked_for=fill
@@ -72,8 +81,8 @@ def install(patches: Patches, tracker: Tracker) -> None:
             weighted=grad_ys is not None,
         )
 
-    patches.hook(*private.TAPE_GRADIENT, tape_gradient)
-    patches.hook(*private.GRAPH_GRADIENTS, graph_gradients)
+    patches.install(places.TAPE_GRADIENT, tape_gradient)
+    patches.install(places.GRAPH_GRADIENTS, graph_gradients)
 
 
 class _Differentiating:
@@ -99,12 +108,13 @@ def _observe(
     with _Differentiating(tracker), tracker.explainer.log.backward():
         result = compute()
     tracker.met_a_gradient = True
-    with tracker.recorder.attempt("A gradient is not watched"), tracker.explainer.log.paused():
+    with tracker.attempt("A gradient is not watched", unwatched=True):
         call = describe()
         call.gradients, call.frames, call.location = tf.nest.flatten(result), frames, here(frames)
         try:
             if not call.sources:
-                tracker.explainer.asked_for_nothing(call)
+                if not tracker.state.is_on_trial:
+                    tracker.explainer.asked_for_nothing(call)
             elif len(call.gradients) == len(call.sources):
                 _find_loss(call, tracker, weighted)
                 _report(call, tracker)
@@ -121,7 +131,7 @@ def _is_internal(frames: list[FrameType], tracker: Tracker) -> bool:
         if any(part in file for part in _INTERNAL):
             if is_users and "parallel_for" in file:
                 tracker.met_a_gradient = True
-                tracker.recorder.note("Gradients inside tf.vectorized_map are not watched.")
+                tracker.recorder.note("Gradients inside tf.vectorized_map are not watched.", unwatched=True)
             return True
         is_users = is_users or locations.ownership(file) != locations.LIBRARY
         if is_users and tf.executing_eagerly():
@@ -147,7 +157,14 @@ def _find_loss(call: GradientCall, tracker: Tracker, weighted: bool) -> None:
             if len(targets) == 1 and targets[0].shape.rank == 0:
                 call.loss = targets[0]
             elif by_variables and (tf.executing_eagerly() or targets[0].graph.building_function):
-                call.loss = tf.add_n([reductions.total(target) for target in targets])
+                call.loss = tf.add_n([_mean_loss(target, call) for target in targets])
+
+
+def _mean_loss(target: Any, call: GradientCall) -> Any:
+    """Of a loss for each example, as Keras prints it. Replicas' losses will be summed."""
+    mean = tf.reduce_mean(tf.cast(target, tf.float64))
+    is_a_share = target.shape.rank == 0 or fitted_model(call.frames)[0] is not None
+    return mean if is_a_share else mean / tf.distribute.get_strategy().num_replicas_in_sync
 
 
 def _follows(target: Any, earlier: Any) -> bool:
@@ -182,7 +199,7 @@ def _report_sum(call: GradientCall, tracker: Tracker, replica: Any) -> None:
 
     def in_cross_replica_context(strategy: Any, getters: Any) -> None:
         # An error here would be raised in the user's `strategy.run`, past the hook's own guard.
-        with tracker.recorder.attempt("A gradient is not watched"), private.stop_recording():
+        with tracker.attempt("A gradient is not watched", unwatched=True), private.stop_recording():
             calls = [get() for get in strategy.experimental_local_results(getters)]
             first = calls[0]
 
@@ -200,6 +217,7 @@ def _report_sum(call: GradientCall, tracker: Tracker, replica: Any) -> None:
                 ],
                 loss=total([one.loss for one in calls]),
                 replicas=[one.gradients for one in calls],
+                replica_losses=[one.loss for one in calls if one.loss is not None],
                 frames=[*first.frames, *locations.frames()],
                 location=first.location or here(),
             )

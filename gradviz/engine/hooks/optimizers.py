@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +11,10 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.engine import private
+from gradviz.engine.describe.namespace import is_keras
+from gradviz.engine.hooks import places
 from gradviz.engine.hooks.patches import Patches
+from gradviz.engine.hooks.places import HookPlace
 from gradviz.engine.hooks.tracker import Tracker
 from gradviz.engine.probe import reductions
 from gradviz.engine.probe.clips import Clip
@@ -19,56 +24,54 @@ _REMEMBERED_SCALES = 8
 
 def install(patches: Patches, tracker: Tracker, package: str) -> None:
     hooks = _Hooks(tracker)
+
+    def install_scaling(place: HookPlace, scale_of: Callable[[Any], tuple[Any, bool]]) -> None:
+        if patches.install(place, hooks.scaling(scale_of)) is None:
+            tracker.hides_a_scale = _has_a_scaling_optimizer
+
     if package == "tensorflow":
-        patches.hook(tf.compat.v1.train.Optimizer, "apply_gradients", hooks.v1_apply)
-        scaler = tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer
-        patches.hook(
-            scaler, private.V1_SCALE_LOSS, hooks.scaling(lambda one: (private.v1_loss_scale(one), True))
+        patches.install(places.V1_APPLY, hooks.v1_apply)
+        install_scaling(places.V1_SCALE_LOSS, lambda one: (private.v1_loss_scale(one), True))
+    elif package == "tf_keras":
+        patches.install(places.TF_KERAS_APPLY, hooks.tf_keras_apply)
+        hooks.sees_clipping = patches.install(places.TF_KERAS_CLIP, hooks.own_clipping) is not None
+        patches.install(places.TF_KERAS_UPDATE, hooks.tf_keras_update)
+        patches.install(places.TF_KERAS_OLD_APPLY, hooks.tf_keras_apply)
+        patches.install(places.TF_KERAS_OLD_TRANSFORM, hooks.old_transform)
+        for place in places.TF_KERAS_SCALES:
+            install_scaling(place, lambda one: (one.loss_scale, one.dynamic))
+    elif sys.modules["keras"].backend.backend() == "tensorflow":
+        patches.install(places.KERAS_APPLY, hooks.keras_apply)
+        hooks.sees_clipping = patches.install(places.KERAS_CLIP, hooks.own_clipping) is not None
+        patches.install(places.KERAS_UPDATE, hooks.keras_update)
+        patches.install(places.KERAS_SUM_REPLICAS, hooks.keras_sum_replicas)
+        install_scaling(places.KERAS_FIXED_SCALE, lambda one: (one.loss_scale_factor, False))
+        install_scaling(
+            places.KERAS_ADAPTING_SCALE,
+            lambda one: (one.dynamic_scale if one.built else one.initial_scale, True),
         )
-    elif package == "keras":
-        _install_keras(patches, hooks)
-    else:
-        _install_tf_keras(patches, hooks)
 
 
-def _install_keras(patches: Patches, hooks: _Hooks) -> None:
-    import keras
-
-    backend = private.imported_class(private.KERAS_BACKEND_OPTIMIZER)
-    if backend is None:  # Keras runs on another framework.
-        return
-    base = private.imported_class(private.KERAS_OPTIMIZER)
-    patches.hook(base, "apply", hooks.keras_apply)
-    patches.hook(base, private.CLIP_GRADIENTS, hooks.own_clipping)
-    patches.hook(backend, private.KERAS_UPDATE, hooks.keras_update)
-    patches.hook(backend, private.KERAS_SUM_REPLICAS, hooks.keras_sum_replicas)
-    patches.hook(base, "scale_loss", hooks.scaling(lambda one: (one.loss_scale_factor, False)))
-    adapting = hooks.scaling(lambda one: (one.dynamic_scale if one.built else one.initial_scale, True))
-    patches.hook(keras.optimizers.LossScaleOptimizer, "scale_loss", adapting)
-
-
-def _install_tf_keras(patches: Patches, hooks: _Hooks) -> None:
-    optimizer = private.imported_class(private.TF_KERAS_OPTIMIZER)
-    patches.hook(optimizer, "apply_gradients", hooks.tf_keras_apply)
-    patches.hook(optimizer, private.CLIP_GRADIENTS, hooks.own_clipping)
-    patches.hook(optimizer, private.TF_KERAS_UPDATE, hooks.tf_keras_update)
-    old = private.imported_class(private.TF_KERAS_OLD_OPTIMIZER)
-    patches.hook(old, "apply_gradients", hooks.tf_keras_apply)
-    patches.hook(old, private.TF_KERAS_OLD_TRANSFORM, hooks.old_transform)
-    for scaler in map(private.imported_class, private.TF_KERAS_SCALERS):
-        patches.hook(scaler, "get_scaled_loss", hooks.scaling(lambda one: (one.loss_scale, one.dynamic)))
+def _has_a_scaling_optimizer() -> bool:
+    """Slow, but asked only where a hook on scaling is missing, and once for each stream."""
+    return any(
+        "LossScale" in type(one).__name__ and "Optimizer" in type(one).__name__ for one in gc.get_objects()
+    ) or any(
+        is_keras(one, "BaseOptimizer") and vars(one).get("loss_scale_factor") for one in gc.get_objects()
+    )
 
 
 class _Hooks:
     def __init__(self, tracker: Tracker) -> None:
+        self.sees_clipping = True  # Else it is worked out from what the optimizer is handed.
         self._tracker = tracker
         self._state = tracker.state
 
     def scaling(self, scale_of: Callable[[Any], tuple[Any, bool]]) -> Callable[..., Any]:
-        def scale_loss(original: Any, optimizer: Any, loss: Any) -> Any:
+        def scale_loss(original: Any, optimizer: Any, loss: Any, *args: Any, **kwargs: Any) -> Any:
             if callable(loss):
-                return lambda: scale_loss(original, optimizer, loss())
-            scaled = original(optimizer, loss)
+                return lambda: scale_loss(original, optimizer, loss(), *args, **kwargs)
+            scaled = original(optimizer, loss, *args, **kwargs)
             if scaled is not loss and isinstance(loss, tf.Tensor) and not private.is_saving():
                 with self._attempt(), private.stop_recording():
                     scale, adapts = scale_of(optimizer)
@@ -79,22 +82,39 @@ class _Hooks:
 
         return scale_loss
 
-    def keras_apply(self, original: Any, optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
+    def keras_apply(
+        self,
+        original: Any,
+        optimizer: Any,
+        grads: Any,
+        trainable_variables: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
         variables = None if trainable_variables is None else list(trainable_variables)
         meant = private.optimizer_variables(optimizer) if variables is None else variables
-        with self._applying(lambda: list(zip(grads, meant, strict=False))):
-            return original(optimizer, grads, variables)
+        with self._applying(optimizer, lambda: list(zip(grads, meant, strict=False))):
+            return original(optimizer, grads, variables, *args, **kwargs)
 
     def keras_update(
-        self, original: Any, optimizer: Any, grads: Any, variables: Any, learning_rate: Any
+        self,
+        original: Any,
+        optimizer: Any,
+        grads: Any,
+        trainable_variables: Any,
+        learning_rate: Any,
+        *args: Any,
+        **kwargs: Any,
     ) -> Any:
         self._state.learning_rate = learning_rate
         if _replicas() == 1:
-            self._applied(lambda: (list(zip(grads, variables, strict=True)), learning_rate), optimizer)
-        return original(optimizer, grads, variables, learning_rate)
+            self._applied(
+                lambda: (list(zip(grads, trainable_variables, strict=True)), learning_rate), optimizer
+            )
+        return original(optimizer, grads, trainable_variables, learning_rate, *args, **kwargs)
 
-    def keras_sum_replicas(self, original: Any, optimizer: Any, grads_and_vars: Any) -> Any:
-        summed = original(optimizer, grads_and_vars)
+    def keras_sum_replicas(self, original: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        summed = original(optimizer, *args, **kwargs)
         if _replicas() > 1:
             self._applied(lambda: (summed, self._state.learning_rate), optimizer)
         return summed
@@ -103,16 +123,20 @@ class _Hooks:
         self, original: Any, optimizer: Any, grads_and_vars: Any, *args: Any, **kwargs: Any
     ) -> Any:
         pairs = list(grads_and_vars)
-        with self._applying(lambda: pairs):
+        with self._applying(optimizer, lambda: pairs):
             return original(optimizer, pairs, *args, **kwargs)
 
-    def tf_keras_update(self, original: Any, optimizer: Any, grads_and_vars: Any) -> Any:
+    def tf_keras_update(
+        self, original: Any, optimizer: Any, grads_and_vars: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         self._applied(lambda: (grads_and_vars, optimizer.learning_rate), optimizer)
-        return original(optimizer, grads_and_vars)
+        return original(optimizer, grads_and_vars, *args, **kwargs)
 
-    def old_transform(self, original: Any, optimizer: Any, grads_and_vars: Any) -> Any:
-        with self._clipping(optimizer, [gradient for gradient, _ in grads_and_vars]):
-            pairs = original(optimizer, grads_and_vars)
+    def old_transform(
+        self, original: Any, optimizer: Any, grads_and_vars: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        with self._clipping(optimizer, lambda: [gradient for gradient, _ in grads_and_vars]):
+            pairs = original(optimizer, grads_and_vars, *args, **kwargs)
         self._applied(lambda: (list(pairs), private.old_learning_rate(optimizer)), optimizer)
         return pairs
 
@@ -126,7 +150,7 @@ class _Hooks:
         **kwargs: Any,
     ) -> Any:
         pairs = tuple(grads_and_vars)
-        with self._applying(lambda: pairs):
+        with self._applying(optimizer, lambda: pairs):
             update = original(optimizer, pairs, global_step, *args, **kwargs)
             if _replicas() > 1:
                 self._tracker.recorder.note("Applied norms are not recorded for a TF1 optimizer on replicas.")
@@ -136,16 +160,19 @@ class _Hooks:
                 )
         return update
 
-    def own_clipping(self, original: Any, optimizer: Any, grads: Any) -> Any:
-        with self._clipping(optimizer, grads):
-            return original(optimizer, grads)
+    def own_clipping(self, original: Any, optimizer: Any, grads: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._clipping(optimizer, lambda: grads):
+            return original(optimizer, grads, *args, **kwargs)
+
+    def _keep_own_clips(self, optimizer: Any, gradients: Sequence[Any]) -> None:
+        self._state.own_clips = _own_clips(
+            optimizer, gradients, self._tracker.explainer.origins.of(optimizer)
+        )
 
     @contextmanager
-    def _clipping(self, optimizer: Any, gradients: Sequence[Any]) -> Iterator[None]:
+    def _clipping(self, optimizer: Any, gradients: Callable[[], Sequence[Any]]) -> Iterator[None]:
         with self._attempt():
-            self._state.own_clips = _own_clips(
-                optimizer, gradients, self._tracker.explainer.origins.of(optimizer)
-            )
+            self._keep_own_clips(optimizer, gradients())
         self._state.clipping = True
         try:
             yield
@@ -153,11 +180,13 @@ class _Hooks:
             self._state.clipping = False
 
     @contextmanager
-    def _applying(self, pairs: Callable[[], Sequence[tuple[Any, Any]]]) -> Iterator[None]:
+    def _applying(self, optimizer: Any, pairs: Callable[[], Sequence[tuple[Any, Any]]]) -> Iterator[None]:
         with self._tracker.explainer.log.paused():
             if self._watching():
                 with self._attempt():
                     self._tracker.applying(pairs())
+                    if not (self.sees_clipping or getattr(optimizer, "gradient_accumulation_steps", None)):
+                        self._keep_own_clips(optimizer, [gradient for gradient, _ in pairs()])
             self._state.applying += 1
             try:
                 yield
@@ -186,7 +215,7 @@ class _Hooks:
         return tracker.saw_a_gradient and tracker.recorder.recording and not (is_trial or private.is_saving())
 
     def _attempt(self) -> Any:
-        return self._tracker.recorder.attempt("An update is not watched")
+        return self._tracker.attempt("An update is not watched")
 
 
 def _replicas() -> int:

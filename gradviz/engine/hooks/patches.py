@@ -10,9 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from gradviz.engine.describe.locations import is_ours
+from gradviz.engine.hooks.places import HookPlace
 
 Hook = Callable[..., Any]  # Called with the original function, then its arguments.
 _INHERITED = object()
+_installed_for_good: set[HookPlace] = set()
 
 
 def without_our_frames(error: BaseException) -> BaseException:
@@ -36,19 +38,50 @@ def left_alone(function: Any) -> Any:
 
 
 class Patches:
-    def __init__(self) -> None:
+    def __init__(self, on_gap: Callable[[HookPlace, str], None] = lambda place, why: None) -> None:
+        """`on_gap` hears of each hook that does not fit this version of its package, and why."""
         self.active = True
+        self.on_gap = on_gap
         self._undo: list[Callable[[], None]] = []
         if hasattr(os, "register_at_fork"):  # A forked worker has no recorder.
             os.register_at_fork(after_in_child=self.remove)
 
-    def hook(self, owner: Any, name: str, hook: Hook) -> Any:
+    def install(self, place: HookPlace, hook: Hook) -> Any | None:
+        """Return the hooked function, or None if there is none at that place."""
+        if self.find(place) is None:
+            return None
+        why = f"this version's {place.path} takes other arguments"
+        return self.hook(place.owner(), place.name, hook, lambda: self.on_gap(place, why))
+
+    def install_for_good(self, place: HookPlace, hook: Hook) -> None:
+        """For what must also hold after the watch, since graphs keep their probes."""
+        if place not in _installed_for_good and self.find(place) is not None:
+            _installed_for_good.add(place)
+            Patches().install(place, hook)
+
+    def find(self, place: HookPlace) -> Any | None:
+        try:
+            return getattr(place.owner(), place.name)
+        except (KeyError, AttributeError):
+            self.on_gap(place, f"this version has no {place.path}")
+            return None
+
+    def hook(self, owner: Any, name: str, hook: Hook, on_misfit: Callable[[], None] = lambda: None) -> Any:
         original = getattr(owner, name)
 
         @functools.wraps(original)
         def hooked(*args: Any, **kwargs: Any) -> Any:
             try:
-                return hook(original, *args, **kwargs) if self.active else original(*args, **kwargs)
+                if not self.active:
+                    return original(*args, **kwargs)
+                try:
+                    return hook(original, *args, **kwargs)
+                except TypeError as error:
+                    if error.__traceback__ and error.__traceback__.tb_next:  # The hook did begin to run.
+                        raise
+                result = original(*args, **kwargs)
+                on_misfit()
+                return result
             except BaseException as error:
                 without_our_frames(error)
                 raise

@@ -5,105 +5,70 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Sequence
+from types import FrameType
 from typing import Any
 
-from gradviz.core.errors import InputError
 from gradviz.core.graph import Graph
 from gradviz.core.selection import explain_no_match, matches
 from gradviz.engine.describe import locations
 from gradviz.engine.describe.catalog import Catalog, Source, models_graph, stream_name
+from gradviz.engine.describe.locations import Location
 from gradviz.engine.describe.namespace import Namespace, is_keras, scan
 from gradviz.engine.hooks.calls import GradientCall
+from gradviz.engine.hooks.room import Room, beyond_the_reserve
+from gradviz.engine.hooks.same_step import CallMark, choose_site
+from gradviz.engine.hooks.sites import Site, Watch
 from gradviz.engine.probe.placement import Placement
 from gradviz.engine.probe.stream import Stream
 from gradviz.engine.recorder import Recorder
 
-# A program that makes new variables for every gradient must not exhaust the memory.
-MOST_STREAMS = 200
-_MOST_PLACES = 40
-
-
-@dataclass(eq=False)
-class Site:
-    """A place in the program with its variables, and the stream that it feeds."""
-
-    stream: Stream
-    columns: dict[Source, int] = field(default_factory=dict)  # The sources that are recorded.
-    members: set[Source] = field(default_factory=set)  # Also those that the selection leaves out.
-    tensors: dict[int, Source] = field(default_factory=dict)  # Plain tensors, by position.
-    variables_before: dict[int, Source] = field(default_factory=dict)  # What each position last held.
-    model: Any = None  # A weak reference, where Keras's own `train_step` is the place.
-    graph: Graph | None = None
-    op_nodes: dict[Any, str] = field(
-        default_factory=dict
-    )  # Where the graph shows ops: by name, or type and line.
-    optimizer: Callable[[], Any] = lambda: None  # A weak reference.
-    calls: int = 0
-
-    @property
-    def is_gone(self) -> bool:
-        """Whether the program has let go of all the variables, so that no step can follow."""
-        return (
-            bool(self.members) and not self.tensors and not any(source.lives for source in list(self.members))
-        )
-
-    def point_to_layers(self, made_at: dict[str, locations.Location | None]) -> None:
-        """Keep the line that made each variable's layer."""
-        places = list(dict.fromkeys(filter(None, made_at.values())))
-        for index, location in enumerate(places[:_MOST_PLACES]):
-            self.point_to(f"layer {index}", location)
-        roles = {location: f"layer {index}" for index, location in enumerate(places[:_MOST_PLACES])}
-        self.stream.info |= {
-            "variable_places": {name: roles[at] for name, at in made_at.items() if at in roles}
-        }
-
-    def point_to(self, role: str, location: locations.Location | None) -> None:
-        """Keep a line that findings on this stream may want to show."""
-        places = self.stream.info.get("places", {})
-        if location is not None and role not in places:
-            self.stream.info |= {"places": places | {role: locations.place_fields(location)}}
-
-    def keep_forward_order(self, first_uses: dict[Source, int | None]) -> None:
-        """Rules read layers from input to output, which need not be the order in which they were made."""
-        used = [
-            (use, self.columns[one])
-            for one, use in first_uses.items()
-            if use is not None and one in self.columns
-        ]
-        if (columns := [column for _, column in sorted(used)]) != sorted(columns):
-            self.stream.info |= {"forward_order": columns}
-
-    def weights(self, columns: set[int]) -> dict[int, Any]:
-        found = ((column, source.reference()) for source, column in self.columns.items() if column in columns)
-        return {column: variable for column, variable in found if variable is not None}
-
 
 class Streams:
-    def __init__(self, recorder: Recorder, users_code: bool) -> None:
+    def __init__(self, recorder: Recorder, users_code: bool, on_retired: Callable[[Site], None]) -> None:
         self.catalog = Catalog()
         self.sites: list[Site] = []
+        self.users_code = users_code
         self._recorder = recorder
-        self._users_code = users_code
+        self._on_retired = on_retired
         self._pattern = recorder.options.select if users_code else None
+        self.watch = Watch((self._pattern, recorder.options.match) if self._pattern else None)
+        self._room = Room(recorder)
         self._by_place: dict[Hashable, list[Site]] = {}
         self._lock = threading.RLock()
 
+    def owns(self, site: Site) -> bool:
+        return site.watch is self.watch
+
     def identify(
-        self, call: GradientCall, variables: list[Any], placement: Placement
+        self,
+        call: GradientCall,
+        variables: list[Any],
+        placement: Placement,
+        mark: CallMark,
+        was_updated: Callable[[Site], bool],
     ) -> tuple[Site, list[Source]]:
         """Return the call's site, and a source for each of its positions."""
         with self._lock:
-            fitted, stock_step = _fitted_model(call)
+            fitted, stock_step = fitted_model(call.frames)
+            model = fitted if stock_step else None
             namespace: Namespace | None = None
             if any(one is not None and not self.catalog.find(one) for one in variables):
-                self._check_room()
                 namespace = scan(call.frames)
                 self._follow_replacements(call, variables, namespace)
                 self.catalog.adopt(call.sources, namespace, fitted)
             known = [None if one is None else self.catalog.find(one) for one in variables]
-            site = self._site(call, known, placement, fitted if stock_step else None)
+            alike = self._alike(call.location, model, known, placement)
+            is_one_stream = model is not None or not self.users_code
+            site = next(iter(alike), None) if is_one_stream else choose_site(alike, mark, was_updated)
+            if site is None:
+                site = self._new_site(call.location, model, fitted)
+                same_points = (
+                    one for one in alike if one.last_call and one.last_call.sources == mark.sources
+                )
+                if twin := next(same_points, None):
+                    site.tensors = {at: Source(source.variable) for at, source in twin.tensors.items()}
+            mark.leave_on(site)
             sources = []
             for position, source in enumerate(known):
                 if source is None and position not in site.tensors:
@@ -115,9 +80,38 @@ class Streams:
                     site.variables_before[position] = source
                     source.uses += 1
                 sources.append(source or site.tensors[position])
-            if not site.members.issuperset(sources):
-                self._enrol(site, sources, call)
+            self._enrol(site, sources, namespace)
             site.calls += 1
+            return site, sources
+
+    def counterpart(
+        self,
+        other: Site,
+        others: Sequence[Source],
+        variables: list[Any],
+        placement: Placement,
+        taken: Collection[Site],
+    ) -> tuple[Site, list[Source]]:
+        """Like `identify`, for a trace that was made for another site and is now run with `variables`."""
+        with self._lock:
+            namespace: Namespace | None = None
+            if any(one is not None and not self.catalog.find(one) for one in variables):
+                namespace = scan(list(locations.frames()))
+                self.catalog.adopt(variables, namespace, other.fitted())
+            known = [
+                self.catalog.find(variable) if variable is not None else self.catalog.stand_in(source)
+                for source, variable in zip(others, variables, strict=True)
+            ]
+            model = other.model and other.model()
+            free = (one for one in self._alike(other.location, model, known, placement) if one not in taken)
+            site = next(free, None) or self._new_site(other.location, model, other.fitted())
+            sources = [
+                source or site.tensors.setdefault(position, Source(others[position].variable))
+                for position, source in enumerate(known)
+            ]
+            self._enrol(site, sources, namespace)
+            if not site.columns:  # The trace counts its steps all the same.
+                site.stream.asks_for_room = lambda fault: False
             return site, sources
 
     def set_graph(self, site: Site, graph: Graph) -> None:
@@ -125,13 +119,27 @@ class Streams:
         site.stream.on_recorded.append(lambda stream: self._recorder.writer.set_graph(stream, graph))
 
     def drain(self, final: bool) -> float:
-        wait = math.inf
-        for site in list(self.sites):
+        wait, sites = math.inf, list(self.sites)
+        leaving = beyond_the_reserve(sites)
+        for site in sites:
             gone = site.is_gone
             wait = min(wait, site.stream.drain(final or gone))
-            if gone:
+            if site in leaving and site.stream.id is None:
+                self.retire(site)
+            elif gone:
                 site.stream.release()
         return wait
+
+    def retire(self, site: Site) -> None:
+        """Forget a site that is not in the recording."""
+        with self._lock:
+            site.is_retired = True
+            self.sites.remove(site)
+            for sites in self._by_place.values():
+                if site in sites:
+                    sites.remove(site)
+            self.catalog.forget(site.members.difference(*(other.members for other in self.sites)))
+        self._on_retired(site)
 
     def explain_empty_selection(self) -> None:
         if self._pattern is not None and self.sites and not any(site.columns for site in self.sites):
@@ -139,23 +147,32 @@ class Streams:
             why = explain_no_match(names, self._pattern, self._recorder.options.match)
             self._recorder.note(f"Nothing was recorded. {why}")
 
-    def _site(self, call: GradientCall, known: list[Source | None], placement: Placement, model: Any) -> Site:
-        if self.sites and not self._users_code:  # The trainer has one stream, whichever variables it trains.
-            return self.sites[0]
+    def _alike(
+        self, location: Location | None, model: Any, known: list[Source | None], placement: Placement
+    ) -> list[Site]:
+        """The sites at this place that have these sources."""
+        if not self.users_code:  # The trainer has one stream, whichever variables it trains.
+            return self.sites[:1]
         variables = {source for source in known if source is not None}
-        sites = self._by_place.setdefault(call.location if model is None else id(model), [])
-        for site in sites:
+
+        def is_alike(site: Site) -> bool:
             if model is not None:
-                same = site.model() is model
-            else:  # Tensors count by position, also where they have taken the place of variables.
-                fits = not site.variables_before or len(known) == len(site.variables_before | site.tensors)
-                same = bool(variables & site.members) if variables else fits
-            if same and site.stream.accepts(placement):
-                return site
-        self._check_room()
-        site = Site(Stream(self._recorder.writer, ""), model=None if model is None else weakref.ref(model))
+                return site.model() is model
+            if variables:
+                return not variables.isdisjoint(site.members)
+            # Tensors count by position, also where they have taken the place of variables.
+            return not site.variables_before or len(known) == len(site.variables_before | site.tensors)
+
+        sites = self._by_place.get(location if model is None else id(model), ())
+        return [site for site in sites if is_alike(site) and site.stream.accepts(placement)]
+
+    def _new_site(self, location: Location | None, model: Any, fitted: Any) -> Site:
+        site = Site(Stream(self._recorder.writer, ""), self.watch, location)
+        if fitted is not None:
+            site.fitted, site.model = weakref.ref(fitted), None if model is None else weakref.ref(model)
         site.stream.on_readings = self._recorder.on_readings
-        sites.append(site)
+        self._room.place(site)
+        self._by_place.setdefault(location if model is None else id(model), []).append(site)
         self.sites.append(site)
         return site
 
@@ -174,17 +191,16 @@ class Streams:
                 ):
                     self.catalog.succeed(before, new)
 
-    def _check_room(self) -> None:
-        if len(self.sites) >= MOST_STREAMS:
-            raise InputError(f"only the first {MOST_STREAMS} streams are recorded")
-
-    def _enrol(self, site: Site, sources: list[Source], call: GradientCall) -> None:
+    def _enrol(self, site: Site, sources: list[Source], namespace: Namespace | None) -> None:
+        if site.members.issuperset(sources):
+            return
         stream, writer = site.stream, self._recorder.writer
         if not site.members:
             stream.name = stream_name(sources)
-            if call.location:
-                stream.info = {"file": call.location.file, "line": call.location.line}
-            site.point_to("gradient", call.location)
+            if site.location:
+                stream.info = {"file": site.location.file, "line": site.location.line}
+            site.point_to("gradient", site.location)
+            site.unknown_optimizer = namespace.unknown_optimizer if namespace else None
         names = [source.name for source in sources]
         chosen = matches(names, self._pattern or "", self._recorder.options.match)
         for source in sources:
@@ -198,9 +214,9 @@ class Streams:
             self.set_graph(site, graph)
 
 
-def _fitted_model(call: GradientCall) -> tuple[Any | None, bool]:
+def fitted_model(frames: Sequence[FrameType]) -> tuple[Any | None, bool]:
     """The Keras model whose `train_step` this is, and whether that is Keras's own."""
-    for frame in call.frames:
+    for frame in frames:
         if frame.f_code.co_name.endswith("train_step") and is_keras(
             model := frame.f_locals.get("self"), "Model"
         ):

@@ -4,32 +4,43 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gradviz.engine import private
 from gradviz.engine.debugging.script import ScriptDebugger
 from gradviz.engine.describe.catalog import Source
+from gradviz.engine.describe.locations import Location
 from gradviz.engine.devices import describe_device, versions
 from gradviz.engine.explain.explainer import Explainer
 from gradviz.engine.gate import Stopped
 from gradviz.engine.hooks.calls import GradientCall
 from gradviz.engine.hooks.lineage import LooseClips
-from gradviz.engine.hooks.streams import Site, Streams
+from gradviz.engine.hooks.probes import Probe, add_probes
+from gradviz.engine.hooks.routing import Router
+from gradviz.engine.hooks.same_step import CallMark
+from gradviz.engine.hooks.sites import Site
+from gradviz.engine.hooks.streams import Streams
+from gradviz.engine.hooks.unscaling import Unscaling
 from gradviz.engine.probe.clips import Clip
-from gradviz.engine.probe.placement import Placement
+from gradviz.engine.probe.placement import Placement, is_argument
 from gradviz.engine.probe.session import SessionStep
 from gradviz.engine.probe.step import Step
 from gradviz.engine.recorder import Recorder
+
+_MOST_OPEN_STEPS = 32  # Eager ones, each of which holds its gradients.
 
 
 class ThreadState(threading.local):
     differentiating = False  # A gradient inside another, as in a custom gradient, is not a step.
     clipping = False
     applying = 0
+    is_on_trial = False  # In a trace that may be thrown away.
     # Of the optimizer that is running: its rate, and its clip of each gradient.
     learning_rate: Any = None
     own_clips: Sequence[tuple[Clip, Any] | None] = ()
@@ -44,7 +55,13 @@ class _Open:
 
     site: Site
     step: Step | SessionStep
+    gradients: dict[int, Any] = field(default_factory=dict)  # By column.
+    unscaling: Unscaling | None = None
     columns: dict[int, tuple[Any, int]] = field(default_factory=dict)  # (gradient, column) by its id.
+
+    @property
+    def eager_step(self) -> Step | None:
+        return self.step if isinstance(self.step, Step) and self.step.placement.graph is None else None
 
 
 class Tracker:
@@ -52,17 +69,26 @@ class Tracker:
         self.recorder = recorder
         self.users_code = users_code
         self.state = ThreadState()
-        self.streams = Streams(recorder, users_code)
+        self.streams = Streams(recorder, users_code, self._forget)
         self.explainer = Explainer(recorder, self.streams)
+        self.router = Router(self)
         self.saw_a_gradient = False
         self.met_a_gradient = False  # Also one that could not be watched.
-        self.probed_graphs: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.session_steps: weakref.WeakKeyDictionary[Any, list[SessionStep]] = weakref.WeakKeyDictionary()
+        self.session_graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Set where a hook on loss scaling is missing. It says whether the program may use that.
+        self.hides_a_scale: Callable[[], bool] | None = None
+        self._has_hidden_scale: dict[Location | None, bool] = {}
         self._open: dict[tuple[Site, Any], _Open] = {}  # By site, and graph or thread.
         self._latest_site: dict[Source, Site] = {}
         self._loose_clips = LooseClips()
         self._debugger = ScriptDebugger(self) if users_code and recorder.options.debug else None
         recorder.add_drain(self._drain)
+
+    @contextmanager
+    def attempt(self, consequence: str, unwatched: bool = False) -> Iterator[None]:
+        """Guard our own ops and arithmetic in the user's program."""
+        with self.recorder.attempt(consequence, unwatched), self._unchecked():
+            yield
 
     def safe_point(self, session: Any = None) -> None:
         """Before a step of the user's: wait while paused, and end the program once stopped."""
@@ -71,17 +97,45 @@ class Tracker:
             if not goes_on:
                 raise Stopped
 
-    def mark_probed(self, graph: Any) -> None:
-        while graph is not None:
-            self.probed_graphs.add(graph)
-            graph = getattr(graph, "outer_graph", None)
+    @contextmanager
+    def on_trial(self) -> Iterator[Callable[[], None]]:
+        """Around a trace that leaves no site behind, unless the function that this gives is called."""
+        before, kept = set(self.streams.sites), threading.Event()
+        was_on_trial, self.state.is_on_trial = self.state.is_on_trial, True
+        try:
+            yield kept.set
+        finally:
+            self.state.is_on_trial = was_on_trial
+            for site in () if kept.is_set() else set(self.streams.sites) - before:
+                if not site.stream.steps_begun():
+                    self.streams.retire(site)
+
+    def start(self) -> None:
+        """On the first gradient. By now the program has set its devices and cluster up."""
+        if self.saw_a_gradient:
+            return
+        self.saw_a_gradient = self.met_a_gradient = True
+        resolver = getattr(tf.distribute.get_strategy(), "cluster_resolver", None)
+        cluster = None
+        if resolver is not None and resolver.task_type:
+            task = {"type": resolver.task_type, "index": resolver.task_id}
+            cluster = {"task": task, "cluster": resolver.cluster_spec().as_dict()}
+        if self.users_code:
+            self.recorder.writer.set_meta(device=asdict(describe_device()), versions=versions())
+        self.recorder.open(cluster)
 
     def computed(self, call: GradientCall, strategy: Any | None = None) -> None:
-        if not self.saw_a_gradient:
-            self._first_gradient()
+        self.start()
+        self._check_scale(call)
         variables = [private.plain_variable(source) for source in call.sources]
         placement = Placement.here([variable for variable in variables if variable is not None])
-        site, sources = self.streams.identify(call, variables, placement)
+        graph, context = placement.graph, _context(placement.graph)
+        if graph is not None and not graph.building_function:
+            self.session_graphs.add(graph)
+        mark = CallMark.of(call, self.explainer.log)
+        site, sources = self.streams.identify(
+            call, variables, placement, mark, lambda site: self._was_updated((site, context))
+        )
         positions = {
             site.columns[one]: position for position, one in enumerate(sources) if one in site.columns
         }
@@ -90,15 +144,22 @@ class Tracker:
             self.explainer.computed(call, site, sources)
         if not gradients:
             return
-        self._finish((site, _context(placement.graph)))
-        step = self._measure(call, site, sources, gradients, placement)
-        if isinstance(step, Step) and strategy and placement.graph is not None:
-            step.strategy = strategy
-        opened = self._open[site, _context(placement.graph)] = _Open(site, step)
+        if graph is None:
+            self._finish((site, context))
+            self._look_over_eager_steps(site)
+        else:
+            self.finish_steps_around({site}, graph)
+        opened = self._open[site, context] = self._measure(call, site, sources, gradients, placement)
+        if isinstance(opened.step, Step) and strategy and graph is not None:
+            opened.step.strategy = strategy
         for replica in call.replicas or [call.gradients]:
             opened.columns.update(
                 (id(replica[at]), (replica[at], column)) for column, at in positions.items()
             )
+        self.expect_update(site, sources)
+
+    def expect_update(self, site: Site, sources: Iterable[Source]) -> None:
+        """An optimizer that is given these variables next applies this site's gradients."""
         self._latest_site.update(dict.fromkeys(sources, site))
 
     def clipped(self, clip: Clip, outputs: Sequence[Any]) -> None:
@@ -115,6 +176,7 @@ class Tracker:
         """An optimizer was handed these gradients and variables."""
         self.explainer.handed_to_optimizer(pairs)
         for opened, column, gradient, _ in self._locate(pairs):
+            opened.site.has_optimizer = True
             for clip, given in self._loose_clips.take(gradient):
                 self._add_clip(opened, column, clip, given)
 
@@ -133,13 +195,21 @@ class Tracker:
                 opened.site.stream.info |= {"optimizer": type(optimizer).__name__}
                 opened.site.point_to("optimizer", self.explainer.origins.of(optimizer))
                 opened.step.measure_applied(gradients, rate, global_step, update)
-                opened.site.optimizer = weakref.ref(optimizer)
+                opened.site.optimizer, opened.site.has_optimizer = weakref.ref(optimizer), True
 
     def updated(self) -> None:
         """An optimizer has finished, so its eager steps are whole."""
         for key, opened in list(self._open.items()):
             if key[1] == _context(None) and isinstance(opened.step, Step) and opened.step.updates_weights:
                 self._finish(key)
+
+    def finish_steps_around(self, sites: Collection[Site], graph: Any) -> None:
+        """More steps of these sites begin in this graph, so those before them must be written first."""
+        while graph is not None:
+            for key in [(site, graph) for site in sites if (site, graph) in self._open]:
+                with graph.as_default():
+                    self._finish(key, before_more=True)
+            graph = getattr(graph, "outer_graph", None)
 
     def trace_ended(self, graph: Any, failed: bool) -> None:
         for key in [key for key in list(self._open) if key[1] is graph]:
@@ -152,28 +222,33 @@ class Tracker:
                 private.order_inputs(graph)
 
     def close(self, error: BaseException | None) -> None:
-        with self.recorder.attempt("The last step is incomplete"), private.eager_mode():
+        with self.attempt("The last step is incomplete"), private.eager_mode():
             for key, opened in list(self._open.items()):
-                if isinstance(opened.step, Step) and opened.step.placement.graph is None:
+                if opened.eager_step:
                     self._finish(key)
+            self.router.finish_calls()
         self._open.clear()
+        self.streams.watch.has_ended = True
+        self.router.close()
         with self.recorder.attempt("The error could not be explained"):
             self.explainer.close(error)
         self.streams.explain_empty_selection()
         if self._debugger:
             self._debugger.close()
 
-    def _first_gradient(self) -> None:
-        """By now the program has set its devices and cluster up."""
-        self.saw_a_gradient = True
-        resolver = getattr(tf.distribute.get_strategy(), "cluster_resolver", None)
-        cluster = None
-        if resolver is not None and resolver.task_type:
-            task = {"type": resolver.task_type, "index": resolver.task_id}
-            cluster = {"task": task, "cluster": resolver.cluster_spec().as_dict()}
-        if self.users_code:
-            self.recorder.writer.set_meta(device=asdict(describe_device()), versions=versions())
-        self.recorder.open(cluster)
+    @contextmanager
+    def _unchecked(self) -> Iterator[None]:
+        """The program's checks for NaN and overflow are not meant for us. They reach every thread."""
+        log = self.explainer.log
+        with private.only_op_callback(log.on_op), log.paused(), np.errstate(all="ignore"):
+            yield
+
+    def _check_scale(self, call: GradientCall) -> None:
+        if self.hides_a_scale and call.scale is None:
+            if call.location not in self._has_hidden_scale:
+                self._has_hidden_scale[call.location] = self.hides_a_scale()
+            if self._has_hidden_scale[call.location]:
+                raise NotImplementedError("its loss may be scaled, and this version hides by how much")
 
     def _measure(
         self,
@@ -182,26 +257,47 @@ class Tracker:
         sources: list[Source],
         gradients: dict[int, Any],
         placement: Placement,
-    ) -> Step | SessionStep:
-        stream, weights = site.stream, site.weights(set(gradients))
-        if placement.graph is not None and not placement.graph.building_function:
-            planned = SessionStep(stream, gradients, weights, call.loss, call.scale)
-            planned.guard = self.explainer.nans.session_guard(call, site, sources)
-            self.session_steps.setdefault(placement.graph, []).append(planned)
-            return planned
-        if placement.graph is None:
-            step = Step(placement, stream.steps_begun(), weights, stream.emit_sample)
-        else:
-            self.mark_probed(placement.graph)
-            step = Step(
-                placement, stream.next_number(placement, _any_result(call)), weights, stream.emit_sample
-            )
-        step.measure_gradients(
-            gradients, call.loss, call.scale, self.explainer.nans.guard(call, site, sources, step)
-        )
-        if placement.graph is None:
+    ) -> _Open:
+        stream, weights, graph = site.stream, site.weights(set(gradients)), placement.graph
+        unscaling, probe = Unscaling(call, site, self.explainer.log), Probe(site, sources, placement)
+        if graph is not None:
+            probe.missing = self.explainer.missing_at(site, sources, call)
+        site.has_optimizer |= call.scale is not None
+        if graph is not None and not graph.building_function:
+            planned = probe.session_step = SessionStep(stream, gradients, weights, call.loss, call.scale)
+            planned.before_first_run = lambda: unscaling.settle_session(planned, graph)
+            self.explainer.nans.guard_session(call, probe)
+            add_probes(graph, [probe])
+            return _Open(site, planned)
+        loss, scale = unscaling.loss_and_scale(placement)
+        step = stream.new_step(placement, weights, _any_result(call))
+        if graph is not None:
+            probe.storage = step.storage
+            step.storage.is_one_of_many = any(is_argument(one.handle, graph) for one in weights.values())
+            add_probes(graph, [probe])
+        step.measure_gradients(gradients, loss, scale, self.explainer.nans.guard(call, probe, step))
+        if graph is None:
             step.number = stream.begin(step.row.take_readings())
-        return step
+        return _Open(site, step, gradients, unscaling)
+
+    def _was_updated(self, key: tuple[Site, Any]) -> bool:
+        opened = self._open.get(key)
+        return opened is None or (isinstance(opened.step, Step) and bool(opened.step.has_changed_weights()))
+
+    def _look_over_eager_steps(self, site: Site) -> None:
+        """Before the log forgets what came after them, and before too many are held."""
+        others = [(key, one, step) for key, one in list(self._open.items()) if (step := one.eager_step)]
+        for age, (key, opened, step) in enumerate(reversed(others)):
+            if key[1] != _context(None):
+                continue
+            if opened.unscaling:
+                opened.unscaling.settle(step, opened.gradients, is_last_chance=False)
+            is_succeeded = site.calls == 1 and opened.site.location == site.location
+            if is_succeeded and step.has_changed_weights() is not False:
+                self._finish(key)
+            elif age >= _MOST_OPEN_STEPS:
+                step.forget_weights()
+                self._finish(key)
 
     def _locate(self, pairs: Iterable[tuple[Any, Any]]) -> list[tuple[_Open, int, Any, int]]:
         """Find each gradient's step and column. Also gives the gradient and its position."""
@@ -209,10 +305,10 @@ class Tracker:
         waiting = list(self._open.values())
         for position, (gradient, variable) in enumerate(pairs):
             source = self.streams.catalog.find(private.plain_variable(variable))
-            if gradient is None or source not in self._latest_site:
+            if gradient is None or source is None or (latest := self._latest_site.get(source)) is None:
                 continue
             holder = next((one for one in waiting if id(gradient) in one.columns), None)
-            site = holder.site if holder and source in holder.site.columns else self._latest_site[source]
+            site = holder.site if holder and source in holder.site.columns else latest
             if source in site.columns:
                 found.append((site, site.columns[source], gradient, position))
         sites = dict.fromkeys(site for site, *_ in found)
@@ -235,11 +331,13 @@ class Tracker:
                 raise NotImplementedError("it is made inside TensorFlow 1 control flow")
             if around is not None:  # A branch, as with loss scaling or accumulation.
                 around.updates_weights = True
-                step = Step(placement, around.number, {}, site.stream.emit_sample)
+                step = site.stream.step(placement, around.number, {})
             else:
-                step = Step(placement, site.stream.latest_number(placement), weights, site.stream.emit_sample)
+                step = site.stream.latest_step(placement, weights)
                 step.keep_weights()
-            self.mark_probed(graph)
+            if graph is not None:
+                sources = [source for source, column in site.columns.items() if column in weights]
+                add_probes(graph, [Probe(site, sources, placement, step.storage)])
             self._open[site, _context(graph)] = _Open(site, step)
         return self._open[site, _context(graph)]
 
@@ -248,15 +346,24 @@ class Tracker:
         opened.site.point_to("clip", clip.location)
         opened.step.add_clip(private.replica_number(), column, clip, given)
 
-    def _finish(self, key: tuple[Site, Any]) -> None:
+    def _finish(self, key: tuple[Site, Any], before_more: bool = False) -> None:
         opened = self._open.pop(key, None)
         if opened is not None and isinstance(opened.step, Step):
-            opened.site.stream.emit(opened.step)
+            if opened.unscaling:
+                opened.unscaling.settle(opened.step, opened.gradients, is_last_chance=True)
+            opened.site.stream.emit(opened.step, before_more)
+
+    def _forget(self, site: Site) -> None:
+        for source in list(site.members):
+            if self._latest_site.get(source) is site:
+                self._latest_site.pop(source, None)
+        self.explainer.forget(site)
 
     def _drain(self, final: bool) -> float:
-        wait = self.streams.drain(final)
-        self.recorder.judge.is_urgent |= any(site.stream.ends_non_finite for site in list(self.streams.sites))
-        with self.recorder.attempt("A fault could not be explained"):
+        with self._unchecked():
+            wait, sites = self.streams.drain(final), list(self.streams.sites)
+        self.recorder.judge.is_urgent |= any(site.stream.non_finite.is_at_the_end for site in sites)
+        with self.attempt("A fault could not be explained"):
             self.explainer.drain(final)
         return wait
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradviz.core.graph import Graph
 from gradviz.core.variables import Variable
 from gradviz.engine.hooks.imports import ImportWatch
 from gradviz.engine.hooks.patches import Patches
+from gradviz.engine.hooks.places import HookPlace
 
 if TYPE_CHECKING:
     from gradviz.engine.hooks.tracker import Tracker
@@ -23,7 +25,7 @@ class Watcher:
         """The built-in trainer selects, pauses and stops itself; for `users_code` the hooks do that."""
         self._recorder = recorder if callable(recorder) else lambda: recorder
         self._users_code = users_code
-        self._patches = Patches()
+        self._patches = Patches(self._note_gap)
         self._imports = ImportWatch(("tensorflow", *_KERAS_PACKAGES), self._on_imported)
         self._unhooked: list[str] = []
         self._tracker: Tracker | None = None
@@ -37,7 +39,7 @@ class Watcher:
         if not self._patches.active:  # In a forked child.
             return
         if self._tracker:
-            with self._tracker.recorder.attempt("Some hooks could not be removed"):
+            with self._tracker.attempt("Some hooks could not be removed"):
                 self._tracker.close(error)
                 self._patches.remove()
         self._patches.remove()
@@ -70,8 +72,10 @@ class Watcher:
     def forget_old_steps(self) -> None:
         """The trainer has built its step anew, and no Session runs the earlier ones again."""
         assert self._tracker is not None, "TensorFlow is imported once there are steps"
-        for steps in self._tracker.session_steps.values():
-            del steps[:-1]
+        from gradviz.engine.hooks.probes import probes_of
+
+        for held in filter(None, map(probes_of, self._tracker.session_graphs)):
+            del held.probes[:-1]
 
     def take_back_step(self) -> None:
         """The trainer's next step is its last one over again."""
@@ -80,13 +84,16 @@ class Watcher:
             for site in self._tracker.streams.sites:
                 site.stream.take_back()
 
+    def _note_gap(self, place: HookPlace, why: str) -> None:
+        self._recorder().note(f"{place.without_it}: {why}.", place.hides_gradients)
+
     def _on_imported(self, name: str) -> None:
         # Each of these packages may import the others, so they finish in any order.
         self._unhooked.append(name)
         if self._tracker is not None or name == "tensorflow":
             packages, self._unhooked = sorted(self._unhooked, key=_KERAS_PACKAGES.__contains__), []
             for package in packages:
-                with self._recorder().attempt(f"{package} is not fully watched"):
+                with self._recorder().attempt(f"{package} is not fully watched", unwatched=True):
                     self._hook(package)
 
     def _hook(self, package: str) -> None:
@@ -96,16 +103,23 @@ class Watcher:
             functions,
             gradients,
             optimizers,
+            saving,
             sessions,
             tracker,
         )
 
         if self._tracker is None:
             self._tracker = tracker.Tracker(self._recorder(), self._users_code)
+        tracking = self._tracker
+        parts: list[Callable[[], None]] = [partial(optimizers.install, self._patches, tracking, package)]
         if package == "tensorflow":
-            for hooks in (gradients, clipping, functions, sessions):
-                hooks.install(self._patches, self._tracker)
-            self._tracker.explainer.install(self._patches)
+            modules = gradients, clipping, functions, sessions
+            parts += [partial(module.install, self._patches, tracking) for module in modules]
+            parts += [
+                partial(install, self._patches) for install in (saving.install, tracking.explainer.install)
+            ]
         else:
-            fitting.install(self._patches, self._tracker, package)
-        optimizers.install(self._patches, self._tracker, package)
+            parts.append(partial(fitting.install, self._patches, tracking, package))
+        for install in parts:
+            with self._recorder().attempt(f"{package} is not fully watched", unwatched=True):
+                install()

@@ -10,6 +10,7 @@ import numpy as np
 from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.core.statistics import Array, Status, status_of
+from gradviz.engine.probe.non_finite_steps import NonFiniteSteps
 from gradviz.engine.probe.row import Reading
 from gradviz.engine.probe.step import NONE
 from gradviz.recording.writer import OPEN_STEPS, Writer
@@ -21,8 +22,8 @@ _PENDING_STEPS = OPEN_STEPS - 2
 class Ledger:
     def __init__(self, writer: Writer, stream: int) -> None:
         self.settled = 0  # Steps before this one are recorded, or counted as dropped.
-        self.first_non_finite_time: float | None = None
-        self.ends_non_finite = False
+        self.non_finite = NonFiniteSteps()
+        self.has_moved = False
         self._writer = writer
         self._stream = stream
         self._measured = np.zeros(0, bool)  # These three start at `settled`.
@@ -45,6 +46,8 @@ class Ledger:
         readings = list(readings)
         for steps, (name, columns, values) in readings:
             pending = steps >= self.settled
+            if name == series.WALL_TIME:
+                pending &= np.isfinite(values[:, 0])
             if pending.any():
                 self._put(
                     steps[pending], name, None if columns is None else np.array(columns), values[pending]
@@ -52,7 +55,7 @@ class Ledger:
                 changed = True
         if changed:
             self._put_derived()
-            self._note_non_finite(readings)
+            self.non_finite.take_in(readings, self._last_entry)
         self._settle(steps_begun if final else steps_begun - _PENDING_STEPS)
         self._last_entry = time.time()
 
@@ -98,7 +101,9 @@ class Ledger:
             put(name, values, np.flatnonzero(~np.isnan(values).all(axis=1)))
         else:
             put(name, values)
-        if name == series.GRAD_NORM:
+        if name == series.UPDATE_NORM:
+            self.has_moved = self.has_moved or bool((values > 0).any())
+        elif name == series.GRAD_NORM:
             put(series.STATUS, status_of(values))
         elif name == series.LOSS:
             put(series.LOSS_STATUS, status_of(values))
@@ -114,21 +119,6 @@ class Ledger:
         flags |= {series.APPLIED_NORM: self._updated, series.WALL_TIME: self._timed}
         if name in flags:
             flags[name][steps - self.settled] = True
-
-    def _note_non_finite(self, readings: list[tuple[Array, Reading]]) -> None:
-        """The time orders streams that go bad together: the first of them holds the cause."""
-        checked = [
-            (steps, ~np.isfinite(values).all(axis=1))
-            for steps, (name, _, values) in readings
-            if name in (series.GRAD_NORM, series.LOSS)
-        ]
-        bad = [int(step) for steps, flags in checked for step in steps[flags]]
-        if checked:
-            self.ends_non_finite = max(int(steps[-1]) for steps, _ in checked) in bad
-        if bad and self.first_non_finite_time is None:
-            clocks = ((steps, values) for steps, (name, _, values) in readings if name == series.WALL_TIME)
-            times = [float(time) for steps, values in clocks for time in values[steps == min(bad), 0]]
-            self.first_non_finite_time = times[0] if times else self._last_entry
 
     def _put_derived(self) -> None:
         measured = np.flatnonzero(self._measured)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,14 +34,16 @@ class Placement:
         if not tf.compat.v1.executing_eagerly_outside_functions():
             return cls(graph)
         devices = list(dict.fromkeys(variable.device for variable in variables))
-        gpus = accelerators()
-        device = devices[0] if devices else gpus[0] if gpus else HOST
-        return cls(graph, device, private.is_compiled(graph), not gpus and len(devices) <= 1)
+        compiled = private.is_compiled(graph)
+        # XLA runs on one device, which is that of every variable that the function uses.
+        handles = [outer for outer, _ in graph.captures if outer.dtype == tf.resource] if compiled else []
+        known = [*devices, *(outermost(handle).device for handle in handles), default_device()]
+        return cls(graph, next(filter(None, known)), compiled, not accelerators() and len(devices) <= 1)
 
     @property
     def counter_device(self) -> str:
         """XLA reaches only its own device. Otherwise the host counts, and so knows when to sample."""
-        return self.device if self.compiled and not self.may_branch else HOST
+        return self.device if self.compiled else HOST
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
@@ -71,6 +74,22 @@ def accelerators() -> list[str]:
     return [device.name for device in tf.config.list_logical_devices() if device.device_type != "CPU"]
 
 
+def default_device() -> str:
+    """Where the eager call that is in progress runs."""
+    with private.eager_mode():
+        return private.eager_device() or next(iter(accelerators()), HOST)
+
+
+def is_same_device(first: str, second: str) -> bool:
+    return first == second or _kind_and_number(first) == _kind_and_number(second)
+
+
+@functools.cache
+def _kind_and_number(device: str) -> tuple[str, int]:
+    spec = tf.DeviceSpec.from_string(device)
+    return spec.device_type, spec.device_index or 0
+
+
 def new_buffer(device: str, shape: Sequence[int], dtype: Any, value: float, any_shape: bool = False) -> Any:
     """A variable that outlives the trace in progress."""
     with tf.init_scope(), tf.device(device):
@@ -84,9 +103,17 @@ def read(variable: Any) -> Tensor:
     return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
 
 
+def is_argument(handle: Tensor, graph: Any) -> bool:
+    """Whether a variable was passed to the function that is being traced, which then serves others too."""
+    specs = tf.nest.flatten(getattr(graph, "structured_input_signature", None))
+    return any(
+        spec.shape == private.resource_shape(handle) for spec in specs if private.is_variable_spec(spec)
+    )
+
+
 def outermost(tensor: Tensor) -> Tensor:
     """The tensor outside all functions that a captured one stands for."""
-    while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Placeholder":
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type in ("Placeholder", "Const"):
         outside = [outer for outer, inner in getattr(tensor.graph, "captures", ()) if inner is tensor]
         if not outside:
             break

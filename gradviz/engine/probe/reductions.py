@@ -159,7 +159,3 @@ def _host_norm(array: Any) -> float:
         wide = array.astype(np.float64)
         largest = float(np.abs(wide).max(initial=0))
         return largest * math.sqrt(np.square(wide / largest).sum()) if 0 < largest < math.inf else largest
-
-
-def total(tensor: Tensor) -> Tensor:
-    return tf.reduce_sum(tf.cast(tensor, tf.float64))

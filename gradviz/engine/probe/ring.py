@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,19 +20,31 @@ _BYTES = 4 * 2**20
 class Ring:
     _ROWS = 256, 32768  # The fewest and the most.
 
-    def __init__(self, layout: Layout, device: str) -> None:
-        self.capacity = int(np.clip(_BYTES // (8 * layout.width), *self._ROWS))
-        self._layout = layout
-        self._rows = new_buffer(device, (self.capacity, layout.width), tf.float64, -1)
+    def __init__(self, layout: Layout, device: str, capacity: int) -> None:
+        self.capacity = capacity
+        self.layout = layout
+        self._rows = new_buffer(device, (capacity, layout.width), tf.float64, -1)
         self._last_read = b""
 
-    def write(self, step: Tensor, row: Tensor, counter_device: str = HOST) -> None:
+    @classmethod
+    def capacity_for(cls, layout: Layout, is_one_of_many: bool) -> int:
+        room = _BYTES // 16 if is_one_of_many else _BYTES
+        return int(np.clip(room // (8 * layout.width), *cls._ROWS))
+
+    @property
+    def handle(self) -> Tensor:
+        return self._rows.handle
+
+    def write(self, step: Tensor, row: Tensor, counter_device: str = HOST) -> Any:
         with tf.device(counter_device):
             slot = self._count_before(step) % self.capacity
-        tf.raw_ops.ResourceScatterUpdate(resource=self._rows.handle, indices=slot, updates=row)
+        return tf.raw_ops.ResourceScatterUpdate(resource=self._rows.handle, indices=slot, updates=row)
 
     def erase(self, step: int) -> None:
-        self.write(tf.constant(step, tf.int64), np.full(self._layout.width, -1.0))
+        self.write(tf.constant(step, tf.int64), np.full(self.layout.width, -1.0))
+        self.read_again()
+
+    def read_again(self) -> None:
         self._last_read = b""
 
     def read(self, start: int, stop: int) -> Iterator[tuple[Array, Reading]]:
@@ -45,7 +58,7 @@ class Ring:
         rows, steps = rows[whole], steps[whole]
         if len(rows) and not self._last_read.endswith(content := rows.tobytes()):
             self._last_read = content
-            for reading in self._layout.unpack(rows):
+            for reading in self.layout.unpack(rows):
                 yield steps, reading
 
     def _steps(self, start: int, stop: int) -> Array:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +13,7 @@ from gradviz.core.statistics import Array
 from gradviz.engine.private import Tensor
 
 Columns = tuple[int, ...] | None  # None for a series of the whole stream.
+_LEFT_OUT = -1
 Reading = tuple[str, Columns, Array]  # A series, and its values as (steps, columns).
 
 
@@ -35,7 +36,21 @@ class Layout:
                 values = np.broadcast_to(field.constant, (len(rows), len(field.constant)))
             else:
                 values = rows[:, field.start : field.start + _width(field.series, field.columns)]
-            yield field.series, field.columns, values
+            if field.columns is None or _LEFT_OUT not in field.columns:
+                yield field.series, field.columns, values
+            elif kept := [at for at, column in enumerate(field.columns) if column != _LEFT_OUT]:
+                cells = values.reshape(len(rows), len(field.columns), -1)[:, kept].reshape(len(rows), -1)
+                yield field.series, tuple(field.columns[at] for at in kept), cells
+
+    def renumbered(self, columns: Mapping[int, int]) -> Layout:
+        """The same rows, as read for another stream. Columns that it does not have are left out."""
+        fields = (
+            replace(
+                field, columns=field.columns and tuple(columns.get(at, _LEFT_OUT) for at in field.columns)
+            )
+            for field in self.fields
+        )
+        return Layout(tuple(fields), self.width)
 
 
 class Row:
@@ -53,6 +68,9 @@ class Row:
         """Add one vector that holds several series, one after the other."""
         if any(columns != () for _, columns in parts):
             self._entries.append((tuple(part for part in parts if part[1] != ()), values))
+
+    def drop(self, series: str) -> None:
+        self._entries = [entry for entry in self._entries if entry[0] != ((series, None),)]
 
     def take_readings(self) -> list[Reading]:
         """Empty the row of an eager step, whose values are known."""

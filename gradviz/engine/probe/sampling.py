@@ -19,6 +19,7 @@ _CYCLE = 2048
 _DUE = np.arange(_CYCLE) % 64 == 0
 _DUE[[1, 2, 4, 8, 16, 24, 32, 48, 80, 96]] = True
 _DUE_BEFORE = np.cumsum(_DUE) - _DUE
+_NEXT_DUE = np.append(np.flatnonzero(_DUE), _CYCLE)[np.cumsum(_DUE)]
 # A sampled step keeps a copy of the weights until their update. Beyond this, that is not worth the memory.
 _MOST_COPIED_ELEMENTS = 2**28
 
@@ -29,6 +30,15 @@ def is_due(step: int) -> bool:
 
 def look_up(step: Tensor, if_due: Any, otherwise: Any) -> Tensor:
     return tf.raw_ops.Gather(params=tf.constant(np.where(_DUE, if_due, otherwise)), indices=step % _CYCLE)
+
+
+def next_due(step: Tensor | int) -> Tensor:
+    """The first sampled step after this one."""
+    place = step % _CYCLE
+    ahead = (
+        tf.raw_ops.Gather(params=_NEXT_DUE, indices=place) if tf.is_tensor(step) else int(_NEXT_DUE[place])
+    )
+    return step - place + ahead
 
 
 def due_steps(start: int, stop: int) -> Array:

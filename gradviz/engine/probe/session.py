@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,11 +16,21 @@ from gradviz.engine.probe import reductions, sampling
 from gradviz.engine.probe.clips import Clip
 from gradviz.engine.probe.placement import Placement, read
 from gradviz.engine.probe.row import Layout, Row
-from gradviz.engine.probe.step import WRITES, Step
+from gradviz.engine.probe.step import Step
 from gradviz.engine.probe.stream import Stream
+from gradviz.engine.probe.updates import UpdatesBetweenSteps
 
 STEP_MARK = "gradviz_step"  # A run with an op of this name is a step, even if every gradient is None.
 _SAMPLED_STEP, _PLAIN_STEP = 0, 3
+_WRITES = (
+    "Assign",
+    "Apply",
+    "Scatter",
+    "ResourceApply",
+    "ResourceScatter",
+    "ResourceSparseApply",
+    "SparseApply",
+)
 Run = Callable[[list[Tensor]], list[Any]]  # Fetches tensors that need no feed, unwatched.
 
 
@@ -57,9 +67,22 @@ class SessionStep:
         self.loss = loss
         self.scale = scale
         self.guard: Guard | None = None
+        self.before_first_run: Callable[[], None] = lambda: None
+        self.between = UpdatesBetweenSteps(stream.amend)
         self.clips: list[tuple[int, int, Clip, Any]] = []
         self.updates: list[_Update] = []
         self.plans: dict[Any, list[Measurement]] = {}  # A graph's first step keeps them, by kind of run.
+
+    def for_stream(self, stream: Stream, columns: Mapping[int, int]) -> SessionStep:
+        """The same step, measured for another stream. Columns that it does not have are left out."""
+
+        def moved(by_column: dict[int, Any]) -> dict[int, Any]:
+            return {columns[at]: value for at, value in by_column.items() if at in columns}
+
+        step = SessionStep(stream, moved(self.gradients), moved(self.weights), self.loss, self.scale)
+        step.clips = [(replica, columns[at], *rest) for replica, at, *rest in self.clips if at in columns]  # type: ignore[misc]
+        step.updates = [replace(update, gradients=moved(update.gradients)) for update in self.updates]
+        return step
 
     def add_clip(self, replica: int, column: int, clip: Clip, gradient: Any) -> None:
         self.clips.append((replica, column, clip, gradient))
@@ -80,6 +103,7 @@ class Measurement:
             tensor = value.values if isinstance(value, tf.IndexedSlices) else value
             return tf.is_symbolic_tensor(tensor) and tensor.op in ops and tensor.name not in fed
 
+        planned.before_first_run()
         self.stream = planned.stream
         self._planned = planned
         self._placement = Placement(graph)
@@ -96,7 +120,7 @@ class Measurement:
         ]
         self._clips = [entry for entry in planned.clips if any(map(computed, _results(entry[3])))]
         self._loss = planned.loss if computed(planned.loss) or _needs_only(planned.loss, ops, fed) else None
-        self._has_update = bool(self._updates) or any(op.type.startswith(WRITES) for op in ops)
+        self._has_update = bool(self._updates) or any(op.type.startswith(_WRITES) for op in ops)
         self._variants: dict[bool, tuple[Layout, list[Tensor]]] = {}
         self._reads: list[Tensor] = []
 
@@ -110,9 +134,15 @@ class Measurement:
             self._reads = [read(variable) for variable in self._planned.weights.values()]
 
     def before(self, run: Run, steps_ahead: int) -> tuple[bool, list[Any] | None]:
-        """Return whether this step is sampled, and if so the weights."""
-        sampled = sampling.is_due(self.stream.steps_begun() + steps_ahead - (not self.is_step))
-        return sampled, [np.array(value) for value in run(self._reads)] if sampled and self._reads else None
+        """Return whether this step is sampled, and the weights if they or their update are."""
+        number = self.stream.steps_begun() + steps_ahead - (not self.is_step)
+        sampled, between = sampling.is_due(number), self._planned.between
+        if not (self._reads and (sampled or between.is_waiting or self.stream.search.is_on(number))):
+            return sampled, None
+        weights = [np.array(value) for value in run(self._reads)]
+        if self.is_step and between.is_waiting:
+            self.stream.search.saw(number - 1, between.measure(number - 1, weights))
+        return sampled, weights if sampled or self.stream.search.is_on(number) else None
 
     def fetches(self, sampled: bool) -> list[Tensor]:
         return self._variants[sampled][1]
@@ -120,15 +150,16 @@ class Measurement:
     def after(self, run: Run, sampled: bool, weights: list[Any] | None, values: list[Any]) -> None:
         layout, fetches = self._variants[sampled]
         extra, columns = Row(), tuple(self._planned.weights)
+        stream = self.stream
         if weights is not None:
             extra.put(series.WEIGHT_NORM, columns, [reductions.norm(one) for one in weights])
+            change = np.zeros(len(columns))
             if self._has_update:
-                extra.put(
-                    series.UPDATE_NORM,
-                    columns,
-                    list(map(reductions.difference_norm, run(self._reads), weights)),
-                )
-        stream = self.stream
+                change = np.array(list(map(reductions.difference_norm, run(self._reads), weights)))
+                extra.put(series.UPDATE_NORM, columns, change)
+                stream.search.saw(stream.steps_begun() - (not self.is_step), change)
+            if not (change.any() or self._planned.updates):  # A later run may make the update, by hand.
+                self._planned.between.keep(columns, weights)
         if not self.is_step:
             stream.amend(stream.steps_begun() - 1, [*layout.unpack(values[0][None]), *extra.take_readings()])
             return

@@ -5,24 +5,28 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from gradviz.core.statistics import Array
+from gradviz.core.statistics import GRAD_NORM, LOSS, Array
 from gradviz.core.variables import Variable
 from gradviz.engine import private
 from gradviz.engine.private import Tensor
 from gradviz.engine.probe.ledger import Ledger
-from gradviz.engine.probe.placement import HOST, Placement, new_buffer, read
+from gradviz.engine.probe.non_finite_steps import NonFiniteSteps
+from gradviz.engine.probe.placement import HOST, Placement, is_same_device, new_buffer, read
 from gradviz.engine.probe.ring import Ring, SampleRing
 from gradviz.engine.probe.row import Columns, Layout, Reading, Row
-from gradviz.engine.probe.step import Step
+from gradviz.engine.probe.step import NONE, Step, Storage
+from gradviz.engine.probe.updates import UpdateSearch
 from gradviz.recording.writer import Writer
 
 _NO_LIMIT = 2**62
+_STEPS_KEPT_IN_RESERVE = 256
 _SHORTEST_WAIT, _FIRST_WAIT = 0.02, 0.1
 
 
@@ -36,24 +40,33 @@ class Stream:
         self.info: dict[str, Any] = {}
         self.on_recorded: list[Callable[[int], None]] = []  # Called once each, with the stream's id.
         self.on_readings: Callable[[Stream, list[tuple[Array, Reading]]], None] = lambda *_: None
-        self._writer = writer
+        # Set while the recording has no room for it. Given what went wrong, it says whether there is now.
+        self.asks_for_room: Callable[[str], bool] | None = None
+        self.search = UpdateSearch(Placement(None))  # For the steps that the host measures.
+        self.writer = writer
         self._ledger: Ledger | None = None
         self._columns: dict[str, int] = {}
         self._lock = threading.RLock()
         self._steps = 0  # Counted here until a graph needs the count on its device.
         self._counter: Any | None = None
-        self._rings: dict[Layout, Ring] = {}
+        self._rings: dict[tuple[Layout, int], Ring] = {}
         self._readings: list[tuple[int, list[Reading]]] = []
         self._last_drain = time.monotonic(), 0
         self._wait = math.inf
 
     @property
-    def first_non_finite_time(self) -> float | None:
-        return self._ledger.first_non_finite_time if self._ledger else None
+    def non_finite(self) -> NonFiniteSteps:
+        return self._ledger.non_finite if self._ledger else NonFiniteSteps()
 
     @property
-    def ends_non_finite(self) -> bool:
-        return self._ledger is not None and self._ledger.ends_non_finite
+    def has_moved(self) -> bool:
+        return self._ledger is not None and self._ledger.has_moved
+
+    def describe(self, **info: Any) -> None:
+        """From the recorder's thread: add to `info`, in time for the rules' next look."""
+        self.info |= info
+        if self.id is not None:
+            self.writer.describe_stream(self.id, **dict(self.info))
 
     def column(self, variable: Variable) -> int:
         with self._lock:
@@ -85,22 +98,43 @@ class Stream:
         """Compiled code cannot reach a count that is kept on another device."""
         if self._counter is None or not placement.compiled:
             return True
-        return _kind(self._counter.device) == _kind(placement.counter_device)
+        return is_same_device(self._counter.device, placement.counter_device)
 
-    def next_number(self, placement: Placement, after: list[Tensor]) -> Tensor:
-        """In a graph, count a step once `after` is computed, and return its number."""
+    def new_step(self, placement: Placement, weights: dict[int, Any], after: list[Tensor]) -> Step:
+        """In a graph, it is counted once `after` is computed. Eagerly, `begin` counts it."""
+        if placement.graph is None:
+            return self.step(placement, self.steps_begun(), weights)
         self._count_on_device(placement)
         # A call that fails before it has gradients, as at the end of the data, is not a step.
         with placement.measuring(), tf.control_dependencies(after):
-            return self._count_up(placement.compiled)
+            number = self._count_up(placement.compiled)
+        return self.step(placement, number, weights)
 
-    def latest_number(self, placement: Placement) -> Tensor | int:
-        """The number of the step that was begun last, for an update made apart from it."""
+    def latest_step(self, placement: Placement, weights: dict[int, Any]) -> Step:
+        """The step that was begun last, for an update made apart from it."""
         if placement.graph is None:
-            return self.steps_begun() - 1
+            return self.step(placement, self.steps_begun() - 1, weights)
         self._count_on_device(placement)
         with placement.measuring(), tf.device(placement.counter_device):
-            return read(self._counter) - 1
+            number = read(self._counter) - 1
+        return self.step(placement, number, weights)
+
+    def step(self, placement: Placement, number: Tensor | int, weights: dict[int, Any]) -> Step:
+        search = None
+        if weights and not placement.compiled:  # Compiled code measures every update.
+            search = self.search if placement.graph is None else UpdateSearch(placement)
+        step = Step(placement, number, weights, self.emit_sample, search)
+        step.storage.counter = self._counter
+        return step
+
+    def storage_like(self, other: Storage, columns: Mapping[int, int], placement: Placement) -> Storage:
+        """Variables of this stream's own, for a step that was traced for another stream's `columns`."""
+        self._count_on_device(placement)
+        rings = [
+            self._ring(type(ring), ring.layout.renumbered(columns), placement, ring.capacity)
+            for ring in other.rings
+        ]
+        return replace(other, counter=self._counter, rings=rings, search=other.search and other.search.anew())
 
     def begin(self, readings: list[Reading]) -> int:
         """Count and record a step that was measured on the host."""
@@ -116,8 +150,8 @@ class Stream:
         with self._lock:
             self._readings.append((number, readings))
 
-    def emit(self, step: Step) -> None:
-        """Finish a step, and send what it measured on its way."""
+    def emit(self, step: Step, before_more: bool = False) -> None:
+        """Finish a step, and send what it measured on its way: `before_more` steps may begin."""
         step.finish()
         if not step.row:
             return
@@ -125,7 +159,10 @@ class Stream:
             self.amend(step.number, step.row.take_readings())
             return
         with step.placement.measuring():
-            self._write(Ring, step, step.row)
+            written = self._write(Ring, step, step.row)
+            if before_more:  # The next to count a step has to wait for this reading.
+                with tf.control_dependencies([written]):
+                    read(step.storage.counter)
 
     def emit_sample(self, step: Step, row: Row) -> None:
         """In a graph, send what is too wide to go with every step's row."""
@@ -143,14 +180,16 @@ class Stream:
         if begun == 0:
             self._last_drain = time.monotonic(), 0
             return _FIRST_WAIT if rings else math.inf
+        if self.asks_for_room and not self._is_given_room(rings, ready, begun):
+            return self._safe_wait(rings, begun)
         if self.id is None or self._ledger is None:
-            self.id = self._writer.add_stream(self.name)
-            self.name = self._writer.stream_name(self.id)
-            self._ledger = Ledger(self._writer, self.id)
+            self.id = self.writer.add_stream(self.name)
+            self.name = self.writer.stream_name(self.id)
+            self._ledger = Ledger(self.writer, self.id)
         while self.on_recorded:
             self.on_recorded.pop(0)(self.id)
-        self._writer.columns(self.id, variables)
-        self._writer.describe_stream(self.id, **dict(self.info))
+        self.writer.columns(self.id, variables)
+        self.describe()
         with private.eager_mode():
             from_rings = [reading for ring in rings for reading in ring.read(self._ledger.settled, begun)]
         readings = [*from_rings, *_batched(ready)]
@@ -176,12 +215,40 @@ class Stream:
             self._counter = None
             self._rings.clear()
 
-    def _write(self, kind: type[Ring], step: Step, row: Row) -> None:
-        layout, packed = row.pack(tf.cast(step.number, tf.float64))
+    def _is_given_room(self, rings: list[Ring], ready: list[tuple[int, list[Reading]]], begun: int) -> bool:
+        """A stream in reserve is only looked over. It keeps its latest steps, in case one goes wrong."""
+        with private.eager_mode():
+            start = self._last_drain[1] - 1
+            readings = [reading for ring in rings for _, reading in ring.read(max(start, 0), begun)]
+        readings += [reading for number, of_step in ready if number >= start for reading in of_step]
+        faults = {NONE for name, _, _ in readings if name == NONE}
+        faults |= {
+            GRAD_NORM
+            for name, _, values in readings
+            if name in (GRAD_NORM, LOSS) and not np.isfinite(values).all()
+        }
+        if self.asks_for_room and any(map(self.asks_for_room, sorted(faults))):
+            self.asks_for_room = None
+            for ring in rings:
+                ring.read_again()
+            return True
         with self._lock:
-            if layout not in self._rings:
-                self._rings[layout] = kind(layout, step.placement.device)
-        self._rings[layout].write(step.number, packed, step.placement.counter_device)
+            self._readings[:0] = [entry for entry in ready if entry[0] >= begun - _STEPS_KEPT_IN_RESERVE]
+        return False
+
+    def _write(self, kind: type[Ring], step: Step, row: Row) -> Any:
+        layout, packed = row.pack(tf.cast(step.number, tf.float64))
+        ring = self._ring(
+            kind, layout, step.placement, kind.capacity_for(layout, step.storage.is_one_of_many)
+        )
+        step.storage.rings.append(ring)
+        return ring.write(step.number, packed, step.placement.counter_device)
+
+    def _ring(self, kind: type[Ring], layout: Layout, placement: Placement, capacity: int) -> Ring:
+        with self._lock:
+            if (layout, capacity) not in self._rings:
+                self._rings[layout, capacity] = kind(layout, placement.device, capacity)
+            return self._rings[layout, capacity]
 
     def _count_on_device(self, placement: Placement) -> None:
         with self._lock:
@@ -191,7 +258,7 @@ class Stream:
     def _count_up(self, compiled: bool) -> Tensor:
         counter: Any = self._counter
         with tf.device(counter.device):
-            if not compiled and _kind(counter.device) == _kind(HOST):  # Atomic, for steps on several threads.
+            if not compiled and is_same_device(counter.device, HOST):  # Atomic, for several threads.
                 return tf.raw_ops.ResourceCountUpTo(resource=counter.handle, limit=_NO_LIMIT, T=tf.int64)
             number = read(counter)
             tf.raw_ops.AssignVariableOp(resource=counter.handle, value=number + 1)
@@ -205,11 +272,6 @@ class Stream:
             seconds_per_lap = min(ring.capacity for ring in rings) * (now - then) / (begun - begun_then)
             self._wait = max(_SHORTEST_WAIT, seconds_per_lap / 8)
         return self._wait if rings else math.inf
-
-
-def _kind(device: str) -> tuple[str, int]:
-    spec = tf.DeviceSpec.from_string(device)
-    return spec.device_type, spec.device_index or 0
 
 
 def _batched(entries: list[tuple[int, list[Reading]]]) -> Iterator[tuple[Array, Reading]]:

@@ -4,6 +4,7 @@ import gc
 import runpy
 import traceback
 import weakref
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -61,12 +62,13 @@ def test_a_function_traced_beforehand_is_watched_and_left_without_a_probe(tmp_pa
     assert not has_probe(descend)
 
 
-def test_a_function_first_traced_while_watched_loses_its_probe(tmp_path, descend):
-    with gradviz.watch(tmp_path / "run.gradviz"):
+def test_a_function_first_traced_while_watched_is_never_traced_again(tmp_path, descend):
+    for name, norms in [("first", [2]), ("second", [0.5])]:
+        with gradviz.watch(tmp_path / f"{name}.gradviz") as run:
+            descend()
         descend()
-    descend()
-    assert not has_probe(descend)
-    assert float(descend.weight) == 0.25
+        assert (run.series("weight").tolist(), run.notes) == (norms, [])
+    assert (float(descend.weight), descend.experimental_get_tracing_count()) == (0.0625, 1)
 
 
 def test_a_model_fitted_beforehand_is_watched(tmp_path):
@@ -119,7 +121,10 @@ def test_a_failing_hook_leaves_a_note_and_the_program_goes_on(tmp_path, descend,
     with gradviz.watch(tmp_path / "run.gradviz") as run:
         descend()
     assert float(descend.weight) == 0.5
-    assert run.notes == ["A gradient is not watched: division by zero."]
+    (note,) = run.notes
+    text, _, log = note.partition(" The traceback is in ")
+    assert text == "A gradient is not watched: division by zero."
+    assert "ZeroDivisionError" in Path(log).read_text()
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, tf.function(autograph=False)])

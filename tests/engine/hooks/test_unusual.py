@@ -92,6 +92,7 @@ PROGRAMS = {
             with v1.Session() as session:
                 session.run(v1.global_variables_initializer())
                 session.make_callable(train)()
+                session.run(train)
     """,
 }
 
