@@ -2,6 +2,8 @@
 
 import itertools
 import runpy
+import subprocess
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,3 +59,10 @@ def watched(folder, *parts, may_fail=False, **options):
             raise
         error = raised
     return Outcome(gradviz.open(folder / "run.gradviz"), path, names, error)
+
+
+def run_alone(script, *arguments):
+    """For what changes a whole process. It must exit 0; this returns what it printed."""
+    done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr[-6000:]
+    return done.stdout

@@ -26,7 +26,11 @@ def computed_once(
     derived = past.reach([key], passes_gradients)
     if used := (derived & upstream) - {key}:
         on_the_way = derived & past.reach(used, passes_gradients, forward=False)
-        ops = [op for op in past.ops if not on_the_way.isdisjoint(op.outputs) and op.inputs]
+        ops = [
+            op
+            for op in past.ops
+            if not on_the_way.isdisjoint(op.outputs) and not derived.isdisjoint(op.inputs)
+        ]
         op = next((op for op in ops if op.type not in READS), ops[0])
         return Cut("outside_tape", op, op.place.location, "once")
     # The log may have begun too late, but a layer still shows what it holds.

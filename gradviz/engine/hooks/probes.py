@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from gradviz.engine import private
-
 if TYPE_CHECKING:
     from gradviz.engine.describe.catalog import Source
     from gradviz.engine.explain.nan_tracer import Armed
@@ -38,9 +36,9 @@ class Probe:
 class GraphProbes:
     """A graph's own probes, and those of the functions, branches and loops in it."""
 
-    is_compiled: bool
     handles: dict[int, Any]  # The variables that it was traced with, by the id of their placeholder.
     probes: list[Probe] = field(default_factory=list)
+    is_compiled: bool = False  # Known as its trace ends: a compiled call marks its caller while it lasts.
     watch: object = None  # The one that the next two are for.
     routes: dict[Any, Any] = field(default_factory=dict)
     is_direct: bool = False  # Every call can be left as it is.
@@ -57,7 +55,7 @@ def add_probes(graph: Any, probes: Sequence[Probe]) -> None:
         if (held := probes_of(graph)) is None:
             captures = getattr(graph, "captures", ())
             handles = {id(inner): outer for outer, inner in captures if outer.dtype == tf.resource}
-            held = graph.gradviz_probes = GraphProbes(private.is_compiled(graph), handles)
+            held = graph.gradviz_probes = GraphProbes(handles)
         held.probes += probes
         outer = getattr(graph, "outer_graph", None)
         graph = outer if outer is not None and outer.building_function else None

@@ -21,7 +21,7 @@ from gradviz.engine.explain.explainer import Explainer
 from gradviz.engine.gate import Stopped
 from gradviz.engine.hooks.calls import GradientCall
 from gradviz.engine.hooks.lineage import LooseClips
-from gradviz.engine.hooks.probes import Probe, add_probes
+from gradviz.engine.hooks.probes import Probe, add_probes, probes_of
 from gradviz.engine.hooks.routing import Router
 from gradviz.engine.hooks.same_step import CallMark
 from gradviz.engine.hooks.sites import Site
@@ -212,6 +212,8 @@ class Tracker:
             graph = getattr(graph, "outer_graph", None)
 
     def trace_ended(self, graph: Any, failed: bool) -> None:
+        if held := probes_of(graph):
+            held.is_compiled = private.is_compiled(graph)
         for key in [key for key in list(self._open) if key[1] is graph]:
             if failed:
                 del self._open[key]
@@ -229,7 +231,6 @@ class Tracker:
             self.router.finish_calls()
         self._open.clear()
         self.streams.watch.has_ended = True
-        self.router.close()
         with self.recorder.attempt("The error could not be explained"):
             self.explainer.close(error)
         self.streams.explain_empty_selection()
@@ -365,6 +366,8 @@ class Tracker:
         self.recorder.judge.is_urgent |= any(site.stream.non_finite.is_at_the_end for site in sites)
         with self.attempt("A fault could not be explained"):
             self.explainer.drain(final)
+        if final:
+            self.router.close()
         return wait
 
 

@@ -23,7 +23,8 @@ class Placement:
     graph: Any | None  # None when eager.
     device: str = HOST
     compiled: bool = False
-    # Only on one CPU may a branch depend on a gradient: elsewhere the host would wait for the device.
+    # Only on a lone CPU may a branch depend on a gradient. Elsewhere the host would wait for the device,
+    # and a branch that is kept whole could not reach the variables of two devices.
     may_branch: bool = False
 
     @classmethod
@@ -38,7 +39,8 @@ class Placement:
         # XLA runs on one device, which is that of every variable that the function uses.
         handles = [outer for outer, _ in graph.captures if outer.dtype == tf.resource] if compiled else []
         known = [*devices, *(outermost(handle).device for handle in handles), default_device()]
-        return cls(graph, next(filter(None, known)), compiled, not accelerators() and len(devices) <= 1)
+        is_alone = all(is_same_device(device.name, HOST) for device in tf.config.list_logical_devices())
+        return cls(graph, next(filter(None, known)), compiled, is_alone and len(devices) <= 1)
 
     @property
     def counter_device(self) -> str:
@@ -62,7 +64,8 @@ class Placement:
             return then() if condition else other()
         graph = tf.compat.v1.get_default_graph()
         first = graph.num_operations()
-        result: Result = tf.cond(condition, then, other, name="branch")
+        with private.without_intermediates():
+            result: Result = tf.cond(condition, then, other, name="branch")
         if self.may_branch:
             for op in graph.get_operations()[first:]:
                 if op.type in ("If", "StatelessIf"):

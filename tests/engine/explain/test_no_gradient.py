@@ -382,3 +382,23 @@ def test_an_inner_gradient_does_not_excuse_an_outer_one_that_is_all_none(tmp_pat
     """
     finding = only_alarm(watched(tmp_path, program))
     assert (finding.severity, finding.cause) == ("error", "variable_rebound")
+
+
+@pytest.mark.parametrize(("place", "bands"), [("__init__", 4), ("build", 4), ("__init__", 400)])
+@pytest.mark.parametrize("eagerly", [False, True])
+def test_a_tensor_that_was_computed_once_from_a_weight(tmp_path, place, bands, eagerly):
+    program = f"""
+    class Gain(keras.layers.Layer):
+        def {place}(self, shape=None):
+            {"super().__init__()" if place == "__init__" else "pass"}
+            self.levels = self.add_weight(shape=({bands},), initializer="zeros", name="levels")
+            self.gains = tf.exp(self.levels)  # here
+        def call(self, h):
+            return h * self.gains
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense({bands}), Gain(), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", run_eagerly={eagerly})
+    model.fit(x, y, verbose=0)
+    """
+    outcome = watched(tmp_path, program)
+    (finding,) = outcome.alarms
+    assert (finding.severity, finding.cause, finding.line) == ("error", "outside_tape", outcome.marked_line)

@@ -1,0 +1,85 @@
+"""Gradients on two logical devices. `test_switches.py` runs this."""
+
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import gradviz
+
+(CPU,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(CPU, [tf.config.LogicalDeviceConfiguration()] * 2)
+PATH = Path(sys.argv[1]) / "run.gradviz"
+
+
+def slope(function, at):
+    with tf.GradientTape() as tape:
+        tape.watch(at)
+        value = function(at)
+    return tape.gradient(value, at)
+
+
+def curves(run):
+    assert (run.notes, run.findings) == ([], [])
+    return [run.series(None, "loss", stream).tolist() for stream in run.streams]
+
+
+def compiled_by_a_tensor(with_a_variable):
+    with gradviz.watch(PATH) as run:
+        with tf.device("CPU:1"):
+            weight = tf.Variable(3.0) if with_a_variable else 3.0
+        compiled = tf.function(lambda at: slope(lambda point: weight * point, at), jit_compile=True)
+
+        def on(device, at):
+            with tf.device(device):
+                compiled(tf.constant(at))
+
+        on("CPU:1", 1.0)
+        on("CPU:1" if with_a_variable else "CPU:0", 2.0)
+        tf.function(on)("CPU:1", 4.0)
+    assert sorted(loss for curve in curves(run) for loss in curve) == [3, 6, 12]
+
+
+def variables_of_two_devices(compiled):
+    with gradviz.watch(PATH) as run:
+        step = tf.function(lambda weight: slope(tf.square, weight), jit_compile=compiled)
+        for device, start in (("CPU:0", 2.0), ("CPU:1", 3.0)):
+            with tf.device(device):
+                weight = tf.Variable(start)
+                step(weight), step(weight)
+    assert curves(run) == [[4, 4], [9, 9]]
+
+
+def towers():
+    weight = tf.Variable(1.0)
+
+    @tf.function
+    def step():
+        for device, factor in (("CPU:0", 2.0), ("CPU:1", 5.0)):
+            with tf.device(device):
+                slope(lambda weight: factor * weight, weight)  # noqa: B023
+
+    with gradviz.watch(PATH) as run:
+        step(), step()
+    assert curves(run) == [[2, 2], [5, 5]]
+
+
+def an_inf_in_the_second_replicas_targets(loss):
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+        model.compile("sgd", loss)
+    with gradviz.watch(PATH) as run:
+        model.fit(
+            np.ones((4, 1)), np.array([[1], [1], [1], [np.inf]]), batch_size=4, shuffle=False, verbose=0
+        )
+    assert [finding.cause for finding in run.findings] == ["input_data"], run.findings
+
+
+for choice in (False, True):
+    compiled_by_a_tensor(choice)
+    variables_of_two_devices(choice)
+    an_inf_in_the_second_replicas_targets("mae" if choice else "mse")
+towers()
+print("done")
