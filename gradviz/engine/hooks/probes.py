@@ -50,12 +50,14 @@ def probes_of(graph: Any) -> GraphProbes | None:
 
 
 def add_probes(graph: Any, probes: Sequence[Probe]) -> None:
-    """Add them to a graph that is being built, and to the functions around it."""
+    """Add them to a graph that is being built, and to those around its branches and loops.
+
+    A function's caller gets them with the call, which may give them other variables.
+    """
     while graph is not None:
         if (held := probes_of(graph)) is None:
             captures = getattr(graph, "captures", ())
             handles = {id(inner): outer for outer, inner in captures if outer.dtype == tf.resource}
             held = graph.gradviz_probes = GraphProbes(handles)
         held.probes += probes
-        outer = getattr(graph, "outer_graph", None)
-        graph = outer if outer is not None and outer.building_function else None
+        graph = graph.outer_graph if getattr(graph, "is_control_flow_graph", False) else None

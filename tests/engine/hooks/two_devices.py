@@ -36,7 +36,7 @@ def compiled_by_a_tensor(with_a_variable):
             with tf.device(device):
                 compiled(tf.constant(at))
 
-        on("CPU:1", 1.0)
+        tf.function(on)("CPU:1", 1.0)
         on("CPU:1" if with_a_variable else "CPU:0", 2.0)
         tf.function(on)("CPU:1", 4.0)
     assert sorted(loss for curve in curves(run) for loss in curve) == [3, 6, 12]
