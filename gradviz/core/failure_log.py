@@ -27,7 +27,7 @@ def report_failure(what: str, error: BaseException, mask: Mask | None = None) ->
 
 
 def brief_failure(what: str, error: BaseException, mask: Mask) -> str:
-    mask.learn_process()
+    mask.learn_error(error)
     reason = mask.text(str(error).strip()).partition("\n")[0]  # Cut later: half a secret would be missed.
     return f"{what}: {reason[:300].rstrip('.') or type(error).__name__}."
 

@@ -100,10 +100,12 @@ class _Run:
                 return
             self._ended = True
             recorder = self._recorder()
+            if self.error is not None:
+                with recorder.attempt("The script's variables could not be searched for secrets"):
+                    recorder.mask.learn_error(self.error)
             self._watcher.__exit__(None, self.error, None)
             if self.error is not None and self.reason == "failed":
                 with recorder.attempt("The script's error could not be recorded"):
-                    recorder.mask.learn_process()  # The script may have set variables, as dotenv does.
                     text = recorder.mask.text(f"{type(self.error).__name__}: {self.error}"[:100_000])
                     recorder.writer.add_event("error", text[:4000])
             recorder.close(reason or self.reason)

@@ -1,4 +1,5 @@
 import string
+from types import ModuleType
 
 import pytest
 from hypothesis import given
@@ -32,6 +33,17 @@ IN_CODE = [
     'headers = {"Authorization": "Bearer " + "@"}',
     'wandb.login(key="@")',
     'login("@")',
+    'dbpass = "@"',
+    'HFTOKEN = "@"',
+    'PASS = "@"',
+    'mlflow_pass = "@"',
+    'prod_token_v2 = "@"',
+    'token_value = "@"',
+    'slack_webhook = "@"',
+    'config.set("db", "password", "@")',
+    'os.system("mysql -u root -p@ db")',
+    'os.system("sshpass -p @ ssh host")',
+    'os.system("wandb login @1234")',
     'api_key = "@" if in_use else "@"',
     'token: str = field(default="@")',
     'setattr(config, "password", "@")',
@@ -70,6 +82,7 @@ IN_TEXT = [
     "https://host/a?x=1&sig=@&y=2",
     "https://host/a?X-Amz-Signature=@",
     "https://host/a?key=@",
+    "https://host/a?jwt=@&pass=@",
     "curl -u me:@ host",
     PEM,
 ]
@@ -96,6 +109,10 @@ ORDINARY_CODE = [
     'if token:\n    print("yes")',
     'secret = tf.Variable(1.0, name="w")',
     "use_auth_token = True",
+    "# token: one word of the input",
+    'forward_pass = "eager"',
+    'key_value = "encoder"',
+    'os.system("mysql -u root -p --port 3306")',
 ]
 ORDINARY_TEXT = [
     "train.py --max-tokens 512 --tokenizer bert --pad-token 0 --use-auth-token --epochs 3",
@@ -158,6 +175,33 @@ def test_a_flag_takes_as_many_values_as_its_name_says():
     assert [one for one in Mask().arguments(arguments) if not one.startswith("--")] == [
         *("***", "***", "data.csv", "***", "more.csv")
     ]
+
+
+def test_a_setting_without_dashes_takes_a_value():
+    arguments = ["--opts", "DB.PASSWORD", VALUE, "secrets.json", "data.csv"]
+    assert Mask().arguments(arguments) == ["--opts", "DB.PASSWORD", "***", "secrets.json", "data.csv"]
+
+
+def test_values_are_learnt_from_the_variables_of_a_program_that_failed():
+    program = """
+class Client:
+    def __init__(self):
+        self.config = {"db": {"password": read("a")}}
+    def __getattr__(self, name):
+        raise SystemExit("its code was run")
+    def send(self, api_key, token="zebra"):
+        raise OSError
+try:
+    Client().send(read("b") + "\\n")
+except OSError as error:
+    raise ValueError from error
+"""
+    settings, mask = ModuleType("settings"), Mask()
+    settings.HUB_TOKEN = VALUE + "c"
+    with pytest.raises(ValueError) as caught:
+        exec(program, {"read": lambda letter: VALUE + letter, "settings": settings})
+    mask.learn_error(caught.value)
+    assert mask.text(f"{VALUE}a, {VALUE}b, {VALUE}c, zebra") == "***, ***, ***, zebra"
 
 
 def test_a_url_keeps_all_but_its_secret():

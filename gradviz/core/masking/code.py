@@ -83,7 +83,7 @@ def code_spans(text: str, is_source: bool = False) -> Iterator[Span]:
             if not (is_key or (is_flag and previous != "=")) and is_secret(level, value):
                 yield token.span(kind)
             here.named = secrecy(value) if re.fullmatch(r"[\w.-]{1,100}", value) else Secrecy.NONE
-            flag = here.named if is_flag or here.callee == "setattr" else Secrecy.NONE
+            flag = here.named if is_flag or here.callee in ("setattr", "set") else Secrecy.NONE
             if opening := _OPEN_END.search(value[-50:]):
                 here.level = max(here.level, secrecy(opening[1]))
             if here.sign == "(" and (previous == "(" or is_flag):
@@ -109,9 +109,8 @@ def code_spans(text: str, is_source: bool = False) -> Iterator[Span]:
         elif sign in ")]}":
             closed = stack.pop() if stack[1:] else _Bracket()
             stack[-1].named = closed.named if sign == "]" else Secrecy.NONE
-        elif (
-            sign == "," and not here.sign and is_source
-        ):  # In a tuple's assignment, any value may be the secret one.
+        elif sign == "," and not here.sign and is_source:
+            # In a tuple's assignment, any value may be the secret one.
             here.targets, here.named = max(here.targets, here.named), Secrecy.NONE
         elif sign in ",;" or (sign == "\n" and not here.sign):
             here.level = here.named = here.targets = here.before_if = Secrecy.NONE

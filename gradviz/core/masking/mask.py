@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from gradviz.core.masking.code import code_spans, free_text_spans
+from gradviz.core.masking.held import held_secrets
 from gradviz.core.masking.names import MASK, Secrecy, Span, is_irregular, is_secret, secrecy
 from gradviz.core.masking.prose import prose_spans
 from gradviz.core.masking.shapes import shape_spans, token_spans
@@ -40,6 +41,11 @@ class Mask:
         """Learn a script's secret literals. Plain words are left out: the guess is less sure here."""
         values = (code[slice(*span)] for span in code_spans(code))
         self._learn(one for one in values if is_irregular(one) or re.fullmatch(r"[A-Za-z]{5,}\d\S*", one))
+
+    def learn_error(self, error: BaseException) -> None:
+        """Learn the secrets that the failed program held, wherever it read them. The error may quote one."""
+        self.learn_process()  # It may have set variables, as dotenv does.
+        self._learn(held_secrets(error))
 
     def text(self, text: str) -> str:
         spans = self._known_spans(text), shape_spans(text), prose_spans(text), code_spans(text)
@@ -127,8 +133,15 @@ def _argument_spans(arguments: Sequence[str]) -> Iterator[tuple[str, list[Span]]
         yield argument, spans
         if is_name and name.startswith("-") and not sign:
             level, takes_several = secrecy(name), name.endswith(("keys", "tokens", "words", "secrets"))
+        elif is_name and not (sign or spans) and _is_setting(name):
+            level, takes_several = Secrecy.CERTAIN, False
         elif argument.startswith("-") or not takes_several:
             level = Secrecy.NONE
+
+
+def _is_setting(argument: str) -> bool:
+    """As in `--opts DB.PASSWORD X`. A file, such as `secrets.json`, takes no value."""
+    return secrecy(argument.rpartition(".")[2]) is Secrecy.CERTAIN
 
 
 def _replace(text: str, spans: Iterable[Span]) -> str:

@@ -10,10 +10,10 @@ MASK = "***"
 Span = tuple[int, int]
 
 # Every name that announces a secret holds one of these, so most text needs no closer look.
-HINT = re.compile(r"pass|pw|secret|token|key|auth|cred|cookie|bearer|login|sig|pat\b|code", re.IGNORECASE)
+HINT = re.compile(r"pass|pw|secret|token|key|auth|cred|cookie|bearer|login|sig|pat\b|code|jwt|webhook", re.I)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _CERTAIN = re.compile(
-    r"(password|passwd|passphrase|passcode|secret|credential|authorization|cookie"
+    r"(password|passwd?|pword|passphrase|passcode|secret|credential|authorization|cookie"
     r"|(api|access|auth|secret|private)(key|token))s?$|^(creds|pwd)$"
 )
 _OF_ACCESS = re.compile(
@@ -21,6 +21,12 @@ _OF_ACCESS = re.compile(
     r"|admin|master|service|subscription|license|licence|encryption|signing|ssh|sas|jwt|db|database|smtp"
     r"|aws|azure|gcp|hf|hub|huggingface|github|gh|gitlab|slack|wandb|comet|neptune|kaggle|openai|anthropic"
 )
+_JOINED = re.compile(rf"({_OF_ACCESS.pattern}|my)(key|token|pass|pwd?)")  # As in `dbpass`.
+_OF_A_SWEEP = re.compile(
+    r"forward|backward|fwd|bwd|first|second|last|single|multi|one|two|low|high|band|per|n|num"
+)
+# These say which secret it is, or in what form, and may follow its name.
+_WHICH = re.compile(r"v|val|value|str|string|prod|production|dev|staging|test|old|new|default")
 _OF_TEXT = re.compile(
     r"pad|padding|eos|bos|sos|unk|unknown|oov|cls|class|sep|mask|masked|start|end|stop|begin|blank|special"
     r"|max|min|num|n|per|next|last|first|prev|current|new|input|output|target|predicted|sampled|empty|null"
@@ -56,11 +62,13 @@ def secrecy(name: str) -> Secrecy:
     if len(name) > 100 or not HINT.search(name):
         return Secrecy.NONE
     words = [word.lower() for word in _WORD.findall(name)]
+    while words[1:] and _WHICH.fullmatch(words[-1]) and words[-2] != "key":  # Attention has a `key_value`.
+        words.pop()
     if not words or _ABOUT.fullmatch(words[-1]):
         return Secrecy.NONE
     if name.startswith("-") and words[0] in ("use", "no", "with"):  # A switch, which takes no value.
         return Secrecy.POSSIBLE
-    if any(_CERTAIN.search(word) for word in words):
+    if any(_CERTAIN.search(word) or _JOINED.fullmatch(word) for word in words):
         return Secrecy.CERTAIN
     pairs = list(zip(["", *words], words, strict=False))
     before, last = pairs[-1]
@@ -69,7 +77,13 @@ def secrecy(name: str) -> Secrecy:
             return Secrecy.CERTAIN
     if last == "token":
         return Secrecy.NONE if _OF_TEXT.fullmatch(before) else Secrecy.LIKELY
-    if last in ("auth", "bearer", "pw") or name.lower() in ("--key", "--pass") or name.startswith("TOKEN_"):
+    if last == "pass" and (name == "PASS" or (before and not _OF_A_SWEEP.fullmatch(before))):
+        return Secrecy.LIKELY
+    if (
+        last in ("auth", "bearer", "pw", "jwt", "webhook")
+        or name.lower() in ("--key", "--pass")
+        or name.startswith("TOKEN_")
+    ):
         return Secrecy.LIKELY
     if last in ("keys", "tokens"):
         return Secrecy.LIKELY if _OF_ACCESS.fullmatch(before) else Secrecy.NONE

@@ -23,8 +23,9 @@ _SCHEME = re.compile(r"(?:Bearer|Basic|Digest|Token) +", re.IGNORECASE)
 _CODE = re.compile(
     r"[A-Za-z_][\w.]*[(\[]|(?:self|args|os|config|cfg|FLAGS|tf|np)\.|(?:str|bytes|int)$|[(\[{]"
 )
+_PHRASE = re.compile(r"[A-Za-z][a-z]{0,6} [a-z]")  # As in a docstring's "token: the next word".
 _BLOCK = re.compile(r"[|>][-+]?[ \t]*\n([ \t]+)(.*(?:\n\1.*)*)")
-_IN_QUERY = re.compile(r"(?:.*[-_])?(?:sig|signature|key|code)|awsaccesskeyid", re.IGNORECASE)
+_IN_QUERY = re.compile(r"(?:.*[-_])?(?:sig|signature|key|code|pass)|awsaccesskeyid", re.IGNORECASE)
 _HEADER = re.compile(r"authorization|cookie", re.IGNORECASE)
 _AFTER_API = re.compile(r"(?:api|access|secret|private) $", re.IGNORECASE)
 
@@ -79,6 +80,8 @@ def _value(text: str, found: re.Match[str], level: Secrecy) -> Span | None:
     is_literal = found["name"].startswith("-") or (level is Secrecy.CERTAIN and text[start - 1] == "=")
     if is_next_flag or is_tensor_name or (_CODE.match(value) and not is_literal):
         return None
+    if level is Secrecy.LIKELY and sign == ":" and not scheme and _PHRASE.match(text, start):
+        level = Secrecy.POSSIBLE
     if not is_secret(level, value):
         return None
     lead = text[max(0, found.start() - 40) : found.start()].rstrip(" \t-")

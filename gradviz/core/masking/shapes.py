@@ -28,6 +28,7 @@ _IN_CONTEXT = [
         r"""://[^\s/:"']{0,200}:(?!\d{1,5}/|\{\w+\}@)([^\s"'/]{1,1000}|[^\s"'@]{1,200})@""",
         r"""(?:hooks\.slack\.com/\w{1,20}|discord(?:app)?\.com/api/webhooks)/([\w/-]+)""",
         r"""(?<!\S)(?:-u|--user)[ =]["']?[\w.@-]{1,100}:([^\s"']+)""",
+        r"""\b(?:sshpass -p ?|mysql\w{0,9} [^\n]{0,200}?(?<= )-p|docker login [^\n]{0,200}?-p )([^\s"']+)""",
         r"""\b[Bb]earer +(?=[a-z.-]{0,40}[A-Z0-9_])([\w.~+/-]{7,}[\w=]=*)""",
         r"""-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----((?:(?!-----END)[A-Za-z0-9+/=\s\\"':,#-])+)""",
         # What is left of a key in a few lines that were cut from a file.
@@ -37,7 +38,8 @@ _IN_CONTEXT = [
 ]
 # Here it may be an ordinary word instead, as in `ssh://git@host` and "Basic settings".
 _IF_IRREGULAR = [
-    re.compile(pattern) for pattern in (r"""://([^\s/:@"']{8,1000}):?@""", r"\bBasic +([\w.~+/-]+=*)")
+    re.compile(pattern)
+    for pattern in (r"""://([^\s/:@"']{8,1000}):?@""", r"\b(?:Basic|login) +([\w.~+/-]+=*)")
 ]
 
 

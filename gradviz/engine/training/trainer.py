@@ -82,6 +82,7 @@ class Trainer:
                 self._save(recorder, Path(options.save), plan.options.overwrite)
             reason = ending
         except InputError as error:
+            recorder.mask.learn_error(error)  # It may come from the user's data function.
             recorder.writer.add_event("error", str(error))
             self._send("error", message=str(error))
         finally:
