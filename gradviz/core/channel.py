@@ -46,7 +46,8 @@ The engine sends:
     model_saved {message, is_as_asked}      it is not, if the weights hold NaN or went to another name
     history {history}   a `History`; at each pause and at the end
     refused {request, message}      the run goes on as it was
-    note {text, unwatched}      something the user should know, such as a default that was chosen
+    note {text, unwatched}      something the user should know, such as a default that was chosen. With
+                        `is_lost` it says that the file takes no more: later findings are only sent
     finding {finding}   a new `Finding`
     finished {reason, outcome, is_lost}      "done", "stopped" or "failed". The recording is complete,
                         unless its file was lost, as on a full disk; the `Outcome` covers the whole run

@@ -180,7 +180,7 @@ class Recorder:
 
     def _tell_of_loss(self, error: InputError) -> None:
         text = f"Recording stopped: {str(error).rstrip('.')}. Training goes on, and is still judged."
-        self._send_masked("note", text=text, unwatched=False)
+        self._send_masked("note", text=text, unwatched=False, is_lost=True)
 
     def _commit_until_closed(self) -> None:
         interval = self.options.commit_interval

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import platformdirs
 from PySide6.QtCore import QByteArray, QSettings
 
+from gradviz.core.masking.mask import Mask
+
 FORMAT_VERSION = 1
 _MOST_RECENT = 8
 _MOST_SCRIPTS = 50
+
+
+class Setup(NamedTuple):
+    """How a script last ran."""
+
+    arguments: list[str]
+    tf1: bool
 
 
 class Settings:
@@ -22,6 +31,7 @@ class Settings:
         self._store = QSettings(str(self.path), QSettings.Format.IniFormat)
         if not self._store.contains("format_version"):
             self._store.setValue("format_version", FORMAT_VERSION)
+        self._scripts: dict[str, Setup] = {}  # This window's, with the secrets that the file never gets.
 
     def text(self, key: str, default: str = "") -> str:
         value = self._store.value(key)
@@ -44,21 +54,25 @@ class Settings:
         paths = dict.fromkeys([path.absolute(), *self.recent_files])
         self.set("recent_files", json.dumps([str(one) for one in paths][:_MOST_RECENT]))
 
-    def script_setup(self, script: str) -> tuple[list[str], bool]:
-        """Return the arguments that a script last ran with, and whether it ran as TensorFlow 1."""
-        match self._scripts().get(script):
-            case {"arguments": list(arguments), "tf1": bool(tf1)}:
-                return [str(one) for one in arguments], tf1
-        return [], False
+    def script_setup(self, script: str) -> Setup:
+        return self._scripts.get(script) or self._stored_scripts().get(script, Setup([], False))
 
-    def set_script_setup(self, script: str, arguments: list[str], tf1: bool) -> None:
-        others = [(name, setup) for name, setup in self._scripts().items() if name != script]
-        newest = (script, {"arguments": arguments, "tf1": tf1})
-        self.set("scripts", json.dumps(dict([*others, newest][-_MOST_SCRIPTS:])))
+    def set_script_setup(self, script: str, setup: Setup) -> None:
+        self._scripts[script] = setup
+        others = [(name, one) for name, one in self._stored_scripts().items() if name != script]
+        masked = {
+            name: {"arguments": Mask(one.arguments).arguments(one.arguments), "tf1": one.tf1}
+            for name, one in [*others, (script, setup)][-_MOST_SCRIPTS:]
+        }
+        self.set("scripts", json.dumps(masked))
 
-    def _scripts(self) -> dict[str, Any]:
-        stored = self._json("scripts")
-        return stored if isinstance(stored, dict) else {}
+    def _stored_scripts(self) -> dict[str, Setup]:
+        stored, setups = self._json("scripts"), {}
+        for name, setup in stored.items() if isinstance(stored, dict) else ():
+            match setup:
+                case {"arguments": list(arguments), "tf1": bool(tf1)}:
+                    setups[name] = Setup([str(one) for one in arguments], tf1)
+        return setups
 
     def _json(self, key: str) -> object:
         try:

@@ -89,3 +89,52 @@ def test_an_interpreter_that_is_not_there_is_a_dialog(window, script, settle, tm
     press(window, "F5")
     assert "python9" in message_box(window).text()
     assert window.runner.phase is Phase.IDLE
+
+
+def test_a_secret_argument_is_remembered_only_until_the_window_closes(new_window, script, qtbot):
+    path, first = script("print('ran')\n"), new_window()
+    first.open(ScriptOptions(script=str(path), arguments=["--api-key", "hunter22", "--max-tokens", "512"]))
+    qtbot.waitUntil(lambda: first.context.redrawer.idle)
+    press(first, "F5")
+    wait_for_output(qtbot, first, "ran")
+    assert "hunter22" in first.settings.script_setup(str(path)).arguments
+    assert "hunter22" not in first.settings.path.read_text()
+    second = new_window()
+    second.open_path(path)
+    qtbot.waitUntil(lambda: second.context.redrawer.idle)
+    assert second.runner.options.arguments == ["--api-key", "***", "--max-tokens", "512"]
+    press(second, "F5")
+    assert "not remembered" in message_box(second).text() and not second.runner.busy
+
+
+LOSES_ITS_FILE = """\
+import resource, time
+import tensorflow as tf
+
+def step(sign):
+    with tf.GradientTape() as tape:
+        loss = tf.sqrt(sign * weight)
+    tape.gradient(loss, weight)
+
+weight = tf.Variable(3.0, name="weight")
+{first}
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+for _ in range(20):
+    step(1.0)
+    time.sleep(0.03)
+step(-1.0)
+"""
+
+
+@pytest.mark.parametrize("first", ["step(1.0); time.sleep(0.5)", ""], ids=["later", "from the start"])
+def test_a_nan_after_the_disk_filled_is_shown_and_trips_fail_on(window, script, qtbot, settle, first):
+    text = LOSES_ITS_FILE.format(first=first)
+    if not first:
+        text = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n" + text
+    window.open(ScriptOptions(script=str(script(text)), fail_on="error"), start=True)
+    qtbot.waitUntil(lambda: window.runner.outcome == "Finished", timeout=ENGINE_MS)
+    assert [one.kind for one in window.workspace.findings] == ["non_finite"]
+    assert window.runner.exit_status == 3 and "Recording stopped" in window.workspace.notes[0]
+    press(window, "F8")
+    settle()
+    assert "tf.sqrt" in window.workbench.source.view.textCursor().block().text()

@@ -117,7 +117,8 @@ class FindingsPanel(Panel):
 
     def _is_cut_short(self) -> bool:
         recording = self.workspace.recording
-        return recording is not None and not (recording.complete or self.runner.busy)
+        is_unfinished = recording is not None and not (recording.complete or self.runner.busy)
+        return is_unfinished or self.workspace.is_lost
 
     def _verdict(self) -> str:
         if self._is_cut_short():

@@ -16,8 +16,10 @@ from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
 from gradviz.core.channel import Message
 from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.findings import Finding
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.diagnosis.outcome import Outcome
 from gradviz.diagnosis.rules import open_judged
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import check_writable
@@ -205,6 +207,7 @@ class Runner:
                 self._refuse(str(error))
 
     def _handle(self, message: Message) -> None:
+        self._judge_without_the_file(message)
         match message["type"]:
             case "progress":
                 self.progress = message["text"]
@@ -232,6 +235,19 @@ class Runner:
                 self._refuse(message["message"])
             case "exited":
                 self._exited(message["status"])
+
+    def _judge_without_the_file(self, message: Message) -> None:
+        """Once the recording can take no more, as on a full disk, the findings come from the pipe."""
+        workspace = self.workspace
+        match message:
+            case {"type": "note", "is_lost": True}:
+                if self.phase is Phase.STARTING:  # What is shown is the last run's.
+                    workspace.show_recording(None)
+                workspace.lose_file(message["text"])
+            case {"type": "finding", "finding": finding} if workspace.is_lost:
+                workspace.add_unrecorded(Finding.from_json(finding))
+            case {"type": "finished", "outcome": dict(outcome)} if workspace.is_lost:
+                workspace.set_unrecorded(Outcome.from_json(outcome).findings)
 
     def _debugged(self, message: Message) -> None:
         match message:

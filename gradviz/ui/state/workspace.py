@@ -7,7 +7,7 @@ from enum import Flag, auto
 
 import numpy as np
 
-from gradviz.core.findings import Finding, Severity
+from gradviz.core.findings import Finding, Severity, root_first
 from gradviz.core.graph import Graph
 from gradviz.core.model import Device, ModelSummary
 from gradviz.core.selection import Mode
@@ -71,6 +71,8 @@ class Workspace:
         self.recording = recording
         self.finding: Finding | None = None
         self.findings: list[Finding] = []
+        self._loss_notes: list[str] = []
+        self._unrecorded: list[Finding] | None = None  # All findings, once the file lacks some.
         self.follow = True
         self.zoom: Span | None = None
         self._stream_id = self._step = 0
@@ -92,6 +94,24 @@ class Workspace:
         if self.recording and not self.recording.complete:
             self.recording.findings = with_missing_findings(self.recording)
             self._catch_up(NOTHING)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the run went on beyond what its recording could take."""
+        return bool(self._loss_notes)
+
+    def lose_file(self, note: str) -> None:
+        self._loss_notes.append(note)
+        self._catch_up(Change.FINDINGS)
+
+    def add_unrecorded(self, finding: Finding) -> None:
+        self.set_unrecorded(
+            [finding, *(one for one in self.findings if _identity(one) != _identity(finding))]
+        )
+
+    def set_unrecorded(self, findings: Iterable[Finding]) -> None:
+        self._unrecorded = root_first(findings)
+        self._catch_up(NOTHING)
 
     @property
     def streams(self) -> list[Stream]:
@@ -139,7 +159,7 @@ class Workspace:
 
     @property
     def notes(self) -> list[str]:
-        notes = [*self._own_notes, *(self.summary.notes if self.summary else ())]
+        notes = [*self._loss_notes, *self._own_notes, *(self.summary.notes if self.summary else ())]
         return list(dict.fromkeys(notes + (self.recording.notes if self.recording else [])))
 
     @property
@@ -273,6 +293,8 @@ class Workspace:
 
     def _catch_up(self, change: Change) -> None:
         findings = self.recording.findings if self.recording else []
+        if self._unrecorded is not None:
+            findings = self._unrecorded
         if findings != self.findings or Change.FINDINGS in change:
             self._take_findings(findings)
             change |= Change.FINDINGS

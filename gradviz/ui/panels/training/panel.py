@@ -10,12 +10,14 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QScrollArea, QWidget
 
 from gradviz.core.errors import InputError
+from gradviz.core.masking.names import MASK
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.training.data_preview import DataPreviewDialog
 from gradviz.ui.panels.training.fields import File
 from gradviz.ui.panels.training.forms import ModelForm, ScriptForm, form_layout
 from gradviz.ui.saving import unless_unsaved
+from gradviz.ui.settings import Setup
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import column, label, tooltip
 
@@ -62,7 +64,7 @@ class TrainingPanel(Panel):
         if isinstance(options, ScriptOptions):
             self._take_python()
             options = self.script.read(options)
-            self.context.settings.set_script_setup(options.script, options.arguments, options.tf1)
+            self._remember(options)
             self.runner.start(options, paused)
         elif isinstance(options, TrainOptions):
             chosen = self.model.read_model(options)
@@ -70,6 +72,13 @@ class TrainingPanel(Panel):
             has_both = options.wrt and (options.select or options.variables)
             variables = self._ticked() if has_both or not chosen.wrt else None
             self.runner.start(replace(chosen, select=None, variables=variables), paused)
+
+    def _remember(self, options: ScriptOptions) -> None:
+        settings = self.context.settings
+        last = settings.script_setup(options.script).arguments
+        if any(MASK in one and one in last for one in options.arguments):
+            raise InputError(f"Secrets are not remembered. In Arguments, type each in place of its {MASK}.")
+        settings.set_script_setup(options.script, Setup(options.arguments, options.tf1))
 
     def take_data(self, path: Path) -> None:
         """Train the open model on this from the next run on."""
