@@ -72,10 +72,15 @@ def _diverged(evidence: Evidence, end: Window, overflows: bool = False) -> Findi
         if not (norm > growth * first_norm > 0 and norm > _SMALLEST_NORM and confirmed and is_wild):
             continue
         # Plain descent does not come back from such a leap: its next step is as large as the gradient.
-        is_lost = overflows or (start is evidence.first and not evidence.is_adaptive)
+        is_lost = overflows or (start is evidence.first and _is_plain_descent(evidence))
         if is_lost or evidence.is_long_enough or _keeps_climbing(evidence, end):
             return _divergence(evidence, start, end, overflows)
     return None
+
+
+def _is_plain_descent(evidence: Evidence) -> bool:
+    """Clipping bounds a step, and a hand-written update may be any rule."""
+    return bool(evidence.optimizer) and not evidence.is_adaptive and "clip_kind" not in evidence.stream.info
 
 
 def _keeps_climbing(evidence: Evidence, end: Window) -> bool:

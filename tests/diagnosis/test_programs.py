@@ -171,3 +171,26 @@ def test_a_short_run_that_ends_in_an_overshoot_does_not_diverge(optimizer, tmp_p
 
 def test_a_short_run_that_keeps_growing_diverges(tmp_path):
     assert diverging_lengths(lambda: one_weight(12.0, 14), tmp_path) == [3, *range(5, 15)]
+
+
+def test_an_overshoot_of_a_hand_written_adaptive_update_does_not_diverge(tmp_path):
+    def program():
+        weights = tf.Variable(tf.fill([1000], 1e-6))
+        for step in range(14):
+            with tf.GradientTape() as tape:
+                loss = tf.square(tf.reduce_sum(weights))
+            weights.assign_sub(0.1 / (step + 1) * tf.sign(tape.gradient(loss, weights)))
+
+    assert diverging_lengths(program, tmp_path) == []
+
+
+def test_an_overshoot_under_clipping_does_not_diverge(tmp_path):
+    def program():
+        weights = tf.Variable(tf.fill([1000], 1e-6))
+        optimizer = SGD(keras.optimizers.schedules.InverseTimeDecay(0.1, 1, 1), clipvalue=0.002)
+        for _ in range(14):
+            with tf.GradientTape() as tape:
+                loss = 1e3 * tf.square(tf.reduce_sum(weights) * 10 - 0.0099)
+            optimizer.apply([tape.gradient(loss, weights)], [weights])
+
+    assert diverging_lengths(program, tmp_path) == []
