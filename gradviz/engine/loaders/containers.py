@@ -38,10 +38,15 @@ def read_contents(path: Path, container: Container) -> Contents:
 @contextlib.contextmanager
 def open_weights(archive: zipfile.ZipFile) -> Iterator[Any]:
     """Open a copy: HDF5 seeks a lot, and each seek back in a zip member reads it again from the start."""
-    with tempfile.TemporaryFile() as copy:
-        with archive.open(WEIGHTS_MEMBER) as member:
-            shutil.copyfileobj(member, copy)
-        with h5py.File(copy, "r") as weights:
+    with contextlib.ExitStack() as files:
+        source = files.enter_context(archive.open(WEIGHTS_MEMBER))
+        with contextlib.suppress(OSError), contextlib.ExitStack() as attempt:  # On a full disk, do without.
+            copy = attempt.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            source = copy
+            files.push(attempt.pop_all())
+        with h5py.File(source, "r") as weights:
             yield weights
 
 

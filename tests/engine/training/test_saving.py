@@ -1,5 +1,6 @@
 """`--save` loses neither the file that is there nor the training."""
 
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -71,3 +72,9 @@ def test_the_steps_before_a_failure_are_saved_and_replace_nothing(tmp_path):
     answers = ask("train", out=str(tmp_path / "run.gradviz"), save=str(best), overwrite=True, **fields)
     assert "the share is gone" in answers["error"]["message"] and best.read_text() == "earlier"
     assert (keras3.models.load_model(Path(tmp_path, "best_2.keras")).get_weights()[0] != KERNEL).all()
+
+
+def test_a_model_opens_on_a_full_disk(tmp_path, monkeypatch):
+    fields = linear_files(keras3, tmp_path)
+    monkeypatch.setattr("tempfile.TemporaryFile", partial(open, "/dev/full", "w+b"))
+    np.testing.assert_array_equal(make_plan(tmp_path, **fields).weights()[0], KERNEL)
