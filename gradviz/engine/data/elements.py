@@ -12,7 +12,8 @@ from gradviz.core.statistics import Array
 from gradviz.engine.data import limits, npz
 from gradviz.engine.data.ports import Input
 
-_PARTS = ("x", "y", "sample_weight")
+WEIGHTS = "sample_weight"
+_PARTS = ("x", "y", WEIGHTS)
 
 
 def name_arrays(element: Any) -> dict[str, Array]:
@@ -63,7 +64,10 @@ def _flatten(value: Any, name: str, depth: int, taken: Mapping[str, Array]) -> d
     if value is None:
         return {}
     if isinstance(value, Mapping):
-        children = {f"{name}/{key}" if depth or key in taken else str(key): one for key, one in value.items()}
+        is_nested = depth or name == WEIGHTS
+        children = {
+            f"{name}/{key}" if is_nested or key in taken else str(key): one for key, one in value.items()
+        }
     elif _is_group(value):
         children = {f"{name}[{place}]": one for place, one in enumerate(value)}
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from gradviz.core.formatting import format_count, format_names
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.engine.data import fitting, limits, npz
+from gradviz.engine.data.elements import WEIGHTS
 from gradviz.engine.data.flaws import Flaws, Part
 from gradviz.engine.data.ports import Input, Output, Target
 from gradviz.engine.data.preview import make_preview
@@ -28,11 +30,12 @@ class _Source:
 
     def batch(self, step: int) -> Batch:
         inputs, targets = self.make(step)
-        return Batch(inputs, [maker.finish(one) for maker, one in zip(self.makers, targets, strict=True)])
+        finished = [maker.finish(one) for maker, one in zip(self.makers, targets, strict=False)]
+        return Batch(inputs, [*finished, *targets[len(finished) :]])
 
 
 class Feed:
-    """Trace the model on `ports`, then call `match_targets` if there is a loss, and last `source`."""
+    """Trace the model on `ports`, match targets and weights if there is a loss, and last call `source`."""
 
     def __init__(self, reading: Reading, title: str, ports: Sequence[Input], options: TrainOptions) -> None:
         self._reading, self._title, self._options = reading, title, options
@@ -48,6 +51,7 @@ class Feed:
         npz.check_lengths(self._counted or inputs)
         self._inputs = self._fit_inputs(arrays, ports)
         self._makers: list[TargetMaker] = []
+        self._weight_names: list[str] = []
         self.ports = [
             replace(port, shape=array.shape[1:]) if array.ndim else port
             for port, array in zip(ports, self._inputs, strict=True)
@@ -68,6 +72,22 @@ class Feed:
         self._makers = [TargetMaker(self._reading, *pair) for pair in zip(groups, outputs, strict=True)]
         return [maker.numbers(self.arrays) for maker in self._makers]
 
+    def match_weights(self, outputs: Sequence[Output]) -> None:
+        """Find the sample weights of the matched outputs, in any form that Keras takes."""
+        given = [name for name in self.arrays if re.fullmatch(rf"{WEIGHTS}([/\[].+)?", name)]
+        taken = {*self._input_names, *(name for maker in self._makers for name in maker.names)}
+        if not (given := [name for name in given if name not in taken]):
+            return
+        for place, output in enumerate(outputs):
+            choices = [f"{WEIGHTS}/{output.name}", WEIGHTS]
+            choices += [f"{WEIGHTS}[{place}]"] * (len(given) == len(outputs))
+            if (name := next((one for one in choices if one in given), None)) is None:
+                raise InputError(f"The data has sample weights, but none for the output '{output.name}'.")
+            if self.arrays[name].dtype.kind not in "biuf":
+                raise InputError(f"The sample weights in '{name}' are no numbers.")
+            self._weight_names.append(name)
+        npz.check_lengths(self._counted | {name: self.arrays[name] for name in self._weight_names})
+
     def source(self, ports: Sequence[Input], needs: Sequence[tuple[Target, int | None]] = ()) -> DataSource:
         """Take the traced inputs, and for each matched output what its loss needs and the label it skips."""
 
@@ -75,9 +95,8 @@ class Feed:
             inputs = self._inputs if arrays is self.arrays else self._fit_inputs(arrays, self.ports)
             for name, array, port in zip(self._input_names, inputs, ports, strict=True):
                 fitting.check_tokens(name, array, port)
-            return Batch(
-                inputs, [one.make(arrays, *need) for one, need in zip(self._makers, needs, strict=True)]
-            )
+            targets = [one.make(arrays, *need) for one, need in zip(self._makers, needs, strict=True)]
+            return Batch(inputs, targets + [arrays[name].astype(np.float32) for name in self._weight_names])
 
         fitted = fit(self.arrays)
         self.notes += [*self._target_notes(), *self._feeding_notes(ports)]
@@ -112,10 +131,11 @@ class Feed:
         ]
         widest = max(largest("float32"), *(one.largest for one in inputs))
         is_table, by_name = self._reading.kind == "table", {one.name: one for one in inputs}
-        return inputs + [
+        targets = [
             by_name.get(one.name) or Part(one.name, one.names if is_table else (), widest)
             for one in self._makers
         ]
+        return [*inputs, *targets, *(Part(name, (), widest) for name in self._weight_names)]
 
     def _fit_inputs(self, arrays: Arrays, ports: Sequence[Input]) -> list[Array]:
         return [
@@ -164,7 +184,11 @@ class Feed:
             for name, array, port in zip(self._input_names, self._inputs, ports, strict=True)
             if array.dtype == np.uint8 and "float" in port.dtype and port.tokens is None and array.max() > 1
         ]
-        used = {*self._input_names, *(name for maker in self._makers for name in maker.names)}
+        used = {
+            *self._input_names,
+            *self._weight_names,
+            *(name for maker in self._makers for name in maker.names),
+        }
         if unused := [f"'{name}'" for name in self.arrays if name not in used]:
             notes.append(f"Not used from the data: {format_names(unused)}.")
         if self.batch_size < self._options.batch_size:

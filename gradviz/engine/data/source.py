@@ -12,7 +12,7 @@ from gradviz.core.statistics import Array
 
 class Batch(NamedTuple):
     inputs: list[Array]
-    targets: list[Array]  # One for each output that has a loss.
+    targets: list[Array]  # One for each output that has a loss, and then its sample weights, if any.
 
 
 class DataSource(Protocol):

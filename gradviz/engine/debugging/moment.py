@@ -76,6 +76,8 @@ class Insides:
     def _batch(self, moment: Moment) -> dict[str, Array]:
         task = self._plan.task
         names = [*(port.name for port in task.ports), *(f"target: {term.output.name}" for term in task.terms)]
+        if moment.batch.targets[len(task.terms) :]:
+            names += [f"sample weight: {term.output.name}" for term in task.terms]
         return dict(zip(names, map(np.asarray, (*moment.batch.inputs, *moment.batch.targets)), strict=True))
 
     def _gradient(self, moment: Moment, name: str) -> Values:

@@ -16,7 +16,7 @@ from gradviz.engine.failures import as_input_error
 from gradviz.engine.keras_private import prepare_for_replicas
 from gradviz.engine.private import plain_variable
 from gradviz.engine.training.aim import Aim
-from gradviz.engine.training.losses import Term
+from gradviz.engine.training.losses import Term, with_weights
 from gradviz.engine.training.task import Task
 
 
@@ -128,9 +128,10 @@ class TapeBackend:
         return loss, None if gradient is None else tf.convert_to_tensor(gradient)
 
     def _total(self, outputs: Sequence[Any], targets: Sequence[Any]) -> Any:
+        weighted = with_weights(self._task.terms, targets)
         parts = [
-            _widen(term.loss(_as_target(target, term), outputs[term.place])) * share
-            for term, target, share in zip(self._task.terms, targets, self._shares, strict=True)
+            _widen(term.loss(_as_target(target, term), outputs[term.place], weights)) * share
+            for (term, target, weights), share in zip(weighted, self._shares, strict=True)
         ]
         parts += [_widen(extra) / self._placement.replicas for extra in self._task.forward.model.losses]
         widest = max((part.dtype for part in parts), key=lambda dtype: dtype.size)

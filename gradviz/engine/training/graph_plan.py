@@ -31,7 +31,7 @@ from gradviz.engine.training.graph_backend import SessionBackend
 from gradviz.engine.training.graph_feeds import GraphFeeds
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
 from gradviz.engine.training.graph_saving import check_saving, read_changes, save_graph
-from gradviz.engine.training.losses import describe_terms
+from gradviz.engine.training.losses import describe_terms, with_weights
 from gradviz.engine.training.settings import describe_settings
 from gradviz.engine.training.task import GivenTargets, Goal, KerasLosses, Task, make_task
 
@@ -176,12 +176,13 @@ class GraphPlan:
 
     def _keras_loss(self, outputs: list[Any]) -> tuple[Any, list[Any]]:
         """Return the loss, and the placeholders for its targets."""
-        parts, targets, size = [], [], self.task.batch_size
+        parts, size = [], self.task.batch_size
         with self.loaded.graph.as_default(), as_input_error("The loss does not fit the model's outputs"):
-            for term, example in zip(self.task.terms, self.task.source.batch(0).targets, strict=True):
-                targets.append(tf.compat.v1.placeholder(tf.float32, example.shape, "gradviz_target"))
+            examples = self.task.source.batch(0).targets
+            targets = [tf.compat.v1.placeholder(tf.float32, one.shape, "gradviz_target") for one in examples]
+            for term, target, weights in with_weights(self.task.terms, targets):
                 output = tf.ensure_shape(outputs[term.place], (size, *term.output.shape))
-                parts.append(tf.cast(term.loss(targets[-1], _with_logits(output)), tf.float32))
+                parts.append(tf.cast(term.loss(target, _with_logits(output), weights), tf.float32))
             return tf.add_n(parts), targets
 
 

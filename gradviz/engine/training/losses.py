@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,6 +87,12 @@ def make_term(
     # Keras 2 gives every loss a column.
     takes_a_column = output.shape == (1,) or (loaded.keras.__name__ == "tf_keras" and output.shape != ())
     return Term(place, output, name, loss, next(kinds, "unknown"), weight, takes_a_column and not built_in)
+
+
+def with_weights(terms: Sequence[Term], targets: Sequence[Any]) -> Iterator[tuple[Term, Any, Any]]:
+    """Each term with its targets and its sample weights, or None, from a batch's `targets`."""
+    weights = targets[len(terms) :] or [None] * len(terms)
+    return zip(terms, targets[: len(terms)], weights, strict=True)
 
 
 def describe_terms(terms: Sequence[Term], outputs: Sequence[Output]) -> str:

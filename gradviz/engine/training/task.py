@@ -165,5 +165,7 @@ def _with_synthetic_data(forward: Any, goal: Goal, options: TrainOptions) -> Tas
 def _with_data(forward: Any, goal: Goal, feed: Feed) -> Task:
     ports, outputs = forward.trace(feed.ports, forward.fixed_batch_size or feed.batch_size)
     terms = goal.terms(outputs, feed.match_targets(goal.wanted(outputs)))
+    if isinstance(goal, KerasLosses):  # A graph's own loss has no place for them.
+        feed.match_weights([term.output for term in terms])
     source = feed.source(ports, [(term.target, setting(term, "ignore_class")) for term in terms])
     return Task(forward, ports, outputs, terms, source, feed.batch_size, feed.label, False, feed.notes, feed)
