@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gradviz.core.errors import InputError
@@ -19,6 +19,8 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "spa
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 2**21
 _SAMPLE_CELLS = 50
+_ROWS_FOR_A_RANGE = 10
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 _EXCEL_HINT = re.compile(r'"?sep=([^\r\n])"?[^\w\r\n]*(?=[\r\n])', re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060]")
 _SPACE_AFTER_QUOTE = r'(?<="){space}+(?={separator}|$)'
@@ -138,7 +140,9 @@ def _find_start(rows: Sequence[Row]) -> tuple[int, bool]:
 
 
 def _names_are_numbers(row: Row, below: Sequence[list[str]], numeric: Sequence[int]) -> bool:
-    """pandas names columns 0, 1, 2, and people name them by year."""
+    """pandas names columns 0, 1, 2, and people name them by year or wavelength."""
+    if _is_a_scale(row.cells, below, numeric):
+        return True
     numbers = [cell for cell in row.cells if is_number(cell)]
     if not (below and _counts_up(numbers)) or _counts_up([cell for cell in below[0] if is_number(cell)]):
         return False
@@ -152,6 +156,23 @@ def _names_are_numbers(row: Row, below: Sequence[list[str]], numeric: Sequence[i
             f"row {row.number} counts 0, 1, 2, so it may be a header or data. Give the columns names."
         )
     return True
+
+
+def _is_a_scale(cells: Sequence[str], below: Sequence[list[str]], numeric: Sequence[int]) -> bool:
+    """Whether the numbers rise or fall along the row, and most lie far from all that their columns hold."""
+
+    def values(texts: Iterable[str]) -> list[float]:
+        return [float(text.replace(",", ".")) for text in texts if _PLAIN_NUMBER.fullmatch(text)]
+
+    names, far = [], 0
+    for place in [one for one in numeric if one < len(cells)][:_SAMPLE_CELLS]:
+        column = values(row[place] for row in below if place < len(row))
+        if len(column) >= _ROWS_FOR_A_RANGE and (name := values([cells[place]])):
+            names += name
+            low, high = min(column), max(column)
+            far += not 2 * low - high <= name[0] <= 2 * high - low
+    steps = [second - first for first, second in itertools.pairwise(names)]
+    return len(steps) > 1 and (min(steps) > 0 or max(steps) < 0) and far > 0.75 * len(names)
 
 
 def _counts_up(cells: Sequence[str]) -> bool:

@@ -96,6 +96,22 @@ def test_what_cannot_be_read_for_sure_is_refused_with_its_place(tmp_path, conten
         fed(written(tmp_path, content), [port(2)])
 
 
+@pytest.mark.parametrize(
+    ("first", "is_header"),
+    [
+        ("2019,2020,2021,2022", True),
+        ("900.5,850,700.25,kind", True),
+        ("-0.1,0,0.1,1", False),
+        ("50,900,70,1", False),
+    ],
+)
+def test_a_header_of_years_or_wavelengths_is_no_example(tmp_path, first, is_header):
+    body = "".join(
+        f"{a:.3f},{b:.3f},{c:.3f},{int(a > b)}\n" for a, b, c in np.random.default_rng(0).random((20, 3))
+    )
+    assert fed(written(tmp_path, f"{first}\n{body}"), [port(3)])[0].examples == 21 - is_header
+
+
 @pytest.mark.parametrize("target", [" unit_PRICE", "2", "Unit\udcc2\udca0Price"])
 def test_the_target_is_found_by_name_or_number(tmp_path, target):
     path = written(tmp_path, "id,Unit Price,a,b\nk1,9.5,1,2\nk2,8,3,4\n")
