@@ -45,7 +45,8 @@ def refuse_inputs(out: Path, recordings: Sequence[Recording]) -> None:
             raise InputError(f"Cannot write {out}: it is the recording itself.")
         for path in filter(os.path.exists, _inputs(recording)):
             if is_same(out, path) or (is_inside(out, path) and not is_our_report(out)):
-                raise InputError(f"Cannot write {out}: it is an input of the run in {recording.path.name}.")
+                what = "it is" if is_same(out, path) else f"it exists in the folder {path}, which is"
+                raise InputError(f"Cannot write {out}: {what} an input of the run in {recording.path.name}.")
 
 
 def _check(out: Path, target: Path, recordings: Sequence[Recording], overwrite: bool) -> None:

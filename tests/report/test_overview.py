@@ -8,6 +8,8 @@ from gradviz.core.statistics import APPLIED
 from gradviz.diagnosis.outcome import gaps
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
+from gradviz.report.comparing.comparison import Comparer
+from gradviz.report.comparing.text import summary
 from gradviz.report.export import export
 from gradviz.report.overview import overview
 from gradviz.report.selection import ReportSelection
@@ -78,3 +80,4 @@ def test_the_headline_counts_the_stream_that_an_optimizer_took(tmp_path):
     writer.close(reason="done")
     with Recording(writer.path) as recording:
         assert overview(recording, ReportSelection()).extent.startswith("2 steps") and recording.steps == 9
+        assert "agree on their 2 shared steps" in summary(Comparer(recording, recording).compare())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.statistics import Status
-from gradviz.diagnosis.outcome import gaps, training_steps
+from gradviz.diagnosis.outcome import gaps, training_steps, training_stream
 from gradviz.recording.lineage import parent_of
 from gradviz.recording.reader import Recording
 from gradviz.report.comparing.changes import Fate, FindingChange
@@ -145,7 +145,9 @@ def _outcome(comparison: Comparison) -> tuple[str, str]:
         if gradients and gradients.step > first.step:
             detail += f" The gradients differ from step {gradients.step:,}."
         return f"The runs part at step {first.step:,}", detail
-    steps = format_count(comparison.steps, "shared step")
+    trains = training_stream(comparison.runs[1])
+    counts = (one.steps for one in comparison.streams if trains and one.pair.sides[1].stream.id == trains.id)
+    steps = format_count(next(counts, 0) or comparison.steps, "shared step")
     if not any(stream.ranking for stream in comparison.streams):
         return "The runs share no variable", f"No recorded loss or learning rate differs on their {steps}."
     subject = "shared variables" if comparison.only_in(0) or comparison.only_in(1) else "runs"
