@@ -7,7 +7,6 @@ import queue
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -16,8 +15,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
+from gradviz.core.failure_log import report_failure
 from gradviz.core.options import TrainOptions, split_function
-from gradviz.engine.failures import describe_failure
 from gradviz.engine.gate import Gate
 from gradviz.engine.link import Link
 from gradviz.engine.loaders.formats import identify
@@ -57,8 +56,7 @@ class Server:
         except InputError as error:
             self._send("error", message=str(error))
         except Exception as error:
-            traceback.print_exc()  # To the engine's own output, for a bug report.
-            self._send("error", message=f"Unexpected {type(error).__name__}: {describe_failure(error)}.")
+            self._send("error", message=report_failure(f"Unexpected {type(error).__name__}", error))
 
     def _load(self, request: Message) -> None:
         self._trainer = None

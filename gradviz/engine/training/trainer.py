@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,8 +11,10 @@ from typing import Any
 
 from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
+from gradviz.core.failure_log import report_failure
 from gradviz.core.options import TrainOptions
 from gradviz.engine.debugging.training import Branch, TrainingDebugger
+from gradviz.engine.describe.locations import is_ours
 from gradviz.engine.devices import versions
 from gradviz.engine.explain.non_finite import knowing_the_data
 from gradviz.engine.failures import as_input_error
@@ -83,8 +86,11 @@ class Trainer:
             reason = ending
         except InputError as error:
             recorder.mask.learn_error(error)  # It may come from the user's data function.
-            recorder.writer.add_event("error", str(error))
-            self._send("error", message=str(error))
+            cause, text = error.__cause__, str(error)
+            if cause and is_ours(traceback.extract_tb(cause.__traceback__)[-1].filename):
+                text = report_failure(text.partition(": ")[0], cause, recorder.mask)
+            recorder.writer.add_event("error", text)
+            self._send("error", message=recorder.mask.text(text))
         finally:
             if self._debugger:
                 with recorder.attempt("The run's last step cannot be looked inside"):

@@ -148,3 +148,12 @@ def test_the_disconnected_example_has_none_gradients_in_one_branch(tmp_path):
     assert list((status == statistics.Status.NONE).all(axis=0)) == [
         name.startswith("decoder/") for name in names
     ]
+
+
+@pytest.mark.parametrize("broken", ["Trainer._follow_branches", "Watcher.declare_tensors"])
+def test_a_fault_of_ours_leaves_its_traceback_in_the_log(tmp_path, monkeypatch, broken):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setattr(f"gradviz.engine.training.trainer.{broken}", None)
+    answers = ask("train", out=str(tmp_path / "run.gradviz"), steps=1, **linear_files(keras3, tmp_path))
+    log = tmp_path / "gradviz" / "failures.log"
+    assert str(log) in answers["error"]["message"] and "trainer.py" in log.read_text()
