@@ -182,7 +182,7 @@ def test_a_setting_without_dashes_takes_a_value():
     assert Mask().arguments(arguments) == ["--opts", "DB.PASSWORD", "***", "secrets.json", "data.csv"]
 
 
-def test_values_are_learnt_from_the_variables_of_a_program_that_failed():
+def test_values_are_learnt_from_the_variables_of_a_program_that_failed(tmp_path):
     program = """
 class Client:
     def __init__(self):
@@ -197,11 +197,12 @@ except OSError as error:
     raise ValueError from error
 """
     settings, mask = ModuleType("settings"), Mask()
-    settings.HUB_TOKEN = VALUE + "c"
+    settings.HUB_TOKEN, settings.pwd = VALUE + "c", str(tmp_path)
     with pytest.raises(ValueError) as caught:
         exec(program, {"read": lambda letter: VALUE + letter, "settings": settings})
     mask.learn_error(caught.value)
     assert mask.text(f"{VALUE}a, {VALUE}b, {VALUE}c, zebra") == "***, ***, ***, zebra"
+    assert mask.text(str(tmp_path)) == str(tmp_path)
 
 
 def test_a_url_keeps_all_but_its_secret():

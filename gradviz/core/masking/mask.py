@@ -45,7 +45,7 @@ class Mask:
     def learn_error(self, error: BaseException) -> None:
         """Learn the secrets that the failed program held, wherever it read them. The error may quote one."""
         self.learn_process()  # It may have set variables, as dotenv does.
-        self._learn(held_secrets(error))
+        self._learn(one for one in held_secrets(error) if not os.path.lexists(one))  # `pwd` is no secret.
 
     def text(self, text: str) -> str:
         spans = self._known_spans(text), shape_spans(text), prose_spans(text), code_spans(text)
