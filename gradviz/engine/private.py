@@ -30,6 +30,7 @@ ResourceVariable = resource_variable_ops.ResourceVariable
 PUBLIC_GRADIENTS_FILE = gradients_impl.__file__
 
 stop_recording = record.stop_recording
+is_recording = record.could_possibly_record
 eager_mode = context.eager_mode
 is_saving = save_context.in_save_context
 mapped_stack = tf_stack.extract_stack  # With AutoGraph's lines turned back into the user's.

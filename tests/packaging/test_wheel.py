@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import gradviz
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -61,4 +63,5 @@ def test_an_installation_outside_the_checkout_runs_a_demo_and_a_report(source, r
     run(command, "report", "run.gradviz", "--out", "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<canvas" in page and "No gradient" in page
-    assert str(site.resolve() / "gradviz" / "_resources" / "examples" / "disconnected.py") in page
+    example = site.resolve() / "gradviz" / "_resources" / "examples" / "disconnected.py"
+    assert gradviz.open(tmp_path / "run.gradviz").findings[0].file == str(example)

@@ -81,6 +81,21 @@ def install(patches: Patches, tracker: Tracker) -> None:
             weighted=grad_ys is not None,
         )
 
+    def jacobian(original: Any, tape: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with tracker.recorder.attempt("A Jacobian is not watched", unwatched=True):
+            by_variables = any(
+                private.plain_variable(one) is not None for one in tf.nest.flatten([args, kwargs])
+            )
+            # One by a tensor under another tape is a part of that tape's loss, and judged with it.
+            if not tracker.state.differentiating and (by_variables or not private.is_recording()):
+                tracker.met_a_gradient = True
+                tracker.recorder.note(
+                    f"The Jacobian at {here() or 'one line'} is not watched.", unwatched=True
+                )
+        return original(tape, *args, **kwargs)
+
+    for place in places.TAPE_JACOBIANS:
+        patches.install(place, jacobian)
     patches.install(places.TAPE_GRADIENT, tape_gradient)
     patches.install(places.GRAPH_GRADIENTS, graph_gradients)
 

@@ -37,6 +37,10 @@ _NO_SCALE = "The loss scale cannot be read"
 _NO_LINES = "The lines that made layers and optimizers are not known"
 
 TAPE_GRADIENT = HookPlace(f"{_EAGER}.backprop", "GradientTape.gradient", "Tapes are not watched", True)
+TAPE_JACOBIANS = [
+    HookPlace(f"{_EAGER}.backprop", f"GradientTape.{name}", "Jacobians go unmentioned")
+    for name in ("jacobian", "batch_jacobian")
+]
 TAPE_WATCH = HookPlace(f"{_EAGER}.backprop", "GradientTape.watch", _UNEXPLAINED)
 TAPE_START = HookPlace(f"{_EAGER}.backprop", "GradientTape._push_tape", _UNEXPLAINED)
 TAPE_STOP = HookPlace(f"{_EAGER}.backprop", "GradientTape._pop_tape", _UNEXPLAINED)

@@ -69,7 +69,8 @@ def test_a_complex_variable(tmp_path, wrap, start):
         with tf.GradientTape() as tape:
             loss = tf.reduce_sum(tf.math.log(tf.abs(w)))
         w.assign_sub(0.1 * tape.gradient(loss, w))
-    {wrap}(step)()
+    step = {wrap}(step)
+    step()
     """
     outcome = watched(tmp_path, program)
     assert (outcome.run.notes, [one.op for one in outcome.alarms]) == ([], [] if start else ["Log"])

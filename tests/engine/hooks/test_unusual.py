@@ -119,6 +119,15 @@ def test_two_steps_are_recorded(tmp_path, name):
         ),
         (
             """
+            w = tf.Variable(1.0)
+            with tf.GradientTape() as tape:
+                losses = w * x
+            tape.jacobian(losses, w)
+            """,
+            "The Jacobian at program.py",
+        ),
+        (
+            """
             with tf.Graph().as_default():
                 v1.train.AdamOptimizer().minimize(v1.Variable(1.0) ** 2)
             """,
