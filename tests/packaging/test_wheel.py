@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-import gradviz
+from gradviz.recording.reader import Recording
 
 ROOT = Path(__file__).parents[2]
 
@@ -64,4 +64,5 @@ def test_an_installation_outside_the_checkout_runs_a_demo_and_a_report(source, r
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<canvas" in page and "No gradient" in page
     example = site.resolve() / "gradviz" / "_resources" / "examples" / "disconnected.py"
-    assert gradviz.open(tmp_path / "run.gradviz").findings[0].file == str(example)
+    with Recording(tmp_path / "run.gradviz") as recording:
+        assert str(example) in recording.meta["source"]
