@@ -130,9 +130,9 @@ def watch(
 
     A recording that is at `path` already is renamed to `NAME.1.gradviz` and so on, unless `overwrite` is set.
     """
-    from gradviz.engine.gate import Gate
-    from gradviz.engine.hooks.watcher import Watcher
-    from gradviz.engine.recorder import Recorder
+    from gradviz.engine.recorder.recorder import Recorder
+    from gradviz.engine.recorder.run_control import RunControl
+    from gradviz.engine.watch.watcher import Watcher
 
     if match not in MODES:
         raise InputError(f"match must be one of {', '.join(MODES)}, not {match!r}.")
@@ -141,7 +141,9 @@ def watch(
     options.check()
     run = Run(_make_room(path, overwrite))
     options.out = str(run.path)
-    recorder = Recorder(options, _tell, Gate(), title=run.path.stem, mode="watch", folder=_callers_folder())
+    recorder = Recorder(
+        options, _tell, RunControl(), title=run.path.stem, mode="watch", folder=_callers_folder()
+    )
     reason = "done"
     try:
         with Watcher(recorder, users_code=True):

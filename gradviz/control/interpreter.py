@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 # Started by path, so that any interpreter with TensorFlow will do. The bundle's program knows this path too.
-BOOT_SCRIPT = Path(__file__).resolve().parents[1] / "engine" / "boot.py"
+BOOT_SCRIPT = Path(__file__).resolve().parents[1] / "engine" / "process" / "boot.py"
 
 
 def engine_command(python: str | None) -> list[str]:

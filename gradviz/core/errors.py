@@ -7,6 +7,10 @@ class InputError(Exception):
     """Bad usage or input. Its text is the whole message: it names the cause and needs no traceback."""
 
 
+class KnownLimit(Exception):
+    """Something that gradviz knows it cannot follow. Its text is a clause that says why."""
+
+
 class ExitStatus(IntEnum):
     DONE = 0
     BAD_INPUT = 2

@@ -9,7 +9,7 @@ if __name__ == "__main__":
     from gradviz.control.interpreter import BOOT_SCRIPT
 
     if sys.argv[1:2] == [str(BOOT_SCRIPT)]:
-        from gradviz.engine.runner import main as run_engine
+        from gradviz.engine.process.main import main as run_engine
 
         run_engine(int(sys.argv[2]), int(sys.argv[3]))
     else:

@@ -14,12 +14,12 @@ import pytest
 import gradviz
 from gradviz.core import failure_log
 from gradviz.core import statistics as series
-from gradviz.core.errors import InputError
+from gradviz.core.errors import InputError, KnownLimit
 from gradviz.core.options import ScriptOptions
 from gradviz.core.variables import Variable
 from gradviz.diagnosis.outcome import Outcome
-from gradviz.engine.gate import Gate
-from gradviz.engine.recorder import Recorder
+from gradviz.engine.recorder.recorder import Recorder
+from gradviz.engine.recorder.run_control import RunControl
 from gradviz.recording import reserve
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
@@ -32,9 +32,9 @@ class Run:
     """A recorder that is fed by hand."""
 
     def __init__(self, folder, **options):
-        self.path, self.gate, self.sent = folder / "run.gradviz", Gate(), []
+        self.path, self.control, self.sent = folder / "run.gradviz", RunControl(), []
         options = ScriptOptions(out=str(self.path), arguments=["--password", SECRET], **options)
-        self.recorder = Recorder(options, lambda type, **fields: self.sent.append(fields), self.gate)
+        self.recorder = Recorder(options, lambda type, **fields: self.sent.append(fields), self.control)
         self.writer, self.steps = self.recorder.writer, 0
         self.stream = self.writer.add_stream("model", optimizer="SGD")
         self.columns = self.writer.columns(self.stream, [Variable("dense/kernel", (2, 2), "float32")])
@@ -78,7 +78,7 @@ def test_a_run_that_lost_its_file_is_still_judged(tmp_path, lose, later, kinds):
     LOSSES[lose](run.path)
     left = run.path.exists() and run.path.read_bytes()
     run.train(later)
-    assert run.gate.stopped == bool(kinds)
+    assert run.control.stopped == bool(kinds)
     outcome = run.close()
     assert (outcome.steps, {one.kind for one in outcome.findings}) == (run.steps, kinds)
     assert [note.split(":")[0] for note in run.notes] == ["Recording stopped"]
@@ -116,7 +116,7 @@ def test_the_mark_of_unwatched_gradients_outlives_the_limit_on_notes(tmp_path):
     for number in range(300):
         run.recorder.note(f"Note {number}")
     with run.recorder.attempt("A gradient was missed", unwatched=True):
-        raise NotImplementedError("a known limit")
+        raise KnownLimit("a known limit")
     assert run.close().gaps == ("some gradients went unwatched",)
     with Recording(run.path) as recording:
         assert recording.unwatched_notes == ["A gradient was missed: a known limit."]

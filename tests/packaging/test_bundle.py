@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from gradviz.control.interpreter import engine_environment
-from gradviz.engine.describe import locations
+from gradviz.core import locations
 
 contents = runpy.run_path(str(Path(__file__).parents[2] / "packaging" / "bundle" / "contents.py"))
 

@@ -13,9 +13,9 @@ from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count
 from gradviz.core.statistics import Array
 from gradviz.engine.data import limits
-from gradviz.engine.data.ports import Input
 from gradviz.engine.data.reading import Reading
 from gradviz.engine.data.table import Table
+from gradviz.engine.model.ports import Input
 
 
 def read_table(path: Path, target: str | None, ports: Sequence[Input]) -> Reading:

@@ -10,7 +10,7 @@ import numpy as np
 from gradviz.core.errors import InputError
 from gradviz.core.statistics import Array
 from gradviz.engine.data import limits, npz
-from gradviz.engine.data.ports import Input
+from gradviz.engine.model.ports import Input
 
 WEIGHTS = "sample_weight"
 _PARTS = ("x", "y", WEIGHTS)

@@ -16,11 +16,11 @@ from gradviz.core.statistics import Array
 from gradviz.engine.data import fitting, limits, npz
 from gradviz.engine.data.elements import WEIGHTS
 from gradviz.engine.data.flaws import Flaws, Part
-from gradviz.engine.data.ports import Input, Output, Target
 from gradviz.engine.data.preview import make_preview
 from gradviz.engine.data.reading import ROWS, Arrays, Reading
 from gradviz.engine.data.source import ArraySource, Batch, DataSource
 from gradviz.engine.data.targets import TargetMaker
+from gradviz.engine.model.ports import Input, Output, Target
 
 
 @dataclass(frozen=True)

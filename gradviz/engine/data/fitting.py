@@ -7,7 +7,7 @@ import numpy as np
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number, format_shape
 from gradviz.core.statistics import Array
-from gradviz.engine.data.ports import Input, Output, Shape, Target
+from gradviz.engine.model.ports import Input, Output, Shape, Target
 
 
 def fit_input(name: str, array: Array, port: Input) -> Array:

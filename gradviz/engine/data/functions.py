@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data.elements import find_roles, is_array, name_arrays
-from gradviz.engine.data.ports import Input
 from gradviz.engine.data.reading import Reading
 from gradviz.engine.data.streaming import read_stream
-from gradviz.engine.failures import as_input_error
-from gradviz.engine.loaders.user_code import import_file
+from gradviz.engine.model.ports import Input
+from gradviz.engine.model.user_code import import_file
 
 
 def read_function(path: Path, name: str, ports: Sequence[Input], options: TrainOptions) -> Reading:

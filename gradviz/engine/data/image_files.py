@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.statistics import Array
 from gradviz.engine.data import limits
-from gradviz.engine.failures import as_input_error
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif")
 _JPEG_MARKER = re.compile(rb"\xff([^\x00\xff])")

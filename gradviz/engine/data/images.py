@@ -16,9 +16,9 @@ from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.engine.data import limits
 from gradviz.engine.data.image_files import SUFFIXES, load_image
-from gradviz.engine.data.ports import Input
 from gradviz.engine.data.reading import Arrays, Reading
 from gradviz.engine.data.source import ArraySource
+from gradviz.engine.model.ports import Input
 
 _CHANNELS = (1, 3, 4)
 _IMAGES, _LABELS = "images", "folder"

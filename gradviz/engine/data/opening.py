@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gradviz.core.data_preview import DataPreview
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data import image_files, saved_dataset
@@ -16,9 +17,8 @@ from gradviz.engine.data.feed import Feed
 from gradviz.engine.data.functions import read_function
 from gradviz.engine.data.images import read_image, read_image_folder
 from gradviz.engine.data.npz import read_npy, read_npz
-from gradviz.engine.data.ports import Input, Output
 from gradviz.engine.data.reading import Arrays, Reading
-from gradviz.engine.failures import as_input_error
+from gradviz.engine.model.ports import Input, Output
 
 _FUNCTION = re.compile(r"(.+\.py):(\w+)", re.IGNORECASE | re.DOTALL)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from gradviz.core.data_preview import PREVIEW_COLUMNS, PREVIEW_ROWS, Connection, DataPreview
 from gradviz.core.statistics import Array
-from gradviz.engine.data.ports import Input
 from gradviz.engine.data.reading import Arrays, Reading
 from gradviz.engine.data.targets import TargetMaker
+from gradviz.engine.model.ports import Input
 
 _VALUES_IN_A_CELL = 4
 _CELL_CHARACTERS = 80

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data import limits
-from gradviz.engine.data.ports import Input
 from gradviz.engine.data.reading import Reading
 from gradviz.engine.data.streaming import read_stream
-from gradviz.engine.failures import as_input_error
+from gradviz.engine.model.ports import Input
 
 FILES = _SPEC, _METADATA = ("dataset_spec.pb", "snapshot.metadata")
 _RECORDS_VERSION = 2

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_shape
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.engine.data import limits, npz
 from gradviz.engine.data.elements import find_roles, name_arrays
 from gradviz.engine.data.fitting import fit_shape
-from gradviz.engine.data.ports import Input
 from gradviz.engine.data.reading import ROWS, Arrays, Reading
-from gradviz.engine.failures import as_input_error
+from gradviz.engine.model.ports import Input
 
 _WINDOW_EXAMPLES = 2048
 _WINDOW_BYTES = 64 * 2**20

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradviz.core.statistics import Array
 from gradviz.engine.data import limits
-from gradviz.engine.data.ports import Input, Output, Shape, Target
+from gradviz.engine.model.ports import Input, Output, Shape, Target
 
 _MOST_EXAMPLES = 2048
 _USUAL_ELEMENTS = 2**23  # In all examples together, unless one batch needs more.

@@ -13,8 +13,8 @@ from gradviz.core.formatting import format_names
 from gradviz.core.statistics import Array
 from gradviz.engine.data import fitting
 from gradviz.engine.data.cells import quote
-from gradviz.engine.data.ports import Output, Target
 from gradviz.engine.data.reading import Arrays, Reading
+from gradviz.engine.model.ports import Output, Target
 
 
 class TargetMaker:

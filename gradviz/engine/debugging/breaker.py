@@ -15,12 +15,12 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names, format_number
 from gradviz.core.selection import matches
 from gradviz.core.statistics import Array
-from gradviz.engine.probe.step import NONE
+from gradviz.engine.measure.step import NONE
 
 if TYPE_CHECKING:
-    from gradviz.engine.probe.row import Reading
-    from gradviz.engine.probe.stream import Stream
-    from gradviz.engine.recorder import Recorder
+    from gradviz.engine.recorder.live_stream import LiveStream
+    from gradviz.engine.recorder.recorder import Recorder
+    from gradviz.engine.recorder.row import Reading
 
 _READS = {
     "non_finite": (series.GRAD_NORM, series.LOSS, series.APPLIED_NORM),
@@ -37,7 +37,7 @@ _READS = {
 class Hit:
     text: str
     variables: tuple[str, ...] = ()
-    stream: Stream | None = None  # A finding has neither of these.
+    stream: LiveStream | None = None  # A finding has neither of these.
     step: int | None = None
 
 
@@ -80,7 +80,7 @@ class Breaker:
         with self._lock:
             self._hit = self._hit or hit
 
-    def _read(self, stream: Stream, readings: Sequence[tuple[Array, Reading]]) -> None:
+    def _read(self, stream: LiveStream, readings: Sequence[tuple[Array, Reading]]) -> None:
         hits = []
         overflows = _overflows(readings) if self.armed else []
         for steps, (name, columns, values) in readings:
@@ -96,7 +96,7 @@ class Breaker:
         if hits:
             self._keep(min(hits, key=lambda entry: entry[:3])[-1])
 
-    def _test(self, one: Breakpoint, stream: Stream, steps: Array, reading: Reading) -> Hit | None:
+    def _test(self, one: Breakpoint, stream: LiveStream, steps: Array, reading: Reading) -> Hit | None:
         name, columns, values = reading
         met = _met(one, steps, values)
         if one.pattern and columns is not None:
@@ -114,7 +114,7 @@ class Breaker:
             _describe(one, name, names, float(values[row, places[0]])), tuple(names), stream, int(steps[row])
         )
 
-    def _columns(self, one: Breakpoint, stream: Stream) -> Array:
+    def _columns(self, one: Breakpoint, stream: LiveStream) -> Array:
         key = one, stream, len(stream.variables)
         if key not in self._chosen:
             names = [variable.name for variable in stream.variables]

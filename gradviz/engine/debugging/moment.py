@@ -55,7 +55,7 @@ class Insides:
         if quantity in ("activation", "activation_gradient"):
             return self._rig.activation_names()
         names = [one.name for one, _ in self._plan.variables if one.trainable or quantity == "update"]
-        return sorted(names, key=lambda name: name not in self._plan.aim.variables)
+        return sorted(names, key=lambda name: name not in self._plan.differentiation.variables)
 
     def read(self, quantity: Quantity, name: str) -> Values:
         moment, rig = self._moment, self._rig

@@ -12,18 +12,18 @@ from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.inspection import Quantity
 from gradviz.core.tuning import Pause
-from gradviz.engine import private
 from gradviz.engine.debugging.breaker import Breaker, Hit
 from gradviz.engine.debugging.views import Values, Viewer
-from gradviz.engine.probe.placement import read
+from gradviz.engine.ops.placement import read
+from gradviz.engine.private import tf_private
 
 if TYPE_CHECKING:
-    from gradviz.engine.hooks.tracker import Tracker
+    from gradviz.engine.watch.tracker import Tracker
 
 
 class ScriptDebugger:
     def __init__(self, tracker: Tracker) -> None:
-        self._tracker, self._recorder, self._gate = tracker, tracker.recorder, tracker.recorder.gate
+        self._tracker, self._recorder, self._control = tracker, tracker.recorder, tracker.recorder.control
         self._breaker = Breaker(tracker.recorder)
         self._pause = Pause()
         self._session: Any = None
@@ -34,11 +34,11 @@ class ScriptDebugger:
         """Stands in for `Gate.wait`. `session` is the one that is about to run, if any."""
         if self._breaker.armed and (hit := self._breaker.take()):
             self._pause = self._record(hit)
-            self._gate.halt()
+            self._control.halt()
         self._session = session
-        goes_on = self._gate.wait(self._serve, self._rest)
+        goes_on = self._control.wait(self._serve, self._rest)
         self._session = self._viewer = None
-        self._breaker.arm(self._gate.breakpoints)
+        self._breaker.arm(self._control.breakpoints)
         return goes_on
 
     def close(self) -> None:
@@ -91,8 +91,8 @@ class ScriptDebugger:
             with np.load(batch if role == "batch" else weights) as arrays:
                 return Values(arrays[key], note=f"As captured on step {step:,}, before its update.")
         variable, note = dict(self._tracker.streams.catalog.living())[name], "As they are now."
-        if isinstance(getattr(variable, "handle", None), private.EagerTensor):
-            with self._tracker.explainer.log.paused(), private.eager_mode(), private.stop_recording():
+        if isinstance(getattr(variable, "handle", None), tf_private.EagerTensor):
+            with self._tracker.explainer.log.paused(), tf_private.eager_mode(), tf_private.stop_recording():
                 return Values(np.array(read(variable)), note=note)
         if self._session is None or self._session.graph is not variable.graph:
             raise InputError("It belongs to another Session than the one that is paused.")

@@ -14,8 +14,8 @@ from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
 from gradviz.engine.debugging.rig import dense, is_unrepeatable, random_types
 from gradviz.engine.debugging.snapshots import State
-from gradviz.engine.describe.walks import executed
-from gradviz.engine.explain.trace import function_attributes
+from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.walks import executed
 from gradviz.engine.training.graph_backend import control_flow_of
 from gradviz.engine.training.graph_plan import GraphPlan
 
@@ -104,7 +104,9 @@ class SessionRig:
         return self._by_activations
 
     def _gradients(self) -> dict[str, list[Any]]:
-        names = [one.name for one, _ in self._plan.variables if one.name in self._plan.aim.variables]
+        names = [
+            one.name for one, _ in self._plan.variables if one.name in self._plan.differentiation.variables
+        ]
         pairs = zip(names, self._plan.backend.gradients, strict=True)
         return {name: [] if one is None else [one] for name, one in pairs}
 

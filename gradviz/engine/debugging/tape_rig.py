@@ -11,10 +11,10 @@ import tensorflow as tf
 
 from gradviz.core.errors import InputError
 from gradviz.core.statistics import Array
-from gradviz.engine import private
 from gradviz.engine.data.source import Batch
 from gradviz.engine.debugging.rig import random_types
 from gradviz.engine.debugging.snapshots import State
+from gradviz.engine.private import tf_private
 from gradviz.engine.training.plan import Plan
 
 
@@ -25,7 +25,7 @@ class TapeRig:
         # What the loss captures includes each replica's statistics and the layers' random seeds.
         captured = [one for one in self._loss.captured_inputs if one.dtype == tf.resource]
         handles = [*captured, *(one for _, weight in plan.variables for one in _handles(weight))]
-        self._model = {id(one): one for one in handles if private.resource_dtype(one) is not None}
+        self._model = {id(one): one for one in handles if tf_private.resource_dtype(one) is not None}
         self._listed: tuple[Any, dict[Any, tuple[Any, Any]]] | None = None
         self._tapped: Any = None
 
@@ -89,7 +89,9 @@ class TapeRig:
         return self._tapped[1], self._tapped[2]
 
     def _named(self, replicas: list[list[Any]]) -> dict[str, list[Any]]:
-        names = [one.name for one, _ in self._plan.variables if one.name in self._plan.aim.variables]
+        names = [
+            one.name for one, _ in self._plan.variables if one.name in self._plan.differentiation.variables
+        ]
         return {name: [one[at] for one in replicas if one[at] is not None] for at, name in enumerate(names)}
 
     def _variables(self) -> dict[Any, tuple[Any, Any]]:
@@ -98,7 +100,7 @@ class TapeRig:
             handles: dict[Any, Any] = {**self._model, **self._of_optimizer(optimizer)}
             self._listed = (
                 optimizer,
-                {key: (one, private.resource_dtype(one)) for key, one in handles.items()},
+                {key: (one, tf_private.resource_dtype(one)) for key, one in handles.items()},
             )
         return self._listed[1]
 
@@ -124,7 +126,7 @@ class TapeRig:
 def _handles(variable: Any) -> list[Any]:
     inner = variable if isinstance(variable, tf.Variable) else variable.value
     replicas = inner.values if isinstance(inner, tf.distribute.DistributedValues) else [inner]
-    return [plain.handle for one in replicas if (plain := private.plain_variable(one)) is not None]
+    return [plain.handle for one in replicas if (plain := tf_private.plain_variable(one)) is not None]
 
 
 def _widened(tensor: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 
 from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.tuning import History, Pause, SnapshotInfo
 from gradviz.engine.debugging.breaker import Breaker, Hit
@@ -23,19 +24,18 @@ from gradviz.engine.debugging.session_rig import SessionRig
 from gradviz.engine.debugging.snapshots import Snapshot, Snapshots, State
 from gradviz.engine.debugging.tape_rig import TapeRig
 from gradviz.engine.debugging.views import Viewer
-from gradviz.engine.failures import as_input_error
-from gradviz.engine.gate import Gate
-from gradviz.engine.hooks.watcher import Watcher
-from gradviz.engine.recorder import Recorder, Send
-from gradviz.engine.training.aim import choose_variables
+from gradviz.engine.recorder.recorder import Recorder, Send
+from gradviz.engine.recorder.run_control import RunControl
+from gradviz.engine.training.differentiation import choose_variables
 from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.plan import Plan
 from gradviz.engine.training.saving import save_trained
+from gradviz.engine.watch.watcher import Watcher
 from gradviz.recording.writer import check_writable
 
 
 @dataclass(frozen=True)
-class Branch:
+class PlannedBranch:
     snapshot: Snapshot
     out: str
     end: int  # The number of the step after its last.
@@ -52,9 +52,9 @@ class _Live:
 
 
 class TrainingDebugger:
-    def __init__(self, plan: Plan | GraphPlan, send: Send, gate: Gate) -> None:
-        self.branch: Branch | None = None  # Set by a request to rewind, for the trainer to begin.
-        self._plan, self._send, self._gate = plan, send, gate
+    def __init__(self, plan: Plan | GraphPlan, send: Send, control: RunControl) -> None:
+        self.branch: PlannedBranch | None = None  # Set by a request to rewind, for the trainer to begin.
+        self._plan, self._send, self._control = plan, send, control
         self._rig: Rig = TapeRig(plan) if isinstance(plan, Plan) else SessionRig(plan)
         self._snapshots = Snapshots(plan.options.snapshot_megabytes * 10**6)
         self._tuning = plan.tuning()
@@ -67,7 +67,7 @@ class TrainingDebugger:
         self._hit: Hit | None = None
         self._viewer: Viewer | None = None
 
-    def train(self, recorder: Recorder, watcher: Watcher, branch: Branch | None) -> str:
+    def train(self, recorder: Recorder, watcher: Watcher, branch: PlannedBranch | None) -> str:
         """Call it in the placement's scope. Return the reason for the end."""
         live = self._live = _Live(recorder, watcher, Breaker(recorder))
         self._path = str(Path(recorder.options.out).absolute())
@@ -110,22 +110,24 @@ class TrainingDebugger:
             self._send("unsaved", is_unsaved=is_unsaved)
 
     def _run(self, live: _Live) -> str:
-        plan, gate, breaker, steps = self._plan, self._gate, live.breaker, self._end
+        plan, control, breaker, steps = self._plan, self._control, live.breaker, self._end
         while self._next < steps or (self._moment and self._moment.held):
             # A pause takes one more step, with care, so that there is one to look inside.
-            overruns = gate.paused and self._moment is None and self._next > self._first and not gate.stopped
-            if not overruns and not gate.wait(self.serve, self._rest):
+            overruns = (
+                control.paused and self._moment is None and self._next > self._first and not control.stopped
+            )
+            if not overruns and not control.wait(self.serve, self._rest):
                 return "stopped"
             self._let_go()
             if self._next == steps:
                 break
-            breaker.arm(gate.breakpoints)
+            breaker.arm(control.breakpoints)
             number, batch = self._next, plan.task.source.batch(self._next)
             self._moment = None
             if self._snapshots.is_due(number):
                 self._snapshot(number, self._state)
             is_watched = bool(breaker.armed) and breaker.watches(number - self._first)
-            if is_watched or gate.paused:
+            if is_watched or control.paused:
                 moment = Moment(number, batch, self._tuning, self._state())
                 moment.kept, self._moment = self._rig.step(batch), moment
             else:
@@ -138,7 +140,7 @@ class TrainingDebugger:
                 self._hit = hit
                 live.recorder.writer.add_event("break", hit.text, 0, number - self._first)
                 self._hold()
-                gate.halt()
+                control.halt()
         return "done"
 
     def _hold(self) -> None:
@@ -186,10 +188,10 @@ class TrainingDebugger:
             raise InputError("This run trains no variable, so it has no settings to change.")
         options = replace(plan.options, **settings)
         options.check()
-        names = plan.aim.variables
+        names = plan.differentiation.variables
         if "variables" in settings:
             names = choose_variables([variable for variable, _ in plan.variables], options)
-            if plan.aim.tensors and names != plan.aim.variables:
+            if plan.differentiation.tensors and names != plan.differentiation.variables:
                 raise InputError("A run that also differentiates by tensors cannot change its variables.")
         if options == plan.options:
             return
@@ -225,24 +227,24 @@ class TrainingDebugger:
         live.breaker.take()
         self._hold()
 
-    def _plan_branch(self, number: int, out: str) -> Branch:
+    def _plan_branch(self, number: int, out: str) -> PlannedBranch:
         snapshot = next((one for one in self._snapshots.kept if one.number == number), None)
         if snapshot is None:
             raise InputError("That snapshot has made room for newer ones. Choose another.")
         return self._branch_from(snapshot, out)
 
-    def _plan_going_on(self, out: str) -> Branch:
+    def _plan_going_on(self, out: str) -> PlannedBranch:
         """A complete recording takes no more steps, so they go to a branch from the present state."""
         # A stop at a breakpoint has discarded that step's update.
         number = self._moment.number if self._moment and self._moment.held else self._next
         now = Snapshot(number, self._path, number - self._first, self._state(), self._tuning)
         return replace(self._branch_from(now, out), goes_on=True)
 
-    def _branch_from(self, snapshot: Snapshot, out: str) -> Branch:
+    def _branch_from(self, snapshot: Snapshot, out: str) -> PlannedBranch:
         """It runs to the planned end, or from there as many steps again."""
         check_writable(Path(out), overwrite=False)
         steps = self._plan.options.steps
-        return Branch(snapshot, out, (snapshot.number // steps + 1) * steps)
+        return PlannedBranch(snapshot, out, (snapshot.number // steps + 1) * steps)
 
     def _save(self, path: Path) -> None:
         """The window has asked about a file that exists."""
@@ -252,12 +254,14 @@ class TrainingDebugger:
         self.set_unsaved(False)
         self._send("model_saved", message=saved.message, is_as_asked=saved.is_as_asked)
 
-    def _go_back(self, live: _Live, branch: Branch) -> None:
+    def _go_back(self, live: _Live, branch: PlannedBranch) -> None:
         plan, snapshot, self._end = self._plan, branch.snapshot, branch.end
         self._moment = self._viewer = self._hit = None
         self._first = self._next = snapshot.number
         self._snapshots.forget_after(snapshot.number)
-        plan.retune(plan.options, plan.aim.variables)  # A fresh optimizer, and a step for the new hooks.
+        plan.retune(
+            plan.options, plan.differentiation.variables
+        )  # A fresh optimizer, and a step for the new hooks.
         with self._aside():
             self._rig.load(snapshot.state)
         if branch.goes_on:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.inspection import CLIPPED, MOST_CELLS_ACROSS, NON_FINITE, Answer, Plane, Quantity, Query
 from gradviz.core.statistics import Array
-from gradviz.engine.failures import as_input_error
 
 _BINS = 81
 _CHUNK = 2**16

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.core.formatting import format_number
-from gradviz.engine import private
-from gradviz.engine.explain.origins import Place
+from gradviz.engine.model.origins import Place
+from gradviz.engine.private import tf_private
 
 _WEIGHT_READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableV2", "Variable"}
 _HUGE = 1e9
@@ -64,9 +64,9 @@ class Blamer:
             incoming, key=lambda one: (one.kind == "on_purpose", not one.has_nan, one.order), default=None
         )
         for output in outputs:
-            if not isinstance(output, private.EagerTensor):
+            if not isinstance(output, tf_private.EagerTensor):
                 continue
-            number, array = private.tensor_id(output), _floats(output)
+            number, array = tf_private.tensor_id(output), _floats(output)
             if output.dtype == tf.variant:  # A list of tensors, as loops keep.
                 self._blames[number] = inherited
             elif array is None or np.isfinite(array).all():
@@ -81,9 +81,9 @@ class Blamer:
                 self._blames[number] = replace(inherited, has_nan=bool(np.isnan(array).any()))
 
     def of(self, tensor: Any) -> Blame | None:
-        if not isinstance(tensor, private.EagerTensor):
+        if not isinstance(tensor, tf_private.EagerTensor):
             return None
-        number = private.tensor_id(tensor)
+        number = tf_private.tensor_id(tensor)
         if number not in self._blames:
             array = _floats(tensor)
             self._blames[number] = (
@@ -92,7 +92,7 @@ class Blamer:
         return self._blames[number]
 
     def is_bad(self, tensor: Any) -> bool:
-        array = _floats(tensor) if isinstance(tensor, private.EagerTensor) else None
+        array = _floats(tensor) if isinstance(tensor, tf_private.EagerTensor) else None
         return array is not None and not np.isfinite(array).all()
 
     def summary(self, tensor: Any) -> Any | None:
@@ -104,7 +104,7 @@ class Blamer:
         return small
 
     def pass_on(self, tensor: Any | None, copy: Any) -> None:
-        self._blames[private.tensor_id(copy)] = self.of(tensor)
+        self._blames[tf_private.tensor_id(copy)] = self.of(tensor)
 
     @property
     def has_a_culprit(self) -> bool:
@@ -114,8 +114,8 @@ class Blamer:
         """These were made inside a function whose replay has been seen, and are no part of the batch."""
         made = [blame for blame in self._blames.values() if blame and blame.kind != "on_purpose"]
         for tensor in tensors:
-            if self.is_bad(tensor) and private.tensor_id(tensor) not in self._blames:
-                self._blames[private.tensor_id(tensor)] = made[0] if made else None
+            if self.is_bad(tensor) and tf_private.tensor_id(tensor) not in self._blames:
+                self._blames[tf_private.tensor_id(tensor)] = made[0] if made else None
 
     def verdict(self, results: Sequence[Any]) -> Blame | None:
         blames = [
@@ -146,13 +146,13 @@ class Blamer:
         if culprit.pass_ == "backward":
             # `where` hid what the forward op made, and its gradient brought that back.
             earlier = (
-                self._blames.get(private.tensor_id(one))
+                self._blames.get(tf_private.tensor_id(one))
                 for one in culprit.outputs
-                if isinstance(one, private.EagerTensor)
+                if isinstance(one, tf_private.EagerTensor)
             )
             if hidden := next((one for one in earlier if one and one.kind == "op"), None):
                 return replace(hidden, has_nan=has_nan)
-        given = (_floats(one) for one in culprit.inputs or inputs if isinstance(one, private.EagerTensor))
+        given = (_floats(one) for one in culprit.inputs or inputs if isinstance(one, tf_private.EagerTensor))
         arrays = [one for one in given if one is not None and one.size][:3]
         huge = not has_nan and any(np.abs(one[np.isfinite(one)]).max(initial=0) > _HUGE for one in arrays)
         bare = replace(culprit, inputs=(), outputs=())
@@ -162,7 +162,7 @@ class Blamer:
 def _floats(tensor: Any) -> Any | None:
     if not (tensor.dtype.is_floating or tensor.dtype.is_complex):
         return None
-    array = private.host_array(tensor)
+    array = tf_private.host_array(tensor)
     return (
         np.abs(array)
         if tensor.dtype.is_complex

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine import private
-from gradviz.engine.describe.catalog import Catalog
-from gradviz.engine.explain.held_values import value_of
 from gradviz.engine.explain.leaves import Slice
-from gradviz.engine.explain.log import Entry, identity
-from gradviz.engine.explain.trace import key_of
-from gradviz.engine.probe.placement import read
+from gradviz.engine.model.catalog import SourceCatalog
+from gradviz.engine.ops.graph import key_of
+from gradviz.engine.ops.placement import read
+from gradviz.engine.private import tf_private
+from gradviz.engine.watch.held_values import value_of
+from gradviz.engine.watch.op_log import EagerOp, identity
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Capture:
         )
 
 
-def from_slice(part: Slice, values: Sequence[Any], catalog: Catalog) -> Capture:
+def from_slice(part: Slice, values: Sequence[Any], catalog: SourceCatalog) -> Capture:
     names = {key_of(variable): name for name, variable in catalog.living()}
     found = Capture({}, {})
     for leaf, value in zip(part.leaves, values, strict=True):
@@ -49,15 +49,19 @@ def from_slice(part: Slice, values: Sequence[Any], catalog: Catalog) -> Capture:
     return found
 
 
-def from_log(entries: Sequence[Entry], catalog: Catalog) -> Capture:
+def from_log(entries: Sequence[EagerOp], catalog: SourceCatalog) -> Capture:
     """The batch is the arrays that the tape's ops were given, in the order of their first use."""
     held = [entry for entry in entries if entry.is_taped]
     made = {identity(one) for entry in held if entry.type != "_EagerConst" for one in entry.outputs}
     given = {identity(one): value_of(one) for entry in held if not entry.backward_of for one in entry.inputs}
-    arrays = [one for key, one in given.items() if key not in made and isinstance(one, private.EagerTensor)]
+    arrays = [
+        one for key, one in given.items() if key not in made and isinstance(one, tf_private.EagerTensor)
+    ]
     batch = {f"input_{index}": one for index, one in enumerate(one for one in arrays if one.shape.rank)}
     readable = (
-        pair for pair in catalog.living() if isinstance(getattr(pair[1], "handle", None), private.EagerTensor)
+        pair
+        for pair in catalog.living()
+        if isinstance(getattr(pair[1], "handle", None), tf_private.EagerTensor)
     )
     return Capture(batch, {name: read(variable) for name, variable in readable})
 

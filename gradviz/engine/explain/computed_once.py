@@ -8,21 +8,21 @@ from collections.abc import Iterable, Sequence
 from types import FrameType
 from typing import Any
 
-from gradviz.engine import private
-from gradviz.engine.describe.keras_model import all_layers
-from gradviz.engine.describe.locations import Location
-from gradviz.engine.describe.namespace import is_keras, scan
-from gradviz.engine.describe.syntax import parsed
+from gradviz.core.locations import Location
 from gradviz.engine.explain.cuts import Cut, passes_gradients
-from gradviz.engine.explain.log import Entry
-from gradviz.engine.explain.trace import READS, Key, Trace, key_of
+from gradviz.engine.model.keras_model import all_layers
+from gradviz.engine.model.namespace import is_keras, scan
+from gradviz.engine.model.syntax import parsed
+from gradviz.engine.ops.graph import READS, Key, OpGraph, key_of
+from gradviz.engine.private import tf_private
+from gradviz.engine.watch.op_log import EagerOp
 
 
 def computed_once(
-    source: Any, upstream: set[Key], entries: Iterable[Entry], frames: Sequence[FrameType]
+    source: Any, upstream: set[Key], entries: Iterable[EagerOp], frames: Sequence[FrameType]
 ) -> Cut | None:
     """`upstream` is what the loss depends on, and `entries` are the eager ops from before the step."""
-    key, past = key_of(source), Trace.of_log(entries)
+    key, past = key_of(source), OpGraph.of_log(entries)
     derived = past.reach([key], passes_gradients)
     if used := (derived & upstream) - {key}:
         on_the_way = derived & past.reach(used, passes_gradients, forward=False)
@@ -36,7 +36,7 @@ def computed_once(
     # The log may have begun too late, but a layer still shows what it holds.
     holders = [*(frame.f_locals.get("self") for frame in frames), *scan(frames).layers]
     for layer in (layer for holder in holders if is_keras(holder) for layer in all_layers(holder)):
-        if location := _assignment(layer, private.plain_variable(source), upstream):
+        if location := _assignment(layer, tf_private.plain_variable(source), upstream):
             return Cut("outside_tape", None, location, "once")
     return None
 
@@ -45,10 +45,10 @@ def _assignment(layer: Any, variable: Any, upstream: set[Key]) -> Location | Non
     """The line `self.a = f(self.b)`, where `b` is the variable and the loss depends on `a`."""
     held = vars(layer).items()
     weights = {
-        name for name, value in held if variable is not None and private.plain_variable(value) is variable
+        name for name, value in held if variable is not None and tf_private.plain_variable(value) is variable
     }
     results = {
-        name for name, value in held if type(value) is private.EagerTensor and key_of(value) in upstream
+        name for name, value in held if type(value) is tf_private.EagerTensor and key_of(value) in upstream
     }
     file = getattr(getattr(type(layer).__init__, "__code__", None), "co_filename", None)
     files = (

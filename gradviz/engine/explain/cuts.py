@@ -9,10 +9,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine import private
-from gradviz.engine.describe.locations import Location
-from gradviz.engine.explain.log import TapeHistory
-from gradviz.engine.explain.trace import ASSIGNMENTS, READS, Key, Op, Trace, key_of
+from gradviz.core.locations import Location
+from gradviz.engine.ops.graph import ASSIGNMENTS, READS, Key, Op, OpGraph, key_of
+from gradviz.engine.private import tf_private
+from gradviz.engine.watch.op_log import TapeHistory
 
 _COMPARISONS = {"Greater", "GreaterEqual", "Less", "LessEqual", "Equal", "NotEqual", "IsNan", "IsFinite"}
 _PYTHON = {"PyFunc", "PyFuncStateless"}
@@ -28,10 +28,10 @@ class Cut:
     detail: str = ""  # Picks the wording, where a cause has several.
 
 
-class Paths:
+class GradientPaths:
     def __init__(
         self,
-        trace: Trace,
+        trace: OpGraph,
         targets: Sequence[Any],
         tape: Any,
         history: TapeHistory | None,
@@ -48,10 +48,10 @@ class Paths:
         self._clear = trace.reach(targets, passes_gradients, forward=False)
 
     def cut(self, source: Any, was_variable: bool) -> Cut:
-        key, variable = key_of(source), private.plain_variable(source)
+        key, variable = key_of(source), tf_private.plain_variable(source)
         if not _is_differentiable((source if variable is None else variable).dtype.base_dtype):
             return Cut("integer_cast", detail="source")
-        if private.is_result_of_assignment(source):
+        if tf_private.is_result_of_assignment(source):
             writes = [op for op in self._trace.consumers.get(key, ()) if op.type.startswith("Assign")]
             return Cut("variable_rebound", writes[-1] if writes else None, detail="assignment")
         if variable is None and not self._is_watched(key, None):
@@ -130,7 +130,7 @@ class Paths:
     def _is_watched(self, key: Key, variable: Any) -> bool:
         if self._history is None:
             return True
-        if variable is not None and variable.trainable and private.watches_variables(self._tape):
+        if variable is not None and variable.trainable and tf_private.watches_variables(self._tape):
             return True
         uses = [
             op.position
@@ -202,7 +202,7 @@ def _blocks(op: Op) -> str | None:
 def _has_no_gradient(op_type: str) -> bool:
     """`Round` has a registered gradient, which returns None whatever it is given. So ask it."""
     try:
-        function = private.gradient_function(op_type)
+        function = tf_private.gradient_function(op_type)
     except LookupError:
         return False  # TensorFlow raises for such an op; it does not give None.
     if function is None:

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Sequence
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from gradviz.engine import private
-from gradviz.engine.describe import locations
-from gradviz.engine.describe.locations import Location
-from gradviz.engine.describe.syntax import calls, holds, parsed
-from gradviz.engine.explain.trace import Key, Trace
+from gradviz.core import locations
+from gradviz.core.locations import Location
+from gradviz.engine.model.syntax import calls, holds, parsed
+from gradviz.engine.ops.graph import Key, OpGraph
+from gradviz.engine.private import tf_private
 
 _NUMERICAL = {"numpy", "scipy", "sklearn", "skimage", "cv2", "pandas", "math", "PIL", "librosa", "statistics"}
 
@@ -23,13 +23,15 @@ _NUMERICAL = {"numpy", "scipy", "sklearn", "skimage", "cv2", "pandas", "math", "
 class Exits:
     def __init__(
         self,
-        trace: Trace,
+        trace: OpGraph,
         targets: Sequence[Any],
         seen: Iterable[tuple[int, Location | None]],
         frames: Sequence[FrameType],
     ) -> None:
         self._trace = trace
-        self._targets = {private.tensor_id(one) for one in targets if isinstance(one, private.EagerTensor)}
+        self._targets = {
+            tf_private.tensor_id(one) for one in targets if isinstance(one, tf_private.EagerTensor)
+        }
         self._seen = list(seen)
         self._globals = {frame.f_code.co_filename: frame.f_globals for frame in frames}
 
@@ -60,9 +62,9 @@ class Exits:
             return True
         if tensor is None or not (tensor.dtype.is_floating or tensor.dtype.is_integer):
             return False
-        if tensor.shape.rank or not isinstance(tensor, private.EagerTensor):
+        if tensor.shape.rank or not isinstance(tensor, tf_private.EagerTensor):
             return bool(tensor.dtype.is_floating or tensor.shape.num_elements() > 4)
-        value = float(private.host_array(tensor))
+        value = float(tf_private.host_array(tensor))
         return abs(float(f"{value:.3g}") - value) > 1e-6 * abs(value)
 
     def _handed_over(self, made_at: Location) -> Location | None:

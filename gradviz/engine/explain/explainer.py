@@ -10,37 +10,36 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.findings import Finding
-from gradviz.engine import private
-from gradviz.engine.describe.catalog import Source, given_op_name
-from gradviz.engine.describe.keras_model import name_variables
-from gradviz.engine.describe.locations import Location, frames
-from gradviz.engine.describe.namespace import is_keras, scan
-from gradviz.engine.describe.syntax import filter_behind_sources
+from gradviz.core.locations import Location, frames
 from gradviz.engine.explain import no_gradient, setup_errors
 from gradviz.engine.explain.intent import Intent
-from gradviz.engine.explain.log import Log
 from gradviz.engine.explain.nan_tracer import NanTracer
 from gradviz.engine.explain.no_gradient import Missing
 from gradviz.engine.explain.none_tracer import NoneTracer
-from gradviz.engine.explain.op_graph import op_graph
-from gradviz.engine.explain.origins import Origins
 from gradviz.engine.explain.state import spoiled_state
 from gradviz.engine.explain.switched_off import switched_off
-from gradviz.engine.explain.trace import Trace, key_of
-from gradviz.engine.hooks import places
-from gradviz.engine.hooks.calls import GradientCall, here
-from gradviz.engine.hooks.patches import Patches
-from gradviz.engine.hooks.probes import Probe
-from gradviz.engine.hooks.sites import Site
-from gradviz.engine.hooks.streams import Streams
-from gradviz.engine.recorder import Recorder
+from gradviz.engine.model.catalog import Source, given_op_name
+from gradviz.engine.model.keras_model import name_variables
+from gradviz.engine.model.namespace import is_keras, scan
+from gradviz.engine.model.origins import Origins
+from gradviz.engine.model.shown_graph import shown_graph
+from gradviz.engine.model.syntax import filter_behind_sources
+from gradviz.engine.ops.graph import OpGraph, key_of
+from gradviz.engine.private import hook_places, tf_private
+from gradviz.engine.recorder.recorder import Recorder
+from gradviz.engine.watch.calls import GradientCall, here
+from gradviz.engine.watch.op_log import OpLog
+from gradviz.engine.watch.patches import Patches
+from gradviz.engine.watch.probes import Probe
+from gradviz.engine.watch.sites import Site
+from gradviz.engine.watch.streams import Streams
 
 _FIRST_STATE_WAIT, _LONGEST_STATE_WAIT = 10, 120  # Seconds.
 
 
 class Explainer:
     def __init__(self, recorder: Recorder, streams: Streams) -> None:
-        self.log = Log()
+        self.log = OpLog()
         self.origins = Origins()
         self.nans = NanTracer(recorder, streams, self.log, self.origins)
         self.clues = setup_errors.Clues()
@@ -54,7 +53,7 @@ class Explainer:
 
     def install(self, patches: Patches) -> None:
         self.log.install(patches)
-        patches.install(places.GET_COLLECTION, self._get_collection)
+        patches.install(hook_places.GET_COLLECTION, self._get_collection)
         if self._recorder.options.deep and not tf.config.functions_run_eagerly():
             tf.config.run_functions_eagerly(True)
             patches.on_removal(lambda: tf.config.run_functions_eagerly(False))
@@ -69,9 +68,9 @@ class Explainer:
             return
         eager = tf.executing_eagerly()
         trace = (
-            Trace.of_log(self.log.thread.entries)
+            OpGraph.of_log(self.log.thread.entries)
             if eager
-            else Trace.of_graph(tf.compat.v1.get_default_graph())
+            else OpGraph.of_graph(tf.compat.v1.get_default_graph())
         )
         if is_first:
             keys = [*map(key_of, call.sources)], [*map(key_of, call.targets)]
@@ -84,7 +83,7 @@ class Explainer:
             variables = {
                 key_of(given): source.variable for given, source in zip(call.sources, sources, strict=True)
             }
-            graph, nodes = op_graph(trace, variables, [key_of(target) for target in call.targets])
+            graph, nodes = shown_graph(trace, variables, [key_of(target) for target in call.targets])
             site.op_nodes = {
                 (op.type, op.place.location) if eager else op.name: node
                 for op, node in reversed(nodes.items())
@@ -103,7 +102,7 @@ class Explainer:
 
     def take_over(self, probe: Probe, like: Probe) -> None:
         """What was learned from a trace holds for another site that runs it."""
-        with private.eager_mode():
+        with tf_private.eager_mode():
             self._nones.take_over(probe, like)
         self.nans.guard_like(probe, like)
         if like.site.graph is None and probe.site.graph is not None:
@@ -153,7 +152,7 @@ class Explainer:
 
     def handed_to_optimizer(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         tensors = [
-            one for _, one in pairs if isinstance(one, tf.Tensor) and private.plain_variable(one) is None
+            one for _, one in pairs if isinstance(one, tf.Tensor) and tf_private.plain_variable(one) is None
         ]
         paths = scan(list(frames())).paths if tensors else {}
         self.clues.not_variables = [given_op_name(one) or paths.get(id(one), "a tensor") for one in tensors]
@@ -168,7 +167,7 @@ class Explainer:
                 one for one in missing if one.reason.cause != "unused" or one.site.stream.id is not None
             ]
         sites = list(self._streams.sites)
-        self._was_paused |= self._recorder.gate.paused
+        self._was_paused |= self._recorder.control.paused
         stops = bool(self._recorder.options.stop_on)
         intent = Intent(sites, self._nones.ever_had_one, final, stops, self._was_paused)
         self._recorder.findings.replace("none", no_gradient.findings(missing, sites, intent.severity))
@@ -177,7 +176,7 @@ class Explainer:
         if final or now >= self._next_state_check:  # This reads every slot, so do it ever more seldom.
             self._next_state_check = now + min(now - self._started, _LONGEST_STATE_WAIT)
             is_told = self.nans.saw_one or any(site.stream.non_finite.is_at_the_end for site in sites)
-            with private.eager_mode():
+            with tf_private.eager_mode():
                 self._recorder.findings.replace(
                     "state", {} if is_told else spoiled_state(sites, self._streams.catalog)
                 )

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from gradviz.core.findings import Severity
-from gradviz.engine.describe.catalog import Source
 from gradviz.engine.explain.no_gradient import Missing
-from gradviz.engine.hooks.sites import Site
+from gradviz.engine.model.catalog import Source
+from gradviz.engine.watch.sites import Site
 
 # A variable may sit some steps out, as a head does while another task trains.
 _PATIENCE_STEPS, _LONG_PATIENCE_STEPS = 12, 200

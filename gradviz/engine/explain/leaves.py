@@ -9,13 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine import private
-from gradviz.engine.explain.log import identity
 from gradviz.engine.explain.replay import Replay, Values, needed_for, variable_type
 from gradviz.engine.explain.shelf import summary_of
-from gradviz.engine.explain.trace import function_attributes
-from gradviz.engine.private import Tensor
-from gradviz.engine.probe.placement import HOST
+from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.placement import HOST
+from gradviz.engine.private import tf_private
+from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.watch.op_log import identity
 
 REFERENCES = ("VariableV2", "Variable")
 _GIVEN = {*REFERENCES, "Placeholder", "Exit", "Merge", "RefMerge", "RefExit"}
@@ -57,7 +57,7 @@ class Slice:
         replay: Replay = Replay()
         values: Values = {}
         given = sorted(
-            zip(self.leaves, leaf_values, strict=True), key=lambda pair: private.op_position(pair[0].op)
+            zip(self.leaves, leaf_values, strict=True), key=lambda pair: tf_private.op_position(pair[0].op)
         )
         with tf.device(HOST), closing(replay.shelf):  # The training's own device may have no room.
             for leaf, value in given:

@@ -9,20 +9,21 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine import private
+from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.blame import Culprit
-from gradviz.engine.explain.held_values import Outline, cannot_be_repeated, value_of
-from gradviz.engine.explain.log import Entry, identity
-from gradviz.engine.explain.origins import Place
 from gradviz.engine.explain.replay import Held, Replay, variable_type
 from gradviz.engine.explain.shelf import released, summary_of
-from gradviz.engine.probe.placement import HOST
+from gradviz.engine.model.origins import Place
+from gradviz.engine.ops.placement import HOST
+from gradviz.engine.private import tf_private
+from gradviz.engine.watch.held_values import Outline, cannot_be_repeated, value_of
+from gradviz.engine.watch.op_log import EagerOp, identity
 
 _READS = ("ReadVariableOp", "ResourceGather")  # The update has not come yet.
 _TOO_LARGE = "the step's inputs are too large to keep"
 
 
-def read_log(entries: Sequence[Entry]) -> Replay:
+def read_log(entries: Sequence[EagerOp]) -> Replay:
     reader = _Reader([entry for entry in entries if entry.is_taped])
     with tf.device(HOST), closing(reader.replay.shelf):
         reader.read()
@@ -30,7 +31,7 @@ def read_log(entries: Sequence[Entry]) -> Replay:
 
 
 class _Reader:
-    def __init__(self, entries: list[Entry]) -> None:
+    def __init__(self, entries: list[EagerOp]) -> None:
         self.replay = Replay()
         self._entries = entries
         self._made_again: dict[int, Any] = {}  # By the number of the tensor that each stands for.
@@ -50,7 +51,7 @@ class _Reader:
                 if last_uses[number] == index:
                     self._made_again[number] = released(self._made_again[number])
 
-    def _see(self, entry: Entry, index: int) -> None:
+    def _see(self, entry: EagerOp, index: int) -> None:
         blamer, shelf = self.replay.blamer, self.replay.shelf
         inputs, outputs = self._values(entry.inputs), self._values(entry.outputs)
         is_whole = not _gaps(entry.inputs, inputs)
@@ -70,7 +71,7 @@ class _Reader:
             outputs = [results[place] if place in gaps else one for place, one in enumerate(outputs)]
         elif not is_whole and any(map(blamer.is_bad, outputs)):
             if not blamer.has_a_culprit:
-                raise NotImplementedError(_TOO_LARGE)
+                raise KnownLimit(_TOO_LARGE)
             blamer.adopt(outputs)
             return
         blamer.see(entry.type, [*map(summary_of, inputs)], outputs, partial(self._culprit, index))
@@ -102,7 +103,7 @@ def _gaps(kept: Sequence[Any], values: Sequence[Any]) -> dict[int, int]:
     return {place: one.number for place, (one, value) in pairs if value is None and isinstance(one, Outline)}
 
 
-def _run_again(entry: Entry, inputs: list[Any] | None) -> list[Any]:
+def _run_again(entry: EagerOp, inputs: list[Any] | None) -> list[Any]:
     if entry.type == "_EagerConst" and inputs:
         return inputs
     attributes = dict(zip((entry.attributes or ())[::2], (entry.attributes or ())[1::2], strict=True))
@@ -111,9 +112,9 @@ def _run_again(entry: Entry, inputs: list[Any] | None) -> list[Any]:
     elif cannot_be_repeated(entry.type) and entry.type not in _READS:
         inputs = None
     if inputs is None:
-        raise NotImplementedError(_TOO_LARGE)
+        raise KnownLimit(_TOO_LARGE)
     flat = tuple(part for pair in attributes.items() if pair[1] is not None for part in pair)
-    return private.run_op(entry.type, len(entry.outputs), inputs, flat)
+    return tf_private.run_op(entry.type, len(entry.outputs), inputs, flat)
 
 
 def _held(tensor: Any) -> Any:

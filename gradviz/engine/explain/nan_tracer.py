@@ -15,27 +15,28 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.errors import KnownLimit
 from gradviz.core.findings import Finding
-from gradviz.engine import private
-from gradviz.engine.describe.catalog import Source
 from gradviz.engine.explain import capture, non_finite, trial_points
 from gradviz.engine.explain.blame import Blame, Refused
 from gradviz.engine.explain.leaves import Slice
-from gradviz.engine.explain.log import Log, identity
 from gradviz.engine.explain.log_replay import read_log
 from gradviz.engine.explain.none_tracer import node_of
-from gradviz.engine.explain.origins import Origins
 from gradviz.engine.explain.replay import Replay
 from gradviz.engine.explain.session_guard import SessionGuard
 from gradviz.engine.explain.stash import Stash, is_bad
-from gradviz.engine.hooks.calls import GradientCall
-from gradviz.engine.hooks.probes import Probe
-from gradviz.engine.hooks.sites import Site
-from gradviz.engine.hooks.streams import Streams
-from gradviz.engine.private import Tensor
-from gradviz.engine.probe import reductions
-from gradviz.engine.probe.step import OnSuspicion, Step
-from gradviz.engine.recorder import Recorder
+from gradviz.engine.measure.step import OnSuspicion, StepProbe
+from gradviz.engine.model.catalog import Source
+from gradviz.engine.model.origins import Origins
+from gradviz.engine.ops import reductions
+from gradviz.engine.private import tf_private
+from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder.recorder import Recorder
+from gradviz.engine.watch.calls import GradientCall
+from gradviz.engine.watch.op_log import OpLog, identity
+from gradviz.engine.watch.probes import Probe
+from gradviz.engine.watch.sites import Site
+from gradviz.engine.watch.streams import Streams
 
 Report = Callable[[], None]  # Tells of a bad step, once that proves to be a fault.
 
@@ -53,7 +54,7 @@ class Armed:
 
 
 class NanTracer:
-    def __init__(self, recorder: Recorder, streams: Streams, log: Log, origins: Origins) -> None:
+    def __init__(self, recorder: Recorder, streams: Streams, log: OpLog, origins: Origins) -> None:
         self._recorder = recorder
         self._streams = streams
         self._log = log
@@ -69,7 +70,7 @@ class NanTracer:
     def saw_one(self) -> bool:
         return self._first.locked()
 
-    def guard(self, call: GradientCall, probe: Probe, step: Step) -> OnSuspicion:
+    def guard(self, call: GradientCall, probe: Probe, step: StepProbe) -> OnSuspicion:
         scale, site = call.scale if call.scale_adapts else None, probe.site
         armed, results = _armed(call, probe)
 
@@ -114,7 +115,7 @@ class NanTracer:
         if self.saw_one or "fault" not in verdicts.values():
             return
         bad.sort(key=lambda site: (site.stream.non_finite.first_time or 0, site.stream.non_finite.first))
-        with private.eager_mode():
+        with tf_private.eager_mode():
             reports = {site: report for site in bad if (report := self._report_of(site))}
             if any(verdicts[site] == "fault" for site in reports) and self._first.acquire(blocking=False):
                 next(iter(reports.values()))()
@@ -127,14 +128,14 @@ class NanTracer:
             return None
         verdict: trial_points.Verdict = "fault"
         if self._streams.users_code:
-            verdict = trial_points.verdict(site, final or site.is_gone, self._recorder.gate.paused)
+            verdict = trial_points.verdict(site, final or site.is_gone, self._recorder.control.paused)
         if (verdict == "open") != stream.info.get("may_be_rejected", False):
             stream.describe(may_be_rejected=verdict == "open")
         if verdict == "rejected":
             stream.describe(rejected_before=steps.last + 1)
             steps.first_time = None
             self.forget(site)
-            with private.eager_mode():
+            with tf_private.eager_mode():
                 for _, stash in self._stashes(site):
                     stash.empty()
             self._rejections[str(site.location)] = trial_points.rejected_finding(site)
@@ -155,7 +156,7 @@ class NanTracer:
         is_fault = not self._streams.users_code or (site.has_optimizer and not site.may_scale_by_hand)
         if is_fault and self._first.acquire(blocking=False):
             reports, self._reports = self._reports, {}
-            with private.eager_mode():
+            with tf_private.eager_mode():
                 next(one for other, one in list(reports.items()) if other not in self._recovered)()
 
     def _keep_values(self, armed: Armed, part: Slice, values: Sequence[Any], step: int) -> None:
@@ -181,7 +182,7 @@ class NanTracer:
                 captured = capture.from_log(entries, self._streams.catalog)
             logged = {identity(output) for entry in entries for output in entry.outputs}
             if logged.isdisjoint(map(identity, results)) or len(entries) == self._log.thread.entries.maxlen:
-                raise NotImplementedError("its ops ran on other threads, or were too many to keep")
+                raise KnownLimit("its ops ran on other threads, or were too many to keep")
             finding = self._explain(armed, read_log(entries), results, results, step)
 
         def report() -> None:
@@ -212,7 +213,7 @@ class NanTracer:
         with self._recorder.attempt(consequence):
             try:
                 yield
-            except NotImplementedError as limit:
+            except KnownLimit as limit:
                 site.stream.info |= {"untraced": str(limit)}
 
     def _explain(
@@ -220,7 +221,7 @@ class NanTracer:
     ) -> Finding:
         if (blame := replay.blamer.verdict(values)) is None:
             aside = ", as can happen under XLA" if armed.is_compiled or replay.met_compiled_code else ""
-            raise NotImplementedError(f"the same ops give finite values one by one{aside}")
+            raise KnownLimit(f"the same ops give finite values one by one{aside}")
         bad = {
             identity(result) for result, value in zip(results, values, strict=True) if replay.blamer.of(value)
         }
@@ -235,7 +236,7 @@ class NanTracer:
         site, location, node = armed.site, armed.site.location, None
         if blame.kind == "op" and (culprit := blame.culprit):
             if culprit.type in ("Exit", "Merge"):
-                raise NotImplementedError("it is made inside TensorFlow 1 control flow")
+                raise KnownLimit("it is made inside TensorFlow 1 control flow")
             location = self._origins.line_of(culprit.type, culprit.place) or location
             node = node_of(site.graph, culprit.type, culprit.name, culprit.place, site.op_nodes)
         return non_finite.explained(blame, step, spoiled, loss_is_finite, location, node=node)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_names
-from gradviz.engine.describe.catalog import Source
-from gradviz.engine.describe.locations import Location, source_fields
-from gradviz.engine.hooks.sites import Site
+from gradviz.core.locations import Location, source_fields
+from gradviz.engine.model.catalog import Source
+from gradviz.engine.watch.sites import Site
 
 # (cause, detail) -> why, and the fix.
 _WORDING = {

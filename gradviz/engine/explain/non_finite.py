@@ -10,8 +10,8 @@ import numpy as np
 
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
+from gradviz.core.locations import Location, source_fields
 from gradviz.engine.data.flaws import numbered
-from gradviz.engine.describe.locations import Location, source_fields
 from gradviz.engine.explain.blame import Blame
 
 _LOGS = (

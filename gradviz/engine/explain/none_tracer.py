@@ -9,23 +9,23 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.graph import Graph
-from gradviz.engine.describe.catalog import Source
 from gradviz.engine.explain.computed_once import computed_once
-from gradviz.engine.explain.cuts import Cut, Paths
+from gradviz.engine.explain.cuts import Cut, GradientPaths
 from gradviz.engine.explain.exits import Exits
-from gradviz.engine.explain.log import Log
 from gradviz.engine.explain.no_gradient import Missing, Reason
-from gradviz.engine.explain.origins import Origins, Place, layer_in
-from gradviz.engine.explain.trace import Trace
-from gradviz.engine.hooks.calls import GradientCall
-from gradviz.engine.hooks.probes import Probe
-from gradviz.engine.hooks.sites import Site
+from gradviz.engine.model.catalog import Source
+from gradviz.engine.model.origins import Origins, Place, layer_in
+from gradviz.engine.ops.graph import OpGraph
+from gradviz.engine.watch.calls import GradientCall
+from gradviz.engine.watch.op_log import OpLog
+from gradviz.engine.watch.probes import Probe
+from gradviz.engine.watch.sites import Site
 
 _MOST_ATTEMPTS = 3
 
 
 class NoneTracer:
-    def __init__(self, log: Log, origins: Origins, sites: list[Site]) -> None:
+    def __init__(self, log: OpLog, origins: Origins, sites: list[Site]) -> None:
         self.missing: dict[tuple[Site, Source], Missing] = {}
         self.ever_had_one = weakref.WeakSet[Source]()
         self._log = log
@@ -46,12 +46,12 @@ class NoneTracer:
         ]
 
     def trace(
-        self, call: GradientCall, site: Site, sources: list[Source], positions: list[int], trace: Trace
+        self, call: GradientCall, site: Site, sources: list[Source], positions: list[int], trace: OpGraph
     ) -> None:
         thread, eager = self._log.thread, tf.executing_eagerly()
         history = None if call.tape is None else self._log.history(call.tape)
         exits = Exits(trace, call.targets, thread.exits if eager else (), call.frames)
-        paths = Paths(trace, call.targets, call.tape, history, exits.find)
+        paths = GradientPaths(trace, call.targets, call.tape, history, exits.find)
         # Ops outside the tape are logged only on request, and without them a path may seem not to exist.
         is_whole = not eager or (
             thread.outside_allowance > 0 and thread.whole_since <= max(thread.last_gradient, 1)

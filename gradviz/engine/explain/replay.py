@@ -11,12 +11,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine import private
+from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.blame import Blamer, Culprit, Refused
-from gradviz.engine.explain.log import Differentiated, backward_spans, identity
-from gradviz.engine.explain.origins import place_in_graph
 from gradviz.engine.explain.shelf import Shelf, released, summary_of
-from gradviz.engine.explain.trace import function_attributes
+from gradviz.engine.model.origins import place_in_graph
+from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.private import tf_private
+from gradviz.engine.watch.op_log import Differentiated, backward_spans, identity
 
 _GRADIENT_SCOPE = re.compile(r"gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
 _MOST_OPS = 500_000
@@ -62,25 +63,25 @@ class Replay:
             self.blamer.see(tensor.op.type, [], [value], lambda: self._culprit(tensor.op, values))
 
     def call(self, body: Any, inputs: Sequence[Any]) -> list[Any]:
-        self.met_compiled_code |= private.is_compiled(body)
+        self.met_compiled_code |= tf_private.is_compiled(body)
         values = dict(zip(map(identity, body.inputs), inputs, strict=False))
         return self.run(needed_for(body.outputs), values, body.outputs)
 
     def _execute(self, op: Any, inputs: list[Any], values: Values) -> list[Any]:
         self._ops_run += 1
         if self._ops_run > _MOST_OPS:
-            raise NotImplementedError("the step is too long to replay")
+            raise KnownLimit("the step is too long to replay")
         self._by_name[op.name] = op
         bodies = function_attributes(op)
         if bodies == ["f"]:
-            return self.call(private.function_graph(op, "f"), inputs)
+            return self.call(tf_private.function_graph(op, "f"), inputs)
         if bodies == ["body"]:
-            condition, body = private.function_graph(op, "cond"), private.function_graph(op, "body")
+            condition, body = tf_private.function_graph(op, "cond"), tf_private.function_graph(op, "body")
             while self.call(condition, inputs)[0]:
                 inputs = self.call(body, inputs)
             return inputs
         if bodies:
-            return self.call(private.function_graph(op, bodies[0 if inputs[0] else 1]), inputs[1:])
+            return self.call(tf_private.function_graph(op, bodies[0 if inputs[0] else 1]), inputs[1:])
         if op.type in ("Identity", "IdentityN"):
             return inputs
         inputs = [*map(self.shelf.take, inputs)]
@@ -89,12 +90,10 @@ class Replay:
         elif any(isinstance(one, Held) for one in inputs):
             outputs, inputs = _read(op, inputs), []
         elif op.type in ("PyFunc", "EagerPyFunc") or any(one.dtype == tf.resource for one in op.outputs):
-            raise NotImplementedError(
-                f"{op.type} cannot be run again"
-            )  # The user's code, or state of theirs.
+            raise KnownLimit(f"{op.type} cannot be run again")  # The user's code, or state of theirs.
         else:
             try:
-                outputs = private.run_op(op.type, len(op.outputs), inputs, _attributes(op))
+                outputs = tf_private.run_op(op.type, len(op.outputs), inputs, _attributes(op))
             except tf.errors.InvalidArgumentError as error:
                 if op.type not in _NAN_FOR_AN_ERROR:
                     raise
@@ -121,10 +120,10 @@ class Replay:
         )
 
     def _forward_op(self, op: Any) -> Any | None:
-        forward = private.forward_op(op)
+        forward = tf_private.forward_op(op)
         if forward is not None and not function_attributes(forward):  # Else the name tells the op inside.
             return forward
-        spans, position = backward_spans(op.graph), private.op_position(op)
+        spans, position = backward_spans(op.graph), tf_private.op_position(op)
         index = bisect.bisect_left(spans, position, key=lambda span: span[1])
         if index < len(spans) and spans[index][0] < position:
             return _in_graph(spans[index][2], op.graph)
@@ -148,7 +147,7 @@ def needed_for(results: Sequence[Any], is_given: Callable[[Any], bool] = lambda 
 def _in_order(ops: Collection[Any]) -> list[Any]:
     """As they were made, so that no result lives longer than it did. A rewired op waits for its inputs."""
     wanted = set(ops)
-    results = [op.outputs[0] for op in sorted(wanted, key=private.op_position)]
+    results = [op.outputs[0] for op in sorted(wanted, key=tf_private.op_position)]
     return [op for op in needed_for(results, lambda op: op not in wanted) if op in wanted]
 
 
@@ -170,7 +169,7 @@ def _in_graph(forward: Differentiated, graph: Any) -> Any | None:
 
 def variable_type(handle: Any) -> Any | None:
     """The type of the variable behind a handle, or None if it is another kind of resource."""
-    dtype = private.resource_dtype(handle)
+    dtype = tf_private.resource_dtype(handle)
     return dtype if dtype is not None and (dtype.is_numeric or dtype.is_bool) else None
 
 
@@ -182,7 +181,7 @@ def _read(op: Any, inputs: list[Any]) -> list[Any]:
         return [tf.gather(value, inputs[1], batch_dims=op.get_attr("batch_dims"))]
     if op.type == "VariableShape":
         return [tf.shape(value, op.outputs[0].dtype)]
-    raise NotImplementedError(f"{op.type} cannot be run again")
+    raise KnownLimit(f"{op.type} cannot be run again")
 
 
 def _attributes(op: Any) -> tuple[Any, ...]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine import private
 from gradviz.engine.explain.leaves import REFERENCES, Slice, leaf_type
 from gradviz.engine.explain.stash import MOST_ELEMENTS, is_bad
-from gradviz.engine.private import Tensor
-from gradviz.engine.probe.placement import Placement
+from gradviz.engine.ops.placement import Placement
+from gradviz.engine.private import tf_private
+from gradviz.engine.private.tf_private import Tensor
 
 OnKept = Callable[[Slice, Sequence[Any], int], None]  # Takes the leaves' values, and the step.
 _CONTROL_FLOW = ("Exit", "Merge", "Switch")
@@ -51,10 +51,10 @@ class SessionGuard:
 
     def _copy_before(self, gradient_op: Any, variable: Any) -> None:
         """The update overwrites a reference variable in place, in the same run. It waits for the gradient."""
-        if not private.in_v1_control_flow(gradient_op) and not gradient_op.type.endswith(_CONTROL_FLOW):
+        if not tf_private.in_v1_control_flow(gradient_op) and not gradient_op.type.endswith(_CONTROL_FLOW):
             with Placement(gradient_op.graph).measuring(), tf.control_dependencies(None):
                 self._copies[variable.op] = tf.raw_ops.DeepCopy(x=variable.op.outputs[0])
-            private.run_after(gradient_op, self._copies[variable.op].op)
+            tf_private.run_after(gradient_op, self._copies[variable.op].op)
 
     def _value(self, leaf: Tensor) -> Tensor:
         if leaf.dtype == tf.resource:

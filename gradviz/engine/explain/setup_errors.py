@@ -12,14 +12,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from gradviz.core import locations
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
+from gradviz.core.locations import Location, source_fields
 from gradviz.core.selection import explain_no_match
-from gradviz.engine.describe import locations
-from gradviz.engine.describe.locations import Location, source_fields
-from gradviz.engine.describe.syntax import filter_behind_sources
 from gradviz.engine.explain.no_gradient import Missing, names_of
+from gradviz.engine.model.syntax import filter_behind_sources
 
 _CONTRIB = {
     "layers": "tf.keras.layers (xavier_initializer is tf.keras.initializers.GlorotUniform)",

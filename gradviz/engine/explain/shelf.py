@@ -13,9 +13,10 @@ from typing import IO, Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine import private
+from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.blame import Blamer
-from gradviz.engine.private import Tensor
+from gradviz.engine.private import tf_private
+from gradviz.engine.private.tf_private import Tensor
 
 _LARGE = 4096  # Elements.
 _MOST_BYTES = 2**26
@@ -43,7 +44,7 @@ class Shelf:
 
     def put(self, value: Any) -> Any:
         """Return what stands for a value from now on. A small one stands for itself."""
-        is_large = isinstance(value, private.EagerTensor) and private.element_count(value) > _LARGE
+        is_large = isinstance(value, tf_private.EagerTensor) and tf_private.element_count(value) > _LARGE
         if not (is_large and (value.dtype.is_numeric or value.dtype.is_bool)):
             return value
         shelved = Shelved(value, self._blamer.summary(value), value.dtype, value.shape)
@@ -76,11 +77,9 @@ class Shelf:
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             shelved.offset = self._file.seek(0, os.SEEK_END)
-            self._file.write(np.ravel(private.host_array(shelved.tensor)).view(np.uint8).data)
+            self._file.write(np.ravel(tf_private.host_array(shelved.tensor)).view(np.uint8).data)
         except OSError as error:
-            raise NotImplementedError(
-                f"the step's values do not fit a temporary file ({error.strerror})"
-            ) from None
+            raise KnownLimit(f"the step's values do not fit a temporary file ({error.strerror})") from None
         self._bytes -= self._in_memory.pop(shelved)
         shelved.tensor = None
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine import private
+from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.leaves import Slice, leaf_type
-from gradviz.engine.private import Tensor
-from gradviz.engine.probe import reductions
-from gradviz.engine.probe.placement import Placement, new_buffer, outermost, read
+from gradviz.engine.ops import reductions
+from gradviz.engine.ops.placement import Placement, new_buffer, outermost, read
+from gradviz.engine.private import tf_private
+from gradviz.engine.private.tf_private import Tensor
 
 # Where buffers must be reserved or filled on every step, this many elements are the most that is worth it.
 MOST_ELEMENTS = 2**26
@@ -37,12 +38,13 @@ class Stash:
         self._placement = placement
         self._weights = {id(variable.handle): variable for variable in weights}
         self._shapes = [
-            private.resource_shape(leaf) if leaf.dtype == tf.resource else leaf.shape for leaf in part.leaves
+            tf_private.resource_shape(leaf) if leaf.dtype == tf.resource else leaf.shape
+            for leaf in part.leaves
         ]
         if any(shape.rank is None for shape in self._shapes) or any(
             leaf_type(one) is None for one in part.leaves
         ):
-            raise NotImplementedError("an input's rank or type is unknown")
+            raise KnownLimit("an input's rank or type is unknown")
         self._types = [_buffer_type(leaf_type(leaf)) for leaf in part.leaves]
         room = {tf.int64: 1 + sum(shape.rank for shape in self._shapes)}
         for shape, dtype in zip(self._shapes, self._types, strict=True):
@@ -52,7 +54,7 @@ class Stash:
         # XLA's variables cannot change shape, and without a branch the old content is needed at full size.
         self._room = room if placement.compiled or not placement.may_branch else None
         if self._room and sum(room.values()) > MOST_ELEMENTS:
-            raise NotImplementedError("the step's inputs are too large to keep")
+            raise KnownLimit("the step's inputs are too large to keep")
         self._sizes = {dtype: size if self._room else 1 for dtype, size in room.items()}
         self._buffers = self._new_buffers(placement)
 
@@ -92,7 +94,7 @@ class Stash:
             own, sizes = sizes[: shape.rank], sizes[shape.rank :]
             start, starts[dtype] = starts[dtype], starts[dtype] + math.prod(own)
             if starts[dtype] > len(flat[dtype]):
-                raise NotImplementedError("the batch was too large to keep")
+                raise KnownLimit("the batch was too large to keep")
             original: Any = leaf_type(leaf)
             values.append(flat[dtype][start : starts[dtype]].reshape(own).astype(original.as_numpy_dtype))
         return step, values

@@ -9,14 +9,14 @@ import tensorflow as tf
 
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
-from gradviz.engine import private
-from gradviz.engine.describe.catalog import Catalog
-from gradviz.engine.hooks.sites import Site
-from gradviz.engine.probe import reductions
-from gradviz.engine.probe.placement import read
+from gradviz.engine.model.catalog import SourceCatalog
+from gradviz.engine.ops import reductions
+from gradviz.engine.ops.placement import read
+from gradviz.engine.private import tf_private
+from gradviz.engine.watch.sites import Site
 
 
-def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]:
+def spoiled_state(sites: Sequence[Site], catalog: SourceCatalog) -> dict[str, Finding]:
     """Call it eagerly, and only while the gradients are finite."""
     trained = {source.name for site in sites for source in site.members}
     # A model may keep a constant mask of -Inf, so only a NaN or +Inf counts.
@@ -40,7 +40,7 @@ def spoiled_state(sites: Sequence[Site], catalog: Catalog) -> dict[str, Finding]
         spoiled = [
             str(getattr(one, "path", one.name))
             for one in (slots() if callable(slots) else slots)
-            if is_spoiled(private.plain_variable(one))
+            if is_spoiled(tf_private.plain_variable(one))
         ]
         if spoiled:
             found["slots"] = Finding(
@@ -61,7 +61,7 @@ def is_spoiled(variable: Any) -> bool:
     if (
         variable is None
         or not variable.dtype.is_floating
-        or not isinstance(getattr(variable, "handle", None), private.EagerTensor)
+        or not isinstance(getattr(variable, "handle", None), tf_private.EagerTensor)
     ):
         return False
     with tf.device(variable.device):

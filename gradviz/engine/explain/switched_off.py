@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gradviz.engine.explain.scalars import scalar_value
-from gradviz.engine.explain.trace import ASSIGNMENTS, READS, Key, Op, Trace
+from gradviz.engine.ops.graph import ASSIGNMENTS, READS, Key, Op, OpGraph
+from gradviz.engine.ops.scalars import scalar_value
 
 _SETTING = {*READS, "Const", "Cast"}
 
 
-def switched_off(trace: Trace, sources: Sequence[Key], targets: Sequence[Key]) -> list[int]:
+def switched_off(trace: OpGraph, sources: Sequence[Key], targets: Sequence[Key]) -> list[int]:
     """Return their positions. If that is all of them, nothing trains, which is no ablation."""
 
     def is_forward(op: Op) -> bool:

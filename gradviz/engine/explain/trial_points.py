@@ -6,9 +6,9 @@ from typing import Literal
 
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count
-from gradviz.engine import private
 from gradviz.engine.explain.state import is_spoiled
-from gradviz.engine.hooks.sites import Site
+from gradviz.engine.private import tf_private
+from gradviz.engine.watch.sites import Site
 
 Verdict = Literal["fault", "open", "rejected"]
 _LONGEST_RETREAT = 100  # Steps. Halving a stride takes fewer to come back from float32's largest number.
@@ -31,7 +31,7 @@ def verdict(site: Site, final: bool, is_awaited: bool) -> Verdict:
     if not steps.is_at_the_end:
         return "rejected"
     if final or steps.last - steps.last_finite >= _STEPS_WITH_SPOILED_WEIGHTS:
-        with private.eager_mode():
+        with tf_private.eager_mode():
             if any(map(is_spoiled, weights)):
                 return "fault"
     if final:  # A sampler may end on a proposal that it rejects.

@@ -16,7 +16,7 @@ from typing import Any
 import h5py
 
 from gradviz.core.errors import InputError
-from gradviz.engine.failures import as_input_error
+from gradviz.core.failures import as_input_error
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.formats import Container
 

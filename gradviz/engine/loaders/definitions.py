@@ -10,9 +10,9 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from gradviz.core.errors import InputError
-from gradviz.engine.graph_private import SavedModel
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.graph_files import is_text
+from gradviz.engine.private.graph_private import SavedModel
 
 SAVED_MODEL, CHECKPOINT, GRAPH = "SavedModel", "checkpoint", "graph"
 

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
-from gradviz.engine.describe.tensors import nearest
-from gradviz.engine.devices import Placement
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.frameworks import fresh_keras
 from gradviz.engine.loaders.model import Compiled, LoadedModel
-from gradviz.engine.loaders.user_code import import_file, objects_of
+from gradviz.engine.model.tensors import nearest
+from gradviz.engine.model.user_code import import_file, objects_of
+from gradviz.engine.ops.devices import ChosenDevices
 
 _PACKAGES = ("keras", "tf_keras")
 
 
-def load_function(path: Path, name: str, options: TrainOptions, placement: Placement) -> LoadedModel:
+def load_function(path: Path, name: str, options: TrainOptions, placement: ChosenDevices) -> LoadedModel:
     """The function returns a Keras model, or `(model, x)`, or `(model, x, y)`."""
     fresh_keras(3, options.seed)
     module = import_file(path)

@@ -11,14 +11,14 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
-from gradviz.engine.describe.tensors import nearest
-from gradviz.engine.graph_private import AssetFileDef, import_graph, op_definition
 from gradviz.engine.loaders import definitions
 from gradviz.engine.loaders.definitions import ancestors, functions_of, node_of
 from gradviz.engine.loaders.graph_files import GraphFiles
 from gradviz.engine.loaders.graph_variables import VARIABLE_OPS, find_variables, list_in_collections
 from gradviz.engine.loaders.inlining import Inliner
 from gradviz.engine.loaders.stored_values import Checkpoint
+from gradviz.engine.model.tensors import nearest
+from gradviz.engine.private.graph_private import AssetFileDef, import_graph, op_definition
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _MAIN_OPS = ("saved_model_main_op", "legacy_init_op")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gradviz.engine.graph_private import op_definition
 from gradviz.engine.loaders.definitions import called_functions, reachable_functions
+from gradviz.engine.private.graph_private import op_definition
 
 # An op with state is let through only if that state is known to lie in memory.
 _HARMLESS_STATE = re.compile(

@@ -8,14 +8,14 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
-from gradviz.engine.describe.walks import executed
-from gradviz.engine.devices import Placement
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.graph_screen import find_hazards
 from gradviz.engine.loaders.stored_values import restored_entry
 from gradviz.engine.loaders.trust import NeedsTrust
+from gradviz.engine.ops.devices import ChosenDevices
+from gradviz.engine.ops.walks import executed
 
 _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
@@ -59,7 +59,7 @@ class SessionMaker:
         )
         return [f"{which}: starting from the graph's own initializers."]
 
-    def open(self, placement: Placement) -> Any:
+    def open(self, placement: ChosenDevices) -> Any:
         model = self._model
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True

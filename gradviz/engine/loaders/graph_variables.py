@@ -11,9 +11,9 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.variables import unique_name
-from gradviz.engine.graph_private import VariableDef
 from gradviz.engine.loaders.definitions import node_of
 from gradviz.engine.loaders.stored_values import Checkpoint, Entry, past_identities, restored_entry
+from gradviz.engine.private.graph_private import VariableDef
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 UPDATE_OP = re.compile(r"(?:Resource)?(?:Sparse)?Apply(\w+)")

@@ -9,9 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.graph_private import op_definition
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.definitions import called_functions, functions_of, node_of
+from gradviz.engine.private.graph_private import op_definition
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _MOST_DEPTH = 100

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
-from gradviz.engine.devices import Placement
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders import keras2_zip
 from gradviz.engine.loaders.containers import Contents, read_contents
 from gradviz.engine.loaders.formats import Container
@@ -20,11 +19,12 @@ from gradviz.engine.loaders.frameworks import fresh_keras
 from gradviz.engine.loaders.model import Compiled, LoadedModel
 from gradviz.engine.loaders.screen import Screen
 from gradviz.engine.loaders.trust import NeedsTrust
-from gradviz.engine.loaders.user_code import custom_objects
+from gradviz.engine.model.user_code import custom_objects
+from gradviz.engine.ops.devices import ChosenDevices
 
 
 def load_keras_file(
-    path: Path, container: Container, options: TrainOptions, placement: Placement
+    path: Path, container: Container, options: TrainOptions, placement: ChosenDevices
 ) -> LoadedModel:
     contents = read_contents(path, container)
     version = contents.major_version

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
-from gradviz.engine.devices import Placement
-from gradviz.engine.failures import as_input_error
-from gradviz.engine.keras_private import SAVED_METADATA_MODULE
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.containers import Contents
 from gradviz.engine.loaders.definitions import functions_of, reachable_functions
@@ -21,7 +19,9 @@ from gradviz.engine.loaders.keras_file import screen_configs
 from gradviz.engine.loaders.model import LoadedModel
 from gradviz.engine.loaders.stored_values import Checkpoint
 from gradviz.engine.loaders.trust import NeedsTrust
-from gradviz.engine.loaders.user_code import custom_objects
+from gradviz.engine.model.user_code import custom_objects
+from gradviz.engine.ops.devices import ChosenDevices
+from gradviz.engine.private.keras_private import SAVED_METADATA_MODULE
 
 _METADATA = "keras_metadata.pb"
 
@@ -31,7 +31,7 @@ def is_from_keras(files: GraphFiles) -> bool:
 
 
 def load_keras_saved_model(
-    files: GraphFiles, meta: Any, options: TrainOptions, placement: Placement
+    files: GraphFiles, meta: Any, options: TrainOptions, placement: ChosenDevices
 ) -> LoadedModel:
     folder = files.definition.parent
     keras = fresh_keras(2, options.seed)

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from gradviz.core.errors import InputError
 from gradviz.core.examples import find_example
+from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions, split_function
-from gradviz.engine.devices import Placement
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.definitions import read_definition
 from gradviz.engine.loaders.formats import identify
 from gradviz.engine.loaders.function import load_function
@@ -18,9 +17,10 @@ from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.keras_file import load_keras_file
 from gradviz.engine.loaders.keras_saved_model import is_from_keras, load_keras_saved_model
 from gradviz.engine.loaders.model import LoadedModel
+from gradviz.engine.ops.devices import ChosenDevices
 
 
-def load_model(options: TrainOptions, placement: Placement) -> LoadedModel | GraphModel:
+def load_model(options: TrainOptions, placement: ChosenDevices) -> LoadedModel | GraphModel:
     if options.model is None:
         if options.example is None:
             raise InputError("There is no model to open: name a file or an example.")
@@ -37,7 +37,9 @@ def load_model(options: TrainOptions, placement: Placement) -> LoadedModel | Gra
     return load_keras_file(path, found, options, placement)
 
 
-def _load_graph(files: GraphFiles, options: TrainOptions, placement: Placement) -> LoadedModel | GraphModel:
+def _load_graph(
+    files: GraphFiles, options: TrainOptions, placement: ChosenDevices
+) -> LoadedModel | GraphModel:
     with as_input_error(f"Cannot read the graph in {files.definition}"):
         kind, meta = read_definition(files.definition)
         notes = []

@@ -9,8 +9,8 @@ import importlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders import allowed
 from gradviz.engine.loaders.trust import describe_hazards
 

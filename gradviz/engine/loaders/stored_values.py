@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.failures import as_input_error
-from gradviz.engine.graph_private import TrackableObjectGraph
+from gradviz.core.failures import as_input_error
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.definitions import node_of
+from gradviz.engine.private.graph_private import TrackableObjectGraph
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _RESTORES = ("RestoreV2", "RestoreSlice", "Restore")

@@ -8,14 +8,14 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data.source import Batch
-from gradviz.engine.describe.tensors import objective_tensor, source_tensor
-from gradviz.engine.devices import Placement
-from gradviz.engine.failures import as_input_error
-from gradviz.engine.keras_private import prepare_for_replicas
-from gradviz.engine.private import plain_variable
-from gradviz.engine.training.aim import Aim
+from gradviz.engine.model.tensors import objective_tensor, source_tensor
+from gradviz.engine.ops.devices import ChosenDevices
+from gradviz.engine.private.keras_private import prepare_for_replicas
+from gradviz.engine.private.tf_private import plain_variable
+from gradviz.engine.training.differentiation import Differentiation
 from gradviz.engine.training.losses import Term, with_weights
 from gradviz.engine.training.task import Task
 
@@ -28,15 +28,15 @@ class TapeBackend:
         task: Task,
         optimizer: Any,
         variables: Sequence[Any],
-        aim: Aim,
-        placement: Placement,
+        differentiation: Differentiation,
+        placement: ChosenDevices,
         options: TrainOptions,
     ) -> None:
         """The optimizer is built already, on these variables at least."""
         self._task = task
         self.optimizer = optimizer
         self._variables = list(variables)
-        self._aim = aim
+        self._differentiation = differentiation
         self._placement = placement
         self._options = options
         self._shares = [term.weight / self._times_counted(term.loss) for term in task.terms]
@@ -56,7 +56,7 @@ class TapeBackend:
             )
         if self._options.xla and self._placement.strategy:
             raise InputError("--xla and --device mirrored cannot be combined.")
-        if self._aim.tensors and self._placement.strategy:
+        if self._differentiation.tensors and self._placement.strategy:
             raise InputError("Gradients by tensors and --device mirrored cannot be combined.")
         with as_input_error("The loss does not fit the model's outputs and the targets"):
             self.traced_loss = tf.function(
@@ -106,15 +106,15 @@ class TapeBackend:
 
     def _evaluate(self, inputs: Sequence[Any], targets: Sequence[Any]) -> tuple[Any, list[Any]]:
         """Return the objective, and the tensors that it is differentiated by."""
-        if not (self._aim.objective or self._aim.tensors):
+        if not (self._differentiation.objective or self._differentiation.tensors):
             return self._total(self._task.forward(inputs), targets), []
         tensors = self._task.forward.tensors(inputs)
-        sources = [source_tensor(name, tensors)[1] for name in self._aim.tensors]
+        sources = [source_tensor(name, tensors)[1] for name in self._differentiation.tensors]
         return self._objective(tensors, targets), sources
 
     def _objective(self, tensors: dict[str, Any], targets: Sequence[Any]) -> Any:
-        if self._aim.objective:
-            return objective_tensor(self._aim.objective, tensors, [])
+        if self._differentiation.objective:
+            return objective_tensor(self._differentiation.objective, tensors, [])
         return self._total([tensors[output.name] for output in self._task.outputs], targets)
 
     def _scaled(self, loss: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from gradviz.core.failures import as_input_error
 from gradviz.engine.data.source import Batch
-from gradviz.engine.failures import as_input_error
-from gradviz.engine.probe.session import STEP_MARK
+from gradviz.engine.measure.session import STEP_MARK
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
 
 

@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_shape
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data import synthetic
-from gradviz.engine.data.ports import Input, Output
 from gradviz.engine.data.reading import Arrays
 from gradviz.engine.data.source import Batch
-from gradviz.engine.describe import graph_ports
-from gradviz.engine.describe.forward import Traced, with_fitting_sizes
-from gradviz.engine.describe.signature import final_activation
-from gradviz.engine.describe.stored_graph import StoredGraph
-from gradviz.engine.describe.tensors import find_name
-from gradviz.engine.describe.walks import executed, tensor_name
-from gradviz.engine.failures import as_input_error
+from gradviz.engine.loaders.stored_graph import StoredGraph
+from gradviz.engine.model import graph_ports
+from gradviz.engine.model.forward import Traced, with_fitting_sizes
+from gradviz.engine.model.ports import Input, Output
+from gradviz.engine.model.signature import final_activation
+from gradviz.engine.model.tensors import find_name
+from gradviz.engine.ops.walks import executed, tensor_name
 from gradviz.engine.training.losses import Term
 
 

@@ -11,8 +11,8 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
-from gradviz.engine.describe.stored_graph import TrainOp
 from gradviz.engine.loaders.graph_variables import UPDATE_OP
+from gradviz.engine.loaders.stored_graph import TrainOp
 
 _train = tf.compat.v1.train
 # The class, and its arguments by the name that they have in its update op.

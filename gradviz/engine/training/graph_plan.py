@@ -11,22 +11,22 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.core.tuning import Tuning
-from gradviz.engine.describe.graph_ports import is_setting, needed_inputs
-from gradviz.engine.describe.stored_graph import StoredGraph, TrainOp
-from gradviz.engine.describe.tensors import LOSS, nearest, objective_tensor, source_tensor
-from gradviz.engine.describe.walks import tensor_name
-from gradviz.engine.devices import Placement
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.frameworks import fresh_keras
 from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.graph_session import SessionMaker
 from gradviz.engine.loaders.model import Compiled, LoadedModel
-from gradviz.engine.training.aim import choose_aim, choose_objective
+from gradviz.engine.loaders.stored_graph import StoredGraph, TrainOp
+from gradviz.engine.model.graph_ports import is_setting, needed_inputs
+from gradviz.engine.model.tensors import LOSS, nearest, objective_tensor, source_tensor
+from gradviz.engine.ops.devices import ChosenDevices
+from gradviz.engine.ops.walks import tensor_name
 from gradviz.engine.training.code import graph_code
+from gradviz.engine.training.differentiation import choose_aim, choose_objective
 from gradviz.engine.training.graph_backend import SessionBackend
 from gradviz.engine.training.graph_feeds import GraphFeeds
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
@@ -40,7 +40,7 @@ class GraphPlan:
     suffix = ""  # It is saved as a folder.
 
     def __init__(
-        self, loaded: GraphModel, options: TrainOptions, placement: Placement, training: bool
+        self, loaded: GraphModel, options: TrainOptions, placement: ChosenDevices, training: bool
     ) -> None:
         if placement.strategy or options.xla:
             raise InputError("A stored graph runs on one device, without XLA. Leave out --xla and mirrored.")
@@ -61,17 +61,19 @@ class GraphPlan:
                 name for name, one in stored.float_inputs.items() if any(one is each for each in needed)
             ]
             floats = floats or [tensor_name(one) for one in needed if _is_float_input(one, needed)]
-            self.aim = choose_aim(
+            self.differentiation = choose_aim(
                 options, objective, [one for one, _ in self.variables] if offered else [], floats
             )
-            sources = dict(source_tensor(name, tensors) for name in self.aim.tensors)
+            sources = dict(source_tensor(name, tensors) for name in self.differentiation.tensors)
             outputs = {} if objective else {name: tensors[name] for name in self._outputs()}
             ends = (
-                [objective_tensor(objective, tensors, self.aim.notes)]
+                [objective_tensor(objective, tensors, self.differentiation.notes)]
                 if objective
                 else list(outputs.values())
             )
-        weights = [weight for variable, weight in self.variables if variable.name in self.aim.variables]
+        weights = [
+            weight for variable, weight in self.variables if variable.name in self.differentiation.variables
+        ]
         self.tensor_names = [""] * len(weights) + list(sources)
 
         feeds = GraphFeeds(stored, ends, outputs, options, bool(weights))
@@ -91,19 +93,27 @@ class GraphPlan:
             lambda batch: feeds.feed(batch, targets),
             lambda: maker.open(placement),
         )
-        self.notes += [*maker.notes, *self.task.notes, *feeds.notes, *self.aim.notes]
+        self.notes += [*maker.notes, *self.task.notes, *feeds.notes, *self.differentiation.notes]
         self.notes += self._optimizer.notes if self._optimizer else []
 
     def settings(self) -> dict[str, str]:
         loss = describe_terms(self.task.terms, self.task.outputs)
         return describe_settings(
-            self.loaded.format, loss, self._optimizer, self.task, self.aim, self.variables, self.options
+            self.loaded.format,
+            loss,
+            self._optimizer,
+            self.task,
+            self.differentiation,
+            self.variables,
+            self.options,
         )
 
     def tuning(self) -> Tuning | None:
         if (optimizer := self._optimizer) is None:
             return None
-        trained = {one.name: weight for one, weight in self.variables if one.name in self.aim.variables}
+        trained = {
+            one.name: weight for one, weight in self.variables if one.name in self.differentiation.variables
+        }
         is_all = len(trained) == sum(one.trainable for one, _ in self.variables)
         code = graph_code(optimizer, None if is_all else list(trained), self.options)
         return Tuning(optimizer.describe_rate(), *optimizer.clipping, list(trained), code)
@@ -114,7 +124,7 @@ class GraphPlan:
         optimizer = GraphOptimizer(self._train_op, options) if weights else None
         old, backend = self.backend, replace(self.backend, weights=weights, optimizer=optimizer, session=None)
         backend.prepare()
-        self.options, self.aim = options, replace(self.aim, variables=names)
+        self.options, self.differentiation = options, replace(self.differentiation, variables=names)
         self.backend, self._optimizer = backend, optimizer
         if old.session is not None:
             old.session.close()

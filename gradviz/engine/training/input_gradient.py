@@ -12,14 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.input_gradient import LONGEST_SIDE, MOST_BARS, InputFrame
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
-from gradviz.engine.describe.tensors import TOP_LOGIT
-from gradviz.engine.failures import as_input_error
-from gradviz.engine.gate import Gate
+from gradviz.engine.model.tensors import TOP_LOGIT
+from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.planning import make_plan
 from gradviz.engine.training.task import SYNTHETIC_NOTE
@@ -78,7 +78,7 @@ class InputGradient:
     def frame(self) -> InputFrame:
         return self._frame(*self._differentiate())
 
-    def ascend(self, steps: int, rate: float, gate: Gate) -> Iterator[InputFrame]:
+    def ascend(self, steps: int, rate: float, control: RunControl) -> Iterator[InputFrame]:
         """The last frame is always that of the last input."""
         if steps < 1 or not 0 < rate < math.inf:
             raise InputError("Gradient ascent needs a number of steps and a rate above 0.")
@@ -87,11 +87,11 @@ class InputGradient:
             value, gradient = self._differentiate()
             size = 0 if gradient is None else np.abs(gradient).mean(dtype=np.float64)
             is_last = gradient is None or not 0 < size < math.inf or self._step == steps
-            is_shown = is_last or gate.paused or time.monotonic() - shown_at > _FRAME_SECONDS
+            is_shown = is_last or control.paused or time.monotonic() - shown_at > _FRAME_SECONDS
             if is_shown:
                 shown_at = time.monotonic()
                 yield self._frame(value, gradient)
-            if is_last or gradient is None or not gate.wait():
+            if is_last or gradient is None or not control.wait():
                 if not is_shown:
                     yield self._frame(value, gradient)
                 return
@@ -121,7 +121,7 @@ class InputGradient:
 
     def _frame(self, value: float, gradient: Array | None) -> InputFrame:
         plan = self._plan
-        objective = plan.aim.objective or "loss"
+        objective = plan.differentiation.objective or "loss"
         notes = [one for one in plan.notes if one != SYNTHETIC_NOTE and not one.startswith(_OF_BATCHES)]
         if gradient is None:
             notes.append(
@@ -142,7 +142,7 @@ class InputGradient:
             tuple(notes),
             plan.task.feed.examples if plan.task.feed else None,
             self._kind in _IMAGE_FILES and not self._takes_bytes,
-            any(note.endswith(TOP_LOGIT) for note in plan.aim.notes),
+            any(note.endswith(TOP_LOGIT) for note in plan.differentiation.notes),
         )
 
     def _picture(self, gradient: Array | None) -> tuple[Array, Array | None, tuple[str, ...]]:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.statistics import Array
 from gradviz.engine.data.fitting import looks_like_labels
-from gradviz.engine.data.ports import Output, Target
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.model import LoadedModel
+from gradviz.engine.model.ports import Output, Target
 
 _WRAPPER = "FunctionLoss"
 _ALIASES = {

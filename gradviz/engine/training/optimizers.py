@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import ClipKind
-from gradviz.engine.describe.keras_model import all_layers
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.model import LoadedModel
+from gradviz.engine.model.keras_model import all_layers
 
 _CLIP_ARGUMENTS: dict[ClipKind, str] = {
     "value": "clipvalue",

@@ -13,14 +13,14 @@ from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.core.tuning import Tuning
-from gradviz.engine.describe.forward import Forward
-from gradviz.engine.describe.keras_model import graph_of, name_variables
-from gradviz.engine.describe.tensors import objective_tensor, source_tensor
-from gradviz.engine.devices import Placement
 from gradviz.engine.loaders.model import LoadedModel
-from gradviz.engine.training.aim import choose_aim, choose_objective
+from gradviz.engine.model.forward import Forward
+from gradviz.engine.model.keras_model import graph_of, name_variables
+from gradviz.engine.model.tensors import objective_tensor, source_tensor
+from gradviz.engine.ops.devices import ChosenDevices
 from gradviz.engine.training.backend import TapeBackend
 from gradviz.engine.training.code import keras_code
+from gradviz.engine.training.differentiation import choose_aim, choose_objective
 from gradviz.engine.training.losses import as_compiled, describe_terms
 from gradviz.engine.training.optimizers import OptimizerPlan, plan_optimizer, with_loss_scaling
 from gradviz.engine.training.settings import describe_settings
@@ -33,7 +33,7 @@ class Plan:
     suffix = ".keras"  # Of the file that it is saved to, unless the user chooses.
 
     def __init__(
-        self, loaded: LoadedModel, options: TrainOptions, placement: Placement, training: bool
+        self, loaded: LoadedModel, options: TrainOptions, placement: ChosenDevices, training: bool
     ) -> None:
         if options.save is not None:
             self.check_saving(Path(options.save))
@@ -50,19 +50,25 @@ class Plan:
             self.variables = name_variables(loaded.model)  # After a trace, which may build the model.
             floats = [port.name for port in forward.inputs if "float" in port.dtype]
             offered = [variable for variable, _ in self.variables if training]
-            self.aim = choose_aim(options, objective, offered, floats)
-            trained = [weight for variable, weight in self.variables if variable.name in self.aim.variables]
+            self.differentiation = choose_aim(options, objective, offered, floats)
+            trained = [
+                weight
+                for variable, weight in self.variables
+                if variable.name in self.differentiation.variables
+            ]
             self.tensor_names = [""] * len(trained) + self._check_tensors(forward)
             self._optimizer_plan = plan_optimizer(loaded, options) if trained else None
             self._ever_trained = trained
             optimizer = self._optimizer_plan and self._build(self._optimizer_plan, trained)
-            self.backend = TapeBackend(self.task, optimizer, trained, self.aim, placement, options)
+            self.backend = TapeBackend(
+                self.task, optimizer, trained, self.differentiation, placement, options
+            )
             self.backend.check(self.task.source.batch(0))
         self.graph = graph_of(loaded.model, self.variables)
         self.notes += self._optimizer_plan.notes if self._optimizer_plan else ()
         if self._scales_loss:
             self.notes.append("The model computes in float16: using dynamic loss scaling.")
-        self.notes += [*self.task.notes, *self.aim.notes]
+        self.notes += [*self.task.notes, *self.differentiation.notes]
         if placement.strategy and placement.replicas == 1:
             self.notes.append("There is only one device to mirror the model on.")
         if hooks := _own_training_methods(loaded.model):
@@ -73,13 +79,23 @@ class Plan:
     def settings(self) -> dict[str, str]:
         loss = describe_terms(self.task.terms, self.task.outputs) or "the model's own"
         return describe_settings(
-            self.loaded.format, loss, self._optimizer_plan, self.task, self.aim, self.variables, self.options
+            self.loaded.format,
+            loss,
+            self._optimizer_plan,
+            self.task,
+            self.differentiation,
+            self.variables,
+            self.options,
         )
 
     def tuning(self) -> Tuning | None:
         if (plan := self._optimizer_plan) is None:
             return None
-        names = {id(weight): one.name for one, weight in self.variables if one.name in self.aim.variables}
+        names = {
+            id(weight): one.name
+            for one, weight in self.variables
+            if one.name in self.differentiation.variables
+        }
         every = list(enumerate(self.loaded.model.trainable_variables))
         chosen = {at: names[id(weight)] for at, weight in every if id(weight) in names}
         code = keras_code(
@@ -89,8 +105,9 @@ class Plan:
             self._scales_loss,
             self.options.none_as_zero,
         )
-        if self.aim.objective:
-            code = f"# The run differentiates {self.aim.objective!r}: put that in place of the loss.\n{code}"
+        if self.differentiation.objective:
+            objective = self.differentiation.objective
+            code = f"# The run differentiates {objective!r}: put that in place of the loss.\n{code}"
         kind, bound = plan.clipping
         return Tuning(plan.describe_rate(), kind, bound, list(names.values()), code)
 
@@ -100,19 +117,27 @@ class Plan:
         # Those that were trained before keep their places, by which the optimizer's state is carried over.
         ever = list({id(weight): weight for weight in (*self._ever_trained, *trained)}.values())
         plan = plan_optimizer(self.loaded, options) if trained else None
-        optimizer, aim = plan and self._build(plan, ever), replace(self.aim, variables=names)
-        self.backend = TapeBackend(self.task, optimizer, trained, aim, self.placement, options)
-        self.options, self.aim, self._optimizer_plan, self._ever_trained = options, aim, plan, ever
+        optimizer, differentiation = (
+            plan and self._build(plan, ever),
+            replace(self.differentiation, variables=names),
+        )
+        self.backend = TapeBackend(self.task, optimizer, trained, differentiation, self.placement, options)
+        self.options, self.differentiation, self._optimizer_plan, self._ever_trained = (
+            options,
+            differentiation,
+            plan,
+            ever,
+        )
 
     def _check_tensors(self, forward: Forward) -> list[str]:
         """Return the sources' names. They are tried outside AutoGraph, which rewrites messages."""
-        if not (self.aim.objective or self.aim.tensors):
+        if not (self.differentiation.objective or self.differentiation.tensors):
             return []
         graph, tensors = forward.trace_tensors(self.task.ports, self.task.batch_size)
         with graph.as_default():
-            names = [source_tensor(one, tensors)[0] for one in self.aim.tensors]
-            if self.aim.objective:
-                objective_tensor(self.aim.objective, tensors, self.aim.notes)
+            names = [source_tensor(one, tensors)[0] for one in self.differentiation.tensors]
+            if self.differentiation.objective:
+                objective_tensor(self.differentiation.objective, tensors, self.differentiation.notes)
         return names
 
     @property

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
-from gradviz.engine.devices import place
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.load import load_model
+from gradviz.engine.ops.devices import place
 from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.plan import Plan
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
+from gradviz.core.failures import as_input_error
 from gradviz.core.statistics import Array
 from gradviz.core.variables import unique_name
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.plan import Plan
 

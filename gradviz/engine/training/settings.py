@@ -8,7 +8,7 @@ from typing import Any
 from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
 from gradviz.core.variables import Variable
-from gradviz.engine.training.aim import Aim
+from gradviz.engine.training.differentiation import Differentiation
 from gradviz.engine.training.task import Task
 
 
@@ -17,15 +17,16 @@ def describe_settings(
     loss: str,
     optimizer: Any,
     task: Task,
-    aim: Aim,
+    differentiation: Differentiation,
     variables: Sequence[tuple[Variable, Any]],
     options: TrainOptions,
 ) -> dict[str, str]:
     """`optimizer` is the plan of one, or None if nothing is optimized."""
     settings = {"Format": format, "Data": task.data_label}
-    settings |= {"Objective": aim.objective} if aim.objective else {"Loss": loss}
-    if aim.tensors:
-        settings["With respect to"] = ", ".join(aim.tensors)
+    trainable = sum(variable.trainable for variable, _ in variables)
+    settings |= {"Objective": differentiation.objective} if differentiation.objective else {"Loss": loss}
+    if differentiation.tensors:
+        settings["With respect to"] = ", ".join(differentiation.tensors)
     if optimizer is not None:
         kind, bound = optimizer.clipping
         settings |= {
@@ -36,7 +37,7 @@ def describe_settings(
     settings |= {
         "Batch size": str(task.batch_size),
         "Seed": str(options.seed),
-        "Trained variables": f"{len(aim.variables)} of {sum(one.trainable for one, _ in variables)}",
+        "Trained variables": f"{len(differentiation.variables)} of {trainable}",
     }
     switches = {"None as zero": options.none_as_zero, "XLA": options.xla, "In order": not options.shuffle}
     return settings | {label: "yes" for label, is_on in switches.items() if is_on}

@@ -8,22 +8,22 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import as_input_error
 from gradviz.core.graph import Graph
 from gradviz.core.model import Defaults, ModelSummary, Placeholder, TensorChoice
 from gradviz.core.options import TrainOptions
-from gradviz.engine.data.ports import Input
-from gradviz.engine.describe import graph_ports
-from gradviz.engine.describe.forward import Forward, input_layers
-from gradviz.engine.describe.keras_model import graph_of, name_variables, named_layers
-from gradviz.engine.describe.layer_ops import layer_spans, with_ops
-from gradviz.engine.describe.stored_graph import StoredGraph
-from gradviz.engine.describe.tensors import LOSS
-from gradviz.engine.describe.walks import static_shape
-from gradviz.engine.devices import Placement, device_choices, place
-from gradviz.engine.failures import as_input_error
 from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.loaders.load import load_model
 from gradviz.engine.loaders.model import LoadedModel
+from gradviz.engine.loaders.stored_graph import StoredGraph
+from gradviz.engine.model import graph_ports
+from gradviz.engine.model.forward import Forward, input_layers
+from gradviz.engine.model.keras_model import graph_of, name_variables, named_layers
+from gradviz.engine.model.layer_ops import layer_spans, with_ops
+from gradviz.engine.model.ports import Input
+from gradviz.engine.model.tensors import LOSS
+from gradviz.engine.ops.devices import ChosenDevices, device_choices, place
+from gradviz.engine.ops.walks import static_shape
 from gradviz.engine.training.graph_optimizers import GRAPH_OPTIMIZERS, GraphOptimizer
 from gradviz.engine.training.graph_plan import choose_train_op, own_loss
 from gradviz.engine.training.losses import describe_terms
@@ -40,7 +40,7 @@ def summarise(options: TrainOptions) -> ModelSummary:
     return _of_keras_model(loaded, placement)
 
 
-def _of_graph(loaded: GraphModel, options: TrainOptions, placement: Placement) -> ModelSummary:
+def _of_graph(loaded: GraphModel, options: TrainOptions, placement: ChosenDevices) -> ModelSummary:
     stored = StoredGraph(loaded)
     variables = tuple(variable for variable, _ in stored.variables)
     trains = any(variable.trainable for variable in variables)
@@ -81,7 +81,7 @@ def _of_graph(loaded: GraphModel, options: TrainOptions, placement: Placement) -
     )
 
 
-def _of_keras_model(loaded: LoadedModel, placement: Placement) -> ModelSummary:
+def _of_keras_model(loaded: LoadedModel, placement: ChosenDevices) -> ModelSummary:
     """A model whose loss or optimizer cannot be rebuilt can still be looked at, and trained with others."""
     silent, notes = TrainOptions(), list(loaded.notes)
     defaults = Defaults("", "", None)

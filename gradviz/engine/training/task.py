@@ -15,10 +15,10 @@ from gradviz.core.statistics import Array
 from gradviz.engine.data import synthetic
 from gradviz.engine.data.feed import Feed
 from gradviz.engine.data.opening import open_arrays, open_data
-from gradviz.engine.data.ports import Input, Output
 from gradviz.engine.data.reading import Arrays
 from gradviz.engine.data.source import ArraySource, Batch, DataSource
 from gradviz.engine.loaders.model import LoadedModel
+from gradviz.engine.model.ports import Input, Output
 from gradviz.engine.training.losses import Term, describe_terms, make_term, plan_losses, setting
 
 SYNTHETIC_NOTE = (

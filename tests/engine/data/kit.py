@@ -1,6 +1,6 @@
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data.opening import open_data
-from gradviz.engine.data.ports import Input, Output
+from gradviz.engine.model.ports import Input, Output
 
 CLASSIFIER = Output("out", (3,), "softmax")
 REGRESSOR = Output("out", (1,))

@@ -6,7 +6,7 @@ import pytest
 
 from gradviz.core.errors import InputError
 from gradviz.engine.data import limits
-from gradviz.engine.data.ports import Output
+from gradviz.engine.model.ports import Output
 from tests.engine.data.kit import fed, port, written
 
 X, Y = np.arange(12.0).reshape(6, 2), np.arange(6) % 3

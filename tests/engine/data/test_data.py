@@ -7,8 +7,8 @@ from gradviz.core.errors import InputError
 from gradviz.engine.data import synthetic
 from gradviz.engine.data.fitting import check_tokens, fit_input, fit_target
 from gradviz.engine.data.npz import INPUT_NAMES, check_lengths, match_arrays, read_npz
-from gradviz.engine.data.ports import Input, Output
 from gradviz.engine.data.source import ArraySource
+from gradviz.engine.model.ports import Input, Output
 
 
 @given(examples=st.integers(1, 20), size=st.integers(1, 25), seed=st.integers(0, 9))

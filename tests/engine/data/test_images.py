@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from gradviz.core.errors import InputError
-from gradviz.engine.data.ports import Output
+from gradviz.engine.model.ports import Output
 from tests.engine.data.kit import fed, port, written
 
 

@@ -11,8 +11,8 @@ from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data import limits
 from gradviz.engine.data.opening import preview_data
-from gradviz.engine.data.ports import Output
 from gradviz.engine.data.table import Table
+from gradviz.engine.model.ports import Output
 from tests.engine.data.kit import CLASSIFIER, REGRESSOR, fed, port, written
 
 BODY = "1.5,-2,dog\n1234.25,0.125,café\n3,4000,dog\n0.5,7,ant\n"

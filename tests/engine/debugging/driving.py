@@ -10,20 +10,20 @@ import numpy as np
 from gradviz.core.inspection import Answer, Query
 from gradviz.core.options import TrainOptions
 from gradviz.core.tuning import History, Pause
-from gradviz.engine.gate import Gate
-from gradviz.engine.server import Server
+from gradviz.engine.process.server import Server
+from gradviz.engine.recorder.run_control import RunControl
 from gradviz.recording.reader import Recording
 
 
 class Debugged:
     def __init__(self, folder, *breakpoints, paused=False, **fields):
-        self.folder, self.gate, self.latest, self.paths = folder, Gate(), {}, []
+        self.folder, self.control, self.latest, self.paths = folder, RunControl(), {}, []
         self._messages, self._requests = queue.SimpleQueue(), queue.SimpleQueue()
         self._server = Server(
-            lambda type, **content: self._messages.put((type, json.dumps(content))), self.gate
+            lambda type, **content: self._messages.put((type, json.dumps(content))), self.control
         )
-        self.gate.reset(paused)
-        self.gate.breakpoints = breakpoints
+        self.control.reset(paused)
+        self.control.breakpoints = breakpoints
         fields = {"out": str(folder / "run.gradviz"), "shuffle": False, "debug": True} | fields
         self._requests.put({"type": "train", "options": asdict(TrainOptions(**fields))})
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -33,7 +33,7 @@ class Debugged:
         return self
 
     def __exit__(self, *_):
-        self.gate.stop()
+        self.control.stop()
         self._requests.put(None)
         self._thread.join()
 
@@ -55,15 +55,15 @@ class Debugged:
             ), text
 
     def ask(self, type, **fields):
-        self.gate.ask({"type": type, **fields})
+        self.control.ask({"type": type, **fields})
         self._requests.put({"type": "attend"})
 
     def pause(self):
         return Pause(**self.until("paused")["pause"])
 
     def go_on(self, *breakpoints):
-        self.gate.breakpoints = breakpoints
-        self.gate.resume()
+        self.control.breakpoints = breakpoints
+        self.control.resume()
 
     def look(self, quantity, name=None, **fields):
         self.ask("inspect", query=asdict(Query(quantity, name, **{"view": "table"} | fields)))
@@ -83,7 +83,7 @@ class Debugged:
         return History.from_json(self.latest["history"]["history"])
 
     def rewind(self, number):
-        self.gate.reset(paused=True)
+        self.control.reset(paused=True)
         self.ask("rewind", number=number, out=str(self.folder / f"branch{len(self.paths)}.gradviz"))
         self.until("started")
         self.pause()

@@ -105,7 +105,7 @@ def test_a_nan_stops_before_its_update_and_each_step_can_be_looked_inside(tmp_pa
         assert (pause.step, pause.held) == (BAD_STEP, True) and "NaN or Inf" in pause.reason
         assert run.look("gradient", "hidden/kernel").totals["non_finite"] > 0
         assert run.look("update", "norm/moving_mean").totals["non_finite"] == 1
-        run.gate.stop()
+        run.control.stop()
         run.until("finished")
     if kind == "session":
         read = tf.train.load_checkpoint(f"{save}/model.ckpt-7").get_tensor
@@ -171,8 +171,8 @@ def test_a_change_takes_the_held_step_again_and_its_code_does_the_same(tmp_path,
         run.go_on(Breakpoint("clipped", 0.99), STEP(1))
         assert run.pause().step == 1
         second = run.array("weights", "line/kernel") + run.array("update", "line/kernel")
-        run.gate.breakpoints = ()
-        run.gate.step()
+        run.control.breakpoints = ()
+        run.control.step()
         assert not run.pause().held
         run.change(clip_kind=None, clip_bound=None, no_clip=True, variables=["line/bias"])
         run.go_on(Breakpoint("norm_below", 1e9))
@@ -291,18 +291,18 @@ def test_going_on_after_the_end_or_a_save_gives_the_numbers_of_one_long_run(tmp_
     with Debugged(tmp_path, model=model, **fields) as run:
         run.until("finished")
         assert run.latest["unsaved"]["is_unsaved"]
-        run.gate.reset(paused=True)
-        run.gate.breakpoints = (STEP(2),)
+        run.control.reset(paused=True)
+        run.control.breakpoints = (STEP(2),)
         run.ask("go_on", out=str(tmp_path / "rest.gradviz"))
         run.pause()
-        run.gate.resume()
+        run.control.resume()
         assert run.pause().held
         run.ask("save_model", path=str(tmp_path / f"saved{run.latest['tuned']['suffix']}"))
         assert run.until("model_saved")["is_as_asked"] and not run.latest["unsaved"]["is_unsaved"]
-        run.gate.stop()  # That discards the update of step 9, which is then taken again.
+        run.control.stop()  # That discards the update of step 9, which is then taken again.
         run.until("finished")
-        run.gate.reset()
-        run.gate.breakpoints = ()
+        run.control.reset()
+        run.control.breakpoints = ()
         run.ask("go_on", out=str(tmp_path / "last.gradviz"))
         run.until("finished")
         assert run.latest["unsaved"]["is_unsaved"]

@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 
 import gradviz
-from gradviz.engine.explain import held_values, shelf
+from gradviz.engine.explain import shelf
+from gradviz.engine.watch import held_values
 from tests.engine.programs import watched
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from gradviz.engine.probe.placement import Placement
+from gradviz.engine.ops.placement import Placement
 from tests.engine.programs import watched
 
 # Step 5's batch is short, and holds a row of zeros.

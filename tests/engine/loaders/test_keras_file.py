@@ -11,9 +11,9 @@ import tf_keras
 
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
-from gradviz.engine.devices import place
 from gradviz.engine.loaders.keras2_zip import modern_paths
 from gradviz.engine.loaders.load import load_model
+from gradviz.engine.ops.devices import place
 from gradviz.engine.training.summary import summarise
 from tests.engine.training.kit import SAMPLES, X, both_keras, saved, stack
 

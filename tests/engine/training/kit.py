@@ -10,9 +10,9 @@ import tf_keras
 import gradviz
 from gradviz.control.outputs import check_outputs
 from gradviz.core.options import TrainOptions
-from gradviz.engine.gate import Gate
+from gradviz.engine.process.trainer import Trainer
+from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training import planning
-from gradviz.engine.training.trainer import Trainer
 
 SAMPLES = Path(__file__).parents[1] / "loaders" / "samples"
 both_keras = pytest.mark.parametrize("keras", [keras3, tf_keras], ids=["keras3", "tf_keras"])
@@ -59,7 +59,7 @@ def train(folder, **fields):
     """Train in this process. Return the recording, and the notes as one text."""
     out, messages = folder / "run.gradviz", []
     options = TrainOptions(**{"out": str(out), "overwrite": True, "steps": 1, "shuffle": False} | fields)
-    Trainer(options, lambda type, **message: messages.append(message), Gate()).run()
+    Trainer(options, lambda type, **message: messages.append(message), RunControl()).run()
     assert not [one for one in messages if "message" in one]
     return gradviz.open(out), " ".join(one.get("text", "") for one in messages)
 

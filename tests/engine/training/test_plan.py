@@ -9,8 +9,8 @@ import tf_keras
 from gradviz.core.errors import InputError
 from gradviz.core.model import LOSSES, OPTIMIZERS
 from gradviz.core.options import TrainOptions
-from gradviz.engine.data.ports import Output
 from gradviz.engine.loaders.model import Compiled, LoadedModel
+from gradviz.engine.model.ports import Output
 from gradviz.engine.training.losses import make_term, setting
 from gradviz.engine.training.optimizers import plan_optimizer
 from tests.engine.training.kit import (

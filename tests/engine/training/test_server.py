@@ -14,16 +14,18 @@ import tensorflow as tf
 from gradviz.core import statistics
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import TrainOptions
-from gradviz.engine import devices
-from gradviz.engine.gate import Gate
-from gradviz.engine.server import Server
+from gradviz.engine.ops import devices
+from gradviz.engine.process.server import Server
+from gradviz.engine.recorder.run_control import RunControl
 from gradviz.recording.reader import Recording
 from tests.engine.training.kit import KERNEL, both_keras, linear_files, linear_gradients, saved, stack
 
 
-def ask(request, gate=None, **fields):
+def ask(request, control=None, **fields):
     messages = []
-    server = Server(lambda type, **content: messages.append({"type": type, **content}), gate or Gate())
+    server = Server(
+        lambda type, **content: messages.append({"type": type, **content}), control or RunControl()
+    )
     server.answer({"type": request, "options": asdict(TrainOptions(**fields))})
     return {message["type"]: message for message in json.loads(json.dumps(messages))}
 
@@ -78,11 +80,11 @@ def test_bad_input_leaves_an_older_recording_alone(tmp_path):
 
 
 def test_the_gate_stops_training(tmp_path):
-    gate = Gate(lambda state: gate.stop())
-    gate.reset(paused=True)
-    gate.step()
-    gate.step()
-    answers = ask("train", gate, out=str(tmp_path / "run.gradviz"), **linear_files(keras3, tmp_path))
+    control = RunControl(lambda state: control.stop())
+    control.reset(paused=True)
+    control.step()
+    control.step()
+    answers = ask("train", control, out=str(tmp_path / "run.gradviz"), **linear_files(keras3, tmp_path))
     with Recording(tmp_path / "run.gradviz") as recording:
         assert (answers["finished"]["reason"], recording.steps, recording.complete) == ("stopped", 2, True)
 
@@ -153,7 +155,7 @@ def test_the_disconnected_example_has_none_gradients_in_one_branch(tmp_path):
 @pytest.mark.parametrize("broken", ["Trainer._follow_branches", "Watcher.declare_tensors"])
 def test_a_fault_of_ours_leaves_its_traceback_in_the_log(tmp_path, monkeypatch, broken):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    monkeypatch.setattr(f"gradviz.engine.training.trainer.{broken}", None)
+    monkeypatch.setattr(f"gradviz.engine.process.trainer.{broken}", None)
     answers = ask("train", out=str(tmp_path / "run.gradviz"), steps=1, **linear_files(keras3, tmp_path))
     log = tmp_path / "gradviz" / "failures.log"
     assert str(log) in answers["error"]["message"] and "trainer.py" in log.read_text()

@@ -9,8 +9,8 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.input_gradient import InputFrame
 from gradviz.core.options import TrainOptions
-from gradviz.engine.gate import Gate
-from gradviz.engine.server import Server
+from gradviz.engine.process.server import Server
+from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.summary import summarise
 from tests.engine.loaders.graphs import checkpoint, close_to, frozen, norm, v1
 from tests.engine.training.kit import (
@@ -107,8 +107,10 @@ def test_a_function_builds_a_subclassed_model(tmp_path):
 
 class Asker:
     def __init__(self):
-        self.gate, self.answers = Gate(), []
-        self._server = Server(lambda type, **fields: self.answers.append({"type": type, **fields}), self.gate)
+        self.control, self.answers = RunControl(), []
+        self._server = Server(
+            lambda type, **fields: self.answers.append({"type": type, **fields}), self.control
+        )
 
     def __call__(self, type, options=None, **fields):
         """Return the frames, as they would come out of the pipe."""
@@ -136,7 +138,7 @@ def test_ascent_raises_the_objective_and_saves_the_picture(tmp_path):
     assert last.value > 5 * first.value and last.gradient.shape == (96, 96)
     ask("save_picture", path=str(tmp_path / "dream.png"))
     np.testing.assert_array_equal(tf.io.decode_png((tmp_path / "dream.png").read_bytes()), last.values)
-    ask.gate.stop()
+    ask.control.stop()
     assert [frame.step for frame in ask("ascend", options, steps=10, rate=0.02)] == [0]
 
 

@@ -1,1 +1,0 @@
-"""Names and graphs of models, read without running them."""

@@ -1,1 +1,0 @@
-"""Hooks into TensorFlow and Keras that feed the probe, and change nothing else."""

@@ -1,0 +1,1 @@
+"""The listener that measures every step: the probe."""

@@ -1,0 +1,113 @@
+"""The statistics that cost several passes over a tensor, and the steps on which they are taken."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.core.statistics import Array
+from gradviz.engine.measure.stacks import Stacks
+from gradviz.engine.ops import reductions
+from gradviz.engine.ops.placement import Placement, read
+from gradviz.engine.private.tf_private import Tensor
+
+# Dense at the start, so that a short run can be judged too.
+_CYCLE = 2048
+_DUE = np.arange(_CYCLE) % 64 == 0
+_DUE[[1, 2, 4, 8, 16, 24, 32, 48, 80, 96]] = True
+_DUE_BEFORE = np.cumsum(_DUE) - _DUE
+_NEXT_DUE = np.append(np.flatnonzero(_DUE), _CYCLE)[np.cumsum(_DUE)]
+# A sampled step keeps a copy of the weights until their update. Beyond this, that is not worth the memory.
+_MOST_COPIED_ELEMENTS = 2**28
+
+
+def is_due(step: int) -> bool:
+    return bool(_DUE[step % _CYCLE])
+
+
+def look_up(step: Tensor, if_due: Any, otherwise: Any) -> Tensor:
+    return tf.raw_ops.Gather(params=tf.constant(np.where(_DUE, if_due, otherwise)), indices=step % _CYCLE)
+
+
+def next_due(step: Tensor | int) -> Tensor:
+    """The first sampled step after this one."""
+    place = step % _CYCLE
+    ahead = (
+        tf.raw_ops.Gather(params=_NEXT_DUE, indices=place) if tf.is_tensor(step) else int(_NEXT_DUE[place])
+    )
+    return step - place + ahead
+
+
+def due_steps(start: int, stop: int) -> Array:
+    steps = np.arange(start, stop)
+    due: Array = steps[_DUE[steps % _CYCLE]]
+    return due
+
+
+def samples_before(step: Tensor | Array) -> Tensor:
+    place = step % _CYCLE
+    before = (
+        tf.raw_ops.Gather(params=_DUE_BEFORE, indices=place) if tf.is_tensor(step) else _DUE_BEFORE[place]
+    )
+    return step // _CYCLE * int(_DUE.sum()) + before
+
+
+def samples(gradients: Sequence[Any], elements: Stacks, scale: Tensor | None, weights: Stacks) -> Tensor:
+    """Each gradient's largest element, then each one's share of zeros, then each weight's norm."""
+    sizes = reductions.vector([reductions.size(gradient) for gradient in gradients])
+    largest = elements.each(reductions.max_abs)
+    parts = [
+        largest if scale is None else largest / scale,
+        (sizes - elements.each(reductions.count_nonzero)) / sizes,
+        weights.each(reductions.norm),
+    ]
+    return tf.concat(parts, 0) if any(map(tf.is_tensor, parts)) else np.concatenate(parts)
+
+
+class WeightCopy:
+    """The weights before an update, in one flat tensor that is empty on steps that are not sampled."""
+
+    def __init__(self, variables: dict[int, Any], placement: Placement) -> None:
+        self._placement = placement
+        self._variables: dict[int, Any] = {}
+        room = _MOST_COPIED_ELEMENTS
+        for column, variable in variables.items():
+            count = variable.shape.num_elements()
+            if variable.dtype.is_floating and count is not None and count <= room:
+                self._variables[column] = variable
+                room -= count
+        wide = any(variable.dtype == tf.float64 for variable in self._variables.values())
+        self._dtype = tf.float64 if wide else tf.float32
+        self.columns = tuple(self._variables)
+
+    def take(self) -> list[Tensor]:
+        if self._placement.graph is None or self._placement.compiled or not self.columns:
+            return self._read()
+        _, parts = self._stacked()
+        return [tf.concat([tf.reshape(part, [-1]) for part in parts], 0)]
+
+    def skip(self) -> list[Tensor]:
+        return [tf.zeros([0], self._dtype)] if self._placement.graph is not None and self.columns else []
+
+    def change_since(self, copy: list[Tensor]) -> Tensor:
+        if self._placement.graph is None or self._placement.compiled:
+            return reductions.vector(list(map(reductions.difference_norm, self._read(), copy)))
+        stacks, parts = self._stacked()
+        before = tf.split(copy[0], [part.shape.num_elements() for part in parts])
+        count = len(stacks.matrices)
+        norms = [
+            reductions.difference_norm(part, tf.reshape(old, part.shape), by_row=place < count)
+            for place, (part, old) in enumerate(zip(parts, before, strict=True))
+        ]
+        return stacks.join(norms[:count], norms[count:])
+
+    def _stacked(self) -> tuple[Stacks, list[Tensor]]:
+        stacks = Stacks(self._read(), self._placement)
+        parts = [*stacks.matrices, *(stacks.tensors[position] for position in stacks.alone)]
+        return stacks, [tf.cast(part, self._dtype) for part in parts]
+
+    def _read(self) -> list[Tensor]:
+        return [read(variable) for variable in self._variables.values()]

@@ -1,0 +1,91 @@
+"""Takes a loss scale that the program applies by hand out of what a step records.
+
+The division that proves a scale comes after the gradient is measured. So a graph gets a factor of 1 that is
+rewired once the division is seen, and the first eager step is corrected afterwards.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core import statistics as series
+from gradviz.engine.measure.hand_scale import Multiplier, multipliers, undone
+from gradviz.engine.measure.session import SessionProbe
+from gradviz.engine.measure.step import StepProbe
+from gradviz.engine.ops import reductions
+from gradviz.engine.ops.graph import OpGraph
+from gradviz.engine.ops.placement import Placement
+from gradviz.engine.ops.scalars import is_scalar
+from gradviz.engine.private import tf_private
+from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.watch.calls import GradientCall
+from gradviz.engine.watch.op_log import OpLog
+from gradviz.engine.watch.sites import Site
+
+_MOST_LOOKS = 32  # A program may skip the division on the first steps, while its scale overflows.
+
+
+class Unscaling:
+    """For one gradient call."""
+
+    def __init__(self, call: GradientCall, site: Site, log: OpLog) -> None:
+        self._site, self._log, self._loss, self._scale = site, log, call.loss, call.scale
+        is_decided = site.scale_position is None and site.looks_for_a_scale >= _MOST_LOOKS
+        self._candidates = [] if is_decided and tf.executing_eagerly() else multipliers(call, log)
+        self._gradients = (call.replicas or [call.gradients])[0] if self._candidates else []
+        self._factors: dict[int, Tensor] = {}
+        site.may_scale_by_hand |= any(one.is_large for one in self._candidates)
+
+    def loss_and_scale(self, placement: Placement) -> tuple[Tensor | None, Tensor | None]:
+        """What the step is to be measured with."""
+        if self._candidates and placement.graph is not None:
+            with placement.measuring():
+                self._factors = {one.position: tf.cast(one.scale, tf.float64) for one in self._candidates}
+                self._scale = tf.identity(tf.constant(1, tf.float64))
+                return None if self._loss is None else reductions.number(
+                    self._loss
+                ) / self._scale, self._scale
+        if self._site.scale_position is not None:
+            candidates, self._candidates = self._candidates, []
+            for known in (one for one in candidates if one.position == self._site.scale_position):
+                return self._true_loss(known), known.scale
+        return self._loss, self._scale
+
+    def settle(self, step: StepProbe, gradients: dict[int, Any], is_last_chance: bool) -> None:
+        if not self._candidates:
+            return
+        site, graph = self._site, step.placement.graph
+        trace = OpGraph.of_log(self._log.thread.entries) if graph is None else OpGraph.of_graph(graph)
+        found = undone(self._candidates, self._gradients, trace)
+        if found is None and not is_last_chance:
+            return
+        self._candidates = []
+        if self._scale is not None and graph is not None and found:
+            tf_private.replace_input(self._scale.op, 0, self._factors[found.position])
+        elif graph is not None:
+            step.row.drop(series.LOSS_SCALE)
+        elif found:
+            site.scale_position = found.position
+            step.remove_scale(gradients, self._true_loss(found), found.scale)
+        elif site.may_scale_by_hand and not step.is_finite(gradients):
+            site.looks_for_a_scale += 1
+            self._log.trace_outside_tapes(2)
+            return
+        else:
+            site.looks_for_a_scale = _MOST_LOOKS
+        site.may_scale_by_hand = found is not None
+
+    def settle_session(self, step: SessionProbe, graph: Any) -> None:
+        """A TensorFlow 1 graph is whole by its first run."""
+        if self._candidates:
+            found, self._candidates = undone(self._candidates, self._gradients, OpGraph.of_graph(graph)), []
+            self._site.may_scale_by_hand = found is not None
+            if found:
+                step.loss, step.scale = found.loss if is_scalar(found.loss) else None, found.scale
+
+    def _true_loss(self, multiplier: Multiplier) -> Tensor | None:
+        if self._loss is None or is_scalar(multiplier.loss):
+            return None if self._loss is None else multiplier.loss
+        return reductions.number(self._loss) / reductions.number(multiplier.scale)

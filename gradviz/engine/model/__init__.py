@@ -1,0 +1,1 @@
+"""Names, layers and ports of models and variables."""

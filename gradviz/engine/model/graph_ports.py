@@ -1,0 +1,212 @@
+"""Works out what a stored graph must be fed, from the ops that take each input."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.engine.model.ports import Shape, Target
+from gradviz.engine.model.signature import token_limit
+from gradviz.engine.ops.walks import downstream, static_shape
+
+# Feeding these cuts an input pipeline off, with the files that it would read.
+_ENTRANCE = re.compile(
+    r"Placeholder(V2)?$|IteratorGetNext(Sync)?$|QueueDequeue|Parse(Single)?(Sequence)?Example"
+    r"|Decode(Jpeg|Png|Image|Bmp|Gif|CSV)"
+)
+_IMAGE_DECODER = re.compile(r"Decode(Jpeg|Png|Image|Bmp)")
+_SETTING = re.compile(
+    r"keep|dropout|learning_?rate|(^|_)(lr|rate)($|_)|phase|decay|momentum|batch_size", re.I
+)
+_PERHAPS_SETTING = re.compile(r"drop|prob$|rate|train|step", re.I)  # There is also "x_train".
+_SAME_SHAPE = frozenset(
+    "Identity Cast Add AddV2 Sub Mul RealDiv Div StopGradient Pad MirrorPad ResizeBilinear Relu "  # noqa: SIM905
+    "ResizeNearestNeighbor BiasAdd Maximum Minimum".split()
+)
+_RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+_BRANCHES = ("If", "StatelessIf", "Switch", "Merge")
+
+
+def is_entrance(op: Any) -> bool:
+    return bool(_ENTRANCE.match(op.type)) or _batches_an_image(op)
+
+
+def _batches_an_image(op: Any) -> bool:
+    """A graph that decodes one file gets its batch axis only here."""
+    if op.type != "ExpandDims":
+        return False
+    source = op.inputs[0].op
+    while source.type in ("Cast", "Identity"):
+        source = source.inputs[0].op
+    return bool(_IMAGE_DECODER.match(source.type))
+
+
+def as_floats(tensor: Any) -> Any | None:
+    """An input itself; for a picture of bytes, which has no gradient, its cast to floats."""
+    if tensor.dtype == tf.uint8:
+        casts = (op.outputs[0] for op, _ in _takers(tensor, {"Identity"}) if op.type == "Cast")
+        return next((one for one in casts if one.dtype.is_floating), None)
+    return tensor if tensor.dtype.is_floating else None
+
+
+def needed_inputs(fetches: list[Any], declared: Collection[Any]) -> list[Any]:
+    """Return the tensors to feed, in the graph's order. `declared` are a signature's inputs."""
+    names = {one.name for one in declared if not _is_serialized(one)}
+    found, seen, waiting = {}, set(), list(fetches)
+    while waiting:
+        item = waiting.pop()
+        op = item if isinstance(item, tf.Operation) else item.op
+        if item is not op and (item.name in names or is_entrance(op)):
+            found[item.name] = item
+        elif op not in seen:
+            seen.add(op)
+            waiting += [*op.inputs, *op.control_inputs]
+    if not found:
+        return []
+    order = {op: place for place, op in enumerate(fetches[0].graph.get_operations())}
+    return sorted(found.values(), key=lambda one: (order[one.op], one.value_index))
+
+
+def is_setting(tensor: Any) -> bool:
+    """Whether an input is one value for the whole batch, such as `keep_prob`."""
+    if tensor.shape.rank is not None:
+        return bool(tensor.shape.rank == 0)
+    if tensor.dtype == tf.bool or _without_dropout(tensor) is not None:
+        return True
+    name = tensor.op.name.rpartition("/")[2]
+    return bool(_SETTING.search(name) or (_PERHAPS_SETTING.search(name) and input_shape(tensor) is None))
+
+
+def setting_value(tensor: Any, training: bool) -> Any:
+    name = tensor.op.name.lower()
+    if tensor.dtype == tf.bool:
+        return training
+    if tensor.dtype == tf.string:
+        return ""
+    if (value := _without_dropout(tensor)) is not None:
+        return value
+    if "keep" in name or not tensor.dtype.is_floating:
+        return 1
+    # Programs call both the share that is kept and the share that is dropped "dropout".
+    is_dropout = "drop" in name or any("dropout" in op.name.lower() for op in tensor.consumers())
+    return 0.5 if is_dropout else 1
+
+
+def _without_dropout(tensor: Any) -> int | None:
+    """If a tensor is compared with noise to drop units, the value that drops none: 1 to keep, 0 as a rate."""
+    waiting = [(tensor, False)]  # And whether it has been taken from 1.
+    while waiting:
+        tensor, flipped = waiting.pop()
+        for op in tensor.consumers():
+            if op.type in ("Identity", "Cast"):
+                waiting.append((op.outputs[0], flipped))
+            elif op.type == "Sub" and op.inputs[0].op.type == "Const":
+                waiting.append((op.outputs[0], not flipped))
+            elif any("random_uniform" in one.name or one.op.type == "RandomUniform" for one in op.inputs):
+                floors = any(one.type == "Floor" for result in op.outputs for one in result.consumers())
+                if floors or op.type == "GreaterEqual":  # floor(keep + noise), or noise >= rate.
+                    return int(floors != flipped)
+    return None
+
+
+def input_shape(tensor: Any) -> Shape | None:
+    """Return the shape with its batch axis. What the graph leaves open is taken from the first layer."""
+    shape = static_shape(tensor)
+    if shape is not None and (len(shape) < 2 or shape[-1] is not None):
+        return shape
+    for op, place in _takers(tensor, _SAME_SHAPE):
+        hint = _shape_taken(op) if place == 0 else None
+        if hint is not None and (shape is None or len(shape) == len(hint)):
+            return tuple(own or size for own, size in zip(shape or hint, hint, strict=True))
+    return shape
+
+
+def token_count(tensor: Any) -> tuple[int | None, bool]:
+    """Return how many values an index may take, and whether all the tensor's elements are indices."""
+    for op, place in _takers(tensor, {"Identity", "Cast", *_RESHAPES}):
+        if op.type == "OneHot" and place == 0 and (depth := tf.get_static_value(op.inputs[1])) is not None:
+            return int(depth), True
+    limit = token_limit(tensor)
+    if limit[0] is None and not tensor.dtype.is_floating:
+        # Where ranks are unknown, labels reach the loss by way of conds that squeeze them.
+        for op, place in _takers(tensor, {"Identity", "Cast", *_RESHAPES, *_BRANCHES}):
+            if op.type == "SparseSoftmaxCrossEntropyWithLogits" and place == 1:
+                return _last_size(op.inputs[0]), True
+    return limit
+
+
+def find_labels(inputs: list[Any], weights: list[Any], ops: set[Any]) -> list[Any]:
+    """Return the inputs that meet no weight in `ops`, those of the loss: the model is compared with them."""
+    of_weights_alone = (downstream(weights) - downstream(inputs)) | {one.op for one in weights}
+
+    def meets_weights(tensor: Any) -> bool:
+        return any(
+            op.outputs
+            and op.outputs[0].shape.rank != 0
+            and any(one.op in of_weights_alone for one in op.inputs)
+            for op in downstream([tensor]) & ops
+        )
+
+    labels = [one for one in inputs if not meets_weights(one)]
+    return labels if len(labels) < len(inputs) else []
+
+
+def label_kind(tensor: Any, ops: Collection[Any]) -> Target:
+    """`ops` are those of the loss."""
+    if token_count(tensor)[0] is not None:
+        return "labels"
+    takers = [op for op, _ in _takers(tensor, {"Identity", "Cast", "StopGradient", *_RESHAPES}) if op in ops]
+    beside = {one.op.type for op in takers for one in op.inputs}
+    is_softmax = any(op.type in ("Softmax", "LogSoftmax") for op in ops) and beside & {"Log", "LogSoftmax"}
+    if is_softmax or any(op.type == "SoftmaxCrossEntropyWithLogits" for op in takers):
+        return "one_hot"
+    if not tensor.dtype.is_floating or "Log" in beside or any("logistic_loss" in op.name for op in takers):
+        return "binary"
+    return "values"
+
+
+def _is_serialized(tensor: Any) -> bool:
+    return tensor.dtype == tf.string and any(
+        is_entrance(op) for op, _ in _takers(tensor, {"Identity", *_RESHAPES})
+    )
+
+
+def _takers(tensor: Any, through: Collection[str]) -> Iterator[tuple[Any, int]]:
+    waiting, seen = [tensor], set()
+    while waiting:
+        tensor = waiting.pop(0)
+        for op in tensor.consumers():
+            yield op, next(place for place, one in enumerate(op.inputs) if one is tensor)
+            if op.type in through and op not in seen:
+                seen.add(op)
+                waiting += op.outputs
+
+
+def _last_size(tensor: Any) -> int | None:
+    """A factor of unknown rank, such as `keep_prob`, hides a size that is known before it."""
+    waiting, seen = [tensor], set()
+    while waiting:
+        tensor = waiting.pop(0)
+        if (shape := static_shape(tensor)) and shape[-1] is not None:
+            return shape[-1]
+        if tensor.op.type in (*_SAME_SHAPE, *_RESHAPES, *_BRANCHES) and tensor.op not in seen:
+            seen.add(tensor.op)
+            waiting += [one for one in tensor.op.inputs if one.dtype.is_floating]
+    return None
+
+
+def _shape_taken(op: Any) -> Shape | None:
+    other = static_shape(op.inputs[1]) if len(op.inputs) > 1 else None
+    if other and op.type in ("Conv2D", "DepthwiseConv2dNative", "Conv3D"):
+        return (None,) * (len(other) - 1) + (other[-2],)
+    if other and op.type == "MatMul":
+        return None, other[-1 if op.get_attr("transpose_b") else 0]
+    if other and len(other) == 2 and op.type.startswith("BatchMatMul"):  # `x @ w`, if x has no known rank.
+        return None, other[-1 if op.get_attr("adj_y") else 0]
+    if op.type == "Reshape" and (sizes := static_shape(op.outputs[0])) and None not in sizes[1:]:
+        return None, math.prod(size or 1 for size in sizes[1:])
+    return None

@@ -1,0 +1,95 @@
+"""Where layers and optimizers were made, so that an op inside Keras still has a line of the user's."""
+
+from __future__ import annotations
+
+import functools
+import re
+import weakref
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gradviz.core import locations
+from gradviz.core.locations import Location
+
+_LAYER_CALLERS = ("layer.py", "base_layer.py", "operation.py")
+_UNIQUE_SUFFIX = re.compile(r"_\d+$")
+
+
+class Place(NamedTuple):
+    """Where an op was run."""
+
+    location: Location | None
+    scope: str = ""
+    inside_keras: bool = False  # A Keras layer stands between the user's line and the op.
+
+
+@functools.cache
+def _is_layer_call(file: str) -> bool:
+    return file.endswith(_LAYER_CALLERS) and "keras" in file
+
+
+def place_of(stack: Iterable[tuple[str, int]], scope: str) -> Place:
+    """`stack` lists files and lines, innermost first."""
+    inside_keras, installed = False, None
+    for file, line in stack:
+        owner = locations.ownership(file)
+        if owner == locations.USER and locations.GENERATED not in file:
+            return Place(Location(file, line), scope, inside_keras)
+        if owner == locations.INSTALLED:
+            installed = installed or Location(file, line)
+        inside_keras = inside_keras or _is_layer_call(file)
+    return Place(installed, scope, inside_keras)
+
+
+def place_in_graph(op: Any) -> Place:
+    stack = [(frame.filename, frame.lineno) for frame in op.traceback or ()]
+    return place_of(reversed(stack), op.name.rpartition("/")[0])
+
+
+class Origins:
+    def __init__(self) -> None:
+        self._by_id: dict[int, tuple[weakref.ref[Any], Location]] = {}
+        self._by_name: dict[str, Location] = {}
+        self._by_class: dict[str, set[Location]] = {}
+
+    def add(self, made: Any, location: Location | None) -> None:
+        if location is None:
+            return
+        key = id(made)
+        self._by_id[key] = weakref.ref(made, lambda _: self._by_id.pop(key, None)), location
+        if isinstance(name := vars(made).get("name") or vars(made).get("_name"), str):
+            self._by_name[name] = location
+        self._by_class.setdefault(type(made).__name__.lower(), set()).add(location)
+
+    def of(self, made: Any) -> Location | None:
+        return self._by_id.get(id(made), (None, None))[1]
+
+    def of_variable(self, name: str) -> Location | None:
+        """The line that made the layer which holds a variable."""
+        return next(filter(None, map(self._by_name.get, reversed(name.split("/")[:-1]))), None)
+
+    def line_of(self, op_type: str, place: Place, known_layers: Iterable[str] = ()) -> Location | None:
+        """The line to blame for an op: the one that ran it, or made the Keras layer that did."""
+        if not place.inside_keras:
+            return place.location
+        # `keras.ops` on a symbolic tensor makes a node that opens no scope.
+        if len(alike := self._by_class.get(op_type.lower(), ())) == 1 and op_type.lower() not in (
+            "add",
+            "relu",
+        ):
+            return next(iter(alike))
+        layer = layer_in(place.scope, {*self._by_name, *known_layers})
+        return self._by_name.get(layer or "", place.location)
+
+
+def layer_in(scope: str, layers: set[str]) -> str | None:
+    """The innermost of these layers that a name scope mentions. Graphs add suffixes to keep names unique."""
+    parts = [part for part in scope.split("/") if part]
+    # Keras 3 has opened a model's scope before it traces, so that all its layers' scopes get a suffix.
+    suffixed = any(part not in layers and _UNIQUE_SUFFIX.sub("", part) in layers for part in parts)
+    for part in reversed(parts):
+        stripped = _UNIQUE_SUFFIX.sub("", part)
+        for name in (stripped, part) if suffixed else (part, stripped):
+            if name in layers:
+                return name
+    return None

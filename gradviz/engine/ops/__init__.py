@@ -1,0 +1,1 @@
+"""TensorFlow's ops: one graph of them, its walks, and where they run."""

@@ -1,0 +1,1 @@
+"""The private names of TensorFlow and Keras, each with a test."""

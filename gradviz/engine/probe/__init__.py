@@ -1,1 +1,0 @@
-"""Measures gradients where they are, and moves the results into the recording."""

@@ -1,0 +1,1 @@
+"""The recorder's thread, the streams that it drains, the findings, and pause and stop."""

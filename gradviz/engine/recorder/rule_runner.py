@@ -1,0 +1,55 @@
+"""Runs the diagnosis rules on the recording as it grows, seldom enough that they cost nothing."""
+
+from __future__ import annotations
+
+import time
+
+from gradviz.core.findings import Finding
+from gradviz.diagnosis.rules import diagnose
+from gradviz.engine.recorder.findings import Findings
+from gradviz.recording.writer import Writer
+
+_GROWTH = 2  # RuleRunner again once the run is this much longer...
+_LONGEST_WAIT = 30  # ...or after this many seconds...
+_WAIT_PER_COST = 200  # ...but spend no more than this part of the time on it.
+
+
+class RuleRunner:
+    def __init__(self, findings: Findings) -> None:
+        self.is_urgent = False  # Set when a step was not finite.
+        self.is_awaited = False  # Set while a breakpoint waits for a finding.
+        self.is_at_rest = False  # Set for one look at a paused run, whose newest steps are whole too.
+        self._findings = findings
+        self._steps = 0
+        self._judged_at = 0.0
+        self._cost = 0.0
+        self._around_nan: dict[str, Finding] = {}
+
+    def consider(self, writer: Writer, final: bool) -> None:
+        steps, waited = writer.steps, time.monotonic() - self._judged_at
+        is_due = steps >= _GROWTH * self._steps or waited > _LONGEST_WAIT
+        hurries = self.is_urgent or self.is_awaited
+        affordable = waited > self._cost * _WAIT_PER_COST / (10 if hurries else 1)
+        is_whole, self.is_at_rest = final or self.is_at_rest, False
+        if not (is_whole or (steps > self._steps and (is_due or hurries) and affordable)):
+            return
+        started = time.thread_time()
+        self.is_urgent, self._steps, self._judged_at = False, steps, time.monotonic()
+        with writer.read() as recording:
+            traced = self._findings.apart_from("rules")
+            found = diagnose(recording, traced, final, is_whole)
+        # Without the file, the steps around an old NaN are forgotten. What was made of them stands.
+        if writer.has_forgotten:
+            is_traced = any(one.kind == "non_finite" for one in traced)
+            found |= {
+                key: one
+                for key, one in self._around_nan.items()
+                if not (is_traced and one.kind == "non_finite")
+            }
+        spoiled = any(
+            one.kind == "non_finite" and one.first_step is not None for one in [*found.values(), *traced]
+        )
+        self._around_nan = found if spoiled else {}
+        self._findings.replace("rules", found)
+        writer.forget_old_steps()
+        self._cost = time.thread_time() - started

@@ -1,0 +1,1 @@
+"""Hooks that find the training steps of any program, and tell listeners of them."""

@@ -1,0 +1,258 @@
+"""Hooks where gradients are computed: `GradientTape.gradient` and `tf.gradients`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.core import locations
+from gradviz.core.errors import KnownLimit
+from gradviz.engine.private import hook_places, tf_private
+from gradviz.engine.watch.calls import GradientCall, here
+from gradviz.engine.watch.patches import Patches, left_alone
+from gradviz.engine.watch.streams import fitted_model
+from gradviz.engine.watch.tracker import Tracker
+
+# These differentiate in order to build something else: Jacobians, forward mode, backward functions.
+_INTERNAL = tuple(
+    os.path.join("tensorflow", "python", *parts)  # noqa: PTH118
+    for parts in (
+        ("ops", "parallel_for"),
+        ("eager", "forwardprop"),
+        ("ops", "gradient_checker"),
+        ("ops", "custom_gradient"),
+        ("ops", "script_ops"),
+    )
+)
+_NONE, _ZERO = tf.UnconnectedGradients.NONE, tf.UnconnectedGradients.ZERO
+
+
+def install(patches: Patches, tracker: Tracker) -> None:
+    def tape_gradient(
+        original: Any,
+        tape: Any,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: Any = _NONE,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if tf_private.is_spent(tape):
+            tracker.explainer.clues.spent_tape = tracker.explainer.log.history(tape).first_use
+        # Zeros would hide a None, so the hook asks for None and fills the zeros in itself.
+        fill = unconnected_gradients in (_ZERO, "zero") and all(map(_is_plain, tf.nest.flatten(sources)))
+        result = _observe(
+            tracker,
+            lambda: original(
+                tape,
+                target,
+                sources,
+                output_gradients,
+                _NONE if fill else unconnected_gradients,
+                *args,
+                **kwargs,
+            ),
+            lambda: GradientCall(
+                tf.nest.flatten(target), tf.nest.flatten(sources), [], tape, zeros_asked_for=fill
+            ),
+            weighted=output_gradients is not None,
+        )
+        return tf.nest.map_structure(_or_zeros, result, sources, check_types=False) if fill else result
+
+    def graph_gradients(
+        original: Any, ys: Any, xs: Any, grad_ys: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        caller = next(
+            frame for frame in locations.frames() if not locations.is_ours(frame.f_code.co_filename)
+        )
+        if caller.f_code.co_filename != tf_private.PUBLIC_GRADIENTS_FILE:
+            with _Differentiating(tracker):
+                return original(ys, xs, grad_ys, *args, **kwargs)
+        return _observe(
+            tracker,
+            lambda: original(ys, xs, grad_ys, *args, **kwargs),
+            lambda: GradientCall(tf.nest.flatten(ys), tf.nest.flatten(xs), []),
+            weighted=grad_ys is not None,
+        )
+
+    def jacobian(original: Any, tape: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with tracker.recorder.attempt("A Jacobian is not watched", unwatched=True):
+            by_variables = any(
+                tf_private.plain_variable(one) is not None for one in tf.nest.flatten([args, kwargs])
+            )
+            # One by a tensor under another tape is a part of that tape's loss, and judged with it.
+            if not tracker.state.differentiating and (by_variables or not tf_private.is_recording()):
+                tracker.met_a_gradient = True
+                tracker.recorder.note(
+                    f"The Jacobian at {here() or 'one line'} is not watched.", unwatched=True
+                )
+        return original(tape, *args, **kwargs)
+
+    for place in hook_places.TAPE_JACOBIANS:
+        patches.install(place, jacobian)
+    patches.install(hook_places.TAPE_GRADIENT, tape_gradient)
+    patches.install(hook_places.GRAPH_GRADIENTS, graph_gradients)
+
+
+class _Differentiating:
+    def __init__(self, tracker: Tracker) -> None:
+        self._state = tracker.state
+
+    def __enter__(self) -> None:
+        self._before, self._state.differentiating = self._state.differentiating, True
+
+    def __exit__(self, *_: object) -> None:
+        self._state.differentiating = self._before
+
+
+def _observe(
+    tracker: Tracker, compute: Callable[[], Any], describe: Callable[[], GradientCall], weighted: bool
+) -> Any:
+    frames = [] if tracker.state.differentiating else list(locations.frames())[1:]
+    if (
+        not frames
+        or tf_private.is_saving()
+        or not tracker.recorder.recording
+        or _is_internal(frames, tracker)
+    ):
+        with _Differentiating(tracker):
+            return compute()
+    if tf.executing_eagerly() and tf_private.replica_number() == 0:
+        tracker.safe_point()
+    with _Differentiating(tracker), tracker.explainer.log.backward():
+        result = compute()
+    tracker.met_a_gradient = True
+    with tracker.attempt("A gradient is not watched", unwatched=True):
+        call = describe()
+        call.gradients, call.frames, call.location = tf.nest.flatten(result), frames, here(frames)
+        try:
+            if not call.sources:
+                if not tracker.state.is_on_trial:
+                    tracker.explainer.asked_for_nothing(call)
+            elif len(call.gradients) == len(call.sources):
+                _find_loss(call, tracker, weighted)
+                _report(call, tracker)
+        finally:
+            tracker.explainer.log.gradient_done(call.tape, call.location)
+    return result
+
+
+def _is_internal(frames: list[FrameType], tracker: Tracker) -> bool:
+    """Whether TensorFlow itself asked, or will rewrite the graph that the user's gradient is in."""
+    is_users = False
+    for frame in frames:
+        file = frame.f_code.co_filename
+        if any(part in file for part in _INTERNAL):
+            if is_users and "parallel_for" in file:
+                tracker.met_a_gradient = True
+                tracker.recorder.note("Gradients inside tf.vectorized_map are not watched.", unwatched=True)
+            return True
+        is_users = is_users or locations.ownership(file) != locations.LIBRARY
+        if is_users and tf.executing_eagerly():
+            return False
+    return False
+
+
+def _find_loss(call: GradientCall, tracker: Tracker, weighted: bool) -> None:
+    targets = [one for one in call.targets if isinstance(one, tf.Tensor) and one.dtype.is_floating]
+    scaled = tracker.state.scaled_losses
+    if len(targets) == 1:
+        # Arithmetic on a scaled loss, such as dividing it among micro-batches, leaves it scaled.
+        mine = [one for one in scaled if one[0] is targets[0]] or [
+            one for one in scaled if _follows(targets[0], one[0])
+        ]
+        if mine:
+            scaled[:] = [one for one in scaled if one is not mine[-1]]
+            result, loss, call.scale, call.scale_adapts = mine[-1]
+            targets = [loss] if result is targets[0] else []
+    by_variables = any(tf_private.plain_variable(source) is not None for source in call.sources)
+    if targets and not weighted:
+        with tf_private.stop_recording():
+            if len(targets) == 1 and targets[0].shape.rank == 0:
+                call.loss = targets[0]
+            elif by_variables and (tf.executing_eagerly() or targets[0].graph.building_function):
+                call.loss = tf.add_n([_mean_loss(target, call) for target in targets])
+
+
+def _mean_loss(target: Any, call: GradientCall) -> Any:
+    """Of a loss for each example, as Keras prints it. Replicas' losses will be summed."""
+    mean = tf.reduce_mean(tf.cast(target, tf.float64))
+    is_a_share = target.shape.rank == 0 or fitted_model(call.frames)[0] is not None
+    return mean if is_a_share else mean / tf.distribute.get_strategy().num_replicas_in_sync
+
+
+def _follows(target: Any, earlier: Any) -> bool:
+    if isinstance(target, tf_private.EagerTensor):
+        return isinstance(earlier, tf_private.EagerTensor) and tf_private.tensor_id(
+            target
+        ) > tf_private.tensor_id(earlier)
+    return any(
+        one is earlier or (one.op.type in ("Mul", "RealDiv", "AddV2") and _follows(one, earlier))
+        for one in target.op.inputs
+    )
+
+
+def _report(call: GradientCall, tracker: Tracker) -> None:
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    if graph is not None and graph.building_function:
+        if not tf.compat.v1.executing_eagerly_outside_functions():
+            raise KnownLimit("it is computed in a function or loop inside a TensorFlow 1 graph")
+        if not tf_private.orders_side_effects(graph):
+            return  # AutoGraph's trial of a loop. Any such graph that does run is reported when called.
+    replica = tf.distribute.get_replica_context()
+    if replica is None or replica.num_replicas_in_sync == 1:
+        tracker.computed(call)
+    elif graph is not None and graph is not tf_private.replica_graph():
+        raise KnownLimit("replicas cannot be summed inside a tf.function or branch of their own")
+    else:
+        _report_sum(call, tracker, replica)
+
+
+def _report_sum(call: GradientCall, tracker: Tracker, replica: Any) -> None:
+    """Wait for the other replicas, and report the sum of all their gradients as one."""
+
+    def in_cross_replica_context(strategy: Any, getters: Any) -> None:
+        # An error here would be raised in the user's `strategy.run`, past the hook's own guard.
+        with tracker.attempt("A gradient is not watched", unwatched=True), tf_private.stop_recording():
+            calls = [get() for get in strategy.experimental_local_results(getters)]
+            first = calls[0]
+
+            def total(values: list[Any]) -> Any:
+                return (
+                    None
+                    if values[0] is None
+                    else strategy.reduce("SUM", tf_private.per_replica(values), axis=None)
+                )
+
+            summed = replace(
+                first,
+                gradients=[
+                    total(list(parts)) for parts in zip(*(one.gradients for one in calls), strict=True)
+                ],
+                loss=total([one.loss for one in calls]),
+                replicas=[one.gradients for one in calls],
+                replica_losses=[one.loss for one in calls if one.loss is not None],
+                frames=[*first.frames, *locations.frames()],
+                location=first.location or here(),
+            )
+            tracker.computed(summed, strategy)
+
+    replica.merge_call(left_alone(in_cross_replica_context), args=(lambda: call,))
+
+
+def _is_plain(source: Any) -> bool:
+    variable = tf_private.plain_variable(source)
+    return variable.shape.is_fully_defined() if variable is not None else isinstance(source, tf.Tensor)
+
+
+def _or_zeros(gradient: Any, source: Any) -> Any:
+    if gradient is not None:
+        return gradient
+    variable = tf_private.plain_variable(source)
+    return tf.zeros_like(source) if variable is None else tf.zeros(variable.shape, variable.dtype)

@@ -1,0 +1,57 @@
+"""Keeps the probe out of what the program saves. For good: a trace may be saved after the watch has ended."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.engine.ops.placement import SCOPE
+from gradviz.engine.private import hook_places, tf_private
+from gradviz.engine.watch.patches import Patches
+from gradviz.engine.watch.probes import probes_of
+
+
+def install(patches: Patches) -> None:
+    patches.install_for_good(hook_places.GET_CONCRETE, _get_concrete)
+    patches.install_for_good(hook_places.SAVE_SIGNATURES, _save_signatures)
+    patches.install_for_good(hook_places.SAVE_CHILDREN, _save_children)
+    patches.install_for_good(hook_places.GRAPH_EXPORT, _export_graph)
+
+
+def _get_concrete(original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    concrete = original(function, *args, **kwargs)
+    if probes_of(concrete.graph) and not tf_private.is_saving():
+        concrete.gradviz_retrace = functools.cache(lambda: function.get_concrete_function(*args, **kwargs))
+    return concrete
+
+
+def _save_signatures(original: Any, signatures: Any, *args: Any, **kwargs: Any) -> Any:
+    """Saving traces functions again, without the probe, but takes concrete ones as they are."""
+    if isinstance(signatures, dict):
+        return original({key: _unprobed(signature) for key, signature in signatures.items()}, *args, **kwargs)
+    return original(_unprobed(signatures), *args, **kwargs)
+
+
+def _save_children(original: Any, *args: Any, **kwargs: Any) -> Any:
+    for child in original(*args, **kwargs):
+        unprobed = _unprobed(child.ref)
+        yield child if unprobed is child.ref else type(child)(child.name, unprobed)
+
+
+def _unprobed(saved: Any) -> Any:
+    is_concrete = isinstance(saved, tf.types.experimental.ConcreteFunction)
+    return saved.gradviz_retrace() if is_concrete and hasattr(saved, "gradviz_retrace") else saved
+
+
+def _export_graph(original: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
+    definition, *rest = original(graph, *args, **kwargs)
+    if not graph.building_function:
+        for index in reversed(range(len(definition.node))):
+            node = definition.node[index]
+            if node.name.startswith(f"{SCOPE}/"):
+                del definition.node[index]
+            elif any(name.startswith(f"^{SCOPE}/") for name in node.input):
+                node.input[:] = [name for name in node.input if not name.startswith(f"^{SCOPE}/")]
+    return definition, *rest

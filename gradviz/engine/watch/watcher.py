@@ -1,0 +1,125 @@
+"""Watches every gradient that this process computes. Importing this imports neither TensorFlow nor NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from gradviz.core.graph import Graph
+from gradviz.core.variables import Variable
+from gradviz.engine.private.hook_places import HookPlace
+from gradviz.engine.watch.imports import ImportWatch
+from gradviz.engine.watch.patches import Patches
+
+if TYPE_CHECKING:
+    from gradviz.engine.recorder.recorder import Recorder
+    from gradviz.engine.watch.tracker import Tracker
+
+_KERAS_PACKAGES = ("keras", "tf_keras")
+
+
+class Watcher:
+    def __init__(self, recorder: Recorder | Callable[[], Recorder], users_code: bool = False) -> None:
+        """The built-in trainer selects, pauses and stops itself; for `users_code` the hooks do that."""
+        self._recorder = recorder if callable(recorder) else lambda: recorder
+        self._users_code = users_code
+        self._patches = Patches(self._note_gap)
+        self._imports = ImportWatch(("tensorflow", *_KERAS_PACKAGES), self._on_imported)
+        self._unhooked: list[str] = []
+        self._tracker: Tracker | None = None
+
+    def __enter__(self) -> Watcher:
+        self._patches.on_removal(self._imports.stop)
+        self._imports.start()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not self._patches.active:  # In a forked child.
+            return
+        if self._tracker:
+            with self._tracker.attempt("Some hooks could not be removed"):
+                self._tracker.close(error)
+                self._patches.remove()
+        self._patches.remove()
+        if self._users_code and not (self._tracker and self._tracker.met_a_gradient) and error is None:
+            why = "computed no gradient" if self._tracker else "never imported TensorFlow"
+            self._recorder().note(f"Nothing was recorded: the program {why} in this process.")
+
+    def declare(self, name: str, graph: Graph, variables: Sequence[tuple[Variable, Any]]) -> None:
+        """Give a model's names and graph, instead of leaving them to be found."""
+        assert self._tracker is not None, "TensorFlow is imported once there are variables"
+        self._tracker.streams.catalog.declare(name, graph, variables)
+
+    def declare_tensors(self, names: Sequence[str]) -> None:
+        """Name the plain tensors that are differentiated by, by their position among the sources."""
+        assert self._tracker is not None, "TensorFlow is imported once there are tensors"
+        self._tracker.streams.catalog.tensor_names = names
+
+    @contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """Neither log this thread's ops nor take its gradients for steps."""
+        assert self._tracker is not None, "TensorFlow is imported once there are ops"
+        state = self._tracker.state
+        before, state.differentiating = state.differentiating, True
+        try:
+            with self._tracker.explainer.log.paused():
+                yield
+        finally:
+            state.differentiating = before
+
+    def forget_old_steps(self) -> None:
+        """The trainer has built its step anew, and no Session runs the earlier ones again."""
+        assert self._tracker is not None, "TensorFlow is imported once there are steps"
+        from gradviz.engine.watch.probes import probes_of
+
+        for held in filter(None, map(probes_of, self._tracker.session_graphs)):
+            del held.probes[:-1]
+
+    def take_back_step(self) -> None:
+        """The trainer's next step is its last one over again."""
+        assert self._tracker is not None, "TensorFlow is imported once there are steps"
+        with self.looking_away():
+            for site in self._tracker.streams.sites:
+                site.stream.take_back()
+
+    def _note_gap(self, place: HookPlace, why: str) -> None:
+        self._recorder().note(f"{place.without_it}: {why}.", place.hides_gradients)
+
+    def _on_imported(self, name: str) -> None:
+        # Each of these packages may import the others, so they finish in any order.
+        self._unhooked.append(name)
+        if self._tracker is not None or name == "tensorflow":
+            packages, self._unhooked = sorted(self._unhooked, key=_KERAS_PACKAGES.__contains__), []
+            for package in packages:
+                with self._recorder().attempt(f"{package} is not fully watched", unwatched=True):
+                    self._hook(package)
+
+    def _hook(self, package: str) -> None:
+        from gradviz.engine.watch import (
+            clipping,
+            fitting,
+            functions,
+            gradients,
+            optimizers,
+            saving,
+            sessions,
+            tracker,
+        )
+
+        if self._tracker is None:
+            self._tracker = tracker.Tracker(self._recorder(), self._users_code)
+        tracking = self._tracker
+        parts: list[Callable[[], None]] = [partial(optimizers.install, self._patches, tracking, package)]
+        if package == "tensorflow":
+            modules = gradients, clipping, functions, sessions
+            parts += [partial(module.install, self._patches, tracking) for module in modules]
+            parts += [
+                partial(install, self._patches) for install in (saving.install, tracking.explainer.install)
+            ]
+        else:
+            parts.append(partial(fitting.install, self._patches, tracking, package))
+        for install in parts:
+            with self._recorder().attempt(f"{package} is not fully watched", unwatched=True):
+                install()
