@@ -130,6 +130,7 @@ def watch(
 
     A recording that is at `path` already is renamed to `NAME.1.gradviz` and so on, unless `overwrite` is set.
     """
+    from gradviz.engine.process.listeners import for_users_code
     from gradviz.engine.recorder.recorder import Recorder
     from gradviz.engine.recorder.run_control import RunControl
     from gradviz.engine.watch.watcher import Watcher
@@ -146,7 +147,7 @@ def watch(
     )
     reason = "done"
     try:
-        with Watcher(recorder, users_code=True):
+        with Watcher(recorder, for_users_code, users_code=True):
             yield run
     except BaseException as error:
         reason = "failed" if isinstance(error, Exception) else "stopped"

@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from gradviz.core.masking.mask import Mask
+from gradviz.core.stream_info import SourcePlace
 
 _ENGINE = str(Path(__file__).parents[1] / "engine") + os.sep
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
@@ -88,10 +89,10 @@ def from_stack(stack: Any) -> Location | None:
     return innermost((frame.filename, frame.lineno) for frame in reversed(list(stack or ())))
 
 
-def place_fields(location: Location) -> dict[str, Any]:
+def place_fields(location: Location) -> SourcePlace:
     """A file and line that a finding may point to later."""
     linecache.getlines(location.file)  # Now, because the user may edit the file while it runs.
-    return location._asdict()
+    return {"file": location.file, "line": location.line}
 
 
 def source_fields(location: Location | None) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -132,14 +131,14 @@ class Evidence:
         blame: int | str,
     ) -> Finding:
         """`blame` is the column of the variable whose layer is at fault, or else the role of a line."""
-        role, node = blame, None
+        role, node = str(blame), None
         if not isinstance(blame, str):
             name = self.stream.variables[blame].name
-            role = self.stream.info.get("variable_places", {}).get(name)
+            role = self.stream.info.get("variable_places", {}).get(name, "")
             graph = self.recording.graph(self.stream)
             node = next((one.id for one in (graph.nodes if graph else ()) if name in one.variables), None)
         places = self.stream.info.get("places", {})
-        place: dict[str, Any] = places.get(role) or places.get("gradient") or {}
+        place = places.get(role) or places.get("gradient")
         return Finding(
             kind,
             severity,
@@ -150,9 +149,9 @@ class Evidence:
             self.stream.name,
             first_step,
             node=node,
-            file=place.get("file"),
-            line=place.get("line"),
-            source=tuple((number, text) for number, text in place.get("source", ())),
+            file=place["file"] if place else None,
+            line=place["line"] if place else None,
+            source=tuple((number, text) for number, text in place.get("source", ())) if place else (),
         )
 
 

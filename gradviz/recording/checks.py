@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 T = TypeVar("T")
 _Test = Callable[[Any], bool]
@@ -50,5 +50,7 @@ def _test_for(hint: Any) -> _Test:
         if parts[-1] is Ellipsis:
             return lambda value: value is not None and all(map(tests[0], value))
         return lambda value: all(test(item) for test, item in zip(tests, value, strict=True))
+    if is_typeddict(hint):
+        return lambda value: isinstance(value, dict)
     wanted = {bool: int, float: int | float, Any: object}.get(hint, origin or hint)
     return lambda value: isinstance(value, wanted)

@@ -20,6 +20,7 @@ from gradviz.core.findings import Finding, root_first
 from gradviz.core.graph import Graph
 from gradviz.core.masking.mask import Mask
 from gradviz.core.statistics import STATUS, Array
+from gradviz.core.stream_info import StreamInfo
 from gradviz.core.variables import Variable
 from gradviz.recording.blocks import Blocks
 from gradviz.recording.checks import checked, checked_meta
@@ -41,7 +42,7 @@ class Stream:
     steps: int
     dropped_steps: int
     sealed_steps: int  # Zoom levels exist only before this step.
-    info: dict[str, Any]
+    info: StreamInfo
     variables: tuple[Variable, ...]  # One a column.
 
     @cached_property

@@ -26,6 +26,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
 from gradviz.core.masking.mask import Mask
 from gradviz.core.statistics import STATUS, Array
+from gradviz.core.stream_info import StreamInfo
 from gradviz.core.variables import Variable, unique_name
 from gradviz.recording import histograms
 from gradviz.recording.reader import Recording
@@ -47,7 +48,7 @@ class DiskFull(InputError):
 @dataclass
 class _Stream:
     name: str
-    info: dict[str, Any]
+    info: StreamInfo
     info_json: str
     steps: int = 0
     dropped_steps: int = 0
@@ -132,16 +133,16 @@ class Writer:
                 row = number, self._json(variable.to_json(), "variables")
                 self._queue("INSERT OR REPLACE INTO variables VALUES (?, ?)", *row)
 
-    def add_stream(self, name: str, **info: Any) -> int:
+    def add_stream(self, name: str, info: StreamInfo | None = None) -> int:
         with self._lock:
             name = unique_name(_storable(self._mask.name(name)), {stream.name for stream in self._streams})
-            self._streams.append(_Stream(name, info, self._json(info)))
+            self._streams.append(_Stream(name, info or {}, self._json(info or {})))
             return len(self._streams) - 1
 
     def stream_name(self, stream: int) -> str:
         return self._streams[stream].name
 
-    def describe_stream(self, stream: int, **info: Any) -> None:
+    def describe_stream(self, stream: int, info: StreamInfo) -> None:
         with self._lock:
             state = self._streams[stream]
             if state.info | info != state.info:

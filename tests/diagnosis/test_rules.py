@@ -23,7 +23,7 @@ def record(tmp_path):
 
     def write(norms, loss=None, scale=None, killed=False, **info):
         writer = Writer(tmp_path / f"{len(opened)}.gradviz")
-        stream = writer.add_stream("model", optimizer="SGD", **info)
+        stream = writer.add_stream("model", {"optimizer": "SGD", **info})
         columns, steps = writer.columns(stream, VARIABLES), np.arange(len(norms))
         loss = np.ones(len(steps)) if loss is None else loss
         writer.put(stream, series.GRAD_NORM, steps, norms, columns)

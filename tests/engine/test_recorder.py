@@ -36,7 +36,7 @@ class Run:
         options = ScriptOptions(out=str(self.path), arguments=["--password", SECRET], **options)
         self.recorder = Recorder(options, lambda type, **fields: self.sent.append(fields), self.control)
         self.writer, self.steps = self.recorder.writer, 0
-        self.stream = self.writer.add_stream("model", optimizer="SGD")
+        self.stream = self.writer.add_stream("model", {"optimizer": "SGD"})
         self.columns = self.writer.columns(self.stream, [Variable("dense/kernel", (2, 2), "float32")])
 
     def train(self, norms):

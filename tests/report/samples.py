@@ -16,7 +16,7 @@ NAN, INF = np.nan, np.inf
 
 def add_norms(writer, name, norms, none=(), **info):
     """Add a stream from {variable: its norm on each step}. Those in `none` have no gradient."""
-    stream = writer.add_stream(name, **info)
+    stream = writer.add_stream(name, info)
     columns = writer.columns(stream, [Variable(one, (2, 3), "float32") for one in norms])
     values = np.array(list(norms.values()), float).T
     status, steps = status_of(values), np.arange(len(values))

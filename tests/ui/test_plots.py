@@ -165,7 +165,7 @@ def test_clipping_reads_out_raw_applied_bound_and_fraction(writer, show):
     applied, fractions = np.tile([0.6, 0.8], (20, 1)), np.ones((20, 2))
     series = {"applied_norm": applied, "clipped_fraction": fractions, "clip_bound": np.ones(20)}
     add_stream(writer, "model", {"a": np.full(20, 3), "b": np.full(20, 4)}, **series)
-    writer.describe_stream(0, clip_kind="global_norm")
+    writer.describe_stream(0, {"clip_kind": "global_norm"})
     plot = show("Clipping").plots.clipping
     hover(plot.canvas.viewport(), at(plot, 10))
     assert plot.readout.text() == "step 10  ·  raw 5  ·  applied 1  ·  bound 1  ·  clipped 100%"
@@ -211,7 +211,7 @@ def test_smoothing_drops_points_but_never_a_gap_or_its_neighbours():
 
 def test_the_distribution_shows_elements_before_and_after_clipping(writer, show):
     stream = add_stream(writer, "model", {"w": np.ones(40)})
-    writer.describe_stream(stream, clip_kind="value")
+    writer.describe_stream(stream, {"clip_kind": "value"})
     for name, top, places in (
         (histograms.RAW, 4, [histograms.POSITIVE, histograms.NEGATIVE + 6]),
         (histograms.APPLIED, 1, [histograms.POSITIVE, histograms.NEGATIVE + 3]),

@@ -15,7 +15,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names, format_number
 from gradviz.core.selection import matches
 from gradviz.core.statistics import Array
-from gradviz.engine.measure.step import NONE
+from gradviz.engine.recorder.row import NONE
 
 if TYPE_CHECKING:
     from gradviz.engine.recorder.live_stream import LiveStream
@@ -49,15 +49,15 @@ class Breaker:
         self._lock = threading.Lock()
         self._seen: dict[object, int] = {}  # The last step of each kind of reading: rings repeat themselves.
         self._chosen: dict[object, Array] = {}
-        recorder.on_readings = self._read
-        recorder.findings.on_new = self._found
+        recorder.subscribe(self._read)
+        recorder.findings.subscribe(self._found)
 
     def arm(self, breakpoints: tuple[Breakpoint, ...]) -> None:
         """Call it between steps. It holds for those to come."""
         if breakpoints is not self.armed:
             self._recorder.catch_up()
             self.armed, self._hit, self._chosen = breakpoints, None, {}
-            self._recorder.judge.is_awaited = any(one.kind == "finding" for one in breakpoints)
+            self._recorder.await_findings(any(one.kind == "finding" for one in breakpoints))
 
     def watches(self, step: int) -> bool:
         return any(one.kind != "step" or one.value == step for one in self.armed)

@@ -167,9 +167,7 @@ class TrainingDebugger:
             pause = Pause(step := moment.number - self._first)
             if hit:
                 pause = Pause(step, hit.text, step, None, hit.variables, held=True)
-        self._live.recorder.catch_up()
-        self._live.recorder.judge.is_at_rest = True  # No more steps will come to make it due.
-        self._live.recorder.catch_up(commit=True)
+        self._live.recorder.judge_at_rest()
         self._send("history", history=asdict(self._history()))
         self._send("paused", pause=asdict(pause))
 
@@ -221,7 +219,7 @@ class TrainingDebugger:
     def _take_again(self, live: _Live, moment: Moment) -> None:
         """The update that waits is made anew with the new settings, and replaces the old in the recording."""
         self._moment = moment = Moment(moment.number, moment.batch, self._tuning, self._state())
-        with live.recorder.draining:
+        with live.recorder.held_back():
             live.watcher.take_back_step()
             moment.kept = self._rig.step(moment.batch)
         live.breaker.take()

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.core.formatting import format_number
-from gradviz.engine.model.origins import Place
+from gradviz.engine.ops.places import Place
 from gradviz.engine.private import tf_private
 
 _WEIGHT_READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableV2", "Variable"}

@@ -13,11 +13,10 @@ import tensorflow as tf
 
 from gradviz.engine.explain.leaves import Slice
 from gradviz.engine.model.catalog import SourceCatalog
+from gradviz.engine.ops.eager_ops import EagerOp, identity, value_of
 from gradviz.engine.ops.graph import key_of
-from gradviz.engine.ops.placement import read
 from gradviz.engine.private import tf_private
-from gradviz.engine.watch.held_values import value_of
-from gradviz.engine.watch.op_log import EagerOp, identity
+from gradviz.engine.recorder.buffers import read
 
 
 @dataclass

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -14,61 +15,71 @@ from gradviz.core.locations import Location, frames
 from gradviz.engine.explain import no_gradient, setup_errors
 from gradviz.engine.explain.intent import Intent
 from gradviz.engine.explain.nan_tracer import NanTracer
-from gradviz.engine.explain.no_gradient import Missing
+from gradviz.engine.explain.non_finite import FlawAt
 from gradviz.engine.explain.none_tracer import NoneTracer
 from gradviz.engine.explain.state import spoiled_state
 from gradviz.engine.explain.switched_off import switched_off
 from gradviz.engine.model.catalog import Source, given_op_name
 from gradviz.engine.model.keras_model import name_variables
 from gradviz.engine.model.namespace import is_keras, scan
-from gradviz.engine.model.origins import Origins
 from gradviz.engine.model.shown_graph import shown_graph
 from gradviz.engine.model.syntax import filter_behind_sources
 from gradviz.engine.ops.graph import OpGraph, key_of
 from gradviz.engine.private import hook_places, tf_private
-from gradviz.engine.recorder.recorder import Recorder
 from gradviz.engine.watch.calls import GradientCall, here
-from gradviz.engine.watch.op_log import OpLog
+from gradviz.engine.watch.listener import StepListener
 from gradviz.engine.watch.patches import Patches
-from gradviz.engine.watch.probes import Probe
+from gradviz.engine.watch.program import WatchedProgram
 from gradviz.engine.watch.sites import Site
-from gradviz.engine.watch.streams import Streams
+from gradviz.engine.watch.training_step import TrainingStep
 
 _FIRST_STATE_WAIT, _LONGEST_STATE_WAIT = 10, 120  # Seconds.
 
 
-class Explainer:
-    def __init__(self, recorder: Recorder, streams: Streams) -> None:
-        self.log = OpLog()
-        self.origins = Origins()
-        self.nans = NanTracer(recorder, streams, self.log, self.origins)
-        self.clues = setup_errors.Clues()
-        self._nones = NoneTracer(self.log, self.origins, streams.sites)
-        self._recorder = recorder
-        self._streams = streams
+class Explainer(StepListener):
+    def __init__(self, program: WatchedProgram, flaw_at: FlawAt | None = None) -> None:
+        self._recorder, self._streams = program.recorder, program.streams
+        self._log, self._origins = program.log, program.origins
+        self._nans = NanTracer(program, flaw_at)
+        self._nones = NoneTracer(program.log, program.origins, program.streams.sites)
+        self._clues = setup_errors.Clues()
         self._setup_errors: dict[str, Finding] = {}
         self._was_paused = False
         self._started = time.monotonic()
         self._next_state_check = self._started + _FIRST_STATE_WAIT
 
+    @property
+    def captured(self) -> tuple[int, Path, Path] | None:
+        return self._nans.captured
+
     def install(self, patches: Patches) -> None:
-        self.log.install(patches)
         patches.install(hook_places.GET_COLLECTION, self._get_collection)
         if self._recorder.options.deep and not tf.config.functions_run_eagerly():
             tf.config.run_functions_eagerly(True)
             patches.on_removal(lambda: tf.config.run_functions_eagerly(False))
 
-    def computed(self, call: GradientCall, site: Site, sources: list[Source]) -> None:
+    def gradients_computed(self, step: TrainingStep, call: GradientCall, gradients: dict[int, Any]) -> None:
+        with self._recorder.attempt("A gradient could not be explained"):
+            self._follow_paths(call, step.site, step.sources)
+        if gradients:
+            self._nans.guard(step, call)
+            if not step.is_eager:
+                self._nones.leave_on(step, call)
+
+    def tape_asked_again(self, first_use: Location | None) -> None:
+        self._clues.spent_tape = first_use
+
+    def _follow_paths(self, call: GradientCall, site: Site, sources: list[Source]) -> None:
         untraced = self._nones.untraced(call, site, sources)
         is_first = site.calls == 1 and not site.stream.asks_for_room
         if is_first:
-            self.log.trace_outside_tapes(3)
-            site.point_to_layers({one.name: self.origins.of_variable(one.name) for one in sources})
+            self._log.trace_outside_tapes(3)
+            site.point_to_layers({one.name: self._origins.of_variable(one.name) for one in sources})
         if not (untraced or is_first):
             return
         eager = tf.executing_eagerly()
         trace = (
-            OpGraph.of_log(self.log.thread.entries)
+            OpGraph.of_log(self._log.thread.entries)
             if eager
             else OpGraph.of_graph(tf.compat.v1.get_default_graph())
         )
@@ -92,37 +103,23 @@ class Explainer:
         if untraced:
             self._nones.trace(call, site, sources, untraced, trace)
 
-    def missing_at(self, site: Site, sources: list[Source], call: GradientCall) -> list[Missing]:
-        keys = (
-            (site, source)
-            for source, gradient in zip(sources, call.gradients, strict=True)
-            if gradient is None
-        )
-        return [self._nones.missing[key] for key in keys if key in self._nones.missing]
-
-    def take_over(self, probe: Probe, like: Probe) -> None:
+    def step_reused(self, step: TrainingStep, like: TrainingStep, columns: Mapping[int, int]) -> None:
         """What was learned from a trace holds for another site that runs it."""
         with tf_private.eager_mode():
-            self._nones.take_over(probe, like)
-        self.nans.guard_like(probe, like)
-        if like.site.graph is None and probe.site.graph is not None:
-            names = {old.name: new.name for old, new in zip(probe.sources, like.sources, strict=True)}
+            self._nones.take_over(step, like)
+        self._nans.guard_like(step, like)
+        if like.site.graph is None and step.site.graph is not None:
+            names = {old.name: new.name for old, new in zip(step.sources, like.sources, strict=True)}
             nodes = (
                 replace(node, variables=tuple(names.get(name, name) for name in node.variables))
-                for node in probe.site.graph.nodes
+                for node in step.site.graph.nodes
             )
-            like.site.op_nodes = probe.site.op_nodes
-            self._streams.set_graph(like.site, replace(probe.site.graph, nodes=tuple(nodes)))
+            like.site.op_nodes = step.site.op_nodes
+            self._streams.set_graph(like.site, replace(step.site.graph, nodes=tuple(nodes)))
 
-    def forget(self, site: Site) -> None:
+    def site_retired(self, site: Site) -> None:
         self._nones.forget(site)
-        self.nans.forget(site)
-
-    def made(self, instance: Any) -> None:
-        """A layer or an optimizer. The user's own layer may now turn a weight into a constant."""
-        self.origins.add(instance, here())
-        if tf.executing_eagerly() and not type(instance).__module__.startswith(("keras.", "tf_keras.")):
-            self.log.trace_outside_tapes(1)
+        self._nans.forget(site)
 
     def asked_for_nothing(self, call: GradientCall) -> None:
         if f"empty:{call.location}" in self._setup_errors:
@@ -155,10 +152,10 @@ class Explainer:
             one for _, one in pairs if isinstance(one, tf.Tensor) and tf_private.plain_variable(one) is None
         ]
         paths = scan(list(frames())).paths if tensors else {}
-        self.clues.not_variables = [given_op_name(one) or paths.get(id(one), "a tensor") for one in tensors]
+        self._clues.not_variables = [given_op_name(one) or paths.get(id(one), "a tensor") for one in tensors]
 
     def drain(self, final: bool) -> None:
-        self.nans.drain(final)
+        self._nans.drain(final)
         missing = list(self._nones.missing.values())
         if any(one.cause == "none_gradient_clipped" for one in self._setup_errors.values()):
             missing = []  # That finding gives their reason.
@@ -175,7 +172,7 @@ class Explainer:
         now = time.monotonic()
         if final or now >= self._next_state_check:  # This reads every slot, so do it ever more seldom.
             self._next_state_check = now + min(now - self._started, _LONGEST_STATE_WAIT)
-            is_told = self.nans.saw_one or any(site.stream.non_finite.is_at_the_end for site in sites)
+            is_told = self._nans.saw_one or any(site.stream.non_finite.is_at_the_end for site in sites)
             with tf_private.eager_mode():
                 self._recorder.findings.replace(
                     "state", {} if is_told else spoiled_state(sites, self._streams.catalog)
@@ -195,7 +192,7 @@ class Explainer:
         if not isinstance(error, Exception):
             return
         script = getattr(self._recorder.options, "script", None)
-        finding = setup_errors.explain(error, self.clues, list(self._nones.missing.values()), script)
+        finding = setup_errors.explain(error, self._clues, list(self._nones.missing.values()), script)
         # An empty list that the hooks met is explained already, and with more to go on.
         if finding and not (finding.cause == "empty_var_list" and self._setup_errors):
             self._add_setup_error("died", finding)
@@ -219,7 +216,7 @@ class Explainer:
         found = original(graph, name, scope, *args, **kwargs)
         if scope and not found and name in ("variables", "trainable_variables"):
             with self._recorder.attempt("An empty scope could not be explained"):
-                self.clues.empty_scope = (
+                self._clues.empty_scope = (
                     scope,
                     [one.name.removesuffix(":0") for one in original(graph, name)],
                     here(),

@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from gradviz.engine.explain.replay import Replay, Values, needed_for, variable_type
 from gradviz.engine.explain.shelf import summary_of
+from gradviz.engine.ops.eager_ops import identity
 from gradviz.engine.ops.graph import function_attributes
-from gradviz.engine.ops.placement import HOST
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
-from gradviz.engine.watch.op_log import identity
+from gradviz.engine.recorder.buffers import HOST
 
 REFERENCES = ("VariableV2", "Variable")
 _GIVEN = {*REFERENCES, "Placeholder", "Exit", "Merge", "RefMerge", "RefExit"}

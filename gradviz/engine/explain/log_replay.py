@@ -13,11 +13,11 @@ from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.blame import Culprit
 from gradviz.engine.explain.replay import Held, Replay, variable_type
 from gradviz.engine.explain.shelf import released, summary_of
-from gradviz.engine.model.origins import Place
-from gradviz.engine.ops.placement import HOST
+from gradviz.engine.ops.eager_ops import EagerOp, Outline, identity, value_of
+from gradviz.engine.ops.places import Place
 from gradviz.engine.private import tf_private
-from gradviz.engine.watch.held_values import Outline, cannot_be_repeated, value_of
-from gradviz.engine.watch.op_log import EagerOp, identity
+from gradviz.engine.recorder.buffers import HOST
+from gradviz.engine.watch.held_values import cannot_be_repeated
 
 _READS = ("ReadVariableOp", "ResourceGather")  # The update has not come yet.
 _TOO_LARGE = "the step's inputs are too large to keep"

@@ -25,24 +25,21 @@ from gradviz.engine.explain.none_tracer import node_of
 from gradviz.engine.explain.replay import Replay
 from gradviz.engine.explain.session_guard import SessionGuard
 from gradviz.engine.explain.stash import Stash, is_bad
-from gradviz.engine.measure.step import OnSuspicion, StepProbe
 from gradviz.engine.model.catalog import Source
-from gradviz.engine.model.origins import Origins
 from gradviz.engine.ops import reductions
+from gradviz.engine.ops.eager_ops import identity
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
-from gradviz.engine.recorder.recorder import Recorder
 from gradviz.engine.watch.calls import GradientCall
-from gradviz.engine.watch.op_log import OpLog, identity
-from gradviz.engine.watch.probes import Probe
+from gradviz.engine.watch.program import WatchedProgram
 from gradviz.engine.watch.sites import Site
-from gradviz.engine.watch.streams import Streams
+from gradviz.engine.watch.training_step import Attachment, TrainingStep
 
 Report = Callable[[], None]  # Tells of a bad step, once that proves to be a fault.
 
 
 @dataclass(eq=False)
-class Armed:
+class Armed(Attachment):
     """A gradient call, by what is needed of it when a step turns out bad."""
 
     site: Site
@@ -52,13 +49,17 @@ class Armed:
     is_compiled: bool
     stash: Stash | None = None
 
+    @property
+    def buffers(self) -> list[Any]:
+        return self.stash.buffers if self.stash else []
+
 
 class NanTracer:
-    def __init__(self, recorder: Recorder, streams: Streams, log: OpLog, origins: Origins) -> None:
-        self._recorder = recorder
-        self._streams = streams
-        self._log = log
-        self._origins = origins
+    def __init__(self, program: WatchedProgram, flaw_at: non_finite.FlawAt | None) -> None:
+        self.captured: tuple[int, Path, Path] | None = None  # A step, and the files of its batch and weights.
+        self._recorder, self._streams = program.recorder, program.streams
+        self._log, self._origins = program.log, program.origins
+        self._flaw_at = flaw_at
         self._armed: weakref.WeakSet[Armed] = weakref.WeakSet()
         self._arming = threading.Lock()
         self._reports: dict[Site, Report] = {}  # Of eager steps and Sessions, earliest first.
@@ -70,40 +71,40 @@ class NanTracer:
     def saw_one(self) -> bool:
         return self._first.locked()
 
-    def guard(self, call: GradientCall, probe: Probe, step: StepProbe) -> OnSuspicion:
-        scale, site = call.scale if call.scale_adapts else None, probe.site
-        armed, results = _armed(call, probe)
+    def guard(self, step: TrainingStep, call: GradientCall) -> None:
+        """Ask to be told if the step is not finite."""
+        scale, site = call.scale if call.scale_adapts else None, step.site
+        armed, results = _armed(call, step)
+        # A weak reference, since a cycle would keep an eager step's gradients until the next collection.
+        numbered = weakref.proxy(step)
 
         def check_eagerly(norms: Any, loss: Any) -> None:
             if not _is_bad_now(norms, loss, scale):
                 self._recovered.update({site} & self._reports.keys())
             elif not self.saw_one and site not in self._reports:
-                self._keep(site, self._read_log(armed, results, step.number))
+                self._keep(site, self._read_log(armed, results, numbered.number))
 
-        if step.placement.graph is None:
-            return check_eagerly
-        with self._within_limits(site, "A step's inputs cannot be kept for a replay"):
-            stash = armed.stash = Stash(Slice.of(results), step.placement, site.weights().values())
-            self._arm(probe, armed)
-            return lambda norms, loss: stash.keep_if(is_bad(norms, loss, scale), step.number)
-        return lambda norms, loss: None
+        if step.is_eager:
+            step.on_suspicion = check_eagerly
+        elif step.is_in_session:
+            pairs = list(zip(call.gradients, (source.reference() for source in step.sources), strict=True))
+            step.session_suspicion = SessionGuard(
+                pairs, scale, partial(self._keep_values, step.attach(armed))
+            )
+        else:
+            with self._within_limits(site, "A step's inputs cannot be kept for a replay"):
+                stash = armed.stash = Stash(Slice.of(results), step.placement, site.weights().values())
+                self._arm(step, armed)
+                step.on_suspicion = lambda norms, loss: stash.keep_if(is_bad(norms, loss, scale), step.number)
 
-    def guard_session(self, call: GradientCall, probe: Probe) -> None:
-        assert probe.session_step is not None
-        probe.armed, _ = _armed(call, probe)
-        pairs = list(zip(call.gradients, (source.reference() for source in probe.sources), strict=True))
-        probe.session_step.guard = SessionGuard(
-            pairs, call.scale if call.scale_adapts else None, partial(self._keep_values, probe.armed)
-        )
-
-    def guard_like(self, probe: Probe, like: Probe) -> None:
+    def guard_like(self, step: TrainingStep, like: TrainingStep) -> None:
         """For the same ops, run for another site."""
-        if probe.armed is None:
+        if (earlier := step.attached(Armed)) is None:
             return
-        stash = probe.armed.stash and probe.armed.stash.anew(like.placement)
-        self._arm(like, armed := replace(probe.armed, site=like.site, sources=like.sources, stash=stash))
-        if like.session_step and probe.session_step and isinstance(probe.session_step.guard, SessionGuard):
-            like.session_step.guard = probe.session_step.guard.telling(partial(self._keep_values, armed))
+        stash = earlier.stash and earlier.stash.anew(like.placement)
+        self._arm(like, armed := replace(earlier, site=like.site, sources=like.sources, stash=stash))
+        if isinstance(step.session_suspicion, SessionGuard):
+            like.session_suspicion = step.session_suspicion.telling(partial(self._keep_values, armed))
 
     def forget(self, site: Site) -> None:
         self._reports.pop(site, None)
@@ -130,9 +131,9 @@ class NanTracer:
         if self._streams.users_code:
             verdict = trial_points.verdict(site, final or site.is_gone, self._recorder.control.paused)
         if (verdict == "open") != stream.info.get("may_be_rejected", False):
-            stream.describe(may_be_rejected=verdict == "open")
+            stream.describe({"may_be_rejected": verdict == "open"})
         if verdict == "rejected":
-            stream.describe(rejected_before=steps.last + 1)
+            stream.describe({"rejected_before": steps.last + 1})
             steps.first_time = None
             self.forget(site)
             with tf_private.eager_mode():
@@ -142,8 +143,8 @@ class NanTracer:
             self._recorder.findings.replace("rejected", self._rejections)
         return verdict
 
-    def _arm(self, probe: Probe, armed: Armed) -> None:
-        probe.armed = armed  # The graph holds it, so that a discarded model is freed along with it.
+    def _arm(self, step: TrainingStep, armed: Armed) -> None:
+        step.attach(armed)  # The graph holds it, so that a discarded model is freed along with it.
         with self._arming:
             self._armed.add(armed)
 
@@ -239,7 +240,7 @@ class NanTracer:
                 raise KnownLimit("it is made inside TensorFlow 1 control flow")
             location = self._origins.line_of(culprit.type, culprit.place) or location
             node = node_of(site.graph, culprit.type, culprit.name, culprit.place, site.op_nodes)
-        return non_finite.explained(blame, step, spoiled, loss_is_finite, location, node=node)
+        return non_finite.explained(blame, step, spoiled, loss_is_finite, location, self._flaw_at, node=node)
 
     def _publish(self, armed: Armed, finding: Finding) -> None:
         self._recorder.findings.replace("nan", {"first": replace(finding, stream=armed.site.stream.name)})
@@ -248,13 +249,13 @@ class NanTracer:
         if captured and (folder := self._recorder.options.capture):
             with self._recorder.attempt("The batch and weights could not be saved"):
                 batch, weights = captured.save(Path(folder), step)
-                self._recorder.captured = step, batch, weights
+                self.captured = step, batch, weights
                 self._recorder.note(
                     f"Saved step {step}'s batch in {batch}, and the weights before it in {weights}."
                 )
 
 
-def _armed(call: GradientCall, probe: Probe) -> tuple[Armed, list[Tensor]]:
+def _armed(call: GradientCall, step: TrainingStep) -> tuple[Armed, list[Tensor]]:
     """Also return the results to look at: each replica's loss and gradients."""
     pairs = [
         (gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient, position)
@@ -265,7 +266,7 @@ def _armed(call: GradientCall, probe: Probe) -> tuple[Armed, list[Tensor]]:
     losses = call.replica_losses if call.replicas else [] if call.loss is None else [call.loss]
     positions = {identity(gradient): position for gradient, position in pairs}
     armed = Armed(
-        probe.site, probe.sources, positions, frozenset(map(identity, losses)), probe.placement.compiled
+        step.site, step.sources, positions, frozenset(map(identity, losses)), step.placement.compiled
     )
     return armed, [*losses, *(gradient for gradient, _ in pairs)]
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,18 +41,8 @@ _FIXES = {
 _INPUTS = "Keep its inputs in the range where it and its gradient are defined."
 _OVERFLOW = "The values outgrew their type. Lower the learning rate, clip the gradients, or scale the inputs."
 
+# The built-in trainer knows where in its data a step's NaN lies. A script shows only its batch.
 FlawAt = Callable[[int], str | None]
-_known_data: list[FlawAt] = []  # One for the whole process, as the hooks are.
-
-
-@contextmanager
-def knowing_the_data(flaw_at: FlawAt) -> Iterator[None]:
-    """The built-in trainer knows where in its data a step's NaN lies. A script shows only its batch."""
-    _known_data.append(flaw_at)
-    try:
-        yield
-    finally:
-        _known_data.remove(flaw_at)
 
 
 def explained(
@@ -62,13 +51,14 @@ def explained(
     spoiled: tuple[str, ...],
     loss_is_finite: bool,
     location: Location | None,
+    flaw_at: FlawAt | None,
     **fields: Any,
 ) -> Finding:
     effect = f"the gradient of {format_names(spoiled)} is not finite" if spoiled else "the loss is not finite"
     effect += ", although the loss is" if spoiled and loss_is_finite else ""
     culprit, cause = blame.culprit, None if blame.kind == "op" else blame.kind
-    flaw = _known_data[-1](step) if _known_data else None
-    if blame.kind == "input_data" and _known_data and not flaw:
+    flaw = flaw_at(step) if flaw_at else None
+    if blame.kind == "input_data" and flaw_at and not flaw:
         what, cause = f"The batch is finite, but a constant of the model holds {blame.made}", "weights"
         fix = "Check the values that the model was built with, such as a normalisation's mean and variance."
     elif blame.kind == "input_data":

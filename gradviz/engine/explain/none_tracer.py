@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import tensorflow as tf
@@ -14,14 +14,20 @@ from gradviz.engine.explain.cuts import Cut, GradientPaths
 from gradviz.engine.explain.exits import Exits
 from gradviz.engine.explain.no_gradient import Missing, Reason
 from gradviz.engine.model.catalog import Source
-from gradviz.engine.model.origins import Origins, Place, layer_in
+from gradviz.engine.model.origins import Origins, layer_in
 from gradviz.engine.ops.graph import OpGraph
+from gradviz.engine.ops.places import Place
 from gradviz.engine.watch.calls import GradientCall
 from gradviz.engine.watch.op_log import OpLog
-from gradviz.engine.watch.probes import Probe
 from gradviz.engine.watch.sites import Site
+from gradviz.engine.watch.training_step import Attachment, TrainingStep
 
 _MOST_ATTEMPTS = 3
+
+
+@dataclass
+class _TracedNones(Attachment):
+    missing: list[Missing]
 
 
 class NoneTracer:
@@ -88,17 +94,25 @@ class NoneTracer:
                 before.steps_elsewhere if before else steps,
             )
 
-    def take_over(self, probe: Probe, like: Probe) -> None:
+    def leave_on(self, step: TrainingStep, call: GradientCall) -> None:
+        pairs = zip(step.sources, call.gradients, strict=True)
+        keys = ((step.site, source) for source, gradient in pairs if gradient is None)
+        step.attach(_TracedNones([self.missing[key] for key in keys if key in self.missing]))
+
+    def take_over(self, step: TrainingStep, like: TrainingStep) -> None:
         """A trace's None gradients are None for every site that runs it."""
-        sources = dict(zip(probe.sources, like.sources, strict=True))
+        if (traced := step.attached(_TracedNones)) is None:
+            return
+        missing = like.attach(_TracedNones([])).missing
+        sources = dict(zip(step.sources, like.sources, strict=True))
         self.ever_had_one.update(
-            sources[one] for one in sources.keys() - {one.source for one in probe.missing}
+            sources[one] for one in sources.keys() - {one.source for one in traced.missing}
         )
-        for one in probe.missing:
+        for one in traced.missing:
             if (source := sources[one.source]) in like.site.columns:
-                step = like.site.stream.steps_begun()
-                moved = replace(one, site=like.site, source=source, first_step=step, steps_elsewhere=None)
-                like.missing.append(self.missing.setdefault((like.site, source), moved))
+                first = like.site.stream.steps_begun()
+                moved = replace(one, site=like.site, source=source, first_step=first, steps_elsewhere=None)
+                missing.append(self.missing.setdefault((like.site, source), moved))
 
     def forget(self, site: Site) -> None:
         for source in list(site.columns):

@@ -14,10 +14,10 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.blame import Blamer, Culprit, Refused
 from gradviz.engine.explain.shelf import Shelf, released, summary_of
-from gradviz.engine.model.origins import place_in_graph
+from gradviz.engine.ops.eager_ops import Differentiated, backward_spans, identity
 from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.places import place_in_graph
 from gradviz.engine.private import tf_private
-from gradviz.engine.watch.op_log import Differentiated, backward_spans, identity
 
 _GRADIENT_SCOPE = re.compile(r"gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
 _MOST_OPS = 500_000

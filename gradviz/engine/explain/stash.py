@@ -13,9 +13,10 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.leaves import Slice, leaf_type
 from gradviz.engine.ops import reductions
-from gradviz.engine.ops.placement import Placement, new_buffer, outermost, read
+from gradviz.engine.ops.placement import Placement, outermost
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder.buffers import new_buffer, read
 
 # Where buffers must be reserved or filled on every step, this many elements are the most that is worth it.
 MOST_ELEMENTS = 2**26

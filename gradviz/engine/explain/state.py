@@ -11,8 +11,8 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
 from gradviz.engine.model.catalog import SourceCatalog
 from gradviz.engine.ops import reductions
-from gradviz.engine.ops.placement import read
 from gradviz.engine.private import tf_private
+from gradviz.engine.recorder.buffers import read
 from gradviz.engine.watch.sites import Site
 
 
@@ -43,6 +43,7 @@ def spoiled_state(sites: Sequence[Site], catalog: SourceCatalog) -> dict[str, Fi
             if is_spoiled(tf_private.plain_variable(one))
         ]
         if spoiled:
+            place = site.stream.info.get("places", {}).get("optimizer")
             found["slots"] = Finding(
                 "non_finite",
                 "error",
@@ -52,7 +53,8 @@ def spoiled_state(sites: Sequence[Site], catalog: SourceCatalog) -> dict[str, Fi
                 "start with a new optimizer.",
                 cause="optimizer_state",
                 stream=site.stream.name,
-                **site.stream.info.get("places", {}).get("optimizer", {}),
+                file=place["file"] if place else None,
+                line=place["line"] if place else None,
             )
     return found
 

@@ -6,10 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from gradviz.engine.measure import sampling
 from gradviz.engine.measure.sampling import WeightCopy
-from gradviz.engine.measure.updates import UpdatesBetweenSteps, writers
+from gradviz.engine.measure.stream_probe import StreamProbe
+from gradviz.engine.measure.updates import UpdatesBetweenSteps, UpdateSearch, writers
 from gradviz.engine.ops.placement import Placement
+from gradviz.engine.recorder import schedule
 from gradviz.engine.watch.sites import Site
 
 _MOST_WAITING = 8  # Each holds a model's weights.
@@ -18,6 +19,7 @@ _MAY_REPEAT = ("While", "StatefulPartitionedCall")
 
 @dataclass
 class _Waiting:
+    search: UpdateSearch
     copy: WeightCopy
     update: UpdatesBetweenSteps
     call: int
@@ -29,24 +31,24 @@ class BetweenCalls:
     def __init__(self) -> None:
         self._waiting: dict[Site, _Waiting] = {}
 
-    def before_call(self, site: Site, graph: Any, traced_with: dict[int, Any]) -> None:
+    def before_call(self, site: Site, probe: StreamProbe, graph: Any, traced_with: dict[int, Any]) -> None:
         """`traced_with` has the variables' handles, by column, as the graph knows them."""
         self.finish(site)
-        call, site.function_calls = site.function_calls, site.function_calls + 1
-        if not (sampling.is_due(call) or site.stream.search.is_on(call)):
+        call, probe.function_calls = probe.function_calls, probe.function_calls + 1
+        if not (schedule.is_due(call) or probe.search.is_on(call)):
             return
         if len(self._waiting) >= _MOST_WAITING:
             self.finish(next(iter(self._waiting)))
         copy = WeightCopy(site.weights(set(traced_with)), Placement(None))
         update = UpdatesBetweenSteps(site.stream.amend)
         update.keep(copy.columns, copy.take())
-        if graph not in site.updates_once:
+        if graph not in probe.updates_once:
             writes = writers(graph.get_operations(), traced_with.values())
             repeats = max(Counter(handle for _, handle in writes).values(), default=0) > 1
-            site.updates_once[graph] = not (repeats or any(op.type in _MAY_REPEAT for op, _ in writes))
+            probe.updates_once[graph] = not (repeats or any(op.type in _MAY_REPEAT for op, _ in writes))
         if update.is_waiting:
             self._waiting[site] = _Waiting(
-                copy, update, call, site.stream.steps_begun(), site.updates_once[graph]
+                probe.search, copy, update, call, site.stream.steps_begun(), probe.updates_once[graph]
             )
 
     def finish(self, site: Site) -> None:
@@ -54,7 +56,7 @@ class BetweenCalls:
             return
         steps = site.stream.steps_begun()
         if steps == waiting.steps_before + 1 or (steps > waiting.steps_before and waiting.updates_once):
-            site.stream.search.saw(waiting.call, waiting.update.measure(steps - 1, waiting.copy.take()))
+            waiting.search.saw(waiting.call, waiting.update.measure(steps - 1, waiting.copy.take()))
 
     def close(self) -> None:
         for site in list(self._waiting):

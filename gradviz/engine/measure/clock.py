@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.ops.placement import HOST, new_buffer, read
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder.buffers import HOST, new_buffer, read
 
 _follows_determinism = False
 

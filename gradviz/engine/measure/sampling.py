@@ -1,4 +1,4 @@
-"""The statistics that cost several passes over a tensor, and the steps on which they are taken."""
+"""The statistics that cost several passes over a tensor."""
 
 from __future__ import annotations
 
@@ -8,51 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.core.statistics import Array
 from gradviz.engine.measure.stacks import Stacks
 from gradviz.engine.ops import reductions
-from gradviz.engine.ops.placement import Placement, read
+from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder.buffers import read
 
-# Dense at the start, so that a short run can be judged too.
-_CYCLE = 2048
-_DUE = np.arange(_CYCLE) % 64 == 0
-_DUE[[1, 2, 4, 8, 16, 24, 32, 48, 80, 96]] = True
-_DUE_BEFORE = np.cumsum(_DUE) - _DUE
-_NEXT_DUE = np.append(np.flatnonzero(_DUE), _CYCLE)[np.cumsum(_DUE)]
 # A sampled step keeps a copy of the weights until their update. Beyond this, that is not worth the memory.
 _MOST_COPIED_ELEMENTS = 2**28
-
-
-def is_due(step: int) -> bool:
-    return bool(_DUE[step % _CYCLE])
-
-
-def look_up(step: Tensor, if_due: Any, otherwise: Any) -> Tensor:
-    return tf.raw_ops.Gather(params=tf.constant(np.where(_DUE, if_due, otherwise)), indices=step % _CYCLE)
-
-
-def next_due(step: Tensor | int) -> Tensor:
-    """The first sampled step after this one."""
-    place = step % _CYCLE
-    ahead = (
-        tf.raw_ops.Gather(params=_NEXT_DUE, indices=place) if tf.is_tensor(step) else int(_NEXT_DUE[place])
-    )
-    return step - place + ahead
-
-
-def due_steps(start: int, stop: int) -> Array:
-    steps = np.arange(start, stop)
-    due: Array = steps[_DUE[steps % _CYCLE]]
-    return due
-
-
-def samples_before(step: Tensor | Array) -> Tensor:
-    place = step % _CYCLE
-    before = (
-        tf.raw_ops.Gather(params=_DUE_BEFORE, indices=place) if tf.is_tensor(step) else _DUE_BEFORE[place]
-    )
-    return step // _CYCLE * int(_DUE.sum()) + before
 
 
 def samples(gradients: Sequence[Any], elements: Stacks, scale: Tensor | None, weights: Stacks) -> Tensor:

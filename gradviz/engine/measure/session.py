@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from gradviz.core import statistics as series
-from gradviz.engine.measure import sampling
-from gradviz.engine.measure.clips import Clip
 from gradviz.engine.measure.step import StepProbe
+from gradviz.engine.measure.stream_probe import StreamProbe
 from gradviz.engine.measure.updates import UpdatesBetweenSteps
 from gradviz.engine.ops import reductions
-from gradviz.engine.ops.placement import Placement, read
+from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
-from gradviz.engine.recorder.live_stream import LiveStream
+from gradviz.engine.recorder import schedule
+from gradviz.engine.recorder.buffers import read
 from gradviz.engine.recorder.row import RowLayout, StepRow
+from gradviz.engine.watch.clip import Clip
+from gradviz.engine.watch.listener import ExtraFetches, Fetch, SessionRun
+from gradviz.engine.watch.training_step import Attachment, SessionSuspicion, Update
 
 STEP_MARK = "gradviz_step"  # A run with an op of this name is a step, even if every gradient is None.
 _SAMPLED_STEP, _PLAIN_STEP = 0, 3
@@ -32,55 +36,39 @@ _WRITES = (
     "ResourceSparseApply",
     "SparseApply",
 )
-Run = Callable[[list[Tensor]], list[Any]]  # Fetches tensors that need no feed, unwatched.
 
 
-class Guard(Protocol):
-    """Brings back a step's inputs if its gradients are not finite."""
-
-    def fetches(
-        self, gradients: list[Any], norms: Tensor, loss: Tensor | None, fed: Collection[str]
-    ) -> list[Tensor]: ...
-
-    def inspect(self, fetches: list[Tensor], values: list[Any], step: int) -> None: ...
-
-
-@dataclass(frozen=True)
-class _Update:
-    gradients: dict[int, Any]
-    learning_rate: Any
-    global_step: Any
-    op: Any
-
-
-class SessionProbe:
+class SessionProbe(Attachment):
     def __init__(
         self,
-        stream: LiveStream,
+        stream: StreamProbe,
         gradients: dict[int, Any],
         weights: dict[int, Any],
         loss: Tensor | None,
         scale: Any,
+        guard: SessionSuspicion | None,
     ) -> None:
         self.stream = stream
         self.gradients = gradients
         self.weights = weights
         self.loss = loss
         self.scale = scale
-        self.guard: Guard | None = None
+        self.guard = guard
         self.before_first_run: Callable[[], None] = lambda: None
-        self.between = UpdatesBetweenSteps(stream.amend)
+        self.between = UpdatesBetweenSteps(stream.stream.amend)
         self.clips: list[tuple[int, int, Clip, Any]] = []
-        self.updates: list[_Update] = []
-        self.plans: dict[Any, list[Measurement]] = {}  # A graph's first step keeps them, by kind of run.
+        self.updates: list[Update] = []
 
-    def for_stream(self, stream: LiveStream, columns: Mapping[int, int]) -> SessionProbe:
+    def for_stream(
+        self, stream: StreamProbe, columns: Mapping[int, int], guard: SessionSuspicion | None
+    ) -> SessionProbe:
         """The same step, measured for another stream. Columns that it does not have are left out."""
 
         def moved(by_column: dict[int, Any]) -> dict[int, Any]:
             return {columns[at]: value for at, value in by_column.items() if at in columns}
 
-        step = SessionProbe(stream, moved(self.gradients), moved(self.weights), self.loss, self.scale)
+        self.before_first_run()
+        step = SessionProbe(stream, moved(self.gradients), moved(self.weights), self.loss, self.scale, guard)
         step.clips = [(replica, columns[at], *rest) for replica, at, *rest in self.clips if at in columns]  # type: ignore[misc]
         step.updates = [replace(update, gradients=moved(update.gradients)) for update in self.updates]
         return step
@@ -88,10 +76,8 @@ class SessionProbe:
     def add_clip(self, replica: int, column: int, clip: Clip, gradient: Any) -> None:
         self.clips.append((replica, column, clip, gradient))
 
-    def measure_applied(
-        self, gradients: dict[int, Any], learning_rate: Any, global_step: Any, update: Any
-    ) -> None:
-        self.updates.append(_Update(gradients, learning_rate, global_step, getattr(update, "op", update)))
+    def measure_applied(self, update: Update) -> None:
+        self.updates.append(replace(update, op=getattr(update.op, "op", update.op)))
 
 
 class Measurement:
@@ -105,7 +91,7 @@ class Measurement:
             return tf.is_symbolic_tensor(tensor) and tensor.op in ops and tensor.name not in fed
 
         planned.before_first_run()
-        self.stream = planned.stream
+        self.stream, self._search = planned.stream.stream, planned.stream.search
         self._planned = planned
         self._placement = Placement(graph)
         self._fed = fed
@@ -134,21 +120,21 @@ class Measurement:
         with self._placement.measuring():
             self._reads = [read(variable) for variable in self._planned.weights.values()]
 
-    def before(self, run: Run, steps_ahead: int) -> tuple[bool, list[Any] | None]:
+    def before(self, run: Fetch, steps_ahead: int) -> tuple[bool, list[Any] | None]:
         """Return whether this step is sampled, and the weights if they or their update are."""
         number = self.stream.steps_begun() + steps_ahead - (not self.is_step)
-        sampled, between = sampling.is_due(number), self._planned.between
-        if not (self._reads and (sampled or between.is_waiting or self.stream.search.is_on(number))):
+        sampled, between = schedule.is_due(number), self._planned.between
+        if not (self._reads and (sampled or between.is_waiting or self._search.is_on(number))):
             return sampled, None
         weights = [np.array(value) for value in run(self._reads)]
         if self.is_step and between.is_waiting:
-            self.stream.search.saw(number - 1, between.measure(number - 1, weights))
-        return sampled, weights if sampled or self.stream.search.is_on(number) else None
+            self._search.saw(number - 1, between.measure(number - 1, weights))
+        return sampled, weights if sampled or self._search.is_on(number) else None
 
     def fetches(self, sampled: bool) -> list[Tensor]:
         return self._variants[sampled][1]
 
-    def after(self, run: Run, sampled: bool, weights: list[Any] | None, values: list[Any]) -> None:
+    def after(self, run: Fetch, sampled: bool, weights: list[Any] | None, values: list[Any]) -> None:
         layout, fetches = self._variants[sampled]
         extra, columns = StepRow(), tuple(self._planned.weights)
         stream = self.stream
@@ -158,7 +144,7 @@ class Measurement:
             if self._has_update:
                 change = np.array(list(map(reductions.difference_norm, run(self._reads), weights)))
                 extra.put(series.UPDATE_NORM, columns, change)
-                stream.search.saw(stream.steps_begun() - (not self.is_step), change)
+                self._search.saw(stream.steps_begun() - (not self.is_step), change)
             if not (change.any() or self._planned.updates):  # A later run may make the update, by hand.
                 self._planned.between.keep(columns, weights)
         if not self.is_step:
@@ -172,7 +158,7 @@ class Measurement:
     def _build(self, sampled: bool) -> tuple[RowLayout, list[Tensor]]:
         planned, guarding = self._planned, []
         step = StepProbe(
-            self._placement, _SAMPLED_STEP if sampled else _PLAIN_STEP, {}, self.stream.emit_sample
+            self._placement, _SAMPLED_STEP if sampled else _PLAIN_STEP, {}, planned.stream.emit_sample
         )
 
         def guard(norms: Tensor, loss: Tensor | None) -> None:
@@ -184,11 +170,34 @@ class Measurement:
         for entry in self._clips:
             step.add_clip(*entry)
         for update in self._updates:
-            step.measure_applied(update.gradients, update.learning_rate, update.global_step, update.op)
+            step.measure_applied(update)
         step.finish()
         with self._placement.measuring():
             layout, row = step.row.pack(tf.constant(0, tf.float64))
         return layout, [row, *guarding]
+
+
+def plan_fetches(steps: Sequence[SessionProbe], run: SessionRun) -> ExtraFetches | None:
+    plan = [found for step in steps if (found := Measurement(step, run.graph, run.ops, run.fed))]
+    for measurement in plan:
+        measurement.build()
+
+    def prepare(fetch: Fetch) -> tuple[list[Tensor], Callable[[list[Any]], None]]:
+        prepared, earlier = [], Counter[Any]()
+        for measurement in plan:
+            prepared.append((measurement, *measurement.before(fetch, earlier[measurement.stream])))
+            earlier[measurement.stream] += measurement.is_step
+
+        def take(values: list[Any]) -> None:
+            rest = iter(values)
+            for measurement, sampled, weights in prepared:
+                measurement.after(fetch, sampled, weights, [next(rest) for _ in measurement.fetches(sampled)])
+
+        return [
+            tensor for measurement, sampled, _ in prepared for tensor in measurement.fetches(sampled)
+        ], take
+
+    return prepare if plan else None
 
 
 def _results(gradient: Any) -> list[Tensor]:

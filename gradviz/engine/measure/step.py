@@ -16,25 +16,25 @@ import tensorflow as tf
 from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.engine.measure import clock, counting, sampling
-from gradviz.engine.measure.clips import Clip, clipped_fractions
+from gradviz.engine.measure.clips import clipped_fractions
 from gradviz.engine.measure.norms import Norms, QuickNorms, elements
 from gradviz.engine.measure.sampling import WeightCopy
 from gradviz.engine.measure.stacks import Stacks
 from gradviz.engine.measure.updates import UpdateSearch, writers
 from gradviz.engine.ops import reductions
-from gradviz.engine.ops.placement import Placement, read
+from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder import schedule
+from gradviz.engine.recorder.buffers import read
 from gradviz.engine.recorder.ring import Ring
-from gradviz.engine.recorder.row import StepRow
-
-NONE = "none"  # Not a series: marks the columns whose gradient is None.
-# Called with the norms and the loss of a step that may not be finite.
-OnSuspicion = Callable[[Tensor, Tensor | None], None]
+from gradviz.engine.recorder.row import NONE, StepRow
+from gradviz.engine.watch.clip import Clip
+from gradviz.engine.watch.training_step import Attachment, OnSuspicion, Update
 
 
 @dataclass
-class Storage:
+class Storage(Attachment):
     """The variables that a traced step measures into."""
 
     counter: Any = None
@@ -42,6 +42,11 @@ class Storage:
     search: UpdateSearch | None = None
     is_one_of_many: bool = False  # Each variable that is passed to the function will get a storage like it.
     has_update: bool = False
+
+    @property
+    def buffers(self) -> list[Any]:
+        searches = [self.search.state] if self.search else []
+        return [self.counter, *self.rings, *searches]
 
 
 class StepProbe:
@@ -130,10 +135,8 @@ class StepProbe:
     def add_clip(self, replica: int, column: int, clip: Clip, gradient: Any) -> None:
         self._clips.setdefault(replica, {}).setdefault(column, []).append((clip, gradient))
 
-    def measure_applied(
-        self, gradients: dict[int, Any], learning_rate: Any, global_step: Any = None, update: Any = None
-    ) -> None:
-        """`global_step` is read once the op `update` has advanced it."""
+    def measure_applied(self, update: Update) -> None:
+        gradients, learning_rate, global_step = update.gradients, update.learning_rate, update.global_step
         self.updates_weights = True
         if not all(map(self._norms.knows, gradients.values())):
             self._changed |= gradients
@@ -142,7 +145,7 @@ class StepProbe:
             if learning_rate is not None:
                 self.row.put(series.LEARNING_RATE, None, reductions.number(learning_rate))
             if global_step is not None:
-                with tf.control_dependencies([update] if self.placement.graph is not None else []):
+                with tf.control_dependencies([update.op] if self.placement.graph is not None else []):
                     self.row.put(series.GLOBAL_STEP, None, reductions.number(global_step))
 
     def finish(self) -> None:
@@ -199,7 +202,7 @@ class StepProbe:
             return norms, samples, time.time() if self.placement.graph is None else None
 
         # One branch guards all that is rare: sampling, norms outside float32's range, and a NaN.
-        limit = sampling.look_up(self.number, np.float32(-1), np.float32(reductions.SAFE_LOG_RANGE))
+        limit = schedule.look_up(self.number, np.float32(-1), np.float32(reductions.SAFE_LOG_RANGE))
         quick = QuickNorms(tensors, self.placement, limit)
         copies = not self.placement.compiled  # XLA's branches must agree in shape.
 
@@ -238,9 +241,9 @@ class StepProbe:
 
     def _due(self) -> Tensor | bool:
         if isinstance(self.number, int):
-            return sampling.is_due(self.number)
+            return schedule.is_due(self.number)
         with tf.device(self.placement.counter_device):
-            return sampling.look_up(self.number, True, False)
+            return schedule.look_up(self.number, True, False)
 
     def _ask_search(self) -> None:
         if self.storage.search and self._copy.columns:

@@ -14,6 +14,7 @@ from gradviz.core import statistics as series
 from gradviz.engine.measure.hand_scale import Multiplier, multipliers, undone
 from gradviz.engine.measure.session import SessionProbe
 from gradviz.engine.measure.step import StepProbe
+from gradviz.engine.measure.stream_probe import StreamProbe
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.graph import OpGraph
 from gradviz.engine.ops.placement import Placement
@@ -30,13 +31,18 @@ _MOST_LOOKS = 32  # A program may skip the division on the first steps, while it
 class Unscaling:
     """For one gradient call."""
 
-    def __init__(self, call: GradientCall, site: Site, log: OpLog) -> None:
+    def __init__(self, call: GradientCall, site: Site, probe: StreamProbe, log: OpLog) -> None:
         self._site, self._log, self._loss, self._scale = site, log, call.loss, call.scale
-        is_decided = site.scale_position is None and site.looks_for_a_scale >= _MOST_LOOKS
+        self._probe = probe
+        is_decided = self._probe.scale_position is None and self._probe.looks_for_a_scale >= _MOST_LOOKS
         self._candidates = [] if is_decided and tf.executing_eagerly() else multipliers(call, log)
         self._gradients = (call.replicas or [call.gradients])[0] if self._candidates else []
         self._factors: dict[int, Tensor] = {}
         site.may_scale_by_hand |= any(one.is_large for one in self._candidates)
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._candidates)
 
     def loss_and_scale(self, placement: Placement) -> tuple[Tensor | None, Tensor | None]:
         """What the step is to be measured with."""
@@ -47,9 +53,9 @@ class Unscaling:
                 return None if self._loss is None else reductions.number(
                     self._loss
                 ) / self._scale, self._scale
-        if self._site.scale_position is not None:
+        if self._probe.scale_position is not None:
             candidates, self._candidates = self._candidates, []
-            for known in (one for one in candidates if one.position == self._site.scale_position):
+            for known in (one for one in candidates if one.position == self._probe.scale_position):
                 return self._true_loss(known), known.scale
         return self._loss, self._scale
 
@@ -67,14 +73,14 @@ class Unscaling:
         elif graph is not None:
             step.row.drop(series.LOSS_SCALE)
         elif found:
-            site.scale_position = found.position
+            self._probe.scale_position = found.position
             step.remove_scale(gradients, self._true_loss(found), found.scale)
         elif site.may_scale_by_hand and not step.is_finite(gradients):
-            site.looks_for_a_scale += 1
+            self._probe.looks_for_a_scale += 1
             self._log.trace_outside_tapes(2)
             return
         else:
-            site.looks_for_a_scale = _MOST_LOOKS
+            self._probe.looks_for_a_scale = _MOST_LOOKS
         site.may_scale_by_hand = found is not None
 
     def settle_session(self, step: SessionProbe, graph: Any) -> None:

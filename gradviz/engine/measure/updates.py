@@ -11,11 +11,12 @@ import tensorflow as tf
 
 from gradviz.core import statistics as series
 from gradviz.core.statistics import Array
-from gradviz.engine.measure import sampling
 from gradviz.engine.ops import reductions
-from gradviz.engine.ops.placement import HOST, SCOPE, Placement, new_buffer, outermost, read
+from gradviz.engine.ops.placement import SCOPE, Placement, outermost
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder import schedule
+from gradviz.engine.recorder.buffers import HOST, new_buffer, read
 from gradviz.engine.recorder.row import Reading
 
 _LONGEST_SEARCH = 1024
@@ -52,14 +53,14 @@ class UpdateSearch:
         if self.state is None:
             length = step - self._start
             if length >= 0 and (np.any(change != 0) or length >= _LONGEST_SEARCH):
-                self._start = sampling.next_due(step + _REST_PER_STEP * length)
+                self._start = schedule.next_due(step + _REST_PER_STEP * length)
             return
         moved = tf.reduce_any(tf.not_equal(change, 0))
         with tf.device(HOST):
             start = read(self.state)
             length = step - start
             is_over = (length >= 0) & (moved | (length >= _LONGEST_SEARCH))
-            self._store(tf.where(is_over, sampling.next_due(step + _REST_PER_STEP * length), start))
+            self._store(tf.where(is_over, schedule.next_due(step + _REST_PER_STEP * length), start))
 
     def _store(self, start: Tensor) -> None:
         assert self.state is not None

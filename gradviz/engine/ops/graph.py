@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.model.origins import Place, place_in_graph
+from gradviz.engine.ops.eager_ops import EagerOp, identity
 from gradviz.engine.ops.placement import SCOPE, outermost
+from gradviz.engine.ops.places import Place, place_in_graph
 from gradviz.engine.private import tf_private
-from gradviz.engine.watch.op_log import EagerOp, identity
 
 Key = Hashable  # Of a tensor.
 ALIAS = "Alias"  # Joins a function's arguments and results to its caller's.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,9 +11,9 @@ import tensorflow as tf
 
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder.buffers import HOST, is_same_device
 
 SCOPE = "gradviz_probe"
-HOST = "/device:CPU:0"
 Result = TypeVar("Result")
 
 
@@ -81,29 +80,6 @@ def default_device() -> str:
     """Where the eager call that is in progress runs."""
     with tf_private.eager_mode():
         return tf_private.eager_device() or next(iter(accelerators()), HOST)
-
-
-def is_same_device(first: str, second: str) -> bool:
-    return first == second or _kind_and_number(first) == _kind_and_number(second)
-
-
-@functools.cache
-def _kind_and_number(device: str) -> tuple[str, int]:
-    spec = tf.DeviceSpec.from_string(device)
-    return spec.device_type, spec.device_index or 0
-
-
-def new_buffer(device: str, shape: Sequence[int], dtype: Any, value: float, any_shape: bool = False) -> Any:
-    """A variable that outlives the trace in progress."""
-    with tf.init_scope(), tf.device(device):
-        return tf_private.new_variable(tf.fill(list(shape), tf.constant(value, dtype)), any_shape)
-
-
-def read(variable: Any) -> Tensor:
-    """The variable's value, uncast and unseen by tapes."""
-    if not hasattr(variable, "handle"):  # A TF1 reference variable.
-        return variable.read_value()
-    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
 
 
 def is_argument(handle: Tensor, graph: Any) -> bool:

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.ops.placement import read
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder.buffers import read
 
 # Sums of float32 squares are exact well inside float32's range. This is the natural log of 1e25.
 SAFE_LOG_RANGE = 57.0

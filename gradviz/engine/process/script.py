@@ -24,7 +24,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from gradviz.core.options import ScriptOptions
-from gradviz.engine.process import tf1
+from gradviz.engine.process import listeners, tf1
 from gradviz.engine.process.pipe import EnginePipe
 from gradviz.engine.recorder.reserved_thread import ReservedThread
 from gradviz.engine.recorder.run_control import Stopped
@@ -71,7 +71,7 @@ class _Run:
         self._reserved = ReservedThread()
         self._folder = str(Path.cwd())
         self._recorder = functools.cache(self._make_recorder)
-        self._watcher = Watcher(self._recorder, users_code=True)
+        self._watcher = Watcher(self._recorder, listeners.for_users_code, users_code=True)
 
     def execute(self) -> None:
         atexit.register(self._end)  # Runs after the script's threads and exit handlers, which may train too.

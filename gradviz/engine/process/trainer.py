@@ -6,6 +6,7 @@ import contextlib
 import traceback
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from gradviz.core.failures import as_input_error
 from gradviz.core.locations import is_ours
 from gradviz.core.options import TrainOptions
 from gradviz.engine.debugging.training import PlannedBranch, TrainingDebugger
-from gradviz.engine.explain.non_finite import knowing_the_data
 from gradviz.engine.ops.devices import versions
+from gradviz.engine.process import listeners
 from gradviz.engine.recorder.recorder import Recorder, Send
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.planning import make_plan
@@ -51,11 +52,6 @@ class Trainer:
             self._record(branch)
 
     def _record(self, branch: PlannedBranch | None) -> None:
-        first = branch.snapshot.number if branch else 0
-        with knowing_the_data(lambda step: self._flaw_at(first + step)):
-            self._write_recording(branch)
-
-    def _write_recording(self, branch: PlannedBranch | None) -> None:
         plan = self._plan
         options, lineage = plan.options, dict[str, Any]()
         if branch:
@@ -125,7 +121,9 @@ class Trainer:
 
     def _train(self, recorder: Recorder, branch: PlannedBranch | None) -> str:
         plan = self._plan
-        with Watcher(recorder) as watcher:
+        first = branch.snapshot.number if branch else 0
+        make_listeners = partial(listeners.for_the_trainer, flaw_at=lambda step: self._flaw_at(first + step))
+        with Watcher(recorder, make_listeners) as watcher:
             watcher.declare(plan.name, plan.graph, plan.variables)
             watcher.declare_tensors(plan.tensor_names)
             with plan.placement.scope():

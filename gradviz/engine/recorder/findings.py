@@ -20,10 +20,13 @@ class Findings:
         self._send = send
         self._control = control
         self._stop_on = stop_on
-        self.on_new: Callable[[Finding], None] = lambda finding: None
+        self._subscribers: list[Callable[[Finding], None]] = []
         self._lock = threading.Lock()
         self._by_author: dict[str, dict[str, Finding]] = {}
         self._announced: set[tuple[str, str | None, str]] = set()
+
+    def subscribe(self, on_new: Callable[[Finding], None]) -> None:
+        self._subscribers.append(on_new)
 
     def replace(self, author: str, findings: dict[str, Finding]) -> None:
         """Set all of one author's findings, by key. Those that are no longer among them are withdrawn."""
@@ -49,6 +52,7 @@ class Findings:
         if (news := (key, finding.cause, finding.severity)) not in self._announced:
             self._announced.add(news)
             self._send("finding", finding=finding.to_json())
-            self.on_new(finding)
+            for on_new in self._subscribers:
+                on_new(finding)
         if self._stop_on and finding.reaches(self._stop_on):
             self._control.stop()

@@ -5,23 +5,21 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from gradviz.core.statistics import GRAD_NORM, LOSS, Array
+from gradviz.core.stream_info import StreamInfo
 from gradviz.core.variables import Variable
-from gradviz.engine.measure.step import NONE, StepProbe, Storage
-from gradviz.engine.measure.updates import UpdateSearch
-from gradviz.engine.ops.placement import HOST, Placement, is_same_device, new_buffer, read
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder.buffers import HOST, is_same_device, new_buffer, read
 from gradviz.engine.recorder.non_finite_steps import NonFiniteSteps
 from gradviz.engine.recorder.ring import Ring, SampleRing
-from gradviz.engine.recorder.row import Columns, Reading, RowLayout, StepRow
+from gradviz.engine.recorder.row import NONE, Columns, Reading, RowLayout
 from gradviz.engine.recorder.stream_writer import StreamWriter
 from gradviz.recording.writer import Writer
 
@@ -37,12 +35,11 @@ class LiveStream:
         self.name = name
         self.id: int | None = None
         self.variables: list[Variable] = []  # By column.
-        self.info: dict[str, Any] = {}
+        self.info: StreamInfo = {}
         self.on_recorded: list[Callable[[int], None]] = []  # Called once each, with the stream's id.
         self.on_readings: Callable[[LiveStream, list[tuple[Array, Reading]]], None] = lambda *_: None
         # Set while the recording has no room for it. Given what went wrong, it says whether there is now.
         self.asks_for_room: Callable[[str], bool] | None = None
-        self.search = UpdateSearch(Placement(None))  # For the steps that the host measures.
         self.writer = writer
         self._stream_writer: StreamWriter | None = None
         self._columns: dict[str, int] = {}
@@ -62,11 +59,11 @@ class LiveStream:
     def has_moved(self) -> bool:
         return self._stream_writer is not None and self._stream_writer.has_moved
 
-    def describe(self, **info: Any) -> None:
+    def describe(self, info: StreamInfo) -> None:
         """From the recorder's thread: add to `info`, in time for the rules' next look."""
         self.info |= info
         if self.id is not None:
-            self.writer.describe_stream(self.id, **dict(self.info))
+            self.writer.describe_stream(self.id, self.info.copy())
 
     def column(self, variable: Variable) -> int:
         with self._lock:
@@ -96,47 +93,22 @@ class LiveStream:
             and self._stream_writer.changes_without_updates(column)
         )
 
-    def accepts(self, placement: Placement) -> bool:
+    def can_be_counted_on(self, device: str) -> bool:
         """Compiled code cannot reach a count that is kept on another device."""
-        if self._counter is None or not placement.compiled:
-            return True
-        return is_same_device(self._counter.device, placement.counter_device)
+        return self._counter is None or is_same_device(self._counter.device, device)
 
-    def new_step(self, placement: Placement, weights: dict[int, Any], after: list[Tensor]) -> StepProbe:
-        """In a graph, it is counted once `after` is computed. Eagerly, `begin` counts it."""
-        if placement.graph is None:
-            return self.step(placement, self.steps_begun(), weights)
-        self._count_on_device(placement)
-        # A call that fails before it has gradients, as at the end of the data, is not a step.
-        with placement.measuring(), tf.control_dependencies(after):
-            number = self._count_up(placement.compiled)
-        return self.step(placement, number, weights)
+    def counter_on(self, device: str) -> Any:
+        """The variable that counts its steps, from the first graph on that needs one."""
+        with self._lock:
+            if self._counter is None:
+                self._counter = new_buffer(device, (), tf.int64, self._steps)
+            return self._counter
 
-    def latest_step(self, placement: Placement, weights: dict[int, Any]) -> StepProbe:
-        """The step that was begun last, for an update made apart from it."""
-        if placement.graph is None:
-            return self.step(placement, self.steps_begun() - 1, weights)
-        self._count_on_device(placement)
-        with placement.measuring(), tf.device(placement.counter_device):
-            number = read(self._counter) - 1
-        return self.step(placement, number, weights)
-
-    def step(self, placement: Placement, number: Tensor | int, weights: dict[int, Any]) -> StepProbe:
-        search = None
-        if weights and not placement.compiled:  # Compiled code measures every update.
-            search = self.search if placement.graph is None else UpdateSearch(placement)
-        step = StepProbe(placement, number, weights, self.emit_sample, search)
-        step.storage.counter = self._counter
-        return step
-
-    def storage_like(self, other: Storage, columns: Mapping[int, int], placement: Placement) -> Storage:
-        """Variables of this stream's own, for a step that was traced for another stream's `columns`."""
-        self._count_on_device(placement)
-        rings = [
-            self._ring(type(ring), ring.layout.renumbered(columns), placement, ring.capacity)
-            for ring in other.rings
-        ]
-        return replace(other, counter=self._counter, rings=rings, search=other.search and other.search.anew())
+    def ring(self, kind: type[Ring], layout: RowLayout, device: str, capacity: int) -> Ring:
+        with self._lock:
+            if (layout, capacity) not in self._rings:
+                self._rings[layout, capacity] = kind(layout, device, capacity)
+            return self._rings[layout, capacity]
 
     def begin(self, readings: list[Reading]) -> int:
         """Count and record a step that was measured on the host."""
@@ -144,31 +116,13 @@ class LiveStream:
             if self._counter is None:
                 number, self._steps = self._steps, self._steps + 1
             else:
-                number = int(self._count_up(compiled=False))
+                number = int(self.count_up(compiled=False))
             self._readings.append((number, readings))
         return number
 
     def amend(self, number: int, readings: list[Reading]) -> None:
         with self._lock:
             self._readings.append((number, readings))
-
-    def emit(self, step: StepProbe, before_more: bool = False) -> None:
-        """Finish a step, and send what it measured on its way: `before_more` steps may begin."""
-        step.finish()
-        if not step.row:
-            return
-        if isinstance(step.number, int):
-            self.amend(step.number, step.row.take_readings())
-            return
-        with step.placement.measuring():
-            written = self._write(Ring, step, step.row)
-            if before_more:  # The next to count a step has to wait for this reading.
-                with tf.control_dependencies([written]):
-                    read(step.storage.counter)
-
-    def emit_sample(self, step: StepProbe, row: StepRow) -> None:
-        """In a graph, send what is too wide to go with every step's row."""
-        self._write(SampleRing, step, row)
 
     def drain(self, final: bool) -> float:
         """Record what is new. Return how long the rings can be left before a fast loop laps them."""
@@ -191,7 +145,7 @@ class LiveStream:
         while self.on_recorded:
             self.on_recorded.pop(0)(self.id)
         self.writer.columns(self.id, variables)
-        self.describe()
+        self.describe({})
         with tf_private.eager_mode():
             from_rings = [
                 reading for ring in rings for reading in ring.read(self._stream_writer.settled, begun)
@@ -240,26 +194,7 @@ class LiveStream:
             self._readings[:0] = [entry for entry in ready if entry[0] >= begun - _STEPS_KEPT_IN_RESERVE]
         return False
 
-    def _write(self, kind: type[Ring], step: StepProbe, row: StepRow) -> Any:
-        layout, packed = row.pack(tf.cast(step.number, tf.float64))
-        ring = self._ring(
-            kind, layout, step.placement, kind.capacity_for(layout, step.storage.is_one_of_many)
-        )
-        step.storage.rings.append(ring)
-        return ring.write(step.number, packed, step.placement.counter_device)
-
-    def _ring(self, kind: type[Ring], layout: RowLayout, placement: Placement, capacity: int) -> Ring:
-        with self._lock:
-            if (layout, capacity) not in self._rings:
-                self._rings[layout, capacity] = kind(layout, placement.device, capacity)
-            return self._rings[layout, capacity]
-
-    def _count_on_device(self, placement: Placement) -> None:
-        with self._lock:
-            if self._counter is None:
-                self._counter = new_buffer(placement.counter_device, (), tf.int64, self._steps)
-
-    def _count_up(self, compiled: bool) -> Tensor:
+    def count_up(self, compiled: bool) -> Tensor:
         counter: Any = self._counter
         with tf.device(counter.device):
             if not compiled and is_same_device(counter.device, HOST):  # Atomic, for several threads.

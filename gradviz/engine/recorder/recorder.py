@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradviz.core.cluster import task_path
 from gradviz.core.errors import InputError, KnownLimit
@@ -25,10 +25,16 @@ from gradviz.engine.recorder.rule_runner import RuleRunner
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.recording.writer import DiskFull, Writer
 
+if TYPE_CHECKING:
+    from gradviz.core.statistics import Array
+    from gradviz.engine.recorder.live_stream import LiveStream
+    from gradviz.engine.recorder.row import Reading
+
 _MOST_NOTES = 100
 Send = Callable[..., None]
 # Moves measurements into the writer, and returns the seconds that it can safely be left alone.
 Drain = Callable[[bool], float]
+OnReadings = Callable[["LiveStream", list[tuple["Array", "Reading"]]], None]
 
 
 class Recorder:
@@ -55,11 +61,10 @@ class Recorder:
         self.recording = True  # False only after a failure of ours. A lost file leaves it true.
         self.outcome: Outcome | None = None  # Set by `close`.
         self.findings = Findings(self.writer, self._send_masked, control, options.stop_on)
-        self.judge = RuleRunner(self.findings)
+        self._rules = RuleRunner(self.findings)
         self.send = send
-        self.on_readings: Callable[[Any, Any], None] = lambda stream, readings: None
-        self.captured: tuple[int, Path, Path] | None = None  # A step, and the files of its batch and weights.
-        self.draining = threading.Lock()  # While another thread holds it, nothing is read from the probe.
+        self._subscribers: list[OnReadings] = []
+        self._draining = threading.Lock()
         self._errands: queue.SimpleQueue[tuple[bool, threading.Event] | None] = queue.SimpleQueue()
         self._drains: list[Drain] = []
         self._noted: set[str] = set()
@@ -83,6 +88,33 @@ class Recorder:
 
     def add_drain(self, drain: Drain) -> None:
         self._drains.append(drain)
+
+    def subscribe(self, on_readings: OnReadings) -> None:
+        """It is called on the recorder's thread, with each stream's new readings."""
+        self._subscribers.append(on_readings)
+
+    def publish(self, stream: LiveStream, readings: list[tuple[Array, Reading]]) -> None:
+        for on_readings in self._subscribers:
+            on_readings(stream, readings)
+
+    def judge_soon(self) -> None:
+        self._rules.hurry()
+
+    def await_findings(self, is_awaited: bool) -> None:
+        """While a breakpoint waits for a finding, the rules run more often."""
+        self._rules.keep_hurrying(is_awaited)
+
+    def judge_at_rest(self) -> None:
+        """For a paused run whose newest steps are whole too. No more will come to make the rules due."""
+        self.catch_up()
+        self._rules.look_at_every_step()
+        self.catch_up(commit=True)
+
+    @contextmanager
+    def held_back(self) -> Iterator[None]:
+        """Meanwhile nothing is read from the probe."""
+        with self._draining:
+            yield
 
     def catch_up(self, commit: bool = False) -> None:
         """Wait until the steps so far are drained, and with `commit`, until they are in the file."""
@@ -207,12 +239,12 @@ class Recorder:
             done.set()
 
     def _drain(self, final: bool) -> float:
-        with self.draining:
+        with self._draining:
             return min((drain(final) for drain in self._drains), default=self.options.commit_interval)
 
     def _judge(self, final: bool) -> None:
         with self.attempt("The run could not be judged", unwatched=True):
-            self.judge.consider(self.writer, final)
+            self._rules.consider(self.writer, final)
 
     def _guarded(self, work: Callable[[], None]) -> None:
         """Whatever goes wrong in our own work, the training goes on."""

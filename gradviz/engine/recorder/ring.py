@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.core.statistics import Array
-from gradviz.engine.measure import sampling
-from gradviz.engine.ops.placement import HOST, new_buffer
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.recorder import schedule
+from gradviz.engine.recorder.buffers import HOST, new_buffer
 from gradviz.engine.recorder.row import Reading, RowLayout
 
 _BYTES = 4 * 2**20
@@ -74,7 +74,7 @@ class SampleRing(Ring):
     _ROWS = 32, 1024
 
     def _steps(self, start: int, stop: int) -> Array:
-        return sampling.due_steps(start, stop)
+        return schedule.due_steps(start, stop)
 
     def _count_before(self, step: Tensor) -> Tensor:
-        return sampling.samples_before(step)
+        return schedule.samples_before(step)

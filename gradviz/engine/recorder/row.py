@@ -112,3 +112,6 @@ def _spans(parts: tuple[tuple[str, Columns], ...]) -> Iterator[tuple[str, Column
 
 def _width(series: str, columns: Columns) -> int:
     return 1 if columns is None else len(columns) * (histograms.WIDTH if series in histograms.SERIES else 1)
+
+
+NONE = "none"  # Not a series: marks the columns whose gradient is None.

@@ -16,25 +16,36 @@ _WAIT_PER_COST = 200  # ...but spend no more than this part of the time on it.
 
 class RuleRunner:
     def __init__(self, findings: Findings) -> None:
-        self.is_urgent = False  # Set when a step was not finite.
-        self.is_awaited = False  # Set while a breakpoint waits for a finding.
-        self.is_at_rest = False  # Set for one look at a paused run, whose newest steps are whole too.
+        self._is_urgent = False
+        self._is_awaited = False
+        self._is_at_rest = False
         self._findings = findings
         self._steps = 0
         self._judged_at = 0.0
         self._cost = 0.0
         self._around_nan: dict[str, Finding] = {}
 
+    def hurry(self) -> None:
+        """Once, as when a step was not finite."""
+        self._is_urgent = True
+
+    def keep_hurrying(self, is_wanted: bool) -> None:
+        self._is_awaited = is_wanted
+
+    def look_at_every_step(self) -> None:
+        """Once, whatever it costs, and at the newest steps too."""
+        self._is_at_rest = True
+
     def consider(self, writer: Writer, final: bool) -> None:
         steps, waited = writer.steps, time.monotonic() - self._judged_at
         is_due = steps >= _GROWTH * self._steps or waited > _LONGEST_WAIT
-        hurries = self.is_urgent or self.is_awaited
+        hurries = self._is_urgent or self._is_awaited
         affordable = waited > self._cost * _WAIT_PER_COST / (10 if hurries else 1)
-        is_whole, self.is_at_rest = final or self.is_at_rest, False
+        is_whole, self._is_at_rest = final or self._is_at_rest, False
         if not (is_whole or (steps > self._steps and (is_due or hurries) and affordable)):
             return
         started = time.thread_time()
-        self.is_urgent, self._steps, self._judged_at = False, steps, time.monotonic()
+        self._is_urgent, self._steps, self._judged_at = False, steps, time.monotonic()
         with writer.read() as recording:
             traced = self._findings.apart_from("rules")
             found = diagnose(recording, traced, final, is_whole)

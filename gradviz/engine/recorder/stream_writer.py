@@ -10,9 +10,8 @@ import numpy as np
 from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.core.statistics import Array, Status, status_of
-from gradviz.engine.measure.step import NONE
 from gradviz.engine.recorder.non_finite_steps import NonFiniteSteps
-from gradviz.engine.recorder.row import Reading
+from gradviz.engine.recorder.row import NONE, Reading
 from gradviz.recording.writer import OPEN_STEPS, Writer
 
 # A step is judged once this many later ones have begun: until then its rows may be on their way.

@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.measure.clips import Clip
 from gradviz.engine.private import hook_places
 from gradviz.engine.watch.calls import here
+from gradviz.engine.watch.clip import Clip
 from gradviz.engine.watch.patches import Patches
 from gradviz.engine.watch.tracker import Tracker
 
@@ -49,12 +49,11 @@ def install(patches: Patches, tracker: Tracker) -> None:
 def _hook(tracker: Tracker, describe: Callable[..., Described]) -> Callable[..., Any]:
     def clip(original: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        state = tracker.state
-        if tracker.saw_a_gradient and not (state.differentiating or state.clipping):
+        if tracker.saw_a_gradient and not (tracker.differentiating or tracker.optimizer_clipping):
             with tracker.attempt("Some clipping is not watched"):
                 found, outputs = describe(result, *args, **kwargs)
                 if all(isinstance(one, tf.Tensor | tf.IndexedSlices) for one in [*found.inputs, *outputs]):
-                    tracker.clipped(found, outputs)
+                    tracker.steps.clipped(found, outputs)
         return result
 
     return clip

@@ -5,7 +5,10 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
+import tensorflow as tf
+
 from gradviz.engine.private import hook_places
+from gradviz.engine.watch.calls import here
 from gradviz.engine.watch.patches import Patches
 from gradviz.engine.watch.sites import Site
 from gradviz.engine.watch.tracker import Tracker
@@ -25,12 +28,16 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
     def made(original: Any, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = original(instance, *args, **kwargs)
         with tracker.recorder.attempt("The lines that made some layers are not known"):
-            tracker.explainer.made(instance)
+            tracker.program.origins.add(instance, here())
+            # The user's own layer may now turn a weight into a constant.
+            if tf.executing_eagerly() and not type(instance).__module__.startswith(("keras.", "tf_keras.")):
+                tracker.log.trace_outside_tapes(1)
         return result
 
     def make_train_function(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         with tracker.recorder.attempt("A model could not be checked"):
-            tracker.explainer.training_starts(model)
+            for listener in tracker.listeners:
+                listener.training_starts(model)
         return original(model, *args, **kwargs)
 
     patches.install(hook_places.EPOCH_END[package], on_epoch_end)

@@ -6,10 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.measure import clock
 from gradviz.engine.private import hook_places, tf_private
+from gradviz.engine.watch.graph_steps import steps_of
 from gradviz.engine.watch.patches import Patches
-from gradviz.engine.watch.probes import probes_of
 from gradviz.engine.watch.retracing import Retracer
 from gradviz.engine.watch.tracker import Tracker
 
@@ -19,9 +18,6 @@ def install(patches: Patches, tracker: Tracker) -> None:
     patches.install(hook_places.TRACE_END, hooks.trace_end)
     patches.install(hook_places.FUNCTION_CALL, hooks.call)
     patches.install(hook_places.FUNCTION_DEFINE, hooks.define)
-    if patches.find(hook_places.SET_DETERMINISM):
-        patches.install_for_good(hook_places.SET_DETERMINISM, clock.on_determinism)
-        clock.follow_determinism()
 
 
 class _FunctionHooks:
@@ -34,7 +30,7 @@ class _FunctionHooks:
             graph = tf.compat.v1.get_default_graph()
             self._retracer.saw_traced(graph)
             with self._tracker.attempt("A step is not watched", unwatched=True):
-                self._tracker.trace_ended(graph, failed=kind is not None)
+                self._tracker.steps.trace_ended(graph, failed=kind is not None)
         return original(manager, kind, *args, **kwargs)
 
     def define(
@@ -59,24 +55,23 @@ class _FunctionHooks:
     ) -> Any:
         tracker, graph = self._tracker, function.graph
         if self._hides_gradients(graph):
-            tracker.met_a_gradient = True
             why = self._retracer.why_unwatched(graph)
-            tracker.recorder.note(f"The gradients in {graph.name} are not watched: {why}.", unwatched=True)
+            tracker.leave_unwatched(f"The gradients in {graph.name} are not watched: {why}.")
 
         def run() -> Any:
             return original(function, tensor_inputs, captured_inputs, *args, **kwargs)
 
-        held, eager = probes_of(graph), tf.executing_eagerly()
+        held, eager = steps_of(graph), tf.executing_eagerly()
         if held is None or (not eager and tf_private.is_saving()):
-            return tracker.explainer.log.call(run, graph, tensor_inputs, captured_inputs)
+            return tracker.log.call(run, graph, tensor_inputs, captured_inputs)
         if eager:
-            tracker.safe_point()
+            tracker.before_step()
         if not (eager and held.is_direct and held.watch is tracker.streams.watch):
             with tracker.attempt("A function's gradients are not watched", unwatched=True):
                 captured_inputs = tracker.router.captures_for(graph, held, tensor_inputs, captured_inputs)
-        return tracker.explainer.log.call(run, graph, tensor_inputs, captured_inputs)
+        return tracker.log.call(run, graph, tensor_inputs, captured_inputs)
 
     def _hides_gradients(self, graph: Any) -> bool:
-        if self._tracker.state.differentiating or not self._retracer.hides_gradients(graph):
+        if self._tracker.differentiating or not self._retracer.hides_gradients(graph):
             return False
         return not tf_private.is_saving()

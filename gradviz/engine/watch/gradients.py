@@ -44,7 +44,8 @@ def install(patches: Patches, tracker: Tracker) -> None:
         **kwargs: Any,
     ) -> Any:
         if tf_private.is_spent(tape):
-            tracker.explainer.clues.spent_tape = tracker.explainer.log.history(tape).first_use
+            for listener in tracker.listeners:
+                listener.tape_asked_again(tracker.log.history(tape).first_use)
         # Zeros would hide a None, so the hook asks for None and fills the zeros in itself.
         fill = unconnected_gradients in (_ZERO, "zero") and all(map(_is_plain, tf.nest.flatten(sources)))
         result = _observe(
@@ -72,7 +73,7 @@ def install(patches: Patches, tracker: Tracker) -> None:
             frame for frame in locations.frames() if not locations.is_ours(frame.f_code.co_filename)
         )
         if caller.f_code.co_filename != tf_private.PUBLIC_GRADIENTS_FILE:
-            with _Differentiating(tracker):
+            with tracker.differentiating:
                 return original(ys, xs, grad_ys, *args, **kwargs)
         return _observe(
             tracker,
@@ -87,11 +88,8 @@ def install(patches: Patches, tracker: Tracker) -> None:
                 tf_private.plain_variable(one) is not None for one in tf.nest.flatten([args, kwargs])
             )
             # One by a tensor under another tape is a part of that tape's loss, and judged with it.
-            if not tracker.state.differentiating and (by_variables or not tf_private.is_recording()):
-                tracker.met_a_gradient = True
-                tracker.recorder.note(
-                    f"The Jacobian at {here() or 'one line'} is not watched.", unwatched=True
-                )
+            if not tracker.differentiating and (by_variables or not tf_private.is_recording()):
+                tracker.leave_unwatched(f"The Jacobian at {here() or 'one line'} is not watched.")
         return original(tape, *args, **kwargs)
 
     for place in hook_places.TAPE_JACOBIANS:
@@ -100,46 +98,33 @@ def install(patches: Patches, tracker: Tracker) -> None:
     patches.install(hook_places.GRAPH_GRADIENTS, graph_gradients)
 
 
-class _Differentiating:
-    def __init__(self, tracker: Tracker) -> None:
-        self._state = tracker.state
-
-    def __enter__(self) -> None:
-        self._before, self._state.differentiating = self._state.differentiating, True
-
-    def __exit__(self, *_: object) -> None:
-        self._state.differentiating = self._before
-
-
 def _observe(
     tracker: Tracker, compute: Callable[[], Any], describe: Callable[[], GradientCall], weighted: bool
 ) -> Any:
-    frames = [] if tracker.state.differentiating else list(locations.frames())[1:]
+    frames = [] if tracker.differentiating else list(locations.frames())[1:]
     if (
         not frames
         or tf_private.is_saving()
         or not tracker.recorder.recording
         or _is_internal(frames, tracker)
     ):
-        with _Differentiating(tracker):
+        with tracker.differentiating:
             return compute()
     if tf.executing_eagerly() and tf_private.replica_number() == 0:
-        tracker.safe_point()
-    with _Differentiating(tracker), tracker.explainer.log.backward():
+        tracker.before_step()
+    with tracker.differentiating, tracker.log.backward():
         result = compute()
-    tracker.met_a_gradient = True
-    with tracker.attempt("A gradient is not watched", unwatched=True):
+    with tracker.meeting_a_gradient():
         call = describe()
         call.gradients, call.frames, call.location = tf.nest.flatten(result), frames, here(frames)
         try:
             if not call.sources:
-                if not tracker.state.is_on_trial:
-                    tracker.explainer.asked_for_nothing(call)
+                tracker.asked_for_nothing(call)
             elif len(call.gradients) == len(call.sources):
                 _find_loss(call, tracker, weighted)
                 _report(call, tracker)
         finally:
-            tracker.explainer.log.gradient_done(call.tape, call.location)
+            tracker.log.gradient_done(call.tape, call.location)
     return result
 
 
@@ -150,8 +135,7 @@ def _is_internal(frames: list[FrameType], tracker: Tracker) -> bool:
         file = frame.f_code.co_filename
         if any(part in file for part in _INTERNAL):
             if is_users and "parallel_for" in file:
-                tracker.met_a_gradient = True
-                tracker.recorder.note("Gradients inside tf.vectorized_map are not watched.", unwatched=True)
+                tracker.leave_unwatched("Gradients inside tf.vectorized_map are not watched.")
             return True
         is_users = is_users or locations.ownership(file) != locations.LIBRARY
         if is_users and tf.executing_eagerly():
@@ -161,16 +145,9 @@ def _is_internal(frames: list[FrameType], tracker: Tracker) -> bool:
 
 def _find_loss(call: GradientCall, tracker: Tracker, weighted: bool) -> None:
     targets = [one for one in call.targets if isinstance(one, tf.Tensor) and one.dtype.is_floating]
-    scaled = tracker.state.scaled_losses
-    if len(targets) == 1:
-        # Arithmetic on a scaled loss, such as dividing it among micro-batches, leaves it scaled.
-        mine = [one for one in scaled if one[0] is targets[0]] or [
-            one for one in scaled if _follows(targets[0], one[0])
-        ]
-        if mine:
-            scaled[:] = [one for one in scaled if one is not mine[-1]]
-            result, loss, call.scale, call.scale_adapts = mine[-1]
-            targets = [loss] if result is targets[0] else []
+    if len(targets) == 1 and (found := tracker.loss_scales.take(targets[0])):
+        call.scale, call.scale_adapts = found.scale, found.adapts
+        targets = [found.loss] if found.scaled is targets[0] else []
     by_variables = any(tf_private.plain_variable(source) is not None for source in call.sources)
     if targets and not weighted:
         with tf_private.stop_recording():
@@ -185,17 +162,6 @@ def _mean_loss(target: Any, call: GradientCall) -> Any:
     mean = tf.reduce_mean(tf.cast(target, tf.float64))
     is_a_share = target.shape.rank == 0 or fitted_model(call.frames)[0] is not None
     return mean if is_a_share else mean / tf.distribute.get_strategy().num_replicas_in_sync
-
-
-def _follows(target: Any, earlier: Any) -> bool:
-    if isinstance(target, tf_private.EagerTensor):
-        return isinstance(earlier, tf_private.EagerTensor) and tf_private.tensor_id(
-            target
-        ) > tf_private.tensor_id(earlier)
-    return any(
-        one is earlier or (one.op.type in ("Mul", "RealDiv", "AddV2") and _follows(one, earlier))
-        for one in target.op.inputs
-    )
 
 
 def _report(call: GradientCall, tracker: Tracker) -> None:

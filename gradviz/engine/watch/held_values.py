@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import weakref
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import tensorflow as tf
 
+from gradviz.engine.ops.eager_ops import outline
 from gradviz.engine.private import tf_private
 
 # In elements. What a step is given, it mostly holds itself; its results it would have freed.
@@ -16,25 +16,6 @@ _MOST_GIVEN, _MOST_RESULTS = 2**26, 2**23
 _ALWAYS_HELD = 64
 _MOST_TENSORS = 400_000
 _OF_UNKNOWN_WEIGHT = (tf.resource, tf.variant)
-
-
-class Outline(NamedTuple):
-    """A tensor without its values."""
-
-    number: int
-    dtype: Any
-    shape: Any
-    tensor: Callable[[], Any | None]  # While the program still has it.
-
-
-def outline(tensor: Any) -> Outline | None:
-    if not isinstance(tensor, tf_private.EagerTensor):
-        return tensor if isinstance(tensor, Outline) else None
-    return Outline(tf_private.tensor_id(tensor), tensor.dtype, tensor.shape, weakref.ref(tensor))
-
-
-def value_of(kept: Any) -> Any | None:
-    return kept.tensor() if isinstance(kept, Outline) else kept
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.measure.clips import Clip
+from gradviz.engine.watch.clip import Clip
 
 _LONGEST_CHAIN = 4
 # What people do to a gradient between clipping and applying it: scale it, or add noise.

@@ -14,15 +14,16 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from gradviz.core import locations
 from gradviz.core.locations import Location
-from gradviz.engine.model.origins import Place, place_of
+from gradviz.engine.ops.eager_ops import Differentiated, EagerOp, backward_spans, identity, outline
+from gradviz.engine.ops.places import Place, place_of
 from gradviz.engine.private import hook_places, tf_private
-from gradviz.engine.watch.held_values import HeldValues, Outline, cannot_be_repeated, outline
+from gradviz.engine.watch.held_values import HeldValues, cannot_be_repeated
 from gradviz.engine.watch.patches import Patches
 from gradviz.engine.watch.reads import unseen_reads
 
@@ -30,26 +31,6 @@ _LONGEST = 100_000
 _OPS_OUTSIDE_TAPES = 20_000  # Logged before a gradient, at most.
 _FIRST_GRADIENTS = 8
 _SCALINGS = ("Mul", "RealDiv", "Div", "DivNoNan")  # Their scalars tell of a loss scale or a loss weight.
-
-
-class Differentiated(NamedTuple):
-    """The forward op whose gradient is being computed. The tape keeps only the tensors that it needs."""
-
-    type: str
-    tensors: tuple[Any, ...]  # Eagerly, their numbers.
-    scope: str
-
-
-class EagerOp(NamedTuple):
-    position: int
-    type: str
-    inputs: Any
-    outputs: Any
-    place: Place
-    backward_of: Differentiated | None = None
-    callee: Any = None  # The graph of a tf.function.
-    attributes: Any = None
-    is_taped: bool = False  # Whether a tape that may still be asked was open.
 
 
 @dataclass
@@ -337,24 +318,6 @@ class OpLog:
 
 
 _NOWHERE = Place(None)
-
-
-def backward_spans(graph: Any) -> list[tuple[int, int, Differentiated]]:
-    """The positions of a graph's backward ops, by forward op. The graph holds them, so they go with it."""
-    spans: list[tuple[int, int, Differentiated]] = getattr(graph, "gradviz_backward_spans", [])
-    graph.gradviz_backward_spans = spans
-    return spans
-
-
-def identity(tensor: Any) -> Any:
-    """What tells a tensor, outline or variable from all others, without holding eager values."""
-    if isinstance(tensor, Outline):
-        return tensor.number
-    if isinstance(tensor, tf.Variable):
-        return identity(tensor.handle if hasattr(tensor, "handle") else tensor.op.outputs[0])
-    if isinstance(tensor, tf_private.EagerTensor):
-        return tf_private.tensor_id(tensor)
-    return (id(tensor.op), tensor.value_index) if tf.is_symbolic_tensor(tensor) else None
 
 
 def _held(held: HeldValues, op_type: str, inputs: Any, outputs: Any) -> tuple[list[Any], list[Any]]:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import gc
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.measure.clips import Clip
-from gradviz.engine.model.namespace import is_keras
 from gradviz.engine.ops import reductions
 from gradviz.engine.private import hook_places, tf_private
 from gradviz.engine.private.hook_places import HookPlace
+from gradviz.engine.watch.clip import Clip
+from gradviz.engine.watch.loss_scales import ScaledLoss
+from gradviz.engine.watch.open_steps import OwnClips
 from gradviz.engine.watch.patches import Patches
 from gradviz.engine.watch.tracker import Tracker
-
-_REMEMBERED_SCALES = 8
 
 
 def install(patches: Patches, tracker: Tracker, package: str) -> None:
@@ -26,7 +25,7 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
 
     def install_scaling(place: HookPlace, scale_of: Callable[[Any], tuple[Any, bool]]) -> None:
         if patches.install(place, hooks.scaling(scale_of)) is None:
-            tracker.hides_a_scale = _has_a_scaling_optimizer
+            tracker.loss_scales.lose_a_hook()
 
     if package == "tensorflow":
         patches.install(hook_places.V1_APPLY, hooks.v1_apply)
@@ -51,20 +50,18 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
         )
 
 
-def _has_a_scaling_optimizer() -> bool:
-    """Slow, but asked only where a hook on scaling is missing, and once for each stream."""
-    return any(
-        "LossScale" in type(one).__name__ and "Optimizer" in type(one).__name__ for one in gc.get_objects()
-    ) or any(
-        is_keras(one, "BaseOptimizer") and vars(one).get("loss_scale_factor") for one in gc.get_objects()
-    )
+class _Running(threading.local):
+    """What is known of the optimizer that runs on this thread."""
+
+    learning_rate: Any = None
+    own_clips: OwnClips = ()
 
 
 class _OptimizerHooks:
     def __init__(self, tracker: Tracker) -> None:
         self.sees_clipping = True  # Else it is worked out from what the optimizer is handed.
         self._tracker = tracker
-        self._state = tracker.state
+        self._running = _Running()
 
     def scaling(self, scale_of: Callable[[Any], tuple[Any, bool]]) -> Callable[..., Any]:
         def scale_loss(original: Any, optimizer: Any, loss: Any, *args: Any, **kwargs: Any) -> Any:
@@ -75,8 +72,8 @@ class _OptimizerHooks:
                 with self._attempt(), tf_private.stop_recording():
                     scale, adapts = scale_of(optimizer)
                     in_session = not tf.compat.v1.executing_eagerly_outside_functions()
-                    entry = scaled, loss, scale if in_session else reductions.number(scale), adapts
-                    self._state.scaled_losses[:] = [*self._state.scaled_losses[-_REMEMBERED_SCALES:], entry]
+                    scale = scale if in_session else reductions.number(scale)
+                    self._tracker.loss_scales.add(ScaledLoss(scaled, loss, scale, adapts))
             return scaled
 
         return scale_loss
@@ -105,7 +102,7 @@ class _OptimizerHooks:
         *args: Any,
         **kwargs: Any,
     ) -> Any:
-        self._state.learning_rate = learning_rate
+        self._running.learning_rate = learning_rate
         if _replicas() == 1:
             self._applied(
                 lambda: (list(zip(grads, trainable_variables, strict=True)), learning_rate), optimizer
@@ -115,7 +112,7 @@ class _OptimizerHooks:
     def keras_sum_replicas(self, original: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         summed = original(optimizer, *args, **kwargs)
         if _replicas() > 1:
-            self._applied(lambda: (summed, self._state.learning_rate), optimizer)
+            self._applied(lambda: (summed, self._running.learning_rate), optimizer)
         return summed
 
     def tf_keras_apply(
@@ -164,36 +161,30 @@ class _OptimizerHooks:
             return original(optimizer, grads, *args, **kwargs)
 
     def _keep_own_clips(self, optimizer: Any, gradients: Sequence[Any]) -> None:
-        self._state.own_clips = _own_clips(
-            optimizer, gradients, self._tracker.explainer.origins.of(optimizer)
+        self._running.own_clips = _own_clips(
+            optimizer, gradients, self._tracker.program.origins.of(optimizer)
         )
 
     @contextmanager
     def _clipping(self, optimizer: Any, gradients: Callable[[], Sequence[Any]]) -> Iterator[None]:
         with self._attempt():
             self._keep_own_clips(optimizer, gradients())
-        self._state.clipping = True
-        try:
+        with self._tracker.optimizer_clipping:
             yield
-        finally:
-            self._state.clipping = False
 
     @contextmanager
     def _applying(self, optimizer: Any, pairs: Callable[[], Sequence[tuple[Any, Any]]]) -> Iterator[None]:
-        with self._tracker.explainer.log.paused():
+        with self._tracker.log.paused():
             if self._watching():
                 with self._attempt():
-                    self._tracker.applying(pairs())
+                    self._tracker.steps.applying(pairs())
                     if not (self.sees_clipping or getattr(optimizer, "gradient_accumulation_steps", None)):
                         self._keep_own_clips(optimizer, [gradient for gradient, _ in pairs()])
-            self._state.applying += 1
-            try:
+            with self._tracker.applying:
                 yield
-            finally:
-                self._state.applying -= 1
-            if not self._state.applying and tf.executing_eagerly():
+            if not self._tracker.applying and tf.executing_eagerly():
                 with self._attempt():
-                    self._tracker.updated()
+                    self._tracker.steps.updated()
 
     def _applied(
         self,
@@ -205,7 +196,8 @@ class _OptimizerHooks:
         if self._watching():
             with self._attempt():
                 pairs, rate = describe()
-                self._tracker.applied(pairs, optimizer, rate, global_step=global_step, update=update)
+                own_clips, self._running.own_clips = self._running.own_clips, ()
+                self._tracker.steps.applied(pairs, optimizer, own_clips, rate, global_step, update)
 
     def _watching(self) -> bool:
         graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()

@@ -19,7 +19,7 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.engine.watch.fingerprint import fingerprint, function_bodies
-from gradviz.engine.watch.probes import probes_of
+from gradviz.engine.watch.graph_steps import steps_of
 
 if TYPE_CHECKING:
     from gradviz.engine.watch.tracker import Tracker
@@ -47,7 +47,7 @@ class Retracer:
         if hides is None:
             hides = self._hides[graph] = False
             with self._tracker.attempt("A function could not be examined", unwatched=True):
-                if held := probes_of(graph):
+                if held := steps_of(graph):
                     hides = not self._tracker.router.covers_selection(held)
                 else:
                     hides = any(is_backward(node.name) for body in function_bodies(graph) for node in body)
@@ -77,7 +77,7 @@ class Retracer:
             with self._tracker.attempt("A function could not be examined", unwatched=True):
                 if again is not None and fingerprint(again) == fingerprint(function):
                     keep()
-                    if probes_of(again.graph):
+                    if steps_of(again.graph):
                         return again
                     self._hides[function.graph] = False
                     return None

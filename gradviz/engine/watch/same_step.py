@@ -16,9 +16,10 @@ import tensorflow as tf
 from gradviz.core import locations
 from gradviz.core.locations import Location
 from gradviz.engine.model.syntax import are_in_one_pass
+from gradviz.engine.ops.eager_ops import identity
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.calls import GradientCall
-from gradviz.engine.watch.op_log import OpLog, identity
+from gradviz.engine.watch.op_log import OpLog
 from gradviz.engine.watch.sites import Site
 
 Path = tuple[Location, ...]  # The user's lines that led to a call, outermost first.

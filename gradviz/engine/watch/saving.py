@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from gradviz.engine.ops.placement import SCOPE
 from gradviz.engine.private import hook_places, tf_private
+from gradviz.engine.watch.graph_steps import steps_of
 from gradviz.engine.watch.patches import Patches
-from gradviz.engine.watch.probes import probes_of
 
 
 def install(patches: Patches) -> None:
@@ -22,7 +22,7 @@ def install(patches: Patches) -> None:
 
 def _get_concrete(original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     concrete = original(function, *args, **kwargs)
-    if probes_of(concrete.graph) and not tf_private.is_saving():
+    if steps_of(concrete.graph) and not tf_private.is_saving():
         concrete.gradviz_retrace = functools.cache(lambda: function.get_concrete_function(*args, **kwargs))
     return concrete
 

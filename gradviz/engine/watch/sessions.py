@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.measure.session import Measurement
 from gradviz.engine.private import hook_places, tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.watch.graph_steps import steps_of
+from gradviz.engine.watch.listener import ExtraFetches, SessionRun
 from gradviz.engine.watch.patches import Patches
-from gradviz.engine.watch.probes import probes_of
 from gradviz.engine.watch.retracing import is_backward
 from gradviz.engine.watch.tracker import Tracker
+from gradviz.engine.watch.training_step import Attachment
 
 _UNWATCHED_RUN = "A Session's run is not watched"
 
@@ -26,6 +26,13 @@ def install(patches: Patches, tracker: Tracker) -> None:
     patches.install(hook_places.SESSION_RUN, hooks.run)
     patches.install(hook_places.SESSION_CALLABLE, hooks.make_callable)
     patches.install(hook_places.SESSION_CALLABLE_FROM_OPTIONS, hooks.callable_from_options)
+
+
+class _Plans(Attachment):
+    """A graph's first step keeps them."""
+
+    def __init__(self) -> None:
+        self.by_run: dict[Hashable, list[ExtraFetches]] = {}
 
 
 class _SessionHooks:
@@ -52,7 +59,7 @@ class _SessionHooks:
                 session, handle, targets, [*fetches, *extra] if extra else fetches, feeds, *args, **kwargs
             )
 
-        plan: list[Measurement] = []
+        plan: list[ExtraFetches] = []
         with self._tracker.recorder.attempt(_UNWATCHED_RUN, unwatched=True):
             if not handle:
                 plan = self._plan(session.graph, [*targets, *fetches], [one.deref() for one in feeds])
@@ -61,7 +68,7 @@ class _SessionHooks:
     def make_callable(
         self, original: Any, session: Any, fetches: Any, feed_list: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        if feed_list is None and probes_of(session.graph):
+        if feed_list is None and steps_of(session.graph):
             feed_list = []  # With a list, the callable goes through `run`.
         return original(session, fetches, feed_list, *args, **kwargs)
 
@@ -70,7 +77,7 @@ class _SessionHooks:
     ) -> Any:
         """This is how Keras trains in a TensorFlow 1 graph."""
         graph, plain = session.graph, original(session, options, *more, **named)
-        plan: list[Measurement] = []
+        plan: list[ExtraFetches] = []
         with self._tracker.recorder.attempt("A Session's callable is not watched", unwatched=True):
             wanted = [*options.fetch, *options.target]
             fed = [*options.feed, *(connection.to_tensor for connection in options.tensor_connection)]
@@ -93,54 +100,45 @@ class _SessionHooks:
         return call if plan else plain
 
     def _run_measured(
-        self, session: Any, plan: list[Measurement], run_with: Callable[[list[Tensor]], Any]
+        self, session: Any, plan: list[ExtraFetches], run_with: Callable[[list[Tensor]], Any]
     ) -> Any:
         tracker = self._tracker
-        tracker.safe_point(session)
-        prepared, earlier = [], Counter[Any]()
+        tracker.before_step(session)
+        prepared = []
         with tracker.attempt(_UNWATCHED_RUN, unwatched=True):
-            for measurement in plan if tracker.recorder.recording else ():
-                sampled, weights = measurement.before(session.run, earlier[measurement.stream])
-                earlier[measurement.stream] += measurement.is_step
-                prepared.append((measurement, sampled, weights, measurement.fetches(sampled)))
-        extra = list(dict.fromkeys(tensor.ref() for *_, fetches in prepared for tensor in fetches))
+            prepared = [prepare(session.run) for prepare in plan] if tracker.recorder.recording else []
+        extra = list(dict.fromkeys(tensor.ref() for fetches, _ in prepared for tensor in fetches))
         results = list(run_with([reference.deref() for reference in extra]))
         own = len(results) - len(extra)
         values = dict(zip(extra, results[own:], strict=True))
         with tracker.attempt(_UNWATCHED_RUN, unwatched=True):
-            for measurement, sampled, weights, fetches in prepared:
-                measurement.after(session.run, sampled, weights, [values[one.ref()] for one in fetches])
+            for fetches, take in prepared:
+                take([values[one.ref()] for one in fetches])
         return results[:own]
 
-    def _plan(self, graph: Any, wanted: Sequence[Any], feeds: Iterable[Tensor]) -> list[Measurement]:
-        if (held := probes_of(graph)) is None:
+    def _plan(self, graph: Any, wanted: Sequence[Any], feeds: Iterable[Tensor]) -> list[ExtraFetches]:
+        if (held := steps_of(graph)) is None:
             self._check_unprobed(graph, wanted, feeds)
             return []
         with self._lock:
-            steps = [
-                probe.session_step
-                for probe in self._tracker.router.session_probes(held)
-                if probe.session_step
-            ]
+            steps = self._tracker.router.session_steps(held)
         if not steps:
             return []
         fed = frozenset(tensor.name for tensor in feeds)
         key = tuple(element.name for element in wanted), fed, len(steps)
-        plans: dict[Any, list[Measurement]] = steps[0].plans
+        plans = (steps[0].attached(_Plans) or steps[0].attach(_Plans())).by_run
         if key not in plans:
             with self._lock, self._tracker.attempt(_UNWATCHED_RUN, unwatched=True):
                 plans[key] = []
-                ops = _executed(wanted, fed)
-                plan = [found for step in steps if (found := Measurement(step, graph, ops, fed))]
+                run = SessionRun(graph, _executed(wanted, fed), fed)
                 with graph.as_default(), tf_private.unfinalized(graph), graph.control_dependencies(None):
-                    for measurement in plan:
-                        measurement.build()
-                plans[key] = plan
+                    asked = [listener.plan_session_run(steps, run) for listener in self._tracker.listeners]
+                plans[key] = list(filter(None, asked))
         return plans[key]
 
     def _check_unprobed(self, graph: Any, wanted: Sequence[Any], feeds: Iterable[Tensor]) -> None:
         tracker, key = self._tracker, tuple(element.name for element in wanted)
-        if not tracker.users_code or graph in tracker.session_graphs:
+        if not tracker.streams.users_code or graph in tracker.session_graphs:
             return
         if graph not in self._checked:
             has_gradients = any(is_backward(op.name) for op in graph.get_operations())
@@ -149,10 +147,9 @@ class _SessionHooks:
             return
         checked.add(key)
         if any(is_backward(op.name) for op in _executed(wanted, frozenset(one.name for one in feeds))):
-            self._checked[graph], tracker.met_a_gradient = None, True
-            tracker.recorder.note(
-                "A Session's gradients are not watched: its graph was built beforehand, or imported.",
-                unwatched=True,
+            self._checked[graph] = None
+            tracker.leave_unwatched(
+                "A Session's gradients are not watched: its graph was built beforehand, or imported."
             )
 
 

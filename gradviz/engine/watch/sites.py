@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -46,17 +45,12 @@ class Site:
     calls: int = 0
     last_call: CallMark | None = None
     routes: set[Hashable] = field(default_factory=set)  # Of its calls: see `CallMark.route`.
-    function_calls: int = 0
-    # By graph: whether a call changes the weights only once.
-    updates_once: weakref.WeakKeyDictionary[Any, bool] = field(default_factory=weakref.WeakKeyDictionary)
 
     optimizer: Callable[[], Any] = lambda: None  # A weak reference.
     has_optimizer: bool = False  # Also one that has skipped every step so far.
     unknown_optimizer: str | None = None  # The class of one that the program holds.
 
     may_scale_by_hand: bool = False
-    scale_position: int | None = None  # Among the factors of an eager loss.
-    looks_for_a_scale: int = 0
 
     @property
     def is_gone(self) -> bool:
@@ -93,15 +87,14 @@ class Site:
 
     def learn_from(self, other: Site, names: Mapping[str, str], columns: Mapping[int, int]) -> None:
         """Take over what a trace showed to another site. The mappings lead from that one to this."""
-        known = other.stream.info
-        info: dict[str, Any] = {
-            key: known[key] for key in ("optimizer", "clip_kind", "untraced") if key in known
-        }
-        for key in {"forward_order", "switched_off"} & known.keys():
-            info[key] = [columns[column] for column in known[key] if column in columns]
-        roles = known.get("variable_places", {})
+        info = other.stream.info.copy()
+        info["forward_order"] = [columns[at] for at in info.get("forward_order", ()) if at in columns]
+        info["switched_off"] = [columns[at] for at in info.get("switched_off", ()) if at in columns]
+        roles = info.get("variable_places", {})
         info["variable_places"] = {names[name]: role for name, role in roles.items() if name in names}
-        self.stream.info = info | self.stream.info | {"places": known.get("places", {})}
+        info.pop("rejected_before", None)  # These two tell of steps, not of the trace.
+        info.pop("may_be_rejected", None)
+        self.stream.info = info | self.stream.info | {"places": info.get("places", {})}
         self.optimizer = other.optimizer
         self.has_optimizer |= other.has_optimizer
         self.may_scale_by_hand |= other.may_scale_by_hand

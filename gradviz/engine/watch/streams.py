@@ -141,7 +141,8 @@ class Streams:
             self.catalog.forget(site.members.difference(*(other.members for other in self.sites)))
         self._on_retired(site)
 
-    def explain_empty_selection(self) -> None:
+    def close(self) -> None:
+        self.watch.has_ended = True
         if self._pattern is not None and self.sites and not any(site.columns for site in self.sites):
             names = sorted({source.name for site in self.sites for source in site.members})
             why = explain_no_match(names, self._pattern, self._recorder.options.match)
@@ -164,13 +165,17 @@ class Streams:
             return not site.variables_before or len(known) == len(site.variables_before | site.tensors)
 
         sites = self._by_place.get(location if model is None else id(model), ())
-        return [site for site in sites if is_alike(site) and site.stream.accepts(placement)]
+        return [
+            site
+            for site in sites
+            if is_alike(site) and (not placement.compiled or site.stream.can_be_counted_on(placement.device))
+        ]
 
     def _new_site(self, location: Location | None, model: Any, fitted: Any) -> Site:
         site = Site(LiveStream(self._recorder.writer, ""), self.watch, location)
         if fitted is not None:
             site.fitted, site.model = weakref.ref(fitted), None if model is None else weakref.ref(model)
-        site.stream.on_readings = self._recorder.on_readings
+        site.stream.on_readings = self._recorder.publish
         self._room.place(site)
         self._by_place.setdefault(location if model is None else id(model), []).append(site)
         self.sites.append(site)

@@ -15,14 +15,20 @@ from gradviz.engine.watch.patches import Patches
 
 if TYPE_CHECKING:
     from gradviz.engine.recorder.recorder import Recorder
-    from gradviz.engine.watch.tracker import Tracker
+    from gradviz.engine.watch.tracker import MakeListeners, Tracker
 
 _KERAS_PACKAGES = ("keras", "tf_keras")
 
 
 class Watcher:
-    def __init__(self, recorder: Recorder | Callable[[], Recorder], users_code: bool = False) -> None:
-        """The built-in trainer selects, pauses and stops itself; for `users_code` the hooks do that."""
+    def __init__(
+        self,
+        recorder: Recorder | Callable[[], Recorder],
+        make_listeners: MakeListeners,
+        users_code: bool = False,
+    ) -> None:
+        """The built-in trainer selects variables itself; for `users_code` the hooks do that."""
+        self._make_listeners = make_listeners
         self._recorder = recorder if callable(recorder) else lambda: recorder
         self._users_code = users_code
         self._patches = Patches(self._note_gap)
@@ -61,21 +67,16 @@ class Watcher:
     def looking_away(self) -> Iterator[None]:
         """Neither log this thread's ops nor take its gradients for steps."""
         assert self._tracker is not None, "TensorFlow is imported once there are ops"
-        state = self._tracker.state
-        before, state.differentiating = state.differentiating, True
-        try:
-            with self._tracker.explainer.log.paused():
-                yield
-        finally:
-            state.differentiating = before
+        with self._tracker.differentiating, self._tracker.log.paused():
+            yield
 
     def forget_old_steps(self) -> None:
         """The trainer has built its step anew, and no Session runs the earlier ones again."""
         assert self._tracker is not None, "TensorFlow is imported once there are steps"
-        from gradviz.engine.watch.probes import probes_of
+        from gradviz.engine.watch.graph_steps import steps_of
 
-        for held in filter(None, map(probes_of, self._tracker.session_graphs)):
-            del held.probes[:-1]
+        for held in filter(None, map(steps_of, self._tracker.session_graphs)):
+            del held.steps[:-1]
 
     def take_back_step(self) -> None:
         """The trainer's next step is its last one over again."""
@@ -109,15 +110,14 @@ class Watcher:
         )
 
         if self._tracker is None:
-            self._tracker = tracker.Tracker(self._recorder(), self._users_code)
+            self._tracker = tracker.Tracker(self._recorder(), self._users_code, self._make_listeners)
         tracking = self._tracker
         parts: list[Callable[[], None]] = [partial(optimizers.install, self._patches, tracking, package)]
         if package == "tensorflow":
             modules = gradients, clipping, functions, sessions
             parts += [partial(module.install, self._patches, tracking) for module in modules]
-            parts += [
-                partial(install, self._patches) for install in (saving.install, tracking.explainer.install)
-            ]
+            own = saving.install, tracking.log.install, *(one.install for one in tracking.listeners)
+            parts += [partial(install, self._patches) for install in own]
         else:
             parts.append(partial(fitting.install, self._patches, tracking, package))
         for install in parts:

@@ -183,7 +183,8 @@ def test_jacobians_and_gradients_inside_gradients_are_not_steps(tmp_path, wrap):
         {wrap}(step)()
         """,
     ).run
-    assert (run.streams, run.series("w").tolist(), run.notes) == (["main"], [5], [])
+    assert (run.streams, run.series("w").tolist()) == (["main"], [5])
+    assert all(note.startswith("The Jacobian") for note in run.notes)
 
 
 def test_names_come_from_the_program_and_only_collisions_get_a_prefix(tmp_path):

@@ -117,7 +117,7 @@ def test_tracebacks_have_none_of_our_frames(tmp_path):
 
 def test_a_failing_hook_leaves_a_note_and_the_program_goes_on(tmp_path, descend, monkeypatch):
     monkeypatch.delenv("GRADVIZ_STRICT")
-    monkeypatch.setattr(step.Step, "measure_gradients", lambda *_: 1 / 0)
+    monkeypatch.setattr(step.StepProbe, "measure_gradients", lambda *_: 1 / 0)
     with gradviz.watch(tmp_path / "run.gradviz") as run:
         descend()
     assert float(descend.weight) == 0.5

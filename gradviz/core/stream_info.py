@@ -1,0 +1,31 @@
+"""What is known of a stream apart from its numbers. A recording stores it as JSON."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from gradviz.core.statistics import ClipKind
+
+
+class _Line(TypedDict):
+    file: str
+    line: int
+
+
+class SourcePlace(_Line, total=False):
+    source: list[tuple[int, str]]  # The lines around it. Only older recordings keep them here.
+
+
+class StreamInfo(TypedDict, total=False):
+    # Where its gradients are taken.
+    file: str | None
+    line: int
+    optimizer: str  # The name of its class.
+    clip_kind: ClipKind
+    places: dict[str, SourcePlace]  # By role: "gradient", "optimizer", "clip" or "layer N".
+    variable_places: dict[str, str]  # The role of each variable's layer.
+    forward_order: list[int]  # Columns, where the forward pass does not use them in their own order.
+    switched_off: list[int]  # Columns that reach the loss only through a weight of 0.
+    untraced: str  # Why the op behind a NaN cannot be named.
+    rejected_before: int  # Up to this step, the program threw away what was not finite.
+    may_be_rejected: bool  # Whether that is still open for a later step.

@@ -1,0 +1,43 @@
+"""The user's line, and the name scope, in which an op was run."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gradviz.core import locations
+from gradviz.core.locations import Location
+
+_LAYER_CALLERS = ("layer.py", "base_layer.py", "operation.py")
+
+
+class Place(NamedTuple):
+    """Where an op was run."""
+
+    location: Location | None
+    scope: str = ""
+    inside_keras: bool = False  # A Keras layer stands between the user's line and the op.
+
+
+@functools.cache
+def _is_layer_call(file: str) -> bool:
+    return file.endswith(_LAYER_CALLERS) and "keras" in file
+
+
+def place_of(stack: Iterable[tuple[str, int]], scope: str) -> Place:
+    """`stack` lists files and lines, innermost first."""
+    inside_keras, installed = False, None
+    for file, line in stack:
+        owner = locations.ownership(file)
+        if owner == locations.USER and locations.GENERATED not in file:
+            return Place(Location(file, line), scope, inside_keras)
+        if owner == locations.INSTALLED:
+            installed = installed or Location(file, line)
+        inside_keras = inside_keras or _is_layer_call(file)
+    return Place(installed, scope, inside_keras)
+
+
+def place_in_graph(op: Any) -> Place:
+    stack = [(frame.filename, frame.lineno) for frame in op.traceback or ()]
+    return place_of(reversed(stack), op.name.rpartition("/")[0])
