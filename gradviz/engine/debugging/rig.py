@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Any, Protocol
 
@@ -11,12 +10,7 @@ import numpy as np
 from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
 from gradviz.engine.debugging.snapshots import State
-
-# These keep their state in the kernel or in Python, where nothing can read or set it.
-_UNREPEATABLE = re.compile(
-    r"Random(?!Dataset).*|Multinomial|(Parameterized)?TruncatedNormal|.*CandidateSampler|(Eager)?PyFunc"
-    r"|SampleDistortedBoundingBox.*|Fractional(Avg|Max)Pool"
-)
+from gradviz.engine.ops.op_types import has_hidden_state
 
 
 class Rig(Protocol):
@@ -50,10 +44,6 @@ class Rig(Protocol):
         """Pairs of a value and its gradient, for this name at least, and whether they are the step's own."""
 
 
-def is_unrepeatable(op_type: str) -> bool:
-    return bool(_UNREPEATABLE.fullmatch(op_type))
-
-
 def random_types(nodes: Iterable[Any], functions: Iterable[Any]) -> list[str]:
     """Look through nodes, and the functions that they call."""
     bodies, waiting, found = {one.signature.name: one for one in functions}, list(nodes), set()
@@ -65,7 +55,7 @@ def random_types(nodes: Iterable[Any], functions: Iterable[Any]) -> list[str]:
             *(one.name for value in node.attr.values() for one in (value.func, *value.list.func)),
         ]
         waiting += [inner for name in called if name in bodies for inner in bodies.pop(name).node_def]
-    return sorted(filter(is_unrepeatable, found))
+    return sorted(filter(has_hidden_state, found))
 
 
 def dense(gradient: Any, shape: tuple[int, ...]) -> Array:

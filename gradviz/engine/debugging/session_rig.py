@@ -12,14 +12,13 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
-from gradviz.engine.debugging.rig import dense, is_unrepeatable, random_types
+from gradviz.engine.debugging.rig import dense, random_types
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.op_types import V1_FLOW_STARTS, VARIABLES, closes_v1_loop, has_hidden_state
 from gradviz.engine.ops.walks import executed
 from gradviz.engine.training.graph_backend import control_flow_of
 from gradviz.engine.training.graph_plan import GraphPlan
-
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
 class SessionRig:
@@ -32,12 +31,12 @@ class SessionRig:
         self._forward = executed([backend.objective], fed)
         trainable = {weight.op for variable, weight in plan.variables if variable.trainable}
         used = executed([backend.objective, *backend.side_effects], fed) | trainable
-        self._model = {op.name: op for op in used if op.type in _VARIABLES}
+        self._model = {op.name: op for op in used if op.type in VARIABLES}
         self._access: dict[Any, tuple[Any, Any, Any]] = {}  # By op: its value, a placeholder, an assignment.
         self._parked: State = {}  # The optimizer's state for variables that are not trained just now.
         self._by_activations: dict[str, Any] | None = None
         self._always_run = _outside_control_flow(self._forward)
-        self._drawn = [one for op in self._always_run if is_unrepeatable(op.type) for one in op.outputs]
+        self._drawn = [one for op in self._always_run if has_hidden_state(op.type) for one in op.outputs]
 
     @cached_property
     def random_ops(self) -> list[str]:
@@ -98,7 +97,7 @@ class SessionRig:
                 found = tf.compat.v1.gradients(backend.objective, list(self._activations.values()))
             self._by_activations = dict(zip(self._activations, found, strict=True))
             # Differentiating a loop or a call changes its op, which an open Session cannot follow.
-            if any(op.type in ("Enter", "Switch") or function_attributes(op) for op in self._forward):
+            if any(op.type in V1_FLOW_STARTS or function_attributes(op) for op in self._forward):
                 backend.reopen()
                 self.load(state)
         return self._by_activations
@@ -138,7 +137,7 @@ def _outside_control_flow(ops: set[Any]) -> set[Any]:
     before = {
         op: [one for one in (*(tensor.op for tensor in op.inputs), *op.control_inputs) if one in ops]
         for op in ops
-        if "NextIteration" not in op.type
+        if not closes_v1_loop(op.type)
     }
     depths: dict[Any, int] = {}
     for op in TopologicalSorter(before).static_order():

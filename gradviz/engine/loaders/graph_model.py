@@ -14,10 +14,11 @@ from gradviz.core.options import TrainOptions
 from gradviz.engine.loaders import definitions
 from gradviz.engine.loaders.definitions import ancestors, functions_of, node_of
 from gradviz.engine.loaders.graph_files import GraphFiles
-from gradviz.engine.loaders.graph_variables import VARIABLE_OPS, find_variables, list_in_collections
+from gradviz.engine.loaders.graph_variables import find_variables, list_in_collections
 from gradviz.engine.loaders.inlining import Inliner
 from gradviz.engine.loaders.stored_values import Checkpoint
 from gradviz.engine.model.tensors import nearest
+from gradviz.engine.ops.op_types import VARIABLES
 from gradviz.engine.private.graph_private import AssetFileDef, import_graph, op_definition
 
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -123,7 +124,7 @@ class GraphModel:
         nodes = {node.name: node for node in self._meta.graph_def.node}
         if not self._is_tf2:  # Its loss and its loops' contexts lie outside the signature.
             return list(nodes.values())
-        variables = [name for name, node in nodes.items() if node.op in VARIABLE_OPS]
+        variables = [name for name, node in nodes.items() if node.op in VARIABLES]
         roots = [*tensors, *variables, *self._main_names(), self._meta.saver_def.restore_op_name]
         wanted = ancestors(nodes, roots)
         return [node for name, node in nodes.items() if name in wanted]
@@ -153,7 +154,7 @@ class GraphModel:
                 del flat.node[place]
 
     def _open_checkpoint(self) -> Checkpoint | None:
-        if not any(node.op in VARIABLE_OPS for node in self.nodes.values()):
+        if not any(node.op in VARIABLES for node in self.nodes.values()):
             return None
         if self.files.checkpoint is not None:
             if (

@@ -13,10 +13,9 @@ import tensorflow as tf
 from gradviz.core.variables import unique_name
 from gradviz.engine.loaders.definitions import node_of
 from gradviz.engine.loaders.stored_values import Checkpoint, Entry, past_identities, restored_entry
+from gradviz.engine.ops.op_types import ASSIGNMENTS, OPTIMIZER_UPDATE, VARIABLES
 from gradviz.engine.private.graph_private import VariableDef
 
-VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
-UPDATE_OP = re.compile(r"(?:Resource)?(?:Sparse)?Apply(\w+)")
 _UNNAMED = re.compile(r"(^|/)[Vv]ariable(_\d+)?$")
 _BOOKKEEPING = re.compile(r"moving_(mean|var)|global_step|beta\d_power|ExponentialMovingAverage")
 
@@ -34,9 +33,9 @@ def find_variables(
     meta: Any, nodes: Mapping[str, Any], checkpoint: Checkpoint | None, used: Collection[str]
 ) -> list[StoredVariable]:
     """`used` are the ops of the chosen signature, in a TensorFlow 2 file."""
-    found = {name: StoredVariable(name, name) for name, node in nodes.items() if node.op in VARIABLE_OPS}
+    found = {name: StoredVariable(name, name) for name, node in nodes.items() if node.op in VARIABLES}
     for node in nodes.values():
-        if node.op in ("Assign", "AssignVariableOp"):
+        if node.op in ASSIGNMENTS:
             variable = found.get(node_of(past_identities(nodes, node.input[0])))
             if variable and (entry := restored_entry(nodes, node.input[1])):
                 variable.entry = variable.entry or entry
@@ -53,9 +52,9 @@ def find_variables(
             if (name := node_of(one.variable_name)) in found and node_of(one.initializer_name) in nodes:
                 found[name].initializer = node_of(one.initializer_name)
     else:  # A bare graph does not say.
-        trainable = {node_of(one.input[0]) for one in nodes.values() if UPDATE_OP.fullmatch(one.op)} or {
-            name for name in found if not _BOOKKEEPING.search(name)
-        }
+        trainable = {
+            node_of(one.input[0]) for one in nodes.values() if OPTIMIZER_UPDATE.fullmatch(one.op)
+        } or {name for name in found if not _BOOKKEEPING.search(name)}
     for variable in found.values():
         variable.trainable = variable.op in trainable and _is_float(nodes[variable.op])
     return list(found.values())

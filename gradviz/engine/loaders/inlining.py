@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.definitions import called_functions, functions_of, node_of
+from gradviz.engine.ops.op_types import CALLS
 from gradviz.engine.private.graph_private import op_definition
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _MOST_DEPTH = 100
 # Python functions of the program that saved the graph, which are not in this one.
 _LOST_GRADIENT = re.compile(rb"CustomGradient|PartitionedCall")
@@ -112,7 +112,7 @@ class _Body:
         raise ValueError(f"the call {reference} takes its own result")
 
     def _add(self, node: Any, name: str, inputs: list[str]) -> None:
-        function = self._functions.get(node.attr["f"].func.name if node.op in _CALLS else node.op)
+        function = self._functions.get(node.attr["f"].func.name if node.op in CALLS else node.op)
         if function is None:
             copy = self._target.add()
             copy.CopyFrom(node)
@@ -140,7 +140,7 @@ class _Body:
             self._add(one, names[old], [*map(outer, one.input), *controls])
         results = self._results[name] = {}
         for place, result in enumerate(function.signature.output_arg):
-            keys = str(place), f"output:{place}" if node.op in _CALLS else f"{result.name}:0"
+            keys = str(place), f"output:{place}" if node.op in CALLS else f"{result.name}:0"
             results.update(dict.fromkeys(keys, outer(function.ret[result.name])))
         effects = [f"^{names[old]}" for old in function.control_ret.values()]
         self._target.add(name=name, op="NoOp", input=[*effects, *controls])

@@ -14,15 +14,14 @@ from gradviz.core.graph import Graph, Node
 from gradviz.core.model import Role, TensorChoice
 from gradviz.core.variables import Variable
 from gradviz.engine.loaders.graph_model import GraphModel
-from gradviz.engine.loaders.graph_variables import UPDATE_OP
 from gradviz.engine.model.graph_ports import as_floats, is_entrance, is_setting, needed_inputs
+from gradviz.engine.ops.op_types import OPTIMIZER_UPDATE, PLUMBING_AND_LOOP_ENTRIES, assigns_or_adds
 from gradviz.engine.ops.walks import downstream, executed, in_flow_order, static_shape, tensor_name
 
 _BACKWARD = re.compile(r"(^|/)gradients(_\d+)?/|(^|/)gradient_tape/")
 _SEED = re.compile(r"((?:.*/)?gradients(?:_\d+)?/)(Fill|grad_ys_0)")
 _LOSS_NAME = re.compile(r"loss|cost|entropy|xent|mse|objective|error", re.IGNORECASE)
 _BOOKKEEPING = re.compile(r"Assign|Apply|Scatter(Sub|Add|Update)|Summary|^Save|^Restore|^Queue(?!Dequeue)")
-_PLUMBING = frozenset(("Identity", "IdentityN", "ReadVariableOp", "Enter", "RefEnter", "NoOp"))
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,9 @@ class StoredGraph:
         found = []
         for item in self.model.collection("train_op"):
             ops = executed([item], ())
-            updates = [op for op in self._ops if op in ops and UPDATE_OP.fullmatch(op.type)]
+            updates = [op for op in self._ops if op in ops and OPTIMIZER_UPDATE.fullmatch(op.type)]
             found.append(TrainOp(tensor_name(item), self._differentiated(ops), updates))
-        updates = [op for op in self._ops if UPDATE_OP.fullmatch(op.type)]
+        updates = [op for op in self._ops if OPTIMIZER_UPDATE.fullmatch(op.type)]
         if updates and not found:  # A bare graph has no collections.
             name = updates[0].name.partition("/update_")[0]
             found.append(TrainOp(name, self._differentiated(executed(updates[:1], ())), updates))
@@ -96,7 +95,7 @@ class StoredGraph:
         floats = [one for one in self._floats if one.shape.rank != 0 and one.op not in aside] or self._floats
         earlier = executed([one for tensor in floats for one in tensor.op.inputs], ())
         # What only leads to or from an assignment, as the statistics of a batch do, is no output.
-        assignments = [op for op in self._ops if op.type.startswith("Assign")]
+        assignments = [op for op in self._ops if assigns_or_adds(op.type)]
         earlier |= downstream(one for op in assignments for one in op.outputs)
         earlier |= {one.op for op in assignments for one in op.inputs}
         last = [one for one in floats if one.op not in earlier and one.op.type != "Exit"]
@@ -183,7 +182,11 @@ class StoredGraph:
         ends = [*self.outputs.values(), *self.losses]
         wanted = executed(ends, self.inputs.values()) | {one.op for one in self.inputs.values()}
         named = {one.op for one in (*self.inputs.values(), *ends) if not one.op.name.startswith("Identity")}
-        ops = [op for op in self._forward if op in wanted and (op in named or op.type not in _PLUMBING)]
+        ops = [
+            op
+            for op in self._forward
+            if op in wanted and (op in named or op.type not in PLUMBING_AND_LOOP_ENTRIES)
+        ]
         held: dict[Any, list[str]] = {op: [] for op in ops}
         nodes: dict[str, Node] = {}
         for variable, weight in self.variables:

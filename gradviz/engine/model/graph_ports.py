@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from gradviz.engine.model.ports import Shape, Target
 from gradviz.engine.model.signature import token_limit
+from gradviz.engine.ops.op_types import IDENTITY_OR_CAST, IFS, RESHAPES, V1_BRANCHING
 from gradviz.engine.ops.walks import downstream, static_shape
 
 # Feeding these cuts an input pipeline off, with the files that it would read.
@@ -23,12 +24,11 @@ _SETTING = re.compile(
     r"keep|dropout|learning_?rate|(^|_)(lr|rate)($|_)|phase|decay|momentum|batch_size", re.I
 )
 _PERHAPS_SETTING = re.compile(r"drop|prob$|rate|train|step", re.I)  # There is also "x_train".
+_SAME_ELEMENTS = IDENTITY_OR_CAST | RESHAPES
 _SAME_SHAPE = frozenset(
     "Identity Cast Add AddV2 Sub Mul RealDiv Div StopGradient Pad MirrorPad ResizeBilinear Relu "  # noqa: SIM905
     "ResizeNearestNeighbor BiasAdd Maximum Minimum".split()
 )
-_RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
-_BRANCHES = ("If", "StatelessIf", "Switch", "Merge")
 
 
 def is_entrance(op: Any) -> bool:
@@ -40,7 +40,7 @@ def _batches_an_image(op: Any) -> bool:
     if op.type != "ExpandDims":
         return False
     source = op.inputs[0].op
-    while source.type in ("Cast", "Identity"):
+    while source.type in IDENTITY_OR_CAST:
         source = source.inputs[0].op
     return bool(_IMAGE_DECODER.match(source.type))
 
@@ -102,7 +102,7 @@ def _without_dropout(tensor: Any) -> int | None:
     while waiting:
         tensor, flipped = waiting.pop()
         for op in tensor.consumers():
-            if op.type in ("Identity", "Cast"):
+            if op.type in IDENTITY_OR_CAST:
                 waiting.append((op.outputs[0], flipped))
             elif op.type == "Sub" and op.inputs[0].op.type == "Const":
                 waiting.append((op.outputs[0], not flipped))
@@ -127,13 +127,13 @@ def input_shape(tensor: Any) -> Shape | None:
 
 def token_count(tensor: Any) -> tuple[int | None, bool]:
     """Return how many values an index may take, and whether all the tensor's elements are indices."""
-    for op, place in _takers(tensor, {"Identity", "Cast", *_RESHAPES}):
+    for op, place in _takers(tensor, _SAME_ELEMENTS):
         if op.type == "OneHot" and place == 0 and (depth := tf.get_static_value(op.inputs[1])) is not None:
             return int(depth), True
     limit = token_limit(tensor)
     if limit[0] is None and not tensor.dtype.is_floating:
         # Where ranks are unknown, labels reach the loss by way of conds that squeeze them.
-        for op, place in _takers(tensor, {"Identity", "Cast", *_RESHAPES, *_BRANCHES}):
+        for op, place in _takers(tensor, _SAME_ELEMENTS | IFS | V1_BRANCHING):
             if op.type == "SparseSoftmaxCrossEntropyWithLogits" and place == 1:
                 return _last_size(op.inputs[0]), True
     return limit
@@ -159,7 +159,7 @@ def label_kind(tensor: Any, ops: Collection[Any]) -> Target:
     """`ops` are those of the loss."""
     if token_count(tensor)[0] is not None:
         return "labels"
-    takers = [op for op, _ in _takers(tensor, {"Identity", "Cast", "StopGradient", *_RESHAPES}) if op in ops]
+    takers = [op for op, _ in _takers(tensor, _SAME_ELEMENTS | {"StopGradient"}) if op in ops]
     beside = {one.op.type for op in takers for one in op.inputs}
     is_softmax = any(op.type in ("Softmax", "LogSoftmax") for op in ops) and beside & {"Log", "LogSoftmax"}
     if is_softmax or any(op.type == "SoftmaxCrossEntropyWithLogits" for op in takers):
@@ -171,7 +171,7 @@ def label_kind(tensor: Any, ops: Collection[Any]) -> Target:
 
 def _is_serialized(tensor: Any) -> bool:
     return tensor.dtype == tf.string and any(
-        is_entrance(op) for op, _ in _takers(tensor, {"Identity", *_RESHAPES})
+        is_entrance(op) for op, _ in _takers(tensor, {"Identity", *RESHAPES})
     )
 
 
@@ -193,7 +193,7 @@ def _last_size(tensor: Any) -> int | None:
         tensor = waiting.pop(0)
         if (shape := static_shape(tensor)) and shape[-1] is not None:
             return shape[-1]
-        if tensor.op.type in (*_SAME_SHAPE, *_RESHAPES, *_BRANCHES) and tensor.op not in seen:
+        if tensor.op.type in (*_SAME_SHAPE, *RESHAPES, *IFS, *V1_BRANCHING) and tensor.op not in seen:
             seen.add(tensor.op)
             waiting += [one for one in tensor.op.inputs if one.dtype.is_floating]
     return None

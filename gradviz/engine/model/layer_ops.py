@@ -15,11 +15,11 @@ from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
 from gradviz.engine.model.keras_model import named_layers
 from gradviz.engine.model.taps import wrapped_calls
+from gradviz.engine.ops.op_types import PLUMBING_AND_SHAPE_CHECKS
 from gradviz.engine.ops.walks import as_written, downstream, executed, static_shape
 from gradviz.engine.private.keras_private import functional_calls
 from gradviz.engine.private.tf_private import plain_variable
 
-_PLUMBING = frozenset(("Identity", "IdentityN", "EnsureShape", "ReadVariableOp"))
 _MOST_OPS = 50_000
 Edge = tuple[str, str]
 
@@ -79,7 +79,7 @@ def with_ops(
     for op in ops:
         if op not in flow:
             builder.carry_variables(op)
-        elif op.type in _PLUMBING or owners.get(op) in wired:
+        elif op.type in PLUMBING_AND_SHAPE_CHECKS or owners.get(op) in wired:
             builder.pass_through(op)
         else:
             builder.add(op, owners.get(op))

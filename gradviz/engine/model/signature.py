@@ -6,8 +6,10 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
-_PASS_THROUGH = ("Cast", "Identity", "Reshape", "Squeeze", "ExpandDims", "Transpose", "EnsureShape")
-_SLICES = ("StridedSlice", "Slice", "Split", "SplitV", "Unpack")
+from gradviz.engine.ops.op_types import IDENTITY_OR_CAST, RESHAPES
+
+_PASS_THROUGH = IDENTITY_OR_CAST | RESHAPES | {"Transpose", "EnsureShape"}
+_SLICES = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
 _CHOICES = ("Select", "SelectV2")  # Keras 3 wraps negative indices around before it gathers.
 
 
@@ -46,7 +48,7 @@ def _hands_on(op: Any, places: set[int]) -> bool:
     if op.type in _CHOICES:
         return bool(places - {0})
     data_place = 1 if op.type == "Split" else 0
-    return op.type in _PASS_THROUGH + _SLICES and data_place in places
+    return op.type in _PASS_THROUGH | _SLICES and data_place in places
 
 
 def _table_length(op: Any, places: set[int]) -> int | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gradviz.engine.ops.op_types import IDENTITY_OR_CAST
 from gradviz.engine.ops.placement import outermost
 from gradviz.engine.private import tf_private
 
@@ -17,7 +18,7 @@ def is_scalar(tensor: Any) -> bool:
 def origin(tensor: Any) -> Any:
     """What a tensor is a copy or a reading of."""
     tensor = outermost(tensor)
-    while tf.is_symbolic_tensor(tensor) and tensor.op.type in ("Cast", "Identity", "ReadVariableOp"):
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type in (*IDENTITY_OR_CAST, "ReadVariableOp"):
         tensor = outermost(tensor.op.inputs[0])
     return tensor
 

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 
+from gradviz.engine.ops.op_types import SHAPE_ONLY_OF_TENSORS, closes_v1_loop
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-_SHAPE_ONLY = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 
 
 def executed(fetches: Iterable[Any], fed: Collection[Any]) -> set[Any]:
@@ -29,7 +30,7 @@ def downstream(tensors: Iterable[Any]) -> set[Any]:
     ops: set[Any] = set()
     while waiting:
         for op in waiting.pop().consumers():
-            if op not in ops and op.type not in _SHAPE_ONLY:
+            if op not in ops and op.type not in SHAPE_ONLY_OF_TENSORS:
                 ops.add(op)
                 waiting += op.outputs
     return ops
@@ -45,7 +46,7 @@ def in_flow_order(ops: Iterable[Any]) -> list[Any]:
             ordered.append(op)
         elif op not in seen:
             seen.add(op)
-            before = [one.op for one in op.inputs if "NextIteration" not in one.op.type]
+            before = [one.op for one in op.inputs if not closes_v1_loop(one.op.type)]
             waiting += [(op, True), *((one, False) for one in reversed(before))]
     return ordered
 

@@ -12,6 +12,7 @@ import tensorflow as tf
 from gradviz.core.failures import as_input_error
 from gradviz.engine.data.source import Batch
 from gradviz.engine.measure.session import STEP_MARK
+from gradviz.engine.ops.op_types import V1_FLOW_STARTS
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
 
 
@@ -80,7 +81,7 @@ class SessionBackend:
 @contextlib.contextmanager
 def control_flow_of(graph: Any) -> Iterator[None]:
     """The gradient of a TensorFlow 1 loop must be built of the same kind of ops."""
-    is_old = any(op.type in ("Enter", "Switch") for op in graph.get_operations())
+    is_old = any(op.type in V1_FLOW_STARTS for op in graph.get_operations())
     switch = is_old and tf.compat.v1.control_flow_v2_enabled()
     if switch:
         tf.compat.v1.disable_control_flow_v2()

@@ -11,8 +11,8 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
-from gradviz.engine.loaders.graph_variables import UPDATE_OP
 from gradviz.engine.loaders.stored_graph import TrainOp
+from gradviz.engine.ops.op_types import OPTIMIZER_UPDATE
 
 _train = tf.compat.v1.train
 # The class, and its arguments by the name that they have in its update op.
@@ -120,7 +120,7 @@ def _without_repeats(gradient: Any) -> Any:
 
 
 def _stored(op: Any) -> tuple[str | None, dict[str, float]]:
-    kind = UPDATE_OP.sub(r"\1", op.type).lower().replace("gradientdescent", "sgd").removesuffix("v2")
+    kind = OPTIMIZER_UPDATE.sub(r"\1", op.type).lower().replace("gradientdescent", "sgd").removesuffix("v2")
     inputs = zip(op.op_def.input_arg, op.inputs, strict=True)
     starts = ((argument.name, _starting_value(one)) for argument, one in inputs if not argument.is_ref)
     constants = {name: one for name, one in starts if one is not None}
