@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from gradviz.core.formatting import format_number
 from gradviz.engine.model.origins import Place
+from gradviz.engine.ops.op_types import WEIGHT_SOURCES
 from gradviz.engine.private import tf_private
 
-_WEIGHT_READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableV2", "Variable"}
 _HUGE = 1e9
 _DATA = ("Placeholder", "Iterator", "QueueDequeue", "Optional", "Const", "_EagerConst", "MultiDeviceIterator")
 
@@ -141,7 +141,7 @@ class Blamer:
 
     def _made_by(self, op_type: str, inputs: Sequence[Any], array: Any, culprit: Culprit) -> Blame:
         order, has_nan = len(self._blames), bool(np.isnan(array).any())
-        if op_type in _WEIGHT_READS:
+        if op_type in WEIGHT_SOURCES:
             return Blame("weights", order, has_nan, _count(array), culprit)
         if culprit.pass_ == "backward":
             # `where` hid what the forward op made, and its gradient brought that back.

@@ -13,7 +13,8 @@ from gradviz.engine.explain.cuts import Cut, passes_gradients
 from gradviz.engine.model.keras_model import all_layers
 from gradviz.engine.model.namespace import is_keras, scan
 from gradviz.engine.model.syntax import parsed
-from gradviz.engine.ops.graph import READS, Key, OpGraph, key_of
+from gradviz.engine.ops.graph import Key, OpGraph, key_of
+from gradviz.engine.ops.op_types import READS
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.op_log import EagerOp
 

@@ -10,12 +10,12 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.locations import Location
-from gradviz.engine.ops.graph import ASSIGNMENTS, READS, Key, Op, OpGraph, key_of
+from gradviz.engine.ops.graph import Key, Op, OpGraph, key_of
+from gradviz.engine.ops.op_types import ASSIGNMENTS, PYTHON_ON_ARRAYS, READS, assigns_or_adds
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.op_log import TapeHistory
 
 _COMPARISONS = {"Greater", "GreaterEqual", "Less", "LessEqual", "Equal", "NotEqual", "IsNan", "IsFinite"}
-_PYTHON = {"PyFunc", "PyFuncStateless"}
 # Gives the line at which a chain of tensors left TensorFlow, if the loss starts again from there.
 FindExit = Callable[[set[Key], set[Key]], Location | None]
 
@@ -52,7 +52,7 @@ class GradientPaths:
         if not _is_differentiable((source if variable is None else variable).dtype.base_dtype):
             return Cut("integer_cast", detail="source")
         if tf_private.is_result_of_assignment(source):
-            writes = [op for op in self._trace.consumers.get(key, ()) if op.type.startswith("Assign")]
+            writes = [op for op in self._trace.consumers.get(key, ()) if assigns_or_adds(op.type)]
             return Cut("variable_rebound", writes[-1] if writes else None, detail="assignment")
         if variable is None and not self._is_watched(key, None):
             overwritten = self._arithmetic_on_a_variable(key)
@@ -190,7 +190,7 @@ def _blocks(op: Op) -> str | None:
         return "variable_rebound"
     if op.type == "StopGradient":
         return "stop_gradient"
-    if op.type in _PYTHON:
+    if op.type in PYTHON_ON_ARRAYS:
         return "left_tensorflow"
     results = [result for result in op.results if result is not None]
     if results and not any(_is_differentiable(result.dtype.base_dtype) for result in results):

@@ -10,6 +10,7 @@ from typing import Any
 from gradviz.core.findings import Severity
 from gradviz.engine.explain.no_gradient import Missing
 from gradviz.engine.model.catalog import Source
+from gradviz.engine.ops.op_types import assigns_or_adds
 from gradviz.engine.watch.sites import Site
 
 # A variable may sit some steps out, as a head does while another task trains.
@@ -80,5 +81,5 @@ def _is_set_by_hand(variable: Any) -> bool:
     """TF1's `minimize` takes all variables by default, also step counters and target networks."""
     if variable is None or getattr(variable, "initializer", None) is None:
         return False
-    writes = (op for op in variable.op.outputs[0].consumers() if op.type.startswith("Assign"))
+    writes = (op for op in variable.op.outputs[0].consumers() if assigns_or_adds(op.type))
     return any(op is not variable.initializer and not op.name.startswith("save") for op in writes)

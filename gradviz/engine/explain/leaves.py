@@ -12,13 +12,13 @@ import tensorflow as tf
 from gradviz.engine.explain.replay import Replay, Values, needed_for, variable_type
 from gradviz.engine.explain.shelf import summary_of
 from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.op_types import REFERENCE_VARIABLES, V1_FLOW_ENDS_WITH_REFERENCES
 from gradviz.engine.ops.placement import HOST
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.watch.op_log import identity
 
-REFERENCES = ("VariableV2", "Variable")
-_GIVEN = {*REFERENCES, "Placeholder", "Exit", "Merge", "RefMerge", "RefExit"}
+_GIVEN = {*REFERENCE_VARIABLES, *V1_FLOW_ENDS_WITH_REFERENCES, "Placeholder"}
 
 
 @dataclass
@@ -72,7 +72,7 @@ def _is_given(op: Any) -> bool:
 
 
 def _is_read_of_reference(op: Any) -> bool:
-    return op.type in REFERENCES or (op.type == "Identity" and op.inputs[0].op.type in REFERENCES)
+    return (op.inputs[0].op if op.type == "Identity" else op).type in REFERENCE_VARIABLES
 
 
 def leaf_type(tensor: Tensor) -> Any | None:

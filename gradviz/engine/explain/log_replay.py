@@ -14,12 +14,12 @@ from gradviz.engine.explain.blame import Culprit
 from gradviz.engine.explain.replay import Held, Replay, variable_type
 from gradviz.engine.explain.shelf import released, summary_of
 from gradviz.engine.model.origins import Place
+from gradviz.engine.ops.op_types import VALUE_READS
 from gradviz.engine.ops.placement import HOST
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.held_values import Outline, cannot_be_repeated, value_of
 from gradviz.engine.watch.op_log import EagerOp, identity
 
-_READS = ("ReadVariableOp", "ResourceGather")  # The update has not come yet.
 _TOO_LARGE = "the step's inputs are too large to keep"
 
 
@@ -109,7 +109,7 @@ def _run_again(entry: EagerOp, inputs: list[Any] | None) -> list[Any]:
     attributes = dict(zip((entry.attributes or ())[::2], (entry.attributes or ())[1::2], strict=True))
     if "seed2" in attributes:  # Other numbers of the same kind, so that the program's sequence stays its own.
         attributes |= {"seed": 1, "seed2": entry.position}
-    elif cannot_be_repeated(entry.type) and entry.type not in _READS:
+    elif cannot_be_repeated(entry.type) and entry.type not in VALUE_READS:  # No update has come yet.
         inputs = None
     if inputs is None:
         raise KnownLimit(_TOO_LARGE)

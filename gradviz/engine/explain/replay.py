@@ -16,6 +16,7 @@ from gradviz.engine.explain.blame import Blamer, Culprit, Refused
 from gradviz.engine.explain.shelf import Shelf, released, summary_of
 from gradviz.engine.model.origins import place_in_graph
 from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.op_types import IDENTITIES, PYTHON_WITH_STATE
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.op_log import Differentiated, backward_spans, identity
 
@@ -82,14 +83,14 @@ class Replay:
             return inputs
         if bodies:
             return self.call(tf_private.function_graph(op, bodies[0 if inputs[0] else 1]), inputs[1:])
-        if op.type in ("Identity", "IdentityN"):
+        if op.type in IDENTITIES:
             return inputs
         inputs = [*map(self.shelf.take, inputs)]
         if op.type == "Const":
             outputs = [tf.constant(tf.make_ndarray(op.get_attr("value")), op.outputs[0].dtype)]
         elif any(isinstance(one, Held) for one in inputs):
             outputs, inputs = _read(op, inputs), []
-        elif op.type in ("PyFunc", "EagerPyFunc") or any(one.dtype == tf.resource for one in op.outputs):
+        elif op.type in PYTHON_WITH_STATE or any(one.dtype == tf.resource for one in op.outputs):
             raise KnownLimit(f"{op.type} cannot be run again")  # The user's code, or state of theirs.
         else:
             try:

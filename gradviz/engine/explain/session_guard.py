@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.explain.leaves import REFERENCES, Slice, leaf_type
+from gradviz.engine.explain.leaves import Slice, leaf_type
 from gradviz.engine.explain.stash import MOST_ELEMENTS, is_bad
+from gradviz.engine.ops.op_types import REFERENCE_VARIABLES, V1_FLOW_ENDS
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 
 OnKept = Callable[[Slice, Sequence[Any], int], None]  # Takes the leaves' values, and the step.
-_CONTROL_FLOW = ("Exit", "Merge", "Switch")
+_CONTROL_FLOW = (*V1_FLOW_ENDS, "Switch")
 
 
 class SessionGuard:
@@ -63,7 +64,9 @@ class SessionGuard:
 
 
 def _is_reference(variable: Any) -> bool:
-    return variable is not None and not hasattr(variable, "handle") and variable.op.type in REFERENCES
+    return (
+        variable is not None and not hasattr(variable, "handle") and variable.op.type in REFERENCE_VARIABLES
+    )
 
 
 def _gated(value: Tensor, bad: Tensor) -> Tensor:

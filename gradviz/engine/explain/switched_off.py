@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gradviz.engine.ops.graph import ASSIGNMENTS, READS, Key, Op, OpGraph
+from gradviz.engine.ops.graph import Key, Op, OpGraph
+from gradviz.engine.ops.op_types import ASSIGNMENTS, READS
 from gradviz.engine.ops.scalars import scalar_value
 
 _SETTING = {*READS, "Const", "Cast"}

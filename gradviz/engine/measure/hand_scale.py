@@ -9,16 +9,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.ops.graph import ALIAS, Key, Op, OpGraph, key_of
+from gradviz.engine.ops.graph import Key, Op, OpGraph, key_of
+from gradviz.engine.ops.op_types import ALIAS, DIVISIONS, PLACEHOLDERS, SCALINGS
 from gradviz.engine.ops.scalars import is_scalar, origin, scalar_value
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.watch.calls import GradientCall
 from gradviz.engine.watch.op_log import OpLog
 
-_DIVISIONS = ("RealDiv", "Div", "DivNoNan")
 _COPIES = (ALIAS, "Identity", "Cast", "UnsortedSegmentSum")
 _UPDATES = ("AssignSubVariableOp", "AssignAddVariableOp", "AssignSub", "AssignAdd", "Sub", "AddV2", "Neg")
-_SETTINGS = ("Placeholder", "PlaceholderWithDefault", "VariableV2", "VarHandleOp")
+_SETTINGS = (*PLACEHOLDERS, "VariableV2", "VarHandleOp")
 _USUAL_SCALE = 128  # From here on, a power of two is no loss weight that a learning rate happens to undo.
 
 
@@ -71,11 +71,11 @@ def _is_divided(trace: OpGraph, key: Key, scale: Tensor, reach: int = 6) -> bool
     for op in trace.consumers.get(key, ()) if reach else ():
         position = op.inputs.index(key)
         other = op.given[1 - position] if len(op.given) == len(op.inputs) == 2 else None
-        if op.type in _DIVISIONS and position == 0 and _is_same(other, scale):
+        if op.type in DIVISIONS and position == 0 and _is_same(other, scale):
             return True
         if op.type == "Mul" and _is_reciprocal(other, scale) and not _is_a_rate(trace, op, scale):
             return True
-        passes_on = op.type in _COPIES or (op.type in ("Mul", *_DIVISIONS) and is_scalar(other))
+        passes_on = op.type in _COPIES or (op.type in SCALINGS and is_scalar(other))
         if passes_on and any(_is_divided(trace, result, scale, reach - 1) for result in op.outputs):
             return True
     return False
@@ -91,7 +91,7 @@ def _is_reciprocal(tensor: Any, scale: Tensor) -> bool:
     if not is_scalar(tensor):
         return False
     source = origin(tensor)
-    if tf.is_symbolic_tensor(source) and source.op.type in ("Reciprocal", *_DIVISIONS):
+    if tf.is_symbolic_tensor(source) and source.op.type in ("Reciprocal", *DIVISIONS):
         *numerator, divisor = source.op.inputs
         return all(scalar_value(one) == 1 for one in numerator) and _is_same(divisor, scale)
     value = scalar_value(tensor)

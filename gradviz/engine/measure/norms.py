@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from gradviz.engine.measure.stacks import Stacks
 from gradviz.engine.ops import reductions
+from gradviz.engine.ops.op_types import IDENTITIES
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
 
@@ -96,6 +97,6 @@ def _root(halves: Tensor) -> Tensor:
 
 def _origin(gradient: Any) -> Any:
     """Look through the copies that optimizers make in a graph."""
-    while tf.is_symbolic_tensor(gradient) and gradient.op.type in ("Identity", "IdentityN"):
+    while tf.is_symbolic_tensor(gradient) and gradient.op.type in IDENTITIES:
         gradient = gradient.op.inputs[gradient.value_index]
     return gradient

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from gradviz.core.formatting import format_shape
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable
-from gradviz.engine.ops.graph import ALIAS, ASSIGNMENTS, Key, Op, OpGraph
+from gradviz.engine.ops.graph import Key, Op, OpGraph
+from gradviz.engine.ops.op_types import ASSIGNMENTS, PLACEHOLDERS, PLUMBING
 
-_PLUMBING = {ALIAS, "Identity", "IdentityN", "ReadVariableOp", "_EagerConst"}
-_INPUTS = {"Placeholder", "PlaceholderWithDefault", "IteratorGetNext"}
+_INPUTS = PLACEHOLDERS | {"IteratorGetNext"}
 _MOST_OPS = 50_000
 
 
@@ -43,7 +43,7 @@ def shown_graph(
         ):
             continue
         before = list(dict.fromkeys(node for key in op.inputs for node in feeders.get(key, ())))
-        if op.type not in _PLUMBING:
+        if op.type not in PLUMBING:
             shape = op.results[0].shape if op.results and op.results[0] is not None else None
             text = None if shape is None or shape.rank is None else format_shape(shape.as_list())
             nodes[op] = builder.add(op.name, op.type, text)

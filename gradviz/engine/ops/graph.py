@@ -9,25 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.engine.model.origins import Place, place_in_graph
+from gradviz.engine.ops.op_types import ALIAS, ASSIGNMENTS, CALLS, IFS, LOOPS, READS, SHAPE_ONLY
 from gradviz.engine.ops.placement import SCOPE, outermost
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.op_log import EagerOp, identity
 
 Key = Hashable  # Of a tensor.
-ALIAS = "Alias"  # Joins a function's arguments and results to its caller's.
-ASSIGNMENTS = ("AssignVariableOp", "Assign")
-READS = {ALIAS, "ReadVariableOp", "Identity", "_EagerConst"}
-# What these give depends on no value of their input.
-_SHAPE_ONLY = {
-    "Shape",
-    "ShapeN",
-    "Size",
-    "Rank",
-    "ZerosLike",
-    "OnesLike",
-    "VariableShape",
-    "TensorListLength",
-}
 _DEEPEST_CALL = 12
 
 
@@ -98,7 +85,7 @@ class OpGraph:
         waiting = list(found)
         while waiting:
             for op in (self.consumers if forward else self.producers).get(waiting.pop(), ()):
-                if op.type not in _SHAPE_ONLY and follows(op):
+                if op.type not in SHAPE_ONLY and follows(op):
                     new = set(op.outputs if forward else op.inputs) - found
                     found |= new
                     waiting += new
@@ -164,11 +151,11 @@ class OpGraph:
 
 def function_attributes(op: Any) -> list[str]:
     """The attributes that name the bodies through which an op's data flows."""
-    if op.type in ("PartitionedCall", "StatefulPartitionedCall"):
+    if op.type in CALLS:
         return ["f"]
-    if op.type in ("If", "StatelessIf"):
+    if op.type in IFS:
         return ["then_branch", "else_branch"]
-    return ["body"] if op.type in ("While", "StatelessWhile") else []
+    return ["body"] if op.type in LOOPS else []
 
 
 def key_of(source: Any) -> Key:

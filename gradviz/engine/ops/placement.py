@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from gradviz.engine.ops.op_types import IFS
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 
@@ -68,7 +69,7 @@ class Placement:
             result: Result = tf.cond(condition, then, other, name="branch")
         if self.may_branch:
             for op in graph.get_operations()[first:]:
-                if op.type in ("If", "StatelessIf"):
+                if op.type in IFS:
                     tf_private.keep_cond_whole(op)
         return result
 

@@ -7,13 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from gradviz.engine.ops.op_types import BRANCHES, CALLS, LOOPS, VALUE_OR_SHAPE_READS
 from gradviz.engine.ops.placement import SCOPE
 from gradviz.engine.private import tf_private
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-_BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
-_LOOPS = ("While", "StatelessWhile")
-_READS = ("ReadVariableOp", "ResourceGather", "VariableShape")
 _COMPARED_BY_VALUE = 4096  # Elements of a captured tensor. A larger one must be the same object.
 
 
@@ -70,12 +67,12 @@ class _Hasher:
         def call(attribute: str, given: list[int]) -> list[int]:
             return self.results(self._library[node.attr[attribute].func.name], given)
 
-        if node.op in _CALLS:
+        if node.op in CALLS:
             return call("f", inputs)
-        if node.op in _LOOPS:
+        if node.op in LOOPS:
             self.effects.append(goes_on := hash(tuple(call("cond", inputs))))
             return [hash((goes_on, *pair)) for pair in zip(inputs, call("body", inputs), strict=True)]
-        if node.op in _BRANCHES:
+        if node.op in BRANCHES:
             functions = [node.attr[name].func for name in ("then_branch", "else_branch") if name in node.attr]
             results = []
             for function in functions or node.attr["branches"].list.func:
@@ -88,7 +85,7 @@ class _Hasher:
         definition = tf_private.op_definition(node.op)
         if definition is None or definition.is_stateful:
             made = hash((made, len(self.effects)))
-            self.effects += [] if node.op in _READS else [made]
+            self.effects += [] if node.op in VALUE_OR_SHAPE_READS else [made]
         return made
 
     def _setting(self, attribute: Any) -> Hashable:
