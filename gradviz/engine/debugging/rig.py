@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.ops.op_types import has_hidden_state
+from gradviz.engine.ops.walks import with_called_nodes
 
 
 class Rig(Protocol):
@@ -44,18 +45,9 @@ class Rig(Protocol):
         """Pairs of a value and its gradient, for this name at least, and whether they are the step's own."""
 
 
-def random_types(nodes: Iterable[Any], functions: Iterable[Any]) -> list[str]:
+def random_types(nodes: Iterable[Any], functions: Mapping[str, Any]) -> list[str]:
     """Look through nodes, and the functions that they call."""
-    bodies, waiting, found = {one.signature.name: one for one in functions}, list(nodes), set()
-    while waiting:
-        node = waiting.pop()
-        found.add(node.op)
-        called = [
-            node.op,
-            *(one.name for value in node.attr.values() for one in (value.func, *value.list.func)),
-        ]
-        waiting += [inner for name in called if name in bodies for inner in bodies.pop(name).node_def]
-    return sorted(filter(has_hidden_state, found))
+    return sorted(filter(has_hidden_state, {node.op for node in with_called_nodes(nodes, functions)}))
 
 
 def dense(gradient: Any, shape: tuple[int, ...]) -> Array:

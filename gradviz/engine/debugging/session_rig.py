@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from gradviz.engine.debugging.rig import dense, random_types
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.op_types import V1_FLOW_STARTS, VARIABLES, closes_v1_loop, has_hidden_state
-from gradviz.engine.ops.walks import executed
+from gradviz.engine.ops.walks import executed, in_dependency_order
 from gradviz.engine.training.graph_backend import control_flow_of
 from gradviz.engine.training.graph_plan import GraphPlan
 
@@ -110,7 +109,7 @@ class SessionRig:
         return {name: [] if one is None else [one] for name, one in pairs}
 
     def _random_types(self, ops: set[Any]) -> list[str]:
-        return random_types((op.node_def for op in ops), self._plan.loaded.functions.values())
+        return random_types((op.node_def for op in ops), self._plan.loaded.functions)
 
     def _variables(self) -> dict[Any, Any]:
         return self._model | {key: one.op for key, one in self._plan.backend.optimizer_state.items()}
@@ -140,7 +139,7 @@ def _outside_control_flow(ops: set[Any]) -> set[Any]:
         if not closes_v1_loop(op.type)
     }
     depths: dict[Any, int] = {}
-    for op in TopologicalSorter(before).static_order():
+    for op in in_dependency_order(before, lambda op: before.get(op, ())):
         kind, kinds = op.type.removeprefix("Ref"), {one.op.type.removeprefix("Ref") for one in op.inputs}
         enters = kind in ("Enter", "NextIteration") or (kind == "Switch" and "LoopCond" not in kinds)
         leaves = kind == "Exit" or (kind == "Merge" and "Enter" not in kinds)

@@ -14,6 +14,7 @@ from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
 from gradviz.engine.debugging.rig import random_types
 from gradviz.engine.debugging.snapshots import State
+from gradviz.engine.ops.walks import functions_of
 from gradviz.engine.private import tf_private
 from gradviz.engine.training.plan import Plan
 
@@ -32,7 +33,7 @@ class TapeRig:
     @cached_property
     def random_ops(self) -> list[str]:
         definition = self._loss.graph.as_graph_def()
-        return random_types(definition.node, definition.library.function)
+        return random_types(definition.node, functions_of(definition))
 
     @property
     def clips_as_shown(self) -> bool:

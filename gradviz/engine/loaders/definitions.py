@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from google.protobuf import text_format
 from gradviz.core.errors import InputError
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.graph_files import is_text
+from gradviz.engine.ops.walks import all_nodes
 from gradviz.engine.private.graph_private import SavedModel
 
 SAVED_MODEL, CHECKPOINT, GRAPH = "SavedModel", "checkpoint", "graph"
@@ -35,44 +35,6 @@ def read_definition(path: Path) -> tuple[str, Any]:
     raise InputError(f"{path} {what}: it holds no TensorFlow graph, checkpoint graph or SavedModel.")
 
 
-def node_of(reference: str) -> str:
-    return reference.lstrip("^").partition(":")[0]
-
-
-def ancestors(nodes: Mapping[str, Any], roots: Iterable[str]) -> set[str]:
-    found: set[str] = set()
-    waiting = list(roots)
-    while waiting:
-        name = node_of(waiting.pop())
-        if name in nodes and name not in found:
-            found.add(name)
-            waiting += nodes[name].input
-    return found
-
-
-def called_functions(node: Any) -> Iterator[str]:
-    yield node.op  # Functions of TensorFlow 1 are called by their name.
-    for value in node.attr.values():
-        if value.HasField("func"):
-            yield value.func.name
-        elif value.HasField("list"):
-            yield from (function.name for function in value.list.func)
-
-
-def reachable_functions(functions: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    waiting = list(names)
-    while waiting:
-        if (name := waiting.pop()) in functions and name not in found:
-            found[name] = functions[name]
-            waiting += [called for node in found[name].node_def for called in called_functions(node)]
-    return found
-
-
-def functions_of(definition: Any) -> dict[str, Any]:
-    return {function.signature.name: function for function in definition.library.function}
-
-
 def _parse(kind: str, content: bytes) -> Any:
     meta = tf.compat.v1.MetaGraphDef()
     message = {GRAPH: meta.graph_def, CHECKPOINT: meta, SAVED_MODEL: SavedModel()}[kind]
@@ -86,10 +48,10 @@ def _parse(kind: str, content: bytes) -> Any:
 
 
 def _check_sizes(path: Path, definition: Any) -> None:
-    bodies = [definition.node, *(function.node_def for function in definition.library.function)]
-    if (count := sum(map(len, bodies))) > limits.MOST_OPS:
-        raise limits.past_limit(path, "its number of ops is", count, limits.MOST_OPS)
-    for node in (node for body in bodies for node in body):
+    nodes = all_nodes(definition)
+    if len(nodes) > limits.MOST_OPS:
+        raise limits.past_limit(path, "its number of ops is", len(nodes), limits.MOST_OPS)
+    for node in nodes:
         if "value" in node.attr:
             shape = node.attr["value"].tensor.tensor_shape
         elif "shape" in node.attr:

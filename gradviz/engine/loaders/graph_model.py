@@ -12,13 +12,13 @@ from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_names
 from gradviz.core.options import TrainOptions
 from gradviz.engine.loaders import definitions
-from gradviz.engine.loaders.definitions import ancestors, functions_of, node_of
 from gradviz.engine.loaders.graph_files import GraphFiles
 from gradviz.engine.loaders.graph_variables import find_variables, list_in_collections
 from gradviz.engine.loaders.inlining import Inliner
 from gradviz.engine.loaders.stored_values import Checkpoint
 from gradviz.engine.model.tensors import nearest
 from gradviz.engine.ops.op_types import VARIABLES
+from gradviz.engine.ops.walks import ancestors, descendants, functions_of, node_of
 from gradviz.engine.private.graph_private import AssetFileDef, import_graph, op_definition
 
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -134,15 +134,7 @@ class GraphModel:
         unknown = {node.name: node.op for node in flat.node if op_definition(node.op) is None}
         if not unknown:
             return
-        consumers: dict[str, list[str]] = {}
-        for node in flat.node:
-            for reference in node.input:
-                consumers.setdefault(node_of(reference), []).append(node.name)
-        dropped, waiting = set(), list(unknown)
-        while waiting:
-            if (name := waiting.pop()) not in dropped:
-                dropped.add(name)
-                waiting += consumers.get(name, ())
+        dropped = descendants(flat.node, unknown)
         text = f"ops that this TensorFlow lacks: {format_names(sorted(set(unknown.values())))}"
         if dropped & set(map(node_of, outputs)) or len(dropped) == len(flat.node):
             raise InputError(

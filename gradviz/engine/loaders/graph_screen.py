@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gradviz.engine.loaders.definitions import called_functions, reachable_functions
+from gradviz.engine.ops.walks import with_called_nodes
 from gradviz.engine.private.graph_private import op_definition
 
 # An op with state is let through only if that state is known to lie in memory.
@@ -28,9 +28,7 @@ _HAZARDS = re.compile(
 
 def find_hazards(nodes: Iterable[Any], functions: Mapping[str, Any]) -> list[str]:
     """Judge these `NodeDef`s, and the functions that they call."""
-    nodes = list(nodes)
-    called = reachable_functions(functions, (name for node in nodes for name in called_functions(node)))
-    nodes += [node for function in called.values() for node in function.node_def]
+    nodes = with_called_nodes(nodes, functions)
     return sorted({f"the op {node.op} in '{node.name}'" for node in nodes if _is_hazard(node, functions)})
 
 

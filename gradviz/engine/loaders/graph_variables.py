@@ -11,9 +11,9 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.variables import unique_name
-from gradviz.engine.loaders.definitions import node_of
 from gradviz.engine.loaders.stored_values import Checkpoint, Entry, past_identities, restored_entry
 from gradviz.engine.ops.op_types import ASSIGNMENTS, OPTIMIZER_UPDATE, VARIABLES
+from gradviz.engine.ops.walks import node_of
 from gradviz.engine.private.graph_private import VariableDef
 
 _UNNAMED = re.compile(r"(^|/)[Vv]ariable(_\d+)?$")

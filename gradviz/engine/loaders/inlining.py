@@ -10,8 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.engine.loaders import limits
-from gradviz.engine.loaders.definitions import called_functions, functions_of, node_of
 from gradviz.engine.ops.op_types import CALLS
+from gradviz.engine.ops.walks import called_functions, functions_of, node_of, reach
 from gradviz.engine.private.graph_private import op_definition
 
 _MOST_DEPTH = 100
@@ -38,12 +38,10 @@ class Inliner:
         body = _Body(self._functions, flat.node, in_function=False)
         body.fill(nodes, ())
         self._clean(flat.node)
-        waiting, done = [name for node in flat.node for name in called_functions(node)], set()
-        while waiting:
-            if (name := waiting.pop()) in self._functions and name not in done:
-                done.add(name)
-                function = self._flat_function(name, flat.library.function.add())
-                waiting += [called for node in function.node_def for called in called_functions(node)]
+        calls: dict[str, list[str]] = {}  # Those that are left once a function is flat.
+        for name in reach(called_functions(flat.node, self._functions), calls.__getitem__):
+            function = self._flat_function(name, flat.library.function.add())
+            calls[name] = called_functions(function.node_def, self._functions)
         return flat, body.resolve
 
     def _flat_function(self, name: str, flat: Any) -> Any:
@@ -63,7 +61,7 @@ class Inliner:
         size = 0
         for node in nodes:
             size += 1
-            for name in filter(self._functions.__contains__, called_functions(node)):
+            for name in called_functions([node], self._functions):
                 if name not in self._sizes:
                     self._sizes[name] = self._size(self._functions[name].node_def, depth + 1)
                 size += self._sizes[name]

@@ -11,7 +11,6 @@ from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
 from gradviz.engine.loaders import limits
 from gradviz.engine.loaders.containers import Contents
-from gradviz.engine.loaders.definitions import functions_of, reachable_functions
 from gradviz.engine.loaders.frameworks import fresh_keras
 from gradviz.engine.loaders.graph_files import GraphFiles
 from gradviz.engine.loaders.graph_screen import find_hazards
@@ -21,6 +20,7 @@ from gradviz.engine.loaders.stored_values import Checkpoint
 from gradviz.engine.loaders.trust import NeedsTrust
 from gradviz.engine.model.user_code import custom_objects
 from gradviz.engine.ops.devices import ChosenDevices
+from gradviz.engine.ops.walks import function_nodes, functions_of
 from gradviz.engine.private.keras_private import SAVED_METADATA_MODULE
 
 _METADATA = "keras_metadata.pb"
@@ -41,8 +41,7 @@ def load_keras_saved_model(
     Checkpoint(files.checkpoint)  # Checks its limits.
     # TensorFlow's loader may call any function that an object refers to.
     functions = functions_of(meta.graph_def)
-    callable_ones = reachable_functions(functions, meta.object_graph_def.concrete_functions).values()
-    hazards = find_hazards((node for function in callable_ones for node in function.node_def), functions)
+    hazards = find_hazards(function_nodes(meta.object_graph_def.concrete_functions, functions), functions)
     if hazards and not options.trust:
         raise NeedsTrust(folder, hazards)
     with as_input_error(f"Keras 2 cannot load {folder}"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,8 @@ from gradviz.core.variables import Variable
 from gradviz.engine.loaders.graph_model import GraphModel
 from gradviz.engine.model.graph_ports import as_floats, is_entrance, is_setting, needed_inputs
 from gradviz.engine.ops.op_types import OPTIMIZER_UPDATE, PLUMBING_AND_LOOP_ENTRIES, assigns_or_adds
-from gradviz.engine.ops.walks import downstream, executed, in_flow_order, static_shape, tensor_name
+from gradviz.engine.ops.tensors import static_shape, tensor_name
+from gradviz.engine.ops.walks import downstream, executed, in_flow_order, reach
 
 _BACKWARD = re.compile(r"(^|/)gradients(_\d+)?/|(^|/)gradient_tape/")
 _SEED = re.compile(r"((?:.*/)?gradients(?:_\d+)?/)(Fill|grad_ys_0)")
@@ -158,13 +160,14 @@ class StoredGraph:
 
     def _users(self, tensor: Any) -> set[Any]:
         """The ops where a weight first meets the inputs."""
-        found, waiting = set(), [tensor]
-        while waiting:
-            for op in waiting.pop().consumers():
-                if op not in found and op not in self._aside:
-                    found.add(op)
-                    waiting += [] if op in self._of_inputs and op.type != "Switch" else op.outputs
-        return found & self._of_inputs
+
+        def consumers(tensors: Iterable[tf.Tensor]) -> list[tf.Operation]:
+            return [op for one in tensors for op in one.consumers() if op not in self._aside]
+
+        def further(op: tf.Operation) -> list[tf.Operation]:
+            return [] if op in self._of_inputs and op.type != "Switch" else consumers(op.outputs)
+
+        return self._of_inputs.intersection(reach(consumers([tensor]), further))
 
     def _differentiated(self, ops: set[Any]) -> Any | None:
         """The backward pass starts from ones, and its first op is named after the loss's."""

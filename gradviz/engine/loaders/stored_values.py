@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from gradviz.core.failures import as_input_error
 from gradviz.engine.loaders import limits
-from gradviz.engine.loaders.definitions import node_of
+from gradviz.engine.ops.walks import node_of
 from gradviz.engine.private.graph_private import TrackableObjectGraph
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"

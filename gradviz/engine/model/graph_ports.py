@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +13,8 @@ import tensorflow as tf
 from gradviz.engine.model.ports import Shape, Target
 from gradviz.engine.model.signature import token_limit
 from gradviz.engine.ops.op_types import IDENTITY_OR_CAST, IFS, RESHAPES, V1_BRANCHING
-from gradviz.engine.ops.walks import downstream, static_shape
+from gradviz.engine.ops.tensors import static_shape
+from gradviz.engine.ops.walks import consumers_through, downstream, reach, source_before, upstream
 
 # Feeding these cuts an input pipeline off, with the files that it would read.
 _ENTRANCE = re.compile(
@@ -39,10 +41,7 @@ def _batches_an_image(op: Any) -> bool:
     """A graph that decodes one file gets its batch axis only here."""
     if op.type != "ExpandDims":
         return False
-    source = op.inputs[0].op
-    while source.type in IDENTITY_OR_CAST:
-        source = source.inputs[0].op
-    return bool(_IMAGE_DECODER.match(source.type))
+    return bool(_IMAGE_DECODER.match(source_before(op.inputs[0], IDENTITY_OR_CAST).op.type))
 
 
 def as_floats(tensor: Any) -> Any | None:
@@ -56,15 +55,13 @@ def as_floats(tensor: Any) -> Any | None:
 def needed_inputs(fetches: list[Any], declared: Collection[Any]) -> list[Any]:
     """Return the tensors to feed, in the graph's order. `declared` are a signature's inputs."""
     names = {one.name for one in declared if not _is_serialized(one)}
-    found, seen, waiting = {}, set(), list(fetches)
-    while waiting:
-        item = waiting.pop()
-        op = item if isinstance(item, tf.Operation) else item.op
-        if item is not op and (item.name in names or is_entrance(op)):
-            found[item.name] = item
-        elif op not in seen:
-            seen.add(op)
-            waiting += [*op.inputs, *op.control_inputs]
+
+    def is_input(tensor: tf.Tensor) -> bool:
+        return tensor.name in names or is_entrance(tensor.op)
+
+    fetched = [one for one in fetches if not isinstance(one, tf.Operation)]
+    taken = [one for op in upstream(fetches, is_input) for one in op.inputs]
+    found = {one.name: one for one in (*fetched, *taken) if is_input(one)}
     if not found:
         return []
     order = {op: place for place, op in enumerate(fetches[0].graph.get_operations())}
@@ -98,19 +95,27 @@ def setting_value(tensor: Any, training: bool) -> Any:
 
 def _without_dropout(tensor: Any) -> int | None:
     """If a tensor is compared with noise to drop units, the value that drops none: 1 to keep, 0 as a rate."""
-    waiting = [(tensor, False)]  # And whether it has been taken from 1.
-    while waiting:
-        tensor, flipped = waiting.pop()
-        for op in tensor.consumers():
-            if op.type in IDENTITY_OR_CAST:
-                waiting.append((op.outputs[0], flipped))
-            elif op.type == "Sub" and op.inputs[0].op.type == "Const":
-                waiting.append((op.outputs[0], not flipped))
-            elif any("random_uniform" in one.name or one.op.type == "RandomUniform" for one in op.inputs):
+    for copy, flipped in _copies_and_complements(tensor):
+        for op in copy.consumers():
+            if any("random_uniform" in one.name or one.op.type == "RandomUniform" for one in op.inputs):
                 floors = any(one.type == "Floor" for result in op.outputs for one in result.consumers())
                 if floors or op.type == "GreaterEqual":  # floor(keep + noise), or noise >= rate.
                     return int(floors != flipped)
     return None
+
+
+def _copies_and_complements(tensor: tf.Tensor) -> list[tuple[tf.Tensor, bool]]:
+    """A tensor and its copies, each with whether it has been taken from 1."""
+
+    def following(given: tf.Tensor, flipped: bool) -> Iterator[tuple[tf.Operation, bool]]:
+        for op in given.consumers():
+            if op.type in IDENTITY_OR_CAST:
+                yield op, flipped
+            elif op.type == "Sub" and op.inputs[0].op.type == "Const":
+                yield op, not flipped
+
+    found = reach(following(tensor, False), lambda pair: following(pair[0].outputs[0], pair[1]))
+    return [(tensor, False), *((op.outputs[0], flipped) for op, flipped in found)]
 
 
 def input_shape(tensor: Any) -> Shape | None:
@@ -176,27 +181,22 @@ def _is_serialized(tensor: Any) -> bool:
 
 
 def _takers(tensor: Any, through: Collection[str]) -> Iterator[tuple[Any, int]]:
-    waiting, seen = [tensor], set()
-    while waiting:
-        tensor = waiting.pop(0)
-        for op in tensor.consumers():
-            yield op, next(place for place, one in enumerate(op.inputs) if one is tensor)
-            if op.type in through and op not in seen:
-                seen.add(op)
-                waiting += op.outputs
+    passed = consumers_through([tensor], lambda op: op.type in through)
+    for given in chain([tensor], (output for op in passed for output in op.outputs)):
+        for op in given.consumers():
+            yield op, next(place for place, one in enumerate(op.inputs) if one is given)
 
 
 def _last_size(tensor: Any) -> int | None:
     """A factor of unknown rank, such as `keep_prob`, hides a size that is known before it."""
-    waiting, seen = [tensor], set()
-    while waiting:
-        tensor = waiting.pop(0)
-        if (shape := static_shape(tensor)) and shape[-1] is not None:
-            return shape[-1]
-        if tensor.op.type in (*_SAME_SHAPE, *RESHAPES, *IFS, *V1_BRANCHING) and tensor.op not in seen:
-            seen.add(tensor.op)
-            waiting += [one for one in tensor.op.inputs if one.dtype.is_floating]
-    return None
+    keeps_size = _SAME_SHAPE | RESHAPES | IFS | V1_BRANCHING
+
+    def floats_into(op: tf.Operation) -> list[tf.Tensor]:
+        return [one for one in op.inputs if one.dtype.is_floating] if op.type in keeps_size else []
+
+    ops = reach([tensor.op], lambda op: [one.op for one in floats_into(op)])
+    shapes = map(static_shape, chain([tensor], chain.from_iterable(map(floats_into, ops))))
+    return next((shape[-1] for shape in shapes if shape and shape[-1] is not None), None)
 
 
 def _shape_taken(op: Any) -> Shape | None:

@@ -15,8 +15,10 @@ from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
 from gradviz.engine.model.keras_model import named_layers
 from gradviz.engine.model.taps import wrapped_calls
+from gradviz.engine.ops.autograph import as_written
 from gradviz.engine.ops.op_types import PLUMBING_AND_SHAPE_CHECKS
-from gradviz.engine.ops.walks import as_written, downstream, executed, static_shape
+from gradviz.engine.ops.tensors import static_shape
+from gradviz.engine.ops.walks import downstream, executed
 from gradviz.engine.private.keras_private import functional_calls
 from gradviz.engine.private.tf_private import plain_variable
 

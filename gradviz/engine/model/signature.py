@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
 import tensorflow as tf
 
 from gradviz.engine.ops.op_types import IDENTITY_OR_CAST, RESHAPES
+from gradviz.engine.ops.walks import reach, source_before
 
 _PASS_THROUGH = IDENTITY_OR_CAST | RESHAPES | {"Transpose", "EnsureShape"}
 _SLICES = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
@@ -14,8 +16,7 @@ _CHOICES = ("Select", "SelectV2")  # Keras 3 wraps negative indices around befor
 
 
 def final_activation(tensor: Any) -> Literal["softmax", "sigmoid"] | None:
-    while tensor.op.type in _PASS_THROUGH:
-        tensor = tensor.op.inputs[0]
+    tensor = source_before(tensor, _PASS_THROUGH)
     if tensor.op.type == "Softmax":
         return "softmax"
     return "sigmoid" if tensor.op.type == "Sigmoid" else None
@@ -23,25 +24,35 @@ def final_activation(tensor: Any) -> Literal["softmax", "sigmoid"] | None:
 
 def softmax_logits(tensor: Any) -> Any | None:
     """Return what goes into the softmax that gives this tensor, if one does."""
-    while tensor.op.type in _PASS_THROUGH:
-        tensor = tensor.op.inputs[0]
+    tensor = source_before(tensor, _PASS_THROUGH)
     return tensor.op.inputs[0] if tensor.op.type == "Softmax" else None
 
 
 def token_limit(tensor: Any) -> tuple[int | None, bool]:
     """Return the length of the shortest table that a tensor indexes, and whether all its elements do."""
-    limits: list[tuple[int, bool]] = []
-    waiting, seen = [(tensor, True)], set()
-    while waiting:
-        tensor, whole = waiting.pop()
-        for op in tensor.consumers():
-            places = {place for place, one in enumerate(op.inputs) if one is tensor}
-            if (length := _table_length(op, places)) is not None:
-                limits.append((length, whole))
-            elif op not in seen and _hands_on(op, places):
-                seen.add(op)
-                waiting += [(output, whole and op.type not in _SLICES) for output in op.outputs]
+    whole = {one.ref() for one in _handed_on(tensor, but_not=_SLICES)}
+    limits = [
+        (length, one.ref() in whole)
+        for one in _handed_on(tensor)
+        for op in one.consumers()
+        if (length := _table_length(op, _places(op, one))) is not None
+    ]
     return min(limits, default=(None, True))
+
+
+def _handed_on(tensor: tf.Tensor, but_not: Collection[str] = ()) -> list[tf.Tensor]:
+    """A tensor, and those that hold its elements."""
+
+    def carriers(tensors: Iterable[tf.Tensor]) -> list[tf.Operation]:
+        taken = ((op, one) for one in tensors for op in one.consumers() if op.type not in but_not)
+        return [op for op, one in taken if _hands_on(op, _places(op, one))]
+
+    ops = reach(carriers([tensor]), lambda op: carriers(op.outputs))
+    return [tensor, *(output for op in ops for output in op.outputs)]
+
+
+def _places(op: tf.Operation, tensor: tf.Tensor) -> set[int]:
+    return {place for place, one in enumerate(op.inputs) if one is tensor}
 
 
 def _hands_on(op: Any, places: set[int]) -> bool:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from gradviz.engine.model.keras_model import named_layers
 from gradviz.engine.model.signature import softmax_logits
-from gradviz.engine.ops.walks import as_written
+from gradviz.engine.ops.autograph import as_written
 
 Results = list[tuple[str, Any]]
 

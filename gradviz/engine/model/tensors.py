@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from gradviz.core.errors import InputError
 from gradviz.engine.model.signature import softmax_logits
-from gradviz.engine.ops.walks import as_written
+from gradviz.engine.ops.autograph import as_written
 from gradviz.engine.private.tf_private import replace_input
 
 LOSS = "loss"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.variable_pb2 import VariableDef
 from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.framework import meta_graph, op_def_registry
 
-__all__ = ["AssetFileDef", "SavedModel", "TrackableObjectGraph", "VariableDef"]
+__all__ = ["AssetFileDef", "FunctionDef", "SavedModel", "TrackableObjectGraph", "VariableDef"]
 
 
 def op_definition(op_type: str) -> Any | None:

@@ -25,7 +25,8 @@ from gradviz.engine.model.forward import Traced, with_fitting_sizes
 from gradviz.engine.model.ports import Input, Output
 from gradviz.engine.model.signature import final_activation
 from gradviz.engine.model.tensors import find_name
-from gradviz.engine.ops.walks import executed, tensor_name
+from gradviz.engine.ops.tensors import tensor_name
+from gradviz.engine.ops.walks import executed
 from gradviz.engine.training.losses import Term
 
 

@@ -24,7 +24,8 @@ from gradviz.engine.loaders.stored_graph import StoredGraph, TrainOp
 from gradviz.engine.model.graph_ports import is_setting, needed_inputs
 from gradviz.engine.model.tensors import LOSS, nearest, objective_tensor, source_tensor
 from gradviz.engine.ops.devices import ChosenDevices
-from gradviz.engine.ops.walks import tensor_name
+from gradviz.engine.ops.tensors import tensor_name
+from gradviz.engine.ops.walks import source_before
 from gradviz.engine.training.code import graph_code
 from gradviz.engine.training.differentiation import choose_aim, choose_objective
 from gradviz.engine.training.graph_backend import SessionBackend
@@ -216,7 +217,5 @@ def _is_float_input(tensor: Any, needed: list[Any]) -> bool:
 
 def _with_logits(output: Any) -> Any:
     """Keras takes the logits from a softmax or sigmoid that it is given directly, which is more exact."""
-    inner = output
-    while inner.op.type in ("Identity", "EnsureShape"):
-        inner = inner.op.inputs[0]
+    inner = source_before(output, ("Identity", "EnsureShape"))
     return inner if inner.op.type in ("Softmax", "Sigmoid") and inner.shape[1:].is_fully_defined() else output

@@ -23,7 +23,7 @@ from gradviz.engine.model.layer_ops import layer_spans, with_ops
 from gradviz.engine.model.ports import Input
 from gradviz.engine.model.tensors import LOSS
 from gradviz.engine.ops.devices import ChosenDevices, device_choices, place
-from gradviz.engine.ops.walks import static_shape
+from gradviz.engine.ops.tensors import static_shape
 from gradviz.engine.training.graph_optimizers import GRAPH_OPTIMIZERS, GraphOptimizer
 from gradviz.engine.training.graph_plan import choose_train_op, own_loss
 from gradviz.engine.training.losses import describe_terms
