@@ -9,14 +9,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.explain.replay import Replay, Values, needed_for, variable_type
+from gradviz.engine.explain.replay import Replay, Values, variable_type
 from gradviz.engine.explain.shelf import summary_of
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.op_types import REFERENCE_VARIABLES, V1_FLOW_ENDS_WITH_REFERENCES
 from gradviz.engine.ops.placement import HOST
+from gradviz.engine.ops.walks import in_dependency_order, needed_for
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
-from gradviz.engine.watch.op_log import identity
 
 _GIVEN = {*REFERENCE_VARIABLES, *V1_FLOW_ENDS_WITH_REFERENCES, "Placeholder"}
 
@@ -40,17 +40,17 @@ class Slice:
                 one.op in repeatable or leaf_type(one) is not None for one in op.inputs
             ):
                 repeatable.add(op)
-        ops: set[Any] = set()
-        leaves: dict[Any, Tensor] = {}
-        waiting = list(tensors)
-        while waiting:
-            tensor = waiting.pop()
-            if tensor.op not in repeatable or tensor.name in fed:
-                leaves[identity(tensor)] = tensor
-            elif tensor.op not in ops:
-                ops.add(tensor.op)
-                waiting += tensor.op.inputs
-        return cls(tensors, [op for op in ordered if op in ops], list(leaves.values()))
+
+        def is_leaf(tensor: Tensor) -> bool:
+            return tensor.op not in repeatable or tensor.name in fed
+
+        def needs(reference: Any) -> list[Any]:
+            tensor = reference.deref()
+            return [] if is_leaf(tensor) else [one.ref() for one in reversed(tensor.op.inputs)]
+
+        found = [one.deref() for one in in_dependency_order((one.ref() for one in reversed(tensors)), needs)]
+        ops = {one.op for one in found if not is_leaf(one)}
+        return cls(tensors, [op for op in ordered if op in ops], [*filter(is_leaf, found)])
 
     def replay(self, leaf_values: Sequence[Any]) -> tuple[Replay, list[Any]]:
         """Return the replay and the results, or summaries of them. Call it eagerly."""

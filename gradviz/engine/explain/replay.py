@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from gradviz.engine.explain.shelf import Shelf, released, summary_of
 from gradviz.engine.model.origins import place_in_graph
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.op_types import IDENTITIES, PYTHON_WITH_STATE
+from gradviz.engine.ops.walks import needed_for
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.op_log import Differentiated, backward_spans, identity
 
@@ -130,19 +131,6 @@ class Replay:
             return _in_graph(spans[index][2], op.graph)
         named = _GRADIENT_SCOPE.search(op.name)
         return self._by_name.get(named[1]) if named else None
-
-
-def needed_for(results: Sequence[Any], is_given: Callable[[Any], bool] = lambda op: False) -> list[Any]:
-    """The ops that lead to these tensors, each after its inputs. A graph with loops is not in that order."""
-    ordered: dict[Any, None] = {}
-    waiting = [tensor.op for tensor in reversed(results)]
-    while waiting:
-        inputs = () if is_given(waiting[-1]) else waiting[-1].inputs
-        if missing := [tensor.op for tensor in inputs if tensor.op not in ordered]:
-            waiting += reversed(missing)
-        else:
-            ordered[waiting.pop()] = None
-    return list(ordered)
 
 
 def _in_order(ops: Collection[Any]) -> list[Any]:

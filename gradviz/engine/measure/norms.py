@@ -12,6 +12,7 @@ from gradviz.engine.measure.stacks import Stacks
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.op_types import IDENTITIES
 from gradviz.engine.ops.placement import Placement
+from gradviz.engine.ops.walks import source_before
 from gradviz.engine.private.tf_private import Tensor
 
 _LARGE = 1 << 15  # Elements. From here a second pass over a tensor costs more than a branch.
@@ -97,6 +98,4 @@ def _root(halves: Tensor) -> Tensor:
 
 def _origin(gradient: Any) -> Any:
     """Look through the copies that optimizers make in a graph."""
-    while tf.is_symbolic_tensor(gradient) and gradient.op.type in IDENTITIES:
-        gradient = gradient.op.inputs[gradient.value_index]
-    return gradient
+    return source_before(gradient, IDENTITIES) if tf.is_symbolic_tensor(gradient) else gradient

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import tensorflow as tf
 from gradviz.engine.model.origins import Place, place_in_graph
 from gradviz.engine.ops.op_types import ALIAS, ASSIGNMENTS, CALLS, IFS, LOOPS, READS, SHAPE_ONLY
 from gradviz.engine.ops.placement import SCOPE, outermost
+from gradviz.engine.ops.walks import reach
 from gradviz.engine.private import tf_private
 from gradviz.engine.watch.op_log import EagerOp, identity
 
@@ -81,15 +82,14 @@ class OpGraph:
 
     def reach(self, start: Iterable[Key], follows: Callable[[Op], bool], forward: bool = True) -> set[Key]:
         """The tensors whose values depend on these (or that these depend on) through ops that `follows`."""
-        found = set(start)
-        waiting = list(found)
-        while waiting:
-            for op in (self.consumers if forward else self.producers).get(waiting.pop(), ()):
+        touching = self.consumers if forward else self.producers
+
+        def neighbours(key: Key) -> Iterator[Key]:
+            for op in touching.get(key, ()):
                 if op.type not in SHAPE_ONLY and follows(op):
-                    new = set(op.outputs if forward else op.inputs) - found
-                    found |= new
-                    waiting += new
-        return found
+                    yield from op.outputs if forward else op.inputs
+
+        return set(reach(start, neighbours))
 
     def first_uses(self, sources: Sequence[Key], targets: Sequence[Key]) -> list[int | None]:
         """For each source, the place of the first op that computes with it on the way to the targets."""

@@ -9,15 +9,10 @@ import tensorflow as tf
 
 from gradviz.engine.ops.op_types import BRANCHES, CALLS, LOOPS, VALUE_OR_SHAPE_READS
 from gradviz.engine.ops.placement import SCOPE
+from gradviz.engine.ops.walks import functions_of
 from gradviz.engine.private import tf_private
 
 _COMPARED_BY_VALUE = 4096  # Elements of a captured tensor. A larger one must be the same object.
-
-
-def function_bodies(graph: Any) -> list[Any]:
-    """The nodes of a graph, and of each function that it uses."""
-    definition = graph.as_graph_def()
-    return [definition.node, *(body.node_def for body in definition.library.function)]
 
 
 def fingerprint(function: Any) -> int:
@@ -25,7 +20,7 @@ def fingerprint(function: Any) -> int:
     graph = function.graph
     captured = {id(inner): _identity(outer) for outer, inner in graph.captures}
     inputs = [hash(captured.get(id(tensor), position)) for position, tensor in enumerate(graph.inputs)]
-    reader = _Hasher({body.signature.name: body for body in graph.as_graph_def().library.function})
+    reader = _Hasher(functions_of(graph.as_graph_def()))
     return hash((*reader.results(function.function_def, inputs), *reader.effects))
 
 

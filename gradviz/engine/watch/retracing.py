@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.watch.fingerprint import fingerprint, function_bodies
+from gradviz.engine.ops.walks import all_nodes
+from gradviz.engine.watch.fingerprint import fingerprint
 from gradviz.engine.watch.probes import probes_of
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Retracer:
                 if held := probes_of(graph):
                     hides = not self._tracker.router.covers_selection(held)
                 else:
-                    hides = any(is_backward(node.name) for body in function_bodies(graph) for node in body)
+                    hides = any(is_backward(node.name) for node in all_nodes(graph.as_graph_def()))
                 self._hides[graph] = hides
         return hides
 
@@ -128,5 +129,5 @@ def _leaving_no_mark() -> Iterator[None]:
 
 def _has_seeded_state(graph: Any) -> bool:
     """Such an op keeps its place in the sequence inside the running function."""
-    nodes = (node for body in function_bodies(graph) for node in body if "seed2" in node.attr)
+    nodes = (node for node in all_nodes(graph.as_graph_def()) if "seed2" in node.attr)
     return any(node.attr["seed"].i or node.attr["seed2"].i for node in nodes)
