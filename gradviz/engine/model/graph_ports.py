@@ -55,13 +55,14 @@ def as_floats(tensor: Any) -> Any | None:
 def needed_inputs(fetches: list[Any], declared: Collection[Any]) -> list[Any]:
     """Return the tensors to feed, in the graph's order. `declared` are a signature's inputs."""
     names = {one.name for one in declared if not _is_serialized(one)}
+    found: dict[str, tf.Tensor] = {}
 
-    def is_input(tensor: tf.Tensor) -> bool:
-        return tensor.name in names or is_entrance(tensor.op)
+    def keep_if_input(tensor: tf.Tensor) -> bool:
+        if is_input := (bool(names) and tensor.name in names) or is_entrance(tensor.op):
+            found[tensor.name] = tensor
+        return is_input
 
-    fetched = [one for one in fetches if not isinstance(one, tf.Operation)]
-    taken = [one for op in upstream(fetches, is_input) for one in op.inputs]
-    found = {one.name: one for one in (*fetched, *taken) if is_input(one)}
+    upstream(fetches, keep_if_input)
     if not found:
         return []
     order = {op: place for place, op in enumerate(fetches[0].graph.get_operations())}

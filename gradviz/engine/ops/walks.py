@@ -81,11 +81,10 @@ def executed(fetches: Iterable[Tensor | Operation], fed: Iterable[Tensor]) -> se
 
 def consumers_through(tensors: Iterable[Tensor], follows: Callable[[Operation], bool]) -> Iterator[Operation]:
     """The ops that these tensors flow into by way of ops that `follows`, themselves such, nearest first."""
-
-    def consumers(given: Iterable[Tensor]) -> list[Operation]:
-        return [op for tensor in given for op in tensor.consumers() if follows(op)]
-
-    return reach(consumers(tensors), lambda op: consumers(op.outputs))
+    first = [op for tensor in tensors for op in tensor.consumers() if follows(op)]
+    return reach(
+        first, lambda op: [after for tensor in op.outputs for after in tensor.consumers() if follows(after)]
+    )
 
 
 def downstream(tensors: Iterable[Tensor]) -> set[Operation]:
