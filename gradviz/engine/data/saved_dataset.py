@@ -49,9 +49,10 @@ def read_saved_dataset(folder: Path, ports: Sequence[Input], options: TrainOptio
 
 def _load(folder: Path) -> tuple[Any, str | None, int]:
     import tensorflow as tf
-    from tensorflow.core.protobuf import snapshot_pb2
 
-    metadata = snapshot_pb2.SnapshotMetadataRecord.FromString((folder / _METADATA).read_bytes())
+    from gradviz.engine.private.graph_private import SnapshotMetadataRecord
+
+    metadata = SnapshotMetadataRecord.FromString((folder / _METADATA).read_bytes())
     # The run's name is a path, which must not lead out of the folder.
     is_sound = re.fullmatch(r"\w+", metadata.run_id) and metadata.version == _RECORDS_VERSION
     shards = sorted((folder / metadata.run_id).glob("*.shard/*.snapshot")) if is_sound else []

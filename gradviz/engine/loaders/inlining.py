@@ -12,7 +12,13 @@ import tensorflow as tf
 from gradviz.engine.loaders import limits
 from gradviz.engine.ops.op_types import CALLS
 from gradviz.engine.ops.walks import called_functions, functions_of, node_of, reach
-from gradviz.engine.private.graph_private import op_definition
+from gradviz.engine.private.graph_private import (
+    COLOCATION,
+    GRADIENT_OVERRIDE,
+    INFERRED_SHAPES,
+    MUST_COMPILE,
+    op_definition,
+)
 
 _MOST_DEPTH = 100
 # Python functions of the program that saved the graph, which are not in this one.
@@ -70,13 +76,13 @@ class Inliner:
     def _clean(self, nodes: Iterable[Any]) -> None:
         for node in nodes:
             node.device = ""
-            if "_gradient_op_type" in node.attr and _LOST_GRADIENT.match(node.attr["_gradient_op_type"].s):
-                del node.attr["_gradient_op_type"]
+            if GRADIENT_OVERRIDE in node.attr and _LOST_GRADIENT.match(node.attr[GRADIENT_OVERRIDE].s):
+                del node.attr[GRADIENT_OVERRIDE]
                 if node.op == "IdentityN":
                     self.custom_gradients.append(node.name)
-            for key in ("_class", "_XlaMustCompile", "_output_shapes"):
+            for key in (COLOCATION, MUST_COMPILE, INFERRED_SHAPES):
                 # Inferred shapes are kept where a loop needs them: its `output_shapes`.
-                if key in node.attr and not (key == "_output_shapes" and node.op == "Placeholder"):
+                if key in node.attr and not (key == INFERRED_SHAPES and node.op == "Placeholder"):
                     del node.attr[key]
             if node.op == "VarHandleOp":  # Handles of one name would share their value.
                 node.attr["shared_name"].s = node.name.encode()

@@ -17,8 +17,8 @@ import h5py
 import tensorflow as tf
 
 from gradviz.engine.loaders.containers import WEIGHTS_MEMBER, open_weights, walk_hdf5
+from gradviz.engine.private.keras_private import OLD_LAYER_LIST
 
-_OLD_LAYER_LIST = "_layer_checkpoint_dependencies"
 Parts = tuple[str, ...]
 
 
@@ -41,10 +41,7 @@ def normalise(source: Path, target: Path) -> None:
 def modern_paths(paths: Iterable[Parts]) -> dict[Parts, Parts]:
     paths = list(paths)
     layers = {
-        path[: depth + 2]
-        for path in paths
-        for depth in range(len(path) - 1)
-        if path[depth] == _OLD_LAYER_LIST
+        path[: depth + 2] for path in paths for depth in range(len(path) - 1) if path[depth] == OLD_LAYER_LIST
     }
     counts: Counter[Parts] = Counter()
     renamed: dict[Parts, str] = {}

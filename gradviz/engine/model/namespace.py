@@ -115,6 +115,6 @@ def _children(value: Any) -> list[tuple[Any, Any]]:
         return [
             (key.lstrip("_"), child)
             for key, child in attributes.items()
-            if not key.startswith(("_self_", "__"))
+            if not key.startswith((tf_private.TRACKING_PREFIX, "__"))
         ]
     return []

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gradviz.core import locations
 from gradviz.core.locations import Location
+from gradviz.engine.private.keras_private import stored_name
 
 _LAYER_CALLERS = ("layer.py", "base_layer.py", "operation.py")
 _UNIQUE_SUFFIX = re.compile(r"_\d+$")
@@ -57,7 +58,7 @@ class Origins:
             return
         key = id(made)
         self._by_id[key] = weakref.ref(made, lambda _: self._by_id.pop(key, None)), location
-        if isinstance(name := vars(made).get("name") or vars(made).get("_name"), str):
+        if isinstance(name := stored_name(made), str):
             self._by_name[name] = location
         self._by_class.setdefault(type(made).__name__.lower(), set()).add(location)
 

@@ -1,4 +1,4 @@
-"""The private names of TensorFlow that opening a stored graph needs. Each has a test."""
+"""The private names of TensorFlow that opening a stored graph or dataset needs. Each has a test."""
 
 from __future__ import annotations
 
@@ -8,10 +8,24 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.variable_pb2 import VariableDef
 from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.core.protobuf.snapshot_pb2 import SnapshotMetadataRecord
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.framework import meta_graph, op_def_registry
 
-__all__ = ["AssetFileDef", "FunctionDef", "SavedModel", "TrackableObjectGraph", "VariableDef"]
+__all__ = [
+    "AssetFileDef",
+    "FunctionDef",
+    "SavedModel",
+    "SnapshotMetadataRecord",
+    "TrackableObjectGraph",
+    "VariableDef",
+]
+
+# Attributes of a node.
+GRADIENT_OVERRIDE = "_gradient_op_type"
+COLOCATION = "_class"
+MUST_COMPILE = "_XlaMustCompile"
+INFERRED_SHAPES = "_output_shapes"
 
 
 def op_definition(op_type: str) -> Any | None:

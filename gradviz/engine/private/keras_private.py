@@ -6,6 +6,7 @@ import sys
 from typing import Any, NamedTuple
 
 SAVED_METADATA_MODULE = "tf_keras.protobuf.saved_metadata_pb2"
+OLD_LAYER_LIST = "_layer_checkpoint_dependencies"  # Holds the layers in an early Keras 2 archive's weights.
 
 
 class Call(NamedTuple):
@@ -18,6 +19,11 @@ class Call(NamedTuple):
 
 def direct_sublayers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers(include_self=False, recursive=False))
+
+
+def stored_name(made: Any) -> Any:
+    """Of a layer or an optimizer, without running a property of the user's. Keras 2 keeps it apart."""
+    return vars(made).get("name") or vars(made).get("_name")
 
 
 def scoped_name(weight: Any) -> str:

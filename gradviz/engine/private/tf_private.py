@@ -28,6 +28,7 @@ EagerTensor = ops.EagerTensor
 ResourceVariable = resource_variable_ops.ResourceVariable
 
 PUBLIC_GRADIENTS_FILE = gradients_impl.__file__
+TRACKING_PREFIX = "_self_"  # Of the attributes in which a `tf.Module` tracks its others.
 
 stop_recording = record.stop_recording
 is_recording = record.could_possibly_record
