@@ -14,7 +14,8 @@ from gradviz.engine.model.keras_model import all_layers
 from gradviz.engine.model.namespace import is_keras, scan
 from gradviz.engine.model.syntax import parsed
 from gradviz.engine.ops.eager_ops import EagerOp
-from gradviz.engine.ops.graph import READS, Key, OpGraph, key_of
+from gradviz.engine.ops.graph import Key, OpGraph, key_of
+from gradviz.engine.ops.op_types import READS
 from gradviz.engine.private import tf_private
 
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.explain.replay import Replay, Values, needed_for, variable_type
+from gradviz.engine.explain.replay import Replay, Values, variable_type
 from gradviz.engine.explain.shelf import summary_of
-from gradviz.engine.ops.eager_ops import identity
 from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.op_types import REFERENCE_VARIABLES, V1_FLOW_ENDS_WITH_REFERENCES
+from gradviz.engine.ops.walks import in_dependency_order, needed_for
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import HOST
 
-REFERENCES = ("VariableV2", "Variable")
-_GIVEN = {*REFERENCES, "Placeholder", "Exit", "Merge", "RefMerge", "RefExit"}
+_GIVEN = {*REFERENCE_VARIABLES, *V1_FLOW_ENDS_WITH_REFERENCES, "Placeholder"}
 
 
 @dataclass
@@ -40,17 +40,17 @@ class Slice:
                 one.op in repeatable or leaf_type(one) is not None for one in op.inputs
             ):
                 repeatable.add(op)
-        ops: set[Any] = set()
-        leaves: dict[Any, Tensor] = {}
-        waiting = list(tensors)
-        while waiting:
-            tensor = waiting.pop()
-            if tensor.op not in repeatable or tensor.name in fed:
-                leaves[identity(tensor)] = tensor
-            elif tensor.op not in ops:
-                ops.add(tensor.op)
-                waiting += tensor.op.inputs
-        return cls(tensors, [op for op in ordered if op in ops], list(leaves.values()))
+
+        def is_leaf(tensor: Tensor) -> bool:
+            return tensor.op not in repeatable or tensor.name in fed
+
+        def needs(reference: Any) -> list[Any]:
+            tensor = reference.deref()
+            return [] if is_leaf(tensor) else [one.ref() for one in reversed(tensor.op.inputs)]
+
+        found = [one.deref() for one in in_dependency_order((one.ref() for one in reversed(tensors)), needs)]
+        ops = {one.op for one in found if not is_leaf(one)}
+        return cls(tensors, [op for op in ordered if op in ops], [*filter(is_leaf, found)])
 
     def replay(self, leaf_values: Sequence[Any]) -> tuple[Replay, list[Any]]:
         """Return the replay and the results, or summaries of them. Call it eagerly."""
@@ -72,7 +72,7 @@ def _is_given(op: Any) -> bool:
 
 
 def _is_read_of_reference(op: Any) -> bool:
-    return op.type in REFERENCES or (op.type == "Identity" and op.inputs[0].op.type in REFERENCES)
+    return (op.inputs[0].op if op.type == "Identity" else op).type in REFERENCE_VARIABLES
 
 
 def leaf_type(tensor: Tensor) -> Any | None:

@@ -28,6 +28,7 @@ from gradviz.engine.explain.stash import Stash, is_bad
 from gradviz.engine.model.catalog import Source
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.eager_ops import identity
+from gradviz.engine.ops.op_types import V1_FLOW_ENDS
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.watch.calls import GradientCall
@@ -236,7 +237,7 @@ class NanTracer:
     ) -> Finding:
         site, location, node = armed.site, armed.site.location, None
         if blame.kind == "op" and (culprit := blame.culprit):
-            if culprit.type in ("Exit", "Merge"):
+            if culprit.type in V1_FLOW_ENDS:
                 raise KnownLimit("it is made inside TensorFlow 1 control flow")
             location = self._origins.line_of(culprit.type, culprit.place) or location
             node = node_of(site.graph, culprit.type, culprit.name, culprit.place, site.op_nodes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,9 @@ from gradviz.engine.explain.blame import Blamer, Culprit, Refused
 from gradviz.engine.explain.shelf import Shelf, released, summary_of
 from gradviz.engine.ops.eager_ops import Differentiated, backward_spans, identity
 from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.op_types import IDENTITIES, PYTHON_WITH_STATE
 from gradviz.engine.ops.places import place_in_graph
+from gradviz.engine.ops.walks import needed_for
 from gradviz.engine.private import tf_private
 
 _GRADIENT_SCOPE = re.compile(r"gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
@@ -82,14 +84,14 @@ class Replay:
             return inputs
         if bodies:
             return self.call(tf_private.function_graph(op, bodies[0 if inputs[0] else 1]), inputs[1:])
-        if op.type in ("Identity", "IdentityN"):
+        if op.type in IDENTITIES:
             return inputs
         inputs = [*map(self.shelf.take, inputs)]
         if op.type == "Const":
             outputs = [tf.constant(tf.make_ndarray(op.get_attr("value")), op.outputs[0].dtype)]
         elif any(isinstance(one, Held) for one in inputs):
             outputs, inputs = _read(op, inputs), []
-        elif op.type in ("PyFunc", "EagerPyFunc") or any(one.dtype == tf.resource for one in op.outputs):
+        elif op.type in PYTHON_WITH_STATE or any(one.dtype == tf.resource for one in op.outputs):
             raise KnownLimit(f"{op.type} cannot be run again")  # The user's code, or state of theirs.
         else:
             try:
@@ -129,19 +131,6 @@ class Replay:
             return _in_graph(spans[index][2], op.graph)
         named = _GRADIENT_SCOPE.search(op.name)
         return self._by_name.get(named[1]) if named else None
-
-
-def needed_for(results: Sequence[Any], is_given: Callable[[Any], bool] = lambda op: False) -> list[Any]:
-    """The ops that lead to these tensors, each after its inputs. A graph with loops is not in that order."""
-    ordered: dict[Any, None] = {}
-    waiting = [tensor.op for tensor in reversed(results)]
-    while waiting:
-        inputs = () if is_given(waiting[-1]) else waiting[-1].inputs
-        if missing := [tensor.op for tensor in inputs if tensor.op not in ordered]:
-            waiting += reversed(missing)
-        else:
-            ordered[waiting.pop()] = None
-    return list(ordered)
 
 
 def _in_order(ops: Collection[Any]) -> list[Any]:

@@ -10,10 +10,16 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.engine.loaders import limits
-from gradviz.engine.loaders.definitions import called_functions, functions_of, node_of
-from gradviz.engine.private.graph_private import op_definition
+from gradviz.engine.ops.op_types import CALLS
+from gradviz.engine.ops.walks import called_functions, functions_of, node_of, reach
+from gradviz.engine.private.graph_private import (
+    COLOCATION,
+    GRADIENT_OVERRIDE,
+    INFERRED_SHAPES,
+    MUST_COMPILE,
+    op_definition,
+)
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _MOST_DEPTH = 100
 # Python functions of the program that saved the graph, which are not in this one.
 _LOST_GRADIENT = re.compile(rb"CustomGradient|PartitionedCall")
@@ -38,12 +44,10 @@ class Inliner:
         body = _Body(self._functions, flat.node, in_function=False)
         body.fill(nodes, ())
         self._clean(flat.node)
-        waiting, done = [name for node in flat.node for name in called_functions(node)], set()
-        while waiting:
-            if (name := waiting.pop()) in self._functions and name not in done:
-                done.add(name)
-                function = self._flat_function(name, flat.library.function.add())
-                waiting += [called for node in function.node_def for called in called_functions(node)]
+        calls: dict[str, list[str]] = {}  # Those that are left once a function is flat.
+        for name in reach(called_functions(flat.node, self._functions), calls.__getitem__):
+            function = self._flat_function(name, flat.library.function.add())
+            calls[name] = called_functions(function.node_def, self._functions)
         return flat, body.resolve
 
     def _flat_function(self, name: str, flat: Any) -> Any:
@@ -63,7 +67,7 @@ class Inliner:
         size = 0
         for node in nodes:
             size += 1
-            for name in filter(self._functions.__contains__, called_functions(node)):
+            for name in called_functions([node], self._functions):
                 if name not in self._sizes:
                     self._sizes[name] = self._size(self._functions[name].node_def, depth + 1)
                 size += self._sizes[name]
@@ -72,13 +76,13 @@ class Inliner:
     def _clean(self, nodes: Iterable[Any]) -> None:
         for node in nodes:
             node.device = ""
-            if "_gradient_op_type" in node.attr and _LOST_GRADIENT.match(node.attr["_gradient_op_type"].s):
-                del node.attr["_gradient_op_type"]
+            if GRADIENT_OVERRIDE in node.attr and _LOST_GRADIENT.match(node.attr[GRADIENT_OVERRIDE].s):
+                del node.attr[GRADIENT_OVERRIDE]
                 if node.op == "IdentityN":
                     self.custom_gradients.append(node.name)
-            for key in ("_class", "_XlaMustCompile", "_output_shapes"):
+            for key in (COLOCATION, MUST_COMPILE, INFERRED_SHAPES):
                 # Inferred shapes are kept where a loop needs them: its `output_shapes`.
-                if key in node.attr and not (key == "_output_shapes" and node.op == "Placeholder"):
+                if key in node.attr and not (key == INFERRED_SHAPES and node.op == "Placeholder"):
                     del node.attr[key]
             if node.op == "VarHandleOp":  # Handles of one name would share their value.
                 node.attr["shared_name"].s = node.name.encode()
@@ -112,7 +116,7 @@ class _Body:
         raise ValueError(f"the call {reference} takes its own result")
 
     def _add(self, node: Any, name: str, inputs: list[str]) -> None:
-        function = self._functions.get(node.attr["f"].func.name if node.op in _CALLS else node.op)
+        function = self._functions.get(node.attr["f"].func.name if node.op in CALLS else node.op)
         if function is None:
             copy = self._target.add()
             copy.CopyFrom(node)
@@ -140,7 +144,7 @@ class _Body:
             self._add(one, names[old], [*map(outer, one.input), *controls])
         results = self._results[name] = {}
         for place, result in enumerate(function.signature.output_arg):
-            keys = str(place), f"output:{place}" if node.op in _CALLS else f"{result.name}:0"
+            keys = str(place), f"output:{place}" if node.op in CALLS else f"{result.name}:0"
             results.update(dict.fromkeys(keys, outer(function.ret[result.name])))
         effects = [f"^{names[old]}" for old in function.control_ret.values()]
         self._target.add(name=name, op="NoOp", input=[*effects, *controls])

@@ -16,6 +16,7 @@ from gradviz.engine.measure.step import StepProbe
 from gradviz.engine.measure.stream_probe import StreamProbe
 from gradviz.engine.measure.updates import UpdatesBetweenSteps
 from gradviz.engine.ops import reductions
+from gradviz.engine.ops.op_types import VARIABLES
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder import schedule
@@ -211,7 +212,7 @@ def _needs_only(tensor: Tensor | None, ops: set[Any], fed: Collection[str], reac
         return False
     if tensor.name in fed or tensor.op in ops:
         return True
-    reads = tensor.op.type in ("ReadVariableOp", "VarHandleOp", "VariableV2")
+    reads = tensor.op.type in VARIABLES | {"ReadVariableOp"}
     if tensor.op.type == "Placeholder" or (tensor.op.op_def.is_stateful and not reads):
         return False
     waits_for = all(op in ops or not (op.op_def.is_stateful or op.inputs) for op in tensor.op.control_inputs)

@@ -9,6 +9,7 @@ from typing import Any
 
 from gradviz.core.locations import Location
 from gradviz.engine.ops.places import Place
+from gradviz.engine.private.keras_private import stored_name
 
 _UNIQUE_SUFFIX = re.compile(r"_\d+$")
 
@@ -24,7 +25,7 @@ class Origins:
             return
         key = id(made)
         self._by_id[key] = weakref.ref(made, lambda _: self._by_id.pop(key, None)), location
-        if isinstance(name := vars(made).get("name") or vars(made).get("_name"), str):
+        if isinstance(name := stored_name(made), str):
             self._by_name[name] = location
         self._by_class.setdefault(type(made).__name__.lower(), set()).add(location)
 

@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
 from gradviz.engine.ops.eager_ops import EagerOp, identity
+from gradviz.engine.ops.op_types import ALIAS, ASSIGNMENTS, CALLS, IFS, LOOPS, READS, SHAPE_ONLY
 from gradviz.engine.ops.placement import SCOPE, outermost
 from gradviz.engine.ops.places import Place, place_in_graph
+from gradviz.engine.ops.walks import reach
 from gradviz.engine.private import tf_private
 
 Key = Hashable  # Of a tensor.
-ALIAS = "Alias"  # Joins a function's arguments and results to its caller's.
-ASSIGNMENTS = ("AssignVariableOp", "Assign")
-READS = {ALIAS, "ReadVariableOp", "Identity", "_EagerConst"}
-# What these give depends on no value of their input.
-_SHAPE_ONLY = {
-    "Shape",
-    "ShapeN",
-    "Size",
-    "Rank",
-    "ZerosLike",
-    "OnesLike",
-    "VariableShape",
-    "TensorListLength",
-}
 _DEEPEST_CALL = 12
 
 
@@ -94,15 +82,14 @@ class OpGraph:
 
     def reach(self, start: Iterable[Key], follows: Callable[[Op], bool], forward: bool = True) -> set[Key]:
         """The tensors whose values depend on these (or that these depend on) through ops that `follows`."""
-        found = set(start)
-        waiting = list(found)
-        while waiting:
-            for op in (self.consumers if forward else self.producers).get(waiting.pop(), ()):
-                if op.type not in _SHAPE_ONLY and follows(op):
-                    new = set(op.outputs if forward else op.inputs) - found
-                    found |= new
-                    waiting += new
-        return found
+        touching = self.consumers if forward else self.producers
+
+        def neighbours(key: Key) -> Iterator[Key]:
+            for op in touching.get(key, ()):
+                if op.type not in SHAPE_ONLY and follows(op):
+                    yield from op.outputs if forward else op.inputs
+
+        return set(reach(start, neighbours))
 
     def first_uses(self, sources: Sequence[Key], targets: Sequence[Key]) -> list[int | None]:
         """For each source, the place of the first op that computes with it on the way to the targets."""
@@ -164,11 +151,11 @@ class OpGraph:
 
 def function_attributes(op: Any) -> list[str]:
     """The attributes that name the bodies through which an op's data flows."""
-    if op.type in ("PartitionedCall", "StatefulPartitionedCall"):
+    if op.type in CALLS:
         return ["f"]
-    if op.type in ("If", "StatelessIf"):
+    if op.type in IFS:
         return ["then_branch", "else_branch"]
-    return ["body"] if op.type in ("While", "StatelessWhile") else []
+    return ["body"] if op.type in LOOPS else []
 
 
 def key_of(source: Any) -> Key:

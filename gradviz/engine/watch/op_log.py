@@ -21,6 +21,7 @@ import tensorflow as tf
 from gradviz.core import locations
 from gradviz.core.locations import Location
 from gradviz.engine.ops.eager_ops import Differentiated, EagerOp, backward_spans, identity, outline
+from gradviz.engine.ops.op_types import CALLS, SCALINGS
 from gradviz.engine.ops.places import Place, place_of
 from gradviz.engine.private import hook_places, tf_private
 from gradviz.engine.watch.held_values import HeldValues, cannot_be_repeated
@@ -30,7 +31,6 @@ from gradviz.engine.watch.reads import unseen_reads
 _LONGEST = 100_000
 _OPS_OUTSIDE_TAPES = 20_000  # Logged before a gradient, at most.
 _FIRST_GRADIENTS = 8
-_SCALINGS = ("Mul", "RealDiv", "Div", "DivNoNan")  # Their scalars tell of a loss scale or a loss weight.
 
 
 @dataclass
@@ -162,7 +162,7 @@ class OpLog:
         ]
         if tf.executing_eagerly():
             self.on_op(graph.name, [*inputs, *captures], None, outputs, callee=graph)
-        elif outputs and tf.is_symbolic_tensor(outputs[0]) and outputs[0].op.type.endswith("PartitionedCall"):
+        elif outputs and tf.is_symbolic_tensor(outputs[0]) and outputs[0].op.type in CALLS:
             tf_private.keep_function_graph(outputs[0].op, graph)
         return result
 
@@ -325,8 +325,10 @@ def _held(held: HeldValues, op_type: str, inputs: Any, outputs: Any) -> tuple[li
 
 
 def _outlined(op_type: str, inputs: Any, outputs: Any) -> tuple[list[Any], list[Any]]:
+    """A product keeps its scalars, which tell of a loss scale or a loss weight."""
+
     def is_a_factor(one: Any) -> bool:
-        return op_type in _SCALINGS and isinstance(one, tf_private.EagerTensor) and one.shape.rank == 0
+        return op_type in SCALINGS and isinstance(one, tf_private.EagerTensor) and one.shape.rank == 0
 
     return [one if is_a_factor(one) else outline(one) for one in inputs], [*map(outline, outputs)]
 

@@ -7,8 +7,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-import tensorflow as tf
-
+from gradviz.engine.ops.walks import executed, upstream
 from gradviz.engine.private import hook_places, tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.watch.graph_steps import steps_of
@@ -130,7 +129,7 @@ class _SessionHooks:
         if key not in plans:
             with self._lock, self._tracker.attempt(_UNWATCHED_RUN, unwatched=True):
                 plans[key] = []
-                run = SessionRun(graph, _executed(wanted, fed), fed)
+                run = SessionRun(graph, upstream(wanted, lambda tensor: tensor.name in fed), fed)
                 with graph.as_default(), tf_private.unfinalized(graph), graph.control_dependencies(None):
                     asked = [listener.plan_session_run(steps, run) for listener in self._tracker.listeners]
                 plans[key] = list(filter(None, asked))
@@ -146,21 +145,8 @@ class _SessionHooks:
         if (checked := self._checked[graph]) is None or key in checked:
             return
         checked.add(key)
-        if any(is_backward(op.name) for op in _executed(wanted, frozenset(one.name for one in feeds))):
+        if any(is_backward(op.name) for op in executed(wanted, feeds)):
             self._checked[graph] = None
             tracker.leave_unwatched(
                 "A Session's gradients are not watched: its graph was built beforehand, or imported."
             )
-
-
-def _executed(wanted: Sequence[Any], fed: frozenset[str]) -> set[Any]:
-    waiting = [
-        getattr(one, "op", one) for one in wanted if isinstance(one, tf.Operation) or one.name not in fed
-    ]
-    ops = set(waiting)
-    while waiting:
-        op = waiting.pop()
-        needed = {*op.control_inputs, *(tensor.op for tensor in op.inputs if tensor.name not in fed)} - ops
-        ops |= needed
-        waiting += needed
-    return ops
