@@ -6,7 +6,7 @@ import contextlib
 import html
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -124,6 +124,7 @@ def watch(
     match: Mode = "regex",
     overwrite: bool = False,
     capture: str | os.PathLike[str] | None = None,
+    capture_step: int | Iterable[int] = (),
     deep: bool = False,
 ) -> Iterator[Run]:
     """Record every gradient that is computed inside the block.
@@ -139,6 +140,7 @@ def watch(
         raise InputError(f"match must be one of {', '.join(MODES)}, not {match!r}.")
     folder = None if capture is None else str(Path(capture).absolute())
     options = RecordOptions(overwrite=overwrite, select=select, match=match, capture=folder, deep=deep)
+    options.capture_steps = list(capture_step) if isinstance(capture_step, Iterable) else [capture_step]
     options.check()
     run = Run(_make_room(path, overwrite))
     options.out = str(run.path)

@@ -46,13 +46,22 @@ def add_record_options(parser: argparse.ArgumentParser, verb: str) -> None:
     add("--fail-on", choices=_SEVERITIES, help="exit 3 if there is a finding of this severity or worse")
     add("--stop-on", choices=_SEVERITIES, help="the same, and end the training there")
     add("--capture", metavar="DIR", help="on the first NaN or Inf, save that step's batch and weights here")
+    add(
+        "--capture-step",
+        dest="capture_steps",
+        metavar="N",
+        type=int,
+        action="append",
+        default=[],
+        help="with --capture, save step N as a .gradstep file; may be repeated",
+    )
     add("--deep", action="store_true", help="trace numerics op by op to name the op behind a NaN (slower)")
     add_python_option(group)
 
 
 def record_fields(args: argparse.Namespace) -> dict[str, Any]:
     """Return the `RecordOptions` fields that the shared options set."""
-    names = ("overwrite", "select", "match", "fail_on", "stop_on", "capture", "deep")
+    names = ("overwrite", "select", "match", "fail_on", "stop_on", "capture", "capture_steps", "deep")
     return {"out": args.out or ""} | {name: getattr(args, name) for name in names}
 
 

@@ -26,6 +26,7 @@ class RecordOptions:
     fail_on: Severity | None = None
     stop_on: Severity | None = None
     capture: str | None = None
+    capture_steps: list[int] = field(default_factory=list)
     deep: bool = False
     commit_interval: float = 0.8  # Seconds, and what a kill can lose. A window asks for less, to look live.
     debug: bool = False  # A window is attached, which may set breakpoints and look inside.
@@ -34,6 +35,11 @@ class RecordOptions:
         """Refuse values that make no sense, whatever the model or script."""
         if self.select is not None:
             compile_pattern(self.select, self.match)
+        if self.capture_steps and self.capture is None:
+            raise InputError("--capture-step needs a folder to save in: pass --capture DIR.")
+        for step in self.capture_steps:
+            if not isinstance(step, int) or step < 0:
+                raise InputError(f"--capture-step must be a step's number, 0 or more, not {step!r}.")
 
 
 @dataclass

@@ -18,8 +18,7 @@ from gradviz.engine.data.source import Batch
 from gradviz.engine.debugging.rig import Rig, dense
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.debugging.views import Values, norm
-from gradviz.engine.training.graph_plan import GraphPlan
-from gradviz.engine.training.plan import Plan
+from gradviz.engine.training.planning import AnyPlan
 
 _REDRAWN = "Computed again with other random numbers than the step drew."
 
@@ -38,7 +37,7 @@ class Moment:
 class Insides:
     """Without a moment, as before the first step, there are only the weights."""
 
-    def __init__(self, plan: Plan | GraphPlan, rig: Rig, moment: Moment | None) -> None:
+    def __init__(self, plan: AnyPlan, rig: Rig, moment: Moment | None) -> None:
         self._plan, self._rig, self._moment = plan, rig, moment
         self._weights = {variable.name: weight for variable, weight in plan.variables}
         self._gradients: tuple[dict[str, list[Any]], float, bool] | None = None

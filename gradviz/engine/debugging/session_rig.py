@@ -16,6 +16,7 @@ from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.op_types import V1_FLOW_STARTS, VARIABLES, closes_v1_loop, has_hidden_state
 from gradviz.engine.ops.walks import executed, in_dependency_order
+from gradviz.engine.training.captured_plan import CapturedPlan
 from gradviz.engine.training.graph_backend import control_flow_of
 from gradviz.engine.training.graph_plan import GraphPlan
 
@@ -23,7 +24,7 @@ from gradviz.engine.training.graph_plan import GraphPlan
 class SessionRig:
     clips_as_shown = True
 
-    def __init__(self, plan: GraphPlan) -> None:
+    def __init__(self, plan: GraphPlan | CapturedPlan) -> None:
         self._plan = plan
         backend, fed = plan.backend, plan.fed
         self._graph = backend.objective.graph

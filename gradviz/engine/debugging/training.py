@@ -27,8 +27,8 @@ from gradviz.engine.debugging.views import Viewer
 from gradviz.engine.recorder.recorder import Recorder, Send
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.differentiation import choose_variables
-from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.plan import Plan
+from gradviz.engine.training.planning import AnyPlan
 from gradviz.engine.training.saving import save_trained
 from gradviz.engine.watch.watcher import Watcher
 from gradviz.recording.writer import check_writable
@@ -52,7 +52,7 @@ class _Live:
 
 
 class TrainingDebugger:
-    def __init__(self, plan: Plan | GraphPlan, send: Send, control: RunControl) -> None:
+    def __init__(self, plan: AnyPlan, send: Send, control: RunControl) -> None:
         self.branch: PlannedBranch | None = None  # Set by a request to rewind, for the trainer to begin.
         self._plan, self._send, self._control = plan, send, control
         self._rig: Rig = TapeRig(plan) if isinstance(plan, Plan) else SessionRig(plan)
@@ -74,7 +74,7 @@ class TrainingDebugger:
         try:
             if branch:
                 self._go_back(live, branch)
-            elif isinstance(self._plan, GraphPlan):
+            elif not isinstance(self._plan, Plan):
                 self._plan.backend.prepare()  # Now, while the hooks look on.
             self._announce_tuning()
             return self._run(live)

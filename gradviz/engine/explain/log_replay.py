@@ -13,6 +13,7 @@ from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.blame import Culprit
 from gradviz.engine.explain.replay import Held, Replay, variable_type
 from gradviz.engine.explain.shelf import released, summary_of
+from gradviz.engine.ops.backward import forward_op_in_log
 from gradviz.engine.ops.eager_ops import EagerOp, Outline, identity, value_of
 from gradviz.engine.ops.op_types import VALUE_READS
 from gradviz.engine.ops.places import Place
@@ -87,14 +88,11 @@ class _Reader:
         entry = self._entries[index]
         if entry.backward_of is None:
             return Culprit(entry.type, entry.place)
-        op_type, kept = entry.backward_of.type, set(entry.backward_of.tensors)
-        for forward in reversed(self._entries[:index]):
-            if forward.type == op_type and kept <= set(map(identity, (*forward.inputs, *forward.outputs))):
-                inputs, outputs = (
-                    [*map(summary_of, self._values(one))] for one in (forward.inputs, forward.outputs)
-                )
-                return Culprit(op_type, forward.place, "backward", None, inputs, outputs)
-        return Culprit(op_type, Place(None), "backward")
+        if (place := forward_op_in_log(self._entries, index)) is None:
+            return Culprit(entry.backward_of.type, Place(None), "backward")
+        forward = self._entries[place]
+        inputs, outputs = ([*map(summary_of, self._values(one))] for one in (forward.inputs, forward.outputs))
+        return Culprit(forward.type, forward.place, "backward", None, inputs, outputs)
 
 
 def _gaps(kept: Sequence[Any], values: Sequence[Any]) -> dict[int, int]:

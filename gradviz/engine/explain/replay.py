@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -14,7 +13,8 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.explain.blame import Blamer, Culprit, Refused
 from gradviz.engine.explain.shelf import Shelf, released, summary_of
-from gradviz.engine.ops.eager_ops import Differentiated, backward_spans, identity
+from gradviz.engine.ops.backward import forward_op_of
+from gradviz.engine.ops.eager_ops import identity
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.op_types import IDENTITIES, PYTHON_WITH_STATE
 from gradviz.engine.ops.places import place_in_graph
@@ -122,13 +122,8 @@ class Replay:
         )
 
     def _forward_op(self, op: Any) -> Any | None:
-        forward = tf_private.forward_op(op)
-        if forward is not None and not function_attributes(forward):  # Else the name tells the op inside.
+        if (forward := forward_op_of(op)) is not None:
             return forward
-        spans, position = backward_spans(op.graph), tf_private.op_position(op)
-        index = bisect.bisect_left(spans, position, key=lambda span: span[1])
-        if index < len(spans) and spans[index][0] < position:
-            return _in_graph(spans[index][2], op.graph)
         named = _GRADIENT_SCOPE.search(op.name)
         return self._by_name.get(named[1]) if named else None
 
@@ -138,22 +133,6 @@ def _in_order(ops: Collection[Any]) -> list[Any]:
     wanted = set(ops)
     results = [op.outputs[0] for op in sorted(wanted, key=tf_private.op_position)]
     return [op for op in needed_for(results, lambda op: op not in wanted) if op in wanted]
-
-
-def _in_graph(forward: Differentiated, graph: Any) -> Any | None:
-    tensors = [one for one in forward.tensors if tf.is_symbolic_tensor(one)]
-    near = [op for tensor in tensors for op in (tensor.op, *tensor.consumers()) if op.type == forward.type]
-    touching = [
-        op
-        for op in near
-        if all(any(one is tensor for one in (*op.inputs, *op.outputs)) for tensor in tensors)
-    ]
-    in_scope = (
-        op
-        for op in graph.get_operations()
-        if op.type == forward.type and op.name.rpartition("/")[0] == forward.scope
-    )
-    return next(iter(touching or near), None) or next(in_scope, None)
 
 
 def variable_type(handle: Any) -> Any | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from gradviz.core.errors import InputError
 from gradviz.engine.loaders.graph_files import GraphFiles, find_graph_files
 
+CAPTURED_STEP_INDEX = "gradstep.json"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _OPENS = "gradviz opens Keras files, SavedModels, TensorFlow 1 checkpoints and frozen graphs."
 _CHECKPOINT = (
@@ -44,6 +45,7 @@ _FOREIGN = (
 class Container(Enum):
     KERAS_ZIP = ".keras"
     HDF5 = ".h5"
+    CAPTURED_STEP = ".gradstep"
 
 
 def identify(path: Path) -> Container | GraphFiles:
@@ -106,6 +108,8 @@ def _identify_zip(path: Path) -> Container | str:
             names = archive.namelist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         return "is a damaged or truncated zip archive."
+    if CAPTURED_STEP_INDEX in names:
+        return Container.CAPTURED_STEP
     if "config.json" in names:
         return Container.KERAS_ZIP
     if any(name.endswith("data.pkl") for name in names):

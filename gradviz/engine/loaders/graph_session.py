@@ -61,12 +61,8 @@ class SessionMaker:
 
     def open(self, placement: ChosenDevices) -> Any:
         model = self._model
-        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
-        config.gpu_options.allow_growth = True
-        if placement.device_name == "/CPU:0":
-            config.device_count["GPU"] = 0
         with as_input_error(f"Cannot set up the variables and tables of {model.title}"):
-            session = tf.compat.v1.Session(graph=model.graph, config=config)
+            session = tf.compat.v1.Session(graph=model.graph, config=placement.session_config())
             values = {
                 model.weights[one.op].initializer: model.checkpoint.read(one.entry)
                 for one in self._restored

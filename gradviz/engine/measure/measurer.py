@@ -20,7 +20,7 @@ from gradviz.engine.ops.placement import is_argument
 from gradviz.engine.private import hook_places, tf_private
 from gradviz.engine.watch.calls import GradientCall
 from gradviz.engine.watch.clip import Clip
-from gradviz.engine.watch.listener import ExtraFetches, SessionRun, StepEnd, StepListener
+from gradviz.engine.watch.listener import ExtraFetches, FunctionCall, SessionRun, StepEnd, StepListener
 from gradviz.engine.watch.patches import Patches
 from gradviz.engine.watch.program import WatchedProgram
 from gradviz.engine.watch.sites import Site
@@ -106,14 +106,15 @@ class Measurer(StepListener):
         if planned := step.attached(SessionProbe):
             like.attach(planned.for_stream(stream, columns, like.session_suspicion))
 
-    def before_call(self, graph: Any, steps: Sequence[TrainingStep], traced_as: Mapping[int, Any]) -> bool:
+    def before_call(self, call: FunctionCall) -> bool:
         """An update that the function does not make has to be sampled from outside it."""
+        steps = call.steps if tf.executing_eagerly() else ()
         updated = {step.site for step in steps if (storage := step.attached(Storage)) and storage.has_update}
         is_wanted = False
         for site in dict.fromkeys(step.site for step in steps):
             if site not in updated and not site.has_optimizer and (weights := site.weights()):
-                handles = {at: traced_as.get(id(one.handle), one.handle) for at, one in weights.items()}
-                self._between_calls.before_call(site, self._probe(site), graph, handles)
+                handles = {at: call.traced_as.get(id(one.handle), one.handle) for at, one in weights.items()}
+                self._between_calls.before_call(site, self._probe(site), call.graph, handles)
                 is_wanted = True
         return is_wanted
 

@@ -66,9 +66,12 @@ class SourceCatalog:
             source.reference = weakref.ref(variable)
         return source
 
+    def living_sources(self) -> list[tuple[Source, Any]]:
+        found = [(source, source.reference()) for source in list(self._sources.values())]
+        return [(source, variable) for source, variable in found if variable is not None]
+
     def living(self) -> list[tuple[str, Any]]:
-        found = [(source.name, source.reference()) for source in list(self._sources.values())]
-        return [(name, variable) for name, variable in found if variable is not None]
+        return [(source.name, variable) for source, variable in self.living_sources()]
 
     def stand_in(self, source: Source) -> Source | None:
         """For a variable that is like this one, and of which only the handle is known."""

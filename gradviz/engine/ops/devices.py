@@ -30,6 +30,13 @@ class ChosenDevices:
     def replicas(self) -> int:
         return int(self.strategy.num_replicas_in_sync) if self.strategy else 1
 
+    def session_config(self) -> Any:
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        config.gpu_options.allow_growth = True
+        if self.device_name == "/CPU:0":
+            config.device_count["GPU"] = 0
+        return config
+
     def scope(self) -> Any:
         return self.strategy.scope() if self.strategy else tf.device(self.device_name)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gradviz.core import locations
@@ -38,6 +38,19 @@ def place_of(stack: Iterable[tuple[str, int]], scope: str) -> Place:
     return Place(installed, scope, inside_keras)
 
 
+def give_places(graph: Any, places: Mapping[str, Place], forward_ops: Mapping[str, str]) -> None:
+    """For a graph whose ops were not made by the user's code. Ops go by name."""
+    graph.gradviz_places, graph.gradviz_forward_ops = places, forward_ops
+
+
+def given_forward_op(op: Any) -> Any | None:
+    name = getattr(op.graph, "gradviz_forward_ops", {}).get(op.name)
+    return None if name is None else op.graph.get_operation_by_name(name)
+
+
 def place_in_graph(op: Any) -> Place:
+    if (places := getattr(op.graph, "gradviz_places", None)) is not None:
+        given: Place = places.get(op.name, Place(None))
+        return given
     stack = [(frame.filename, frame.lineno) for frame in op.traceback or ()]
     return place_of(reversed(stack), op.name.rpartition("/")[0])

@@ -12,7 +12,14 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.distribute.values import PerReplica
 from tensorflow.python.eager import context, execute, record
-from tensorflow.python.framework import auto_control_deps_utils, config, op_callbacks, op_def_registry, ops
+from tensorflow.python.framework import (
+    auto_control_deps_utils,
+    config,
+    op_callbacks,
+    op_def_library,
+    op_def_registry,
+    ops,
+)
 from tensorflow.python.ops import (
     control_flow_util,
     control_flow_util_v2,
@@ -257,6 +264,20 @@ def _resource_content(handle: Any) -> Any | None:
 
 def run_op(op_type: str, outputs: int, inputs: list[Any], attributes: tuple[Any, ...]) -> list[Any]:
     return list(execute.quick_execute(op_type.encode(), outputs, inputs, attributes, context.context()) or ())
+
+
+def add_op(op_type: str, name: str, inputs: list[Any], attributes: dict[str, Any]) -> Any:
+    """Add to the default graph an op that ran eagerly, from its flat inputs and its callback's attributes."""
+    definition, rest = op_definition(op_type), list(inputs)
+    lists = [argument for argument in definition.input_arg if argument.number_attr or argument.type_list_attr]
+    length = (len(inputs) - len(definition.input_arg)) // max(1, len(lists)) + 1
+    arguments: dict[str, Any] = {}
+    for argument in definition.input_arg:
+        arguments[argument.name] = [rest.pop(0) for _ in range(length)] if argument in lists else rest.pop(0)
+        for inferred in (argument.type_attr, argument.number_attr, argument.type_list_attr):
+            attributes = {key: value for key, value in attributes.items() if key != inferred}
+    arguments |= {key: value for key, value in attributes.items() if value is not None}
+    return op_def_library._apply_op_helper(op_type, name=name, **arguments)[2]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def for_users_code(program: WatchedProgram) -> list[StepListener]:
         else ScriptPauser(recorder.control)
     )
     # The explainer comes first: it asks to be told of a bad step, and the measurer tells it.
-    return [explainer, Measurer(program), holder]
+    return [explainer, *_capturers(program), Measurer(program), holder]
 
 
 def for_the_trainer(program: WatchedProgram, flaw_at: Callable[[int], str | None]) -> list[StepListener]:
@@ -30,4 +31,11 @@ def for_the_trainer(program: WatchedProgram, flaw_at: Callable[[int], str | None
     from gradviz.engine.explain.explainer import Explainer
     from gradviz.engine.measure.measurer import Measurer
 
-    return [Explainer(program, flaw_at), Measurer(program)]
+    return [Explainer(program, flaw_at), *_capturers(program), Measurer(program)]
+
+
+def _capturers(program: WatchedProgram) -> list[StepListener]:
+    from gradviz.engine.capture.capturer import Capturer
+
+    options = program.recorder.options
+    return [Capturer(program, Path(options.capture))] if options.capture and options.capture_steps else []

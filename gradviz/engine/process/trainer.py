@@ -21,6 +21,7 @@ from gradviz.engine.ops.devices import versions
 from gradviz.engine.process import listeners
 from gradviz.engine.recorder.recorder import Recorder, Send
 from gradviz.engine.recorder.run_control import RunControl
+from gradviz.engine.training.captured_plan import CapturedPlan
 from gradviz.engine.training.planning import make_plan
 from gradviz.engine.training.saving import save_trained
 from gradviz.engine.watch.watcher import Watcher
@@ -126,6 +127,8 @@ class Trainer:
         with Watcher(recorder, make_listeners) as watcher:
             watcher.declare(plan.name, plan.graph, plan.variables)
             watcher.declare_tensors(plan.tensor_names)
+            if isinstance(plan, CapturedPlan):
+                plan.backend.watcher = watcher
             with plan.placement.scope():
                 if self._debugger:
                     return self._debugger.train(recorder, watcher, branch)

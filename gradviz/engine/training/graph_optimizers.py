@@ -11,6 +11,7 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
+from gradviz.core.statistics import ClipKind
 from gradviz.engine.loaders.stored_graph import TrainOp
 from gradviz.engine.ops.op_types import OPTIMIZER_UPDATE
 
@@ -84,9 +85,9 @@ class GraphOptimizer:
             step = tf.Variable(0, trainable=False, dtype=tf.int64, name="gradviz_step")
             every = options.decay_steps or options.steps
             rate = _train.exponential_decay(rate, step, every, options.decay_rate, options.staircase)
-        clipped = self._clip([gradient for gradient, _ in pairs])
+        gradients = clipped([gradient for gradient, _ in pairs], *self.clipping)
         optimizer = self._built = self.kind(rate, name="gradviz_update", **self.arguments)
-        return optimizer.apply_gradients(zip(clipped, (weight for _, weight in pairs), strict=True), step)
+        return optimizer.apply_gradients(zip(gradients, (weight for _, weight in pairs), strict=True), step)
 
     def name_state(self, variables: Sequence[Any], weights: Sequence[Any]) -> dict[Any, Any]:
         """Give the variables that `minimize` made keys that another optimizer of this kind would give too."""
@@ -98,16 +99,16 @@ class GraphOptimizer:
             ("", at): one for at, one in enumerate(one for one in variables if id(one) not in known)
         }
 
-    def _clip(self, gradients: list[Any]) -> list[Any]:
-        kind, bound = self.clipping
-        if kind is None or bound is None:
-            return gradients
-        gradients = [_without_repeats(one) for one in gradients]
-        if kind == "global_norm":
-            return list(tf.clip_by_global_norm(gradients, bound)[0])
-        if kind == "norm":
-            return [tf.clip_by_norm(one, bound) for one in gradients]
-        return [tf.clip_by_value(one, -bound, bound) for one in gradients]
+
+def clipped(gradients: list[Any], kind: ClipKind | None, bound: float | None) -> list[Any]:
+    if kind is None or bound is None:
+        return gradients
+    gradients = [_without_repeats(one) for one in gradients]
+    if kind == "global_norm":
+        return list(tf.clip_by_global_norm(gradients, bound)[0])
+    if kind == "norm":
+        return [tf.clip_by_norm(one, bound) for one in gradients]
+    return [tf.clip_by_value(one, -bound, bound) for one in gradients]
 
 
 def _without_repeats(gradient: Any) -> Any:

@@ -21,7 +21,7 @@ from gradviz.engine.data.source import Batch
 from gradviz.engine.model.tensors import TOP_LOGIT
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.graph_plan import GraphPlan
-from gradviz.engine.training.planning import make_plan
+from gradviz.engine.training.planning import plan_model
 from gradviz.engine.training.task import SYNTHETIC_NOTE
 
 _FRAME_SECONDS = 0.05
@@ -34,7 +34,7 @@ _PIXEL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0))
 class InputGradient:
     def __init__(self, options: TrainOptions) -> None:
         self._options = _for_looking(options)
-        self._plan = plan = make_plan(self._options, training=False)
+        self._plan = plan = plan_model(self._options, training=False)
         names, self._name = [port.name for port in plan.task.ports], plan.tensor_names[0]
         port = plan.ports_behind.get(self._name, self._name) if isinstance(plan, GraphPlan) else self._name
         if port not in names:

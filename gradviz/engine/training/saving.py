@@ -12,8 +12,7 @@ import numpy as np
 from gradviz.core.failures import as_input_error
 from gradviz.core.statistics import Array
 from gradviz.core.variables import unique_name
-from gradviz.engine.training.graph_plan import GraphPlan
-from gradviz.engine.training.plan import Plan
+from gradviz.engine.training.planning import AnyPlan
 
 
 class Saved(NamedTuple):
@@ -21,7 +20,7 @@ class Saved(NamedTuple):
     is_as_asked: bool  # Under the name that was given, and with finite weights.
 
 
-def save_trained(plan: Plan | GraphPlan, path: Path, overwrite: bool) -> Saved:
+def save_trained(plan: AnyPlan, path: Path, overwrite: bool) -> Saved:
     """Where `path` must be kept, the model goes beside it under a new name, so that neither is lost."""
     with as_input_error(f"Cannot save the model to {path}"):
         is_spoiled = any(map(_is_spoiled, plan.weights()))

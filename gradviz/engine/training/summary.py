@@ -24,20 +24,41 @@ from gradviz.engine.model.ports import Input
 from gradviz.engine.model.tensors import LOSS
 from gradviz.engine.ops.devices import ChosenDevices, device_choices, place
 from gradviz.engine.ops.tensors import static_shape
+from gradviz.engine.training.captured_plan import CapturedPlan
 from gradviz.engine.training.graph_optimizers import GRAPH_OPTIMIZERS, GraphOptimizer
 from gradviz.engine.training.graph_plan import choose_train_op, own_loss
 from gradviz.engine.training.losses import describe_terms
 from gradviz.engine.training.optimizers import plan_optimizer
+from gradviz.engine.training.planning import captured_step_in
 from gradviz.engine.training.task import KerasLosses
 
 
 def summarise(options: TrainOptions) -> ModelSummary:
+    if path := captured_step_in(options):
+        with as_input_error(f"Cannot use the step in {path}"):
+            return _of_captured_step(
+                CapturedPlan(path, TrainOptions(trust=options.trust), place(options.device))
+            )
     placement = place(options.device)
     loaded = load_model(options, placement)
     if isinstance(loaded, GraphModel):
         with as_input_error(f"Cannot use the graph in {loaded.title}"):
             return _of_graph(loaded, options, placement)
     return _of_keras_model(loaded, placement)
+
+
+def _of_captured_step(plan: CapturedPlan) -> ModelSummary:
+    return ModelSummary(
+        plan.loaded.title,
+        plan.loaded.format,
+        tuple(variable for variable, _ in plan.variables),
+        plan.graph,
+        Defaults("the script's", plan.optimizer_name, plan.rate, *plan.clipping),
+        plan.placement.device,
+        tuple(one for one in device_choices() if one != "mirrored"),
+        tuple(plan.notes),
+        optimizers=GRAPH_OPTIMIZERS,
+    )
 
 
 def _of_graph(loaded: GraphModel, options: TrainOptions, placement: ChosenDevices) -> ModelSummary:

@@ -35,6 +35,16 @@ class SessionRun:
     fed: frozenset[str]
 
 
+@dataclass(frozen=True)
+class FunctionCall:
+    """Of a function that holds steps."""
+
+    graph: Any
+    steps: Sequence[TrainingStep]
+    inputs: Sequence[Tensor]
+    traced_as: Mapping[int, Any]  # A passed variable's handle in the trace, by the id of its own.
+
+
 class StepListener:
     """Each method does nothing unless it is overridden. Listeners are told in the order of their list."""
 
@@ -70,8 +80,8 @@ class StepListener:
     def step_reused(self, step: TrainingStep, like: TrainingStep, columns: Mapping[int, int]) -> None:
         """The same ops will run for another site. Give `like` attachments with as many buffers."""
 
-    def before_call(self, graph: Any, steps: Sequence[TrainingStep], traced_as: Mapping[int, Any]) -> bool:
-        """`traced_as` gives a passed variable's handle in the trace. Return whether every call is wanted."""
+    def before_call(self, call: FunctionCall) -> bool:
+        """Eagerly, or as its caller is traced. Return whether every eager call is wanted."""
         return False
 
     def plan_session_run(self, steps: Sequence[TrainingStep], run: SessionRun) -> ExtraFetches | None:

@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 import tensorflow as tf
@@ -186,6 +187,22 @@ class OpLog:
                 self._add("ReadVariableOp", (handle,), ("dtype", value.dtype.as_datatype_enum), (value,))
         self._add(op_type.decode() if isinstance(op_type, bytes) else op_type, inputs, attrs, outputs, callee)
         return outputs
+
+    def describe(
+        self, op_type: Any, inputs: Any, attrs: Any, outputs: Any, caller: FrameType
+    ) -> list[EagerOp]:
+        """An op with all its tensors, after the reads that it made unseen. For another op callback."""
+        name, backward_of = (
+            op_type.decode() if isinstance(op_type, bytes) else op_type,
+            self.thread.backward_of,
+        )
+        place = place_of(_stack(caller), tf_private.name_scope_now())
+        reads = [
+            EagerOp(0, "ReadVariableOp", (handle,), (value,), place, None, None, ("dtype", value.dtype))
+            for handle, value in unseen_reads(op_type, inputs, caller)
+        ]
+        callee = None if tf_private.op_definition(name) else name
+        return [*reads, EagerOp(0, name, inputs, outputs, place, backward_of, callee, attrs)]
 
     def _add(self, op_type: str, inputs: Any, attributes: Any, outputs: Any, callee: Any = None) -> None:
         thread = self.thread

@@ -18,7 +18,7 @@ from gradviz.engine.ops.placement import SCOPE, Placement, default_device, outer
 from gradviz.engine.private import tf_private
 from gradviz.engine.recorder.buffers import is_same_device
 from gradviz.engine.watch.graph_steps import GraphSteps, add_steps
-from gradviz.engine.watch.listener import StepListener
+from gradviz.engine.watch.listener import FunctionCall, StepListener
 from gradviz.engine.watch.open_steps import OpenSteps
 from gradviz.engine.watch.sites import Site
 from gradviz.engine.watch.streams import Streams
@@ -79,9 +79,9 @@ class Router:
             ]
         for step in route.steps:
             self._open_steps.expect_update(step)
+        call = FunctionCall(graph, route.steps, inputs, {id(actual): traced for traced, actual in passed})
+        wanted = [listener.before_call(call) for listener in self._listeners]
         if eager:
-            traced_as = {id(actual): traced for traced, actual in passed}
-            wanted = [listener.before_call(graph, route.steps, traced_as) for listener in self._listeners]
             held.is_direct = is_fixed and not (passed or route.swaps or any(wanted))
         else:
             pinned = [replace(step, is_pinned=step.is_pinned or bool(device)) for step in route.steps]

@@ -15,6 +15,8 @@ from gradviz.engine.watch.patches import Patches
 
 if TYPE_CHECKING:
     from gradviz.engine.recorder.recorder import Recorder
+    from gradviz.engine.watch.calls import GradientCall
+    from gradviz.engine.watch.open_steps import OwnClips, Pairs
     from gradviz.engine.watch.tracker import MakeListeners, Tracker
 
 _KERAS_PACKAGES = ("keras", "tf_keras")
@@ -62,6 +64,19 @@ class Watcher:
         """Name the plain tensors that are differentiated by, by their position among the sources."""
         assert self._tracker is not None, "TensorFlow is imported once there are tensors"
         self._tracker.streams.catalog.tensor_names = names
+
+    def report_gradients(self, call: GradientCall) -> None:
+        """For gradient ops that were imported, and so passed no hook."""
+        assert self._tracker is not None, "TensorFlow is imported once there are ops"
+        with self._tracker.meeting_a_gradient():
+            self._tracker.computed(call)
+
+    def report_update(self, pairs: Pairs, optimizer: str | None, clips: OwnClips, rate: Any, op: Any) -> None:
+        """Likewise. `optimizer` names the class that made the ops."""
+        assert self._tracker is not None, "TensorFlow is imported once there are ops"
+        with self._tracker.attempt("An update is not watched"):
+            self._tracker.steps.applying(pairs)
+            self._tracker.steps.applied(pairs, type(optimizer or "", (), {})(), clips, rate, None, op)
 
     @contextmanager
     def looking_away(self) -> Iterator[None]:

@@ -1,0 +1,1 @@
+"""A training step as data: taking it from any program, and its file."""
