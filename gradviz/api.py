@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,11 @@ from gradviz.core.statistics import Array, Status
 from gradviz.core.variables import Variable
 from gradviz.diagnosis.outcome import Outcome
 from gradviz.diagnosis.rules import open_judged
+from gradviz.messages.replies import (
+    Found,
+    Noted,
+    Reply,
+)
 from gradviz.recording.database import is_recording
 from gradviz.recording.reader import Recording, Stream
 
@@ -191,10 +195,10 @@ def _make_room(path: str | os.PathLike[str] | None, overwrite: bool) -> Path:
     return path
 
 
-def _tell(type: str, **fields: Any) -> None:
-    if type == "note":
-        _say(fields["text"])
-    elif type == "finding" and (finding := Finding.from_json(fields["finding"])).reaches("warning"):
+def _tell(reply: Reply) -> None:
+    if isinstance(reply, Noted):
+        _say(reply.text)
+    elif isinstance(reply, Found) and (finding := reply.finding).reaches("warning"):
         _say(f"{finding.severity}: {finding.message} Fix: {finding.fix}")
 
 

@@ -12,6 +12,12 @@ from gradviz.cli.engine import ask_engine
 from gradviz.cli.terminal import table
 from gradviz.cli.window import missing_qt_libraries, why_no_window
 from gradviz.core.errors import ExitStatus
+from gradviz.messages.replies import (
+    EnvironmentDescribed,
+)
+from gradviz.messages.requests import (
+    DescribeEnvironment,
+)
 
 _EXAMPLES = """examples:
   gradviz doctor
@@ -40,14 +46,14 @@ def run(args: argparse.Namespace) -> int:
         ("Display", why_no_window() or "available"),
         ("Qt libraries", missing_qt_libraries() or "all present"),
     )
-    environment = ask_engine(args.python, "doctor", "environment")
-    device = environment["device"]
+    environment = ask_engine(args.python, DescribeEnvironment(), EnvironmentDescribed)
+    device = environment.device
     _print_section(
         "Engine",
         ("Interpreter", args.python or sys.executable),
-        *environment["versions"].items(),
-        ("Devices", ", ".join(environment["devices"])),
-        ("Trains on", f"{device['name']}. {device['detail']}"),
+        *environment.versions.items(),
+        ("Devices", ", ".join(environment.devices)),
+        ("Trains on", f"{device.name}. {device.detail}"),
     )
     return ExitStatus.DONE
 

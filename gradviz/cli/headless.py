@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import signal
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gradviz.cli.engine import POLL_SECONDS, EngineDied
@@ -20,6 +20,21 @@ from gradviz.core.findings import Finding, root_first
 from gradviz.core.formatting import format_count
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.diagnosis.outcome import UNWATCHED, Outcome
+from gradviz.messages.replies import (
+    Busy,
+    Exited,
+    Failed,
+    Finished,
+    Found,
+    Noted,
+    Started,
+)
+from gradviz.messages.requests import (
+    Quit,
+    RunScript,
+    StopRun,
+    Train,
+)
 
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -28,11 +43,11 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGH
 class _Ending:
     recording: Path | None = None
     recorded: Outcome = field(default_factory=Outcome)
-    judged: Outcome | None = None  # From `finished`. It goes beyond a file that could not be written.
+    judged: Outcome | None = None  # From `Finished`. It goes beyond a file that could not be written.
     announced: list[Finding] = field(default_factory=list)
     has_unwatched: bool = False
     is_lost: bool = False  # Whether the file could not be written to the end.
-    reason: str | None = None  # From `finished`.
+    reason: str | None = None  # From `Finished`.
     error: str | None = None
     status: int = 0  # The engine's own.
     output: str = ""
@@ -126,9 +141,9 @@ class _Attempt:
         self._engine = EngineProcess(python, share_terminal=self._is_script, environment=environment)
 
     def run(self) -> _Ending:
-        request = "script" if self._is_script else "train"
+        options = self._options
         try:
-            self._engine.send(request, options=asdict(self._options), paused=False)
+            self._engine.send(RunScript(options) if isinstance(options, ScriptOptions) else Train(options))
             while self._take_message():
                 self._obey_signals()
         finally:
@@ -143,27 +158,26 @@ class _Attempt:
         """Deal with the next message, or move the bar if none comes. Return whether more will come."""
         ending = self._ending
         match self._engine.receive(POLL_SECONDS):
-            case {"type": "started", "path": path}:
+            case Started(path):
                 ending.recording = Path(path)
                 steps = self._options.steps if isinstance(self._options, TrainOptions) else None
                 self._progress = Progress(ending.recording, steps)
-            case {"type": "progress", "text": text} if is_interactive():
+            case Busy(text) if is_interactive():
                 self._say(text)
-            case {"type": "note", "text": text, **marks}:
-                ending.has_unwatched |= bool(marks.get("unwatched"))
+            case Noted(text, unwatched):
+                ending.has_unwatched |= unwatched
                 self._say(text)
-            case {"type": "finding", "finding": finding}:
-                ending.announced.append(Finding.from_json(finding))
-                self._say(finding_line(ending.announced[-1]))
-            case {"type": "error", "message": text}:
+            case Found(finding):
+                ending.announced.append(finding)
+                self._say(finding_line(finding))
+            case Failed(text):
                 ending.error = text
                 if ending.recording is None:
                     self._dismiss()
-            case {"type": "finished", "reason": reason, "outcome": judged, "is_lost": is_lost}:
-                ending.reason, ending.judged = reason, judged and Outcome.from_json(judged)
-                ending.is_lost = is_lost
+            case Finished(reason, judged, is_lost):
+                ending.reason, ending.judged, ending.is_lost = reason, judged, is_lost
                 self._dismiss()
-            case {"type": "exited", "status": status}:
+            case Exited(status):
                 ending.status, ending.output = status, self._engine.output_tail
                 return False
             case _ if self._progress:
@@ -172,7 +186,7 @@ class _Attempt:
 
     def _dismiss(self) -> None:
         if not self._is_script:  # A script ends by itself, and may have work left after its last step.
-            self._engine.send("quit")
+            self._engine.send(Quit())
 
     def _obey_signals(self) -> None:
         if len(self._signals) == self._signals_obeyed:
@@ -187,7 +201,7 @@ class _Attempt:
             self._engine.close()
         else:
             self._say("Stopping after this step.")
-            self._engine.send("stop")
+            self._engine.send(StopRun())
 
     def _say(self, text: str) -> None:
         text = f"gradviz: {text}" if self._is_script else text  # Among the script's own output.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from gradviz.cli.common import Subparsers, add_python_option, add_selection_options
 from gradviz.cli.engine import ask_engine
@@ -18,6 +17,12 @@ from gradviz.core.options import TrainOptions
 from gradviz.core.plain_text import printable
 from gradviz.core.selection import select
 from gradviz.core.variables import Variable
+from gradviz.messages.replies import (
+    Loaded,
+)
+from gradviz.messages.requests import (
+    LoadModel,
+)
 
 _CHOICES = ("placeholders", "signatures", "train_ops", "tensors")
 
@@ -39,9 +44,7 @@ def add_parser(subparsers: Subparsers) -> None:
 def run(args: argparse.Namespace) -> int:
     options = TrainOptions(select=args.select, match=args.match, device="cpu", **model_fields(args))
     options.check()
-    summary = ModelSummary.from_json(
-        ask_engine(args.python, "load", "loaded", options=asdict(options))["summary"]
-    )
+    summary = ask_engine(args.python, LoadModel(options), Loaded).summary
     chosen = set(select([variable.name for variable in summary.variables], args.select, args.match))
     variables = [variable for variable in summary.variables if variable.name in chosen]
     if args.json:

@@ -14,18 +14,23 @@ from collections import deque
 from typing import IO, Any
 
 from gradviz.control.interpreter import engine_command, engine_environment
-from gradviz.core.channel import Channel, Message
 from gradviz.core.errors import InputError
+from gradviz.messages.channel import Channel
+from gradviz.messages.replies import (
+    Exited,
+    Printed,
+    Reply,
+)
+from gradviz.messages.requests import (
+    Quit,
+    Request,
+)
 
 _KEPT_OUTPUT_CHUNKS = 200
 
 
 class EngineProcess:
-    """Queues the engine's messages (see `core.channel`), and two that it makes itself:
-
-    output {text}       what the engine printed, unless it shares the app's terminal
-    exited {status}     always the last; a negative status is a signal
-    """
+    """Queues the engine's replies, and two that it makes itself: `Printed` and `Exited`."""
 
     def __init__(
         self,
@@ -33,11 +38,11 @@ class EngineProcess:
         share_terminal: bool = False,
         environment: dict[str, str] | None = None,
     ) -> None:
-        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self._output: deque[str] = deque(maxlen=_KEPT_OUTPUT_CHUNKS)
         engine_reads, app_writes = os.pipe()
         app_reads, engine_writes = os.pipe()
-        self._channel = Channel(app_reads, app_writes)
+        self._channel = Channel[Request, Reply](app_reads, app_writes)
         ends, options = _hand_over(engine_reads, engine_writes)
         variables = engine_environment(python) | (environment or {})
         if not share_terminal:
@@ -65,10 +70,10 @@ class EngineProcess:
     def output_tail(self) -> str:
         return "".join(self._output)
 
-    def send(self, type: str, **fields: Any) -> None:
-        self._channel.send(type, **fields)
+    def send(self, request: Request) -> None:
+        self._channel.send(request)
 
-    def receive(self, timeout: float | None = 0) -> Message | None:
+    def receive(self, timeout: float | None = 0) -> Reply | None:
         """Return the next message, or None if none comes in time. A timeout of None waits for ever."""
         try:
             return self._messages.get(timeout=timeout)
@@ -80,7 +85,7 @@ class EngineProcess:
 
     def close(self, grace: float = 5) -> None:
         """Let the engine finish its recording, and kill it if that takes over `grace` seconds."""
-        self.send("quit")
+        self.send(Quit())
         self._waiter.join(grace)
         self._process.kill()
         self._waiter.join()
@@ -95,14 +100,14 @@ class EngineProcess:
             while chunk := os.read(pipe.fileno(), 65536):
                 text = decoder.decode(chunk)
                 self._output.append(text)
-                self._messages.put({"type": "output", "text": text})
+                self._messages.put(Printed(text))
 
     def _await_exit(self) -> None:
         status = self._process.wait()
         for reader in self._readers:
             reader.join(1)  # A script's own children may hold a pipe open for longer.
         self._channel.close()
-        self._messages.put({"type": "exited", "status": status})
+        self._messages.put(Exited(status))
 
 
 def describe_death(status: int, output: str = "") -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 PREVIEW_ROWS = 8
 PREVIEW_COLUMNS = 50
@@ -30,29 +30,3 @@ class DataPreview:
     rows: tuple[tuple[str, ...], ...]  # The first ones.
     details: dict[str, str]  # How it was read, such as "Separator": "semicolon".
     notes: tuple[str, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> DataPreview:
-        connections = (
-            Connection(
-                one["role"],
-                one["port"],
-                tuple(one["sources"]),
-                tuple(one["shape"]),
-                one["dtype"],
-                tuple(one["classes"]),
-            )
-            for one in data["connections"]
-        )
-        return cls(
-            data["kind"],
-            data["examples"],
-            tuple(connections),
-            tuple(data["titles"]),
-            tuple(map(tuple, data["rows"])),
-            dict(data["details"]),
-            tuple(data["notes"]),
-        )

@@ -6,7 +6,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from gradviz.core.errors import InputError
+from gradviz.core.errors import ErrorCode, InputError
 
 _LONGEST_CAUSE = 500
 _DECORATION = re.compile(r"\x1b\[[0-9;]*m|\{\{function_node [^}]*\}\}|\[\[.*?\]\]|\[Op:\w+\]")
@@ -26,11 +26,11 @@ def describe_failure(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def as_input_error(opening: str, advice: str = "") -> Iterator[None]:
+def as_input_error(opening: str, advice: str = "", code: ErrorCode = "bad_input") -> Iterator[None]:
     """Frameworks raise every kind of exception on a user's file, data or code."""
     try:
         yield
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"{opening}: {describe_failure(error)}. {advice}".strip()) from error
+        raise InputError(f"{opening}: {describe_failure(error)}. {advice}".strip(), code) from error

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 from dataclasses import dataclass
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 from gradviz.core.statistics import Array
 
 LONGEST_SIDE = 256
 MOST_BARS = 512
-_ARRAYS = ("values", "gradient")
 
 
 @dataclass(frozen=True)
@@ -34,28 +30,3 @@ class InputFrame:
     examples: int | None = None  # In the data, if it tells.
     is_from_file: bool = False  # An image file's pixels can be scaled to what the model expects.
     is_top_logit: bool = False  # The objective is a softmax, and this stands in for it.
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {key: _pack(getattr(self, key)) for key in _ARRAYS}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> InputFrame:
-        fields: dict[str, Any] = {key: _unpack(data[key]) for key in _ARRAYS}
-        fields |= {key: tuple(data[key]) for key in ("labels", "notes")}
-        return cls(**data | fields)
-
-
-def _pack(array: Array | None) -> dict[str, Any] | None:
-    if array is None:
-        return None
-    return {
-        "dtype": array.dtype.str,
-        "shape": array.shape,
-        "bytes": base64.b64encode(array.tobytes()).decode(),
-    }
-
-
-def _unpack(data: dict[str, Any] | None) -> Array | None:
-    if data is None:
-        return None
-    return np.frombuffer(base64.b64decode(data["bytes"]), data["dtype"]).reshape(data["shape"])

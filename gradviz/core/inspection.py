@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import base64
 import math
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -100,22 +99,3 @@ class Answer:
     cells: Array = field(default_factory=lambda: np.empty((0, 0)))
     marks: Array = field(default_factory=lambda: np.empty((0, 0), np.uint8))
     texts: list[list[str]] | None = None  # In place of cells, in a table of strings.
-
-    def to_json(self) -> dict[str, Any]:
-        values = {one.name: getattr(self, one.name) for one in fields(self)}
-        return values | {"cells": _packed(self.cells), "marks": _packed(self.marks)}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Answer:
-        values = dict(data)
-        values |= {name: _unpacked(*data[name]) for name in ("cells", "marks")}
-        values |= {name: tuple(data[name]) for name in ("rows", "columns")}
-        return cls(**values)
-
-
-def _packed(array: Array) -> tuple[str, tuple[int, ...], str]:
-    return array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()
-
-
-def _unpacked(dtype: str, shape: list[int], text: str) -> Array:
-    return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)

@@ -27,6 +27,10 @@ class Device:
     name: str  # "CPU", "GPU:0"
     detail: str  # The card's name, or why no GPU is used.
 
+    @property
+    def is_gpu(self) -> bool:
+        return "GPU" in self.name
+
 
 @dataclass(frozen=True)
 class Defaults:
@@ -81,25 +85,3 @@ class ModelSummary:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> ModelSummary:
-        return cls(
-            data["name"],
-            data["format"],
-            tuple(map(Variable.from_json, data["variables"])),
-            Graph.from_json(data["graph"]),
-            Defaults(**_with_tuples(data["defaults"])),
-            Device(**data["device"]),
-            tuple(data["device_choices"]),
-            tuple(data["notes"]),
-            tuple(TensorChoice(**_with_tuples(one)) for one in data["tensors"]),
-            tuple(Placeholder(**_with_tuples(one)) for one in data["placeholders"]),
-            tuple(data["signatures"]),
-            tuple(data["train_ops"]),
-            tuple(data["optimizers"]),
-        )
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.statistics import ClipKind
@@ -73,8 +72,3 @@ class History:
     bytes_each: int = 0
     budget_bytes: int = 0
     caveats: tuple[str, ...] = ()  # Why a branch would not repeat its parent's numbers.
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> History:
-        snapshots = tuple(SnapshotInfo(**one) for one in data["snapshots"])
-        return cls(snapshots, data["bytes_each"], data["budget_bytes"], tuple(data["caveats"]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,13 +24,6 @@ class Outcome:
     @classmethod
     def of(cls, recording: Recording) -> Outcome:
         return cls(training_steps(recording), tuple(recording.findings), gaps(recording))
-
-    def to_json(self) -> dict[str, Any]:
-        return {"steps": self.steps, "findings": [one.to_json() for one in self.findings], "gaps": self.gaps}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Outcome:
-        return cls(data["steps"], tuple(map(Finding.from_json, data["findings"])), tuple(data["gaps"]))
 
 
 def gaps(recording: Recording) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from gradviz.report.replacing import refuse_inputs
 from gradviz.report.selection import ReportSelection
 from gradviz.ui.panel import Context
 from gradviz.ui.pictures import PICTURES, save_graph, save_plot
-from gradviz.ui.state.comparing import Comparing, Request
+from gradviz.ui.state.comparing import Comparing, ComparisonRequest
 from gradviz.ui.widgets import button, column, combo, label, row
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ class ExportDialog(QDialog):
         return out
 
     def _write_comparison(
-        self, request: Request, out: Path, selection: ReportSelection, plot: str | None
+        self, request: ComparisonRequest, out: Path, selection: ReportSelection, plot: str | None
     ) -> Path:
         with request.comparer(selection) as comparer:
             export_comparison(comparer, out, self._report, plot, overwrite=True)

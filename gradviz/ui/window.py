@@ -19,6 +19,9 @@ from gradviz import __version__
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.examples import ascends
 from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.messages.replies import (
+    Failed,
+)
 from gradviz.ui.commands import Commands
 from gradviz.ui.consent import ask_consent
 from gradviz.ui.help import HELP
@@ -78,7 +81,8 @@ class Window(QMainWindow):
         self._next_refresh = 0.0
         self._refresh_began: float | None = None
         self.workspace.changed.connect(self._show_phase)
-        self.runner.failed.connect(self._report_failure)
+        self.runner.failed.connect(self.complain)
+        self.runner.trust_needed.connect(self._ask_to_start_trusted)
         self.runner.load_refused.connect(lambda refusal: self._offer_remedies(*refusal))
         self.runner.opened.connect(self._remember)
         self.context.redrawer.unreadable.connect(self._report_unreadable)
@@ -211,18 +215,14 @@ class Window(QMainWindow):
         if self.runner.phase is Phase.STOPPING:  # It may have stopped while the question was open.
             self.runner.stop()
 
-    def _report_failure(self, message: str) -> None:
+    def _ask_to_start_trusted(self, hazards: tuple[str, ...]) -> None:
         """What a stored graph would run is known only once its objective is, and so not on opening it."""
 
         def start_trusted() -> None:
             self.context.trust_model()
             self._start(self._start_paused)
 
-        hazards, self.runner.hazards = self.runner.hazards, []
-        if hazards:
-            ask_consent(self, self.runner.title, hazards, start_trusted)
-        else:
-            self.complain(message)
+        ask_consent(self, self.runner.title, hazards, start_trusted)
 
     def _unless_running(self, work: Callable[[], object], verb: str) -> None:
         go_on = partial(unless_unsaved, self, self.runner, verb, work)
@@ -298,26 +298,26 @@ class Window(QMainWindow):
     def _last_folder(self) -> str:
         return next((str(path.parent) for path in self.settings.recent_files), "")
 
-    def _offer_remedies(self, options: TrainOptions, start: bool, message: str) -> None:
-        """Where the engine's message points to a flag, offer what the flag does."""
+    def _offer_remedies(self, options: TrainOptions, start: bool, failure: Failed) -> None:
+        """Where a flag would help, offer what it does."""
 
         def choose_code() -> None:
             name, _ = QFileDialog.getOpenFileName(self, "Custom Layers", self._last_folder(), "Python (*.py)")
             if name:
                 self.open(replace(options, code=name), start)
 
-        hazards, self.runner.hazards = self.runner.hazards, []
-        if hazards:
-            ask_consent(
-                self, name_of(options), hazards, lambda: self.open(replace(options, trust=True), start)
-            )
+        def open_trusted() -> None:
+            self.open(replace(options, trust=True), start)
+
+        if failure.code == "needs_trust":
+            ask_consent(self, name_of(options), failure.hazards, open_trusted)
             return
         choices: dict[str, Callable[[], object]] = {}
-        if "--trust" in message and not options.trust:
-            choices["Trust It and Run Its Code"] = lambda: self.open(replace(options, trust=True), start)
-        if "--code" in message:
+        if failure.code == "needs_code_or_trust":
+            choices["Trust It and Run Its Code"] = open_trusted
+        if failure.code in ("needs_code", "needs_code_or_trust"):
             choices["Choose a Code File…"] = choose_code
-        show_message(self, message, choices)
+        show_message(self, failure.message, choices)
 
 
 def _dropped_path(data: QMimeData) -> Path | None:

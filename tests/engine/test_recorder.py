@@ -20,6 +20,9 @@ from gradviz.core.variables import Variable
 from gradviz.diagnosis.outcome import Outcome
 from gradviz.engine.recorder.recorder import Recorder
 from gradviz.engine.recorder.run_control import RunControl
+from gradviz.messages.replies import (
+    Noted,
+)
 from gradviz.recording import reserve
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
@@ -34,7 +37,7 @@ class Run:
     def __init__(self, folder, **options):
         self.path, self.control, self.sent = folder / "run.gradviz", RunControl(), []
         options = ScriptOptions(out=str(self.path), arguments=["--password", SECRET], **options)
-        self.recorder = Recorder(options, lambda type, **fields: self.sent.append(fields), self.control)
+        self.recorder = Recorder(options, self.sent.append, self.control)
         self.writer, self.steps = self.recorder.writer, 0
         self.stream = self.writer.add_stream("model", optimizer="SGD")
         self.columns = self.writer.columns(self.stream, [Variable("dense/kernel", (2, 2), "float32")])
@@ -56,7 +59,7 @@ class Run:
 
     @property
     def notes(self):
-        return [fields["text"] for fields in self.sent if "text" in fields]
+        return [reply.text for reply in self.sent if isinstance(reply, Noted)]
 
 
 LOSSES = {

@@ -1,7 +1,5 @@
 """Debugging in the window, on real engines."""
 
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF
@@ -11,6 +9,7 @@ from gradviz.core.breakpoints import Breakpoint
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.core.statistics import GRAD_NORM, LEARNING_RATE, LOSS
 from gradviz.core.tuning import History, SnapshotInfo
+from gradviz.messages.replies import HistoryChanged
 from gradviz.recording.lineage import Parent, parent_of
 from gradviz.ui.panels.debug.panel import DebugPanel
 from gradviz.ui.panels.inspect.panel import InspectPanel
@@ -181,7 +180,7 @@ def test_the_window_says_first_that_random_state_is_lost(window, writer, show, s
     snapshots = tuple(SnapshotInfo(step, str(writer.path), step, "") for step in (0, 10, 20))
     window.runner.options = TrainOptions()
     history = History(snapshots, 10**6, 10**7, ("Dropout is not restored.",))
-    window.runner.debugger.handle({"type": "history", "history": asdict(history)})
+    window.runner.debugger.handle(HistoryChanged(history))
     window.workspace.go_to(19)
     press(window, "Ctrl+R")
     settle()

@@ -14,6 +14,14 @@ from PySide6.QtWidgets import QApplication
 from gradviz.control.retry import RETRY_NOTE
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import GRAD_NORM, Status
+from gradviz.messages.replies import (
+    Exited,
+)
+from gradviz.messages.requests import (
+    Ascend,
+    ComputeSaliency,
+    SavePicture,
+)
 from gradviz.ui.consent import ask_consent
 from gradviz.ui.panels.input_gradient.panel import InputGradientPanel
 from gradviz.ui.panels.training.tensor_field import TensorPicker
@@ -122,7 +130,7 @@ def test_consent_then_saliency_and_ascent_on_the_users_picture(window, wait, set
     panel.data.show(str(tmp_path / "dot.png"))
     panel.pixels.show("0 to 1")
     window.workbench.show_view(panel)
-    wait(lambda: window.side.is_busy_with("saliency"))
+    wait(lambda: window.side.is_busy_with(ComputeSaliency))
     os.kill(window.side._engine.pid, signal.SIGABRT)
     wait(lambda: panel.canvas.frame)
     assert RETRY_NOTE in window.workspace.notes
@@ -135,7 +143,7 @@ def test_consent_then_saliency_and_ascent_on_the_users_picture(window, wait, set
     assert panel.ascend_button.text() == "Stop"
     click(panel.save_input)
     choose_path(panel, tmp_path / "risen")
-    wait(lambda: not window.side.is_busy_with("ascend", "save_picture"))
+    wait(lambda: not window.side.is_busy_with(Ascend, SavePicture))
     risen = QImage(str(tmp_path / "risen.png"))
     assert (risen.pixel(2, 1), risen.pixel(0, 0), panel.ascend_button.text()) == (
         0xFFFF0000,
@@ -145,7 +153,7 @@ def test_consent_then_saliency_and_ascent_on_the_users_picture(window, wait, set
 
     engine = window.side._engine
     window.close_file()
-    wait(lambda: (engine.receive() or {}).get("type") == "exited")
+    wait(lambda: isinstance(engine.receive(), Exited))
 
 
 def test_consent_lists_everything_and_a_name_cannot_hide_the_list(window):

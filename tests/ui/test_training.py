@@ -11,6 +11,9 @@ from PySide6.QtCore import Qt
 
 from gradviz.control.retry import RETRY_NOTE
 from gradviz.core.options import TrainOptions
+from gradviz.messages.replies import (
+    Exited,
+)
 from gradviz.ui.exporting import ExportDialog
 from gradviz.ui.state.runner import Phase
 from tests.ui.driving import (
@@ -83,7 +86,7 @@ def test_a_load_can_be_cancelled(window, qtbot, settle):
     engine = window.runner.engine
     click(window.loading_page.cancel)
     assert window.start_page.isVisible()
-    qtbot.waitUntil(lambda: (engine.receive() or {}).get("type") == "exited", timeout=ENGINE_MS)
+    qtbot.waitUntil(lambda: isinstance(engine.receive(), Exited), timeout=ENGINE_MS)
     assert message_box(window) is None
 
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.inspection import Quantity
 from gradviz.core.tuning import Pause
@@ -16,6 +14,14 @@ from gradviz.engine.debugging.breaker import Breaker, Hit
 from gradviz.engine.debugging.views import Values, Viewer
 from gradviz.engine.ops.placement import read
 from gradviz.engine.private import tf_private
+from gradviz.messages.replies import (
+    Inspected,
+    Paused,
+)
+from gradviz.messages.requests import (
+    DebuggerRequest,
+    InspectTensor,
+)
 
 if TYPE_CHECKING:
     from gradviz.engine.watch.tracker import Tracker
@@ -59,13 +65,13 @@ class ScriptDebugger:
         self._recorder.judge.is_urgent = True  # No more steps will come to make it due.
         self._recorder.catch_up(commit=True)
         pause, self._pause = self._pause, Pause()
-        self._recorder.send("paused", pause=asdict(pause))
+        self._recorder.send(Paused(pause))
 
-    def _serve(self, request: Message) -> bool:
-        if request["type"] == "inspect":
+    def _serve(self, request: DebuggerRequest) -> bool:
+        if isinstance(request, InspectTensor):
             with self._serving:
                 viewer = self._viewer = self._viewer or Viewer(self._names, self._read)
-                self._recorder.send("inspected", answer=viewer.answer(request["query"]))
+                self._recorder.send(Inspected(viewer.answer(request.query)))
         return True
 
     def _names(self, quantity: Quantity) -> list[str]:

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
+from gradviz.core.inspection import Query
 from gradviz.core.tuning import History, Pause, SnapshotInfo
 from gradviz.engine.debugging.breaker import Breaker, Hit
 from gradviz.engine.debugging.moment import Insides, Moment
@@ -24,13 +24,31 @@ from gradviz.engine.debugging.session_rig import SessionRig
 from gradviz.engine.debugging.snapshots import Snapshot, Snapshots, State
 from gradviz.engine.debugging.tape_rig import TapeRig
 from gradviz.engine.debugging.views import Viewer
-from gradviz.engine.recorder.recorder import Recorder, Send
+from gradviz.engine.recorder.recorder import Recorder
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.differentiation import choose_variables
 from gradviz.engine.training.graph_plan import GraphPlan
 from gradviz.engine.training.plan import Plan
 from gradviz.engine.training.saving import save_trained
 from gradviz.engine.watch.watcher import Watcher
+from gradviz.messages.replies import (
+    HistoryChanged,
+    Inspected,
+    ModelSaved,
+    Paused,
+    Refused,
+    Send,
+    Tuned,
+    UnsavedChanged,
+)
+from gradviz.messages.requests import (
+    ChangeSettings,
+    DebuggerRequest,
+    GoOn,
+    InspectTensor,
+    Rewind,
+    SaveModel,
+)
 from gradviz.recording.writer import check_writable
 
 
@@ -84,30 +102,31 @@ class TrainingDebugger:
     def end(self) -> None:
         """The last step and the snapshots stay at hand after the run."""
         self._read_after()
-        self._send("history", history=asdict(self._history()))
+        self._send(HistoryChanged(self._history()))
 
-    def serve(self, request: Message) -> bool:
+    def serve(self, request: DebuggerRequest) -> bool:
         """Return whether the present recording goes on."""
         try:
-            if request["type"] == "inspect":
-                self._inspect(request["query"])
-            elif request["type"] == "change":
-                self._change(request["settings"])
-            elif request["type"] == "rewind":
-                self.branch = self._plan_branch(request["number"], request["out"])
-            elif request["type"] == "go_on":
-                self.branch = self._plan_going_on(request["out"])
-            elif request["type"] == "save_model":
-                self._save(Path(request["path"]))
+            match request:
+                case InspectTensor(query):
+                    self._inspect(query)
+                case ChangeSettings(settings):
+                    self._change(settings)
+                case Rewind(number, out):
+                    self.branch = self._plan_branch(number, out)
+                case GoOn(out):
+                    self.branch = self._plan_going_on(out)
+                case SaveModel(path):
+                    self._save(Path(path))
         except InputError as error:
-            self._send("refused", request=request["type"], message=str(error))
+            self._send(Refused(request, str(error)))
         return self.branch is None
 
     def set_unsaved(self, is_unsaved: bool) -> None:
         """Tell the window whether the weights hold training that no file has."""
         if is_unsaved != self._is_unsaved:
             self._is_unsaved = is_unsaved
-            self._send("unsaved", is_unsaved=is_unsaved)
+            self._send(UnsavedChanged(is_unsaved))
 
     def _run(self, live: _Live) -> str:
         plan, control, breaker, steps = self._plan, self._control, live.breaker, self._end
@@ -170,16 +189,16 @@ class TrainingDebugger:
         self._live.recorder.catch_up()
         self._live.recorder.judge.is_at_rest = True  # No more steps will come to make it due.
         self._live.recorder.catch_up(commit=True)
-        self._send("history", history=asdict(self._history()))
-        self._send("paused", pause=asdict(pause))
+        self._send(HistoryChanged(self._history()))
+        self._send(Paused(pause))
 
-    def _inspect(self, query: dict[str, Any]) -> None:
+    def _inspect(self, query: Query) -> None:
         self._read_after()
         if self._viewer is None:
             insides = Insides(self._plan, self._rig, self._moment)
             self._viewer = Viewer(insides.names, insides.read)
         with self._aside():
-            self._send("inspected", answer=self._viewer.answer(query))
+            self._send(Inspected(self._viewer.answer(query)))
 
     def _change(self, settings: dict[str, Any]) -> None:
         """`settings` are fields of the options. After the run's end, they are for the next branch."""
@@ -216,7 +235,7 @@ class TrainingDebugger:
         if live and moment:
             self._rest()
         else:
-            self._send("history", history=asdict(self._history()))
+            self._send(HistoryChanged(self._history()))
 
     def _take_again(self, live: _Live, moment: Moment) -> None:
         """The update that waits is made anew with the new settings, and replaces the old in the recording."""
@@ -252,7 +271,7 @@ class TrainingDebugger:
         with self._aside():
             saved = save_trained(self._plan, path, overwrite=True)
         self.set_unsaved(False)
-        self._send("model_saved", message=saved.message, is_as_asked=saved.is_as_asked)
+        self._send(ModelSaved(saved.message, saved.is_as_asked))
 
     def _go_back(self, live: _Live, branch: PlannedBranch) -> None:
         plan, snapshot, self._end = self._plan, branch.snapshot, branch.end
@@ -299,7 +318,7 @@ class TrainingDebugger:
         return tuple(caveats)
 
     def _announce_tuning(self) -> None:
-        self._send("tuned", tuning=self._tuning and asdict(self._tuning), suffix=self._plan.suffix)
+        self._send(Tuned(self._tuning, self._plan.suffix))
 
     def _read_after(self) -> None:
         if self._moment and not self._moment.after:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -36,14 +35,14 @@ class Viewer:
         self._values: tuple[object, Values] | None = None
         self._slice: tuple[object, Array, Array, dict[str, float]] | None = None
 
-    def answer(self, fields: dict[str, Any]) -> dict[str, Any]:
-        query, answer = Query(**fields), Answer()
+    def answer(self, query: Query) -> Answer:
+        answer = Answer()
         try:
             with as_input_error("It cannot be read"), np.errstate(all="ignore"):
                 self._fill(answer, query)
         except InputError as error:
             answer.problem = str(error)
-        return answer.to_json()
+        return answer
 
     def _fill(self, answer: Answer, query: Query) -> None:
         names = list(self._names(query.quantity))

@@ -4,22 +4,28 @@ import importlib.util
 import sys
 
 from gradviz.core.errors import ExitStatus
-from gradviz.core.options import ScriptOptions
 from gradviz.engine.process.pipe import EnginePipe
 from gradviz.engine.process.script import run_script
+from gradviz.messages.replies import (
+    Failed,
+)
+from gradviz.messages.requests import (
+    Quit,
+    RunScript,
+)
 
 
 def main(incoming: int, outgoing: int) -> None:
     pipe = EnginePipe(incoming, outgoing)
     request = pipe.next_request()
-    if request["type"] == "quit":
+    if isinstance(request, Quit):
         return
     if importlib.util.find_spec("tensorflow") is None:
-        pipe.send("error", message=f"TensorFlow is not installed for {sys.executable}.")
+        pipe.send(Failed(f"TensorFlow is not installed for {sys.executable}."))
         sys.exit(ExitStatus.BAD_INPUT)
 
-    if request["type"] == "script":
-        run_script(pipe, ScriptOptions(**request["options"]))
+    if isinstance(request, RunScript):
+        run_script(pipe, request.options)
         return
 
     from gradviz.engine.process.server import serve

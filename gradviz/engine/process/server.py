@@ -8,20 +8,44 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from gradviz.core.channel import Message
-from gradviz.core.errors import InputError
+from gradviz.core.errors import ErrorCode, InputError
 from gradviz.core.failure_log import report_failure
 from gradviz.core.options import TrainOptions, split_function
 from gradviz.engine.loaders.formats import identify
 from gradviz.engine.loaders.trust import NeedsTrust
-from gradviz.engine.process.pipe import EnginePipe
-from gradviz.engine.recorder.recorder import Send
+from gradviz.engine.process.pipe import EnginePipe, QueuedRequest
 from gradviz.engine.recorder.run_control import RunControl
+from gradviz.messages.replies import (
+    Ascended,
+    Busy,
+    EnvironmentDescribed,
+    Failed,
+    FrameComputed,
+    Loaded,
+    PictureSaved,
+    Previewed,
+    Refused,
+    Send,
+)
+from gradviz.messages.requests import (
+    Ascend,
+    ComputeSaliency,
+    DescribeEnvironment,
+    GoOn,
+    LoadModel,
+    PreviewData,
+    Quit,
+    Rewind,
+    RunScript,
+    SavePicture,
+    ServeDebugger,
+    ServerRequest,
+    Train,
+)
 
 if TYPE_CHECKING:
     from gradviz.engine.process.trainer import Trainer
@@ -39,66 +63,74 @@ class Server:
         self.recording = threading.Lock()  # Held while a recording is open.
         self.close_recording: Callable[[], None] = lambda: None
 
-    def answer(self, request: Message) -> None:
+    def answer(self, request: ServerRequest) -> None:
         try:
-            {
-                "load": self._load,
-                "preview": self._preview,
-                "train": self._train,
-                "attend": self._attend,
-                "saliency": self._saliency,
-                "ascend": self._ascend,
-                "save_picture": self._save_picture,
-                "doctor": self._doctor,
-            }[request["type"]](request)
+            self._serve(request)
         except NeedsTrust as error:
-            self._send("error", message=str(error), hazards=error.hazards)
+            self._send(Failed(str(error), "needs_trust", tuple(error.hazards)))
         except InputError as error:
-            self._send("error", message=str(error))
+            self._send(Failed(str(error), _code_of(error)))
         except Exception as error:
-            self._send("error", message=report_failure(f"Unexpected {type(error).__name__}", error))
+            self._send(Failed(report_failure(f"Unexpected {type(error).__name__}", error), "internal"))
 
-    def _load(self, request: Message) -> None:
+    def _serve(self, request: ServerRequest) -> None:
+        match request:
+            case LoadModel(options):
+                self._load(options)
+            case PreviewData(options):
+                self._preview(options)
+            case Train(options):
+                self._train(options)
+            case ServeDebugger():
+                self._serve_debugger()
+            case ComputeSaliency():
+                self._send(FrameComputed(self._look_at(request).frame()))
+            case Ascend():
+                self._ascend(request)
+            case SavePicture(path):
+                self._save_picture(path)
+            case _:
+                self._describe_environment(request)
+
+    def _load(self, options: TrainOptions) -> None:
         self._trainer = None
-        options, self._look = self._begin(request), None  # The files may have changed.
+        self._begin(options)
+        self._look = None  # The files may have changed.
         from gradviz.engine.training.summary import summarise
 
-        self._send("loaded", summary=summarise(options).to_json())
+        self._send(Loaded(summarise(options)))
 
-    def _preview(self, request: Message) -> None:
-        options = self._begin(request)
+    def _preview(self, options: TrainOptions) -> None:
+        self._begin(options)
         from gradviz.engine.training.planning import make_plan
 
         feed = make_plan(options).task.feed
-        self._send("previewed", preview=feed and feed.preview().to_json())
+        self._send(Previewed(feed.preview() if feed else None))
 
-    def _saliency(self, request: Message) -> None:
-        self._send("input_gradient", frame=self._look_at(request).frame().to_json())
+    def _ascend(self, request: Ascend) -> None:
+        for frame in self._look_at(request.start).ascend(request.steps, request.rate, self._control):
+            self._send(FrameComputed(frame))
+        self._send(Ascended())
 
-    def _ascend(self, request: Message) -> None:
-        frames = self._look_at(request).ascend(int(request["steps"]), float(request["rate"]), self._control)
-        for frame in frames:
-            self._send("input_gradient", frame=frame.to_json())
-        self._send("ascended")
-
-    def _save_picture(self, request: Message) -> None:
+    def _save_picture(self, path: str) -> None:
         if self._look is None:
             raise InputError("There is no picture to save yet.")
-        self._look.save(Path(request["path"]))
-        self._send("picture_saved", path=request["path"])
+        self._look.save(Path(path))
+        self._send(PictureSaved(path))
 
-    def _look_at(self, request: Message) -> InputGradient:
-        options = self._begin(request)
+    def _look_at(self, request: ComputeSaliency) -> InputGradient:
+        options = request.options
+        self._begin(options)
         from gradviz.engine.training.input_gradient import InputGradient
 
         if self._look is None or not self._look.serves(options):
             self._look = None  # Frees one model before the next is loaded.
             self._look = InputGradient(options)
-        self._look.choose_example(int(request.get("example", 0)), request.get("pixels"))
+        self._look.choose_example(request.example, request.pixels)
         return self._look
 
-    def _train(self, request: Message) -> None:
-        options = self._begin(request)
+    def _train(self, options: TrainOptions) -> None:
+        self._begin(options)
         from gradviz.engine.process.trainer import Trainer
 
         self._trainer = None  # Frees one model before the next is loaded.
@@ -106,15 +138,13 @@ class Server:
         self._trainer = trainer if options.debug else None
         self._record(trainer, trainer.run)
 
-    def _attend(self, _: Message) -> None:
+    def _serve_debugger(self) -> None:
         """Serve the debugger's requests that no step was left for."""
         while self._control.requests:
             request = self._control.requests.popleft()
             if self._trainer is None:
-                self._send(
-                    "refused", request=request["type"], message="That run's model is no longer loaded."
-                )
-            elif request["type"] in ("rewind", "go_on"):
+                self._send(Refused(request, "That run's model is no longer loaded."))
+            elif isinstance(request, Rewind | GoOn):
                 self._record(self._trainer, partial(self._trainer.serve, request))
             else:
                 self._trainer.serve(request)
@@ -127,28 +157,31 @@ class Server:
             finally:
                 self.close_recording = lambda: None  # Lets go of the model's memory.
 
-    def _doctor(self, _: Message) -> None:
+    def _describe_environment(self, _: DescribeEnvironment) -> None:
         from gradviz.engine.ops.devices import describe_device, list_devices, versions
 
-        self._send(
-            "environment", versions=versions(), devices=list_devices(), device=asdict(describe_device())
-        )
+        self._send(EnvironmentDescribed(versions(), list_devices(), describe_device()))
 
-    def _begin(self, request: Message) -> TrainOptions:
-        options = TrainOptions(**request["options"])
+    def _begin(self, options: TrainOptions) -> None:
         options.check()
         if options.model is not None and split_function(options.model)[1] is None:
             identify(Path(options.model))
         if "tensorflow" not in sys.modules:
-            self._send("progress", text="Starting TensorFlow…")
-        return options
+            self._send(Busy("Starting TensorFlow…"))
 
 
-def serve(pipe: EnginePipe, first_request: Message) -> NoReturn:
+def _code_of(error: InputError) -> ErrorCode:
+    """The Keras loader raises its errors without a code, and names the flags that would help."""
+    if error.code != "bad_input" or "--code" not in str(error):
+        return error.code
+    return "needs_code_or_trust" if "--trust" in str(error) else "needs_code"
+
+
+def serve(pipe: EnginePipe, first_request: ServerRequest) -> NoReturn:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # The user's keras.json may name JAX or PyTorch.
     server = Server(pipe.send, pipe.control)
     pipe.before_forced_exit = lambda: server.close_recording()
-    requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[ServerRequest] = queue.SimpleQueue()
 
     def work() -> None:
         while True:
@@ -159,16 +192,18 @@ def serve(pipe: EnginePipe, first_request: Message) -> NoReturn:
         if not server.recording.locked():
             os._exit(128 + number)
 
-    # A terminal or a job scheduler signals the whole process group. The app then asks for `quit`.
+    # A terminal or a job scheduler signals the whole process group. The app then asks for `Quit`.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), stop_training)
     threading.Thread(target=work, name="gradviz-trainer", daemon=True).start()
-    request = first_request
-    while request["type"] != "quit":
-        if request["type"] == "save_picture":  # Here, since the worker may be in the middle of an ascent.
+    request: QueuedRequest = first_request
+    while not isinstance(request, Quit):
+        if isinstance(request, SavePicture):  # Here, since the worker may be in the middle of an ascent.
             server.answer(request)
+        elif isinstance(request, RunScript):
+            pipe.send(Failed("A script needs an engine of its own.", "internal"))
         else:
             requests.put(request)
         request = pipe.next_request()

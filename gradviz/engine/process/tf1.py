@@ -7,21 +7,21 @@ import functools
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from gradviz.core.locations import LIBRARY, ownership
 from gradviz.engine.watch.patches import Patches
+from gradviz.messages.replies import (
+    Noted,
+    Send,
+)
 
 
-def enable(send: Callable[..., None]) -> None:
+def enable(send: Send) -> None:
     if importlib.util.find_spec("tf_keras") is not None:
         os.environ["TF_USE_LEGACY_KERAS"] = "1"
     else:
-        send(
-            "note",
-            text=f"tf.layers and tf.nn.rnn_cell need tf_keras: {sys.executable} -m pip install tf_keras",
-        )
+        send(Noted(f"tf.layers and tf.nn.rnn_cell need tf_keras: {sys.executable} -m pip install tf_keras"))
     Patches().hook(builtins, "__import__", _import)
 
 

@@ -9,7 +9,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.failure_log import report_failure
 from gradviz.core.failures import as_input_error
@@ -18,11 +17,18 @@ from gradviz.core.options import TrainOptions
 from gradviz.engine.debugging.training import PlannedBranch, TrainingDebugger
 from gradviz.engine.explain.non_finite import knowing_the_data
 from gradviz.engine.ops.devices import versions
-from gradviz.engine.recorder.recorder import Recorder, Send
+from gradviz.engine.recorder.recorder import Recorder
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.planning import make_plan
 from gradviz.engine.training.saving import save_trained
 from gradviz.engine.watch.watcher import Watcher
+from gradviz.messages.replies import (
+    Failed,
+    Send,
+)
+from gradviz.messages.requests import (
+    DebuggerRequest,
+)
 
 
 class Trainer:
@@ -39,7 +45,7 @@ class Trainer:
         self._record(None)
         self._follow_branches()
 
-    def serve(self, request: Message) -> None:
+    def serve(self, request: DebuggerRequest) -> None:
         """Answer the debugger's request after the run has ended."""
         if self._debugger:
             self._debugger.serve(request)
@@ -90,7 +96,7 @@ class Trainer:
             if cause and is_ours(traceback.extract_tb(cause.__traceback__)[-1].filename):
                 text = report_failure(text.partition(": ")[0], cause, recorder.mask)
             recorder.writer.add_event("error", text)
-            self._send("error", message=recorder.mask.text(text))
+            self._send(Failed(recorder.mask.text(text)))
         finally:
             if self._debugger:
                 with recorder.attempt("The run's last step cannot be looked inside"):

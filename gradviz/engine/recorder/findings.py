@@ -9,12 +9,15 @@ from dataclasses import replace
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.locations import Location, source_fields
 from gradviz.engine.recorder.run_control import RunControl
+from gradviz.messages.replies import (
+    Found,
+)
 from gradviz.recording.writer import Writer
 
 
 class Findings:
     def __init__(
-        self, writer: Writer, send: Callable[..., None], control: RunControl, stop_on: Severity | None
+        self, writer: Writer, send: Callable[[Found], None], control: RunControl, stop_on: Severity | None
     ) -> None:
         self._writer = writer
         self._send = send
@@ -48,7 +51,7 @@ class Findings:
         self._writer.set_finding(key, finding)
         if (news := (key, finding.cause, finding.severity)) not in self._announced:
             self._announced.add(news)
-            self._send("finding", finding=finding.to_json())
+            self._send(Found(finding))
             self.on_new(finding)
         if self._stop_on and finding.reaches(self._stop_on):
             self._control.stop()

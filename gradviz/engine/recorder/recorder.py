@@ -9,13 +9,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from gradviz.core.cluster import task_path
 from gradviz.core.errors import InputError, KnownLimit
 from gradviz.core.failure_log import brief_failure, report_failure
+from gradviz.core.findings import Finding
 from gradviz.core.masking.mask import Mask
 from gradviz.core.options import RecordOptions
 from gradviz.diagnosis.outcome import Outcome
@@ -23,16 +24,22 @@ from gradviz.engine.recorder.findings import Findings
 from gradviz.engine.recorder.reserved_thread import ReservedThread
 from gradviz.engine.recorder.rule_runner import RuleRunner
 from gradviz.engine.recorder.run_control import RunControl
+from gradviz.messages.replies import (
+    Finished,
+    Found,
+    Noted,
+    Send,
+    Started,
+)
 from gradviz.recording.writer import DiskFull, Writer
 
 _MOST_NOTES = 100
-Send = Callable[..., None]
 # Moves measurements into the writer, and returns the seconds that it can safely be left alone.
 Drain = Callable[[bool], float]
 
 
 class Recorder:
-    """Creates the recording (or raises InputError), and announces it with `started`."""
+    """Creates the recording (or raises InputError), and announces it with `Started`."""
 
     def __init__(
         self,
@@ -100,7 +107,7 @@ class Recorder:
             self._noted.add(text)
             self._has_unwatched |= unwatched
             self.writer.add_event("note", text, unwatched=unwatched)
-            self._send_masked("note", text=text, unwatched=unwatched)
+            self._send_masked(Noted(text, unwatched))
 
     @contextmanager
     def attempt(self, consequence: str, unwatched: bool = False) -> Iterator[None]:
@@ -116,7 +123,7 @@ class Recorder:
             self._note_failure(consequence, error, unwatched, logged=not is_known_limit)
 
     def close(self, reason: str, **meta: Any) -> None:
-        """Drain what is left, complete the file and send `finished`. Later calls do nothing."""
+        """Drain what is left, complete the file and send `Finished`. Later calls do nothing."""
         with self._lock:
             if self._closing.is_set():
                 return
@@ -130,8 +137,7 @@ class Recorder:
             self.writer.abandon()
             if self._reserved and not self._thread:
                 self._reserved.run(lambda: None)
-            outcome = self.outcome and self.outcome.to_json()
-            self.send("finished", reason=reason, outcome=outcome, is_lost=self.writer.is_lost)
+            self.send(Finished(reason, self.outcome, self.writer.is_lost))
 
     def _is_first_unwatched(self, unwatched: bool) -> bool:
         """No limit holds that note back, since the verdict hangs on it."""
@@ -145,9 +151,12 @@ class Recorder:
         self._failures.add(key)
         self.note((report_failure if logged else brief_failure)(consequence, error, self.mask), unwatched)
 
-    def _send_masked(self, type: str, **fields: Any) -> None:
+    def _send_masked(self, reply: Noted | Found) -> None:
         """A terminal's output often ends up in a CI log."""
-        self.send(type, **self.mask.data(fields))
+        if isinstance(reply, Noted):
+            self.send(replace(reply, text=self.mask.text(reply.text)))
+        else:
+            self.send(Found(Finding.from_json(self.mask.data(reply.finding.to_json()))))
 
     def _open(self, path: Path, bearable: tuple[type[InputError], ...]) -> None:
         try:
@@ -161,7 +170,7 @@ class Recorder:
                 self._thread = self._reserved.thread
                 self._reserved.run(lambda: self._guarded(self._commit_until_closed))
         if not self.writer.is_lost:
-            self.send("started", path=str(path.absolute()))
+            self.send(Started(str(path.absolute())))
 
     def _finish(self, reason: str, meta: dict[str, Any]) -> None:
         self._drain(final=True)
@@ -185,7 +194,7 @@ class Recorder:
 
     def _tell_of_loss(self, error: InputError) -> None:
         text = f"Recording stopped: {str(error).rstrip('.')}. Training goes on, and is still judged."
-        self._send_masked("note", text=text, unwatched=False, is_lost=True)
+        self._send_masked(Noted(text, is_lost=True))
 
     def _commit_until_closed(self) -> None:
         interval = self.options.commit_interval

@@ -5,7 +5,12 @@ from collections import deque
 from collections.abc import Callable
 
 from gradviz.core.breakpoints import Breakpoint
-from gradviz.core.channel import Message
+from gradviz.messages.replies import (
+    RunState,
+)
+from gradviz.messages.requests import (
+    DebuggerRequest,
+)
 
 
 class Stopped(SystemExit):
@@ -13,13 +18,13 @@ class Stopped(SystemExit):
 
 
 class RunControl:
-    def __init__(self, announce: Callable[[str], None] = lambda state: None) -> None:
+    def __init__(self, announce: Callable[[RunState], None] = lambda state: None) -> None:
         self._announce = announce
         self._changed = threading.Condition()
         self._passes = 0
         self._waiting = False
         self.breakpoints: tuple[Breakpoint, ...] = ()
-        self.requests: deque[Message] = deque()  # For a thread that trains, between two steps.
+        self.requests: deque[DebuggerRequest] = deque()  # For a thread that trains, between two steps.
         self.paused = False
         self.stopped = False
         self.obeyed = False  # Whether a training thread has been told of the stop.
@@ -37,7 +42,7 @@ class RunControl:
         with self._changed:
             self.paused, self._passes = True, 0
 
-    def ask(self, request: Message) -> None:
+    def ask(self, request: DebuggerRequest) -> None:
         with self._changed:
             self.requests.append(request)
             self._changed.notify_all()
@@ -62,7 +67,7 @@ class RunControl:
             self.on_stop()
 
     def wait(
-        self, serve: Callable[[Message], bool] | None = None, rest: Callable[[], None] = lambda: None
+        self, serve: Callable[[DebuggerRequest], bool] | None = None, rest: Callable[[], None] = lambda: None
     ) -> bool:
         """Call before each step. Blocks while paused, and returns whether to go on.
 

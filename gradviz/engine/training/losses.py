@@ -166,7 +166,7 @@ def _built_in_class(keras: Any, name: str) -> Any:
             return kind
     near = difflib.get_close_matches(name.lower(), classes, 1)
     hint = f"Did you mean {near[0]}?" if near else "Choose one with --loss, or define it in --code FILE.py."
-    raise InputError(f"Keras has no loss '{name}'. {hint}")
+    raise InputError(f"Keras has no loss '{name}'. {hint}", "bad_input" if near else "needs_code")
 
 
 def _wrap(keras: Any, function: Any) -> Any:

@@ -132,6 +132,6 @@ class StatusLine(Panel):
 
 def _describe(device: Device) -> str:
     """The detail is a card's name, or else a sentence that stands alone."""
-    if device.detail.endswith(".") or ": " in device.detail:
+    if device.detail and not device.is_gpu:
         return device.detail
     return f"On {device.name}" + (f" ({device.detail})" if device.detail else "")

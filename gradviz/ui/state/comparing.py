@@ -27,7 +27,7 @@ _REST_FACTOR = 5  # The pause after a comparison is a multiple of its cost, whic
 
 
 @dataclass(frozen=True)
-class Request:
+class ComparisonRequest:
     a: Path
     b: Path
     tolerance: float
@@ -47,7 +47,7 @@ class Result:
 class Job:
     """Its recordings stay open for the plots until `close`."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ComparisonRequest) -> None:
         self.request = request
         self.result: Result | None = None
         self.problem = ""
@@ -112,10 +112,12 @@ class Comparing:
         return [path for path in paths if path and (path != self._own_path or path == self.other)]
 
     @property
-    def request(self) -> Request | None:
+    def request(self) -> ComparisonRequest | None:
         if self.other is None or (own := self._own_path) is None:
             return None
-        return Request(*((own, self.other) if self.is_swapped else (self.other, own)), self.tolerance)
+        return ComparisonRequest(
+            *((own, self.other) if self.is_swapped else (self.other, own)), self.tolerance
+        )
 
     def job(self) -> Job | None:
         """Nothing is compared until this is asked for."""

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any
 
 from gradviz.core.breakpoints import Breakpoint
-from gradviz.core.channel import Message
 from gradviz.core.inspection import Answer, Query
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import ClipKind
 from gradviz.core.tuning import History, Pause, Tuning
+from gradviz.messages.replies import (
+    DebuggerReply,
+    HistoryChanged,
+    Inspected,
+    Paused,
+    Refused,
+    Tuned,
+    UnsavedChanged,
+)
+from gradviz.messages.requests import (
+    ChangeSettings,
+    InspectTensor,
+    Request,
+    SetBreakpoints,
+)
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change, Workspace
 
 
 class Debugger:
-    def __init__(self, workspace: Workspace, send: Callable[..., None]) -> None:
+    def __init__(self, workspace: Workspace, send: Callable[[Request], None]) -> None:
         """`send` does nothing where there is no engine."""
         self.answered: Signal[tuple[Query, Answer]] = Signal()
         self.broke: Signal[Pause] = Signal()
@@ -38,8 +50,8 @@ class Debugger:
         self._next: Query | None = None
 
     @property
-    def armed(self) -> list[dict[str, Any]]:
-        return [asdict(one) for one, is_armed in self.breakpoints.items() if is_armed]
+    def armed(self) -> tuple[Breakpoint, ...]:
+        return tuple(one for one, is_armed in self.breakpoints.items() if is_armed)
 
     def set_breakpoint(self, breakpoint: Breakpoint, armed: bool | None) -> None:
         """Add, arm or disarm it, or with None remove it. Raises InputError."""
@@ -48,7 +60,7 @@ class Debugger:
             self.breakpoints.pop(breakpoint, None)
         else:
             self.breakpoints[breakpoint] = armed
-        self._send("breakpoints", breakpoints=self.armed)
+        self._send(SetBreakpoints(self.armed))
         self._changed()
 
     def try_clipping(self, trial: tuple[ClipKind, float] | None) -> None:
@@ -59,14 +71,14 @@ class Debugger:
     def change(self, **settings: object) -> None:
         self.refusal = ""
         self._changing |= settings
-        self._send("change", settings=settings)
+        self._send(ChangeSettings(settings))
         self._changed()
 
     def ask(self, query: Query) -> None:
         """One query is under way at a time. Of those that come meanwhile, only the last is sent."""
         if self._asked is None:
             self._asked = query
-            self._send("inspect", query=asdict(query))
+            self._send(InspectTensor(query))
         else:
             self._next = query
 
@@ -83,31 +95,30 @@ class Debugger:
         self.breakpoints, self.trial = {}, None
         self.forget_run()
 
-    def handle(self, message: Message) -> None:
-        match message["type"]:
-            case "inspected":
-                self._answer(Answer.from_json(message["answer"]))
+    def handle(self, reply: DebuggerReply) -> None:
+        match reply:
+            case Inspected(answer):
+                self._answer(answer)
                 return
-            case "refused" if message["request"] == "inspect":
-                self._answer(Answer(problem=message["message"]))
+            case Refused(InspectTensor(), message):
+                self._answer(Answer(problem=message))
                 return
-            case "refused":
-                self.refusal, self._changing = message["message"], {}
-            case "unsaved":
-                self.is_unsaved = message["is_unsaved"]
-            case "tuned":
-                self.model_suffix = message["suffix"]
-                self.tuning = message["tuning"] and Tuning(**message["tuning"])
+            case Refused(_, message):
+                self.refusal, self._changing = message, {}
+            case UnsavedChanged(is_unsaved):
+                self.is_unsaved = is_unsaved
+            case Tuned(tuning, suffix):
+                self.tuning, self.model_suffix = tuning, suffix
                 settings, self._changing = self._changing, {}
                 self.changed_to.emit(settings)
-            case "history":
-                self.history = History.from_json(message["history"])
+            case HistoryChanged(history):
+                self.history = history
                 self.version += 1
-            case "paused":
-                before, self.pause = self.pause, Pause(**message["pause"])
+            case Paused(pause):
+                before, self.pause = self.pause, pause
                 self.version += 1
-                if self.pause.reason and self.pause != before:
-                    self.broke.emit(self.pause)
+                if pause.reason and pause != before:
+                    self.broke.emit(pause)
         self._changed()
 
     def _answer(self, answer: Answer) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 
@@ -14,13 +14,42 @@ from gradviz.control.outputs import check_outputs, check_spares_inputs
 from gradviz.control.paths import branch_path, new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
-from gradviz.core.channel import Message
 from gradviz.core.errors import ExitStatus, InputError
-from gradviz.core.findings import Finding
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
-from gradviz.diagnosis.outcome import Outcome
 from gradviz.diagnosis.rules import open_judged
+from gradviz.messages.replies import (
+    Busy,
+    DebuggerReply,
+    Exited,
+    Failed,
+    Finished,
+    Found,
+    Loaded,
+    ModelSaved,
+    Noted,
+    Paused,
+    Printed,
+    Refused,
+    Reply,
+    Started,
+    StateChanged,
+    Tuned,
+)
+from gradviz.messages.requests import (
+    ControlRequest,
+    GoOn,
+    LoadModel,
+    PauseRun,
+    Request,
+    ResumeRun,
+    Rewind,
+    RunScript,
+    SaveModel,
+    StepRun,
+    StopRun,
+    Train,
+)
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import check_writable
 from gradviz.ui.state.debugger import Debugger
@@ -49,19 +78,19 @@ class Runner:
         self.debugger = Debugger(workspace, self._send_if_started)
         self.python = python
         self.failed: Signal[str] = Signal()
-        self.load_refused: Signal[tuple[TrainOptions, bool, str]] = Signal()  # And whether to start.
+        self.load_refused: Signal[tuple[TrainOptions, bool, Failed]] = Signal()  # And whether to start.
+        self.trust_needed: Signal[tuple[str, ...]] = Signal()  # To run a model that loaded; the hazards.
         self.script_failed: Signal[int] = Signal()
         self.model_saved: Signal[str] = Signal()
         self.opened: Signal[Subject] = Signal()
         self.printed: Signal[str | None] = Signal()  # None: a new run begins.
-        self.hazards: list[str] = []  # What the file would run, if that is why it was just refused.
         self.phase = Phase.EMPTY
         self.options: Options | None = None  # None for a saved recording.
         self.title = self.progress = self.outcome = ""
         self.engine: EngineProcess | None = None
         self._engine_python = python
         self._environment: dict[str, str] = {}
-        self._request: Message = {}
+        self._request: LoadModel | Train | None = None  # What to ask again after a crash.
         self.status = 0
         self._start_when_loaded = self._paused = False
         self._broke = False  # Whether a breakpoint paused the run, not the user.
@@ -107,7 +136,7 @@ class Runner:
             reason = str(recording.meta.get("reason"))
             self.outcome = _OUTCOMES.get(reason, "Finished") if recording.complete else "Incomplete"
         if isinstance(subject, TrainOptions):
-            self._send("load", options=asdict(subject))
+            self._send(LoadModel(subject))
             self.progress = "Starting TensorFlow…"
             self._enter(Phase.LOADING)
             return
@@ -139,23 +168,20 @@ class Runner:
         options.check()
         check_outputs(options)
         out = options.out or str(new_recording_path(self.title))
-        request = replace(options, out=out, commit_interval=_COMMIT_SECONDS, debug=True)
-        if isinstance(request, TrainOptions):
-            request.snapshot_megabytes = self.debugger.snapshot_megabytes
-        if isinstance(options, ScriptOptions) or self.python != self._engine_python:
+        sent = replace(options, out=out, commit_interval=_COMMIT_SECONDS, debug=True)
+        if isinstance(sent, ScriptOptions) or self.python != self._engine_python:
             self.dismiss_engine()
-        self._send(
-            "script" if isinstance(options, ScriptOptions) else "train",
-            options=asdict(request),
-            paused=paused,
-            breakpoints=self.debugger.armed,
-        )
+        if isinstance(sent, ScriptOptions):
+            self._send(RunScript(sent, paused, self.debugger.armed))
+        else:
+            sent.snapshot_megabytes = self.debugger.snapshot_megabytes
+            self._send(Train(sent, paused, self.debugger.armed))
         self.debugger.forget_run()
         self.options, self._paused, self.status = options, paused, 0
         self.progress = self.outcome = ""
         self.printed.emit(None)
         if paused:
-            self._send("step")
+            self._send(StepRun())
         self._enter(Phase.STARTING)
 
     def set_python(self, python: str | None) -> None:
@@ -163,21 +189,21 @@ class Runner:
         self.workspace.changed.emit(Change.RUN)
 
     def pause(self) -> None:
-        self._control("pause", paused=True)
+        self._control(PauseRun(), paused=True)
 
     def resume(self) -> None:
-        self._control("resume", paused=False)
+        self._control(ResumeRun(), paused=False)
 
     def step(self) -> None:
         if self.can_go_on:
-            self._branch("go_on", "Going on…", self.exit_status)
-        self._control("step", paused=True)
+            self._branch(GoOn(self._branch_path()), "Going on…", self.exit_status)
+        self._control(StepRun(), paused=True)
         self.workspace.set_follow(True)
 
     def rewind(self, number: int) -> None:
         """Go back to a snapshot, and begin a branch there, paused."""
         if self.is_at_rest and self.workspace.recording:
-            self._branch("rewind", "Going back…", ExitStatus.DONE, number=number)
+            self._branch(Rewind(number, self._branch_path()), "Going back…", ExitStatus.DONE)
 
     def save_model(self, path: Path, then: Callable[[], object]) -> None:
         """Write the weights as they are now, and call `then` if all goes well. Raises InputError."""
@@ -186,7 +212,7 @@ class Runner:
         check_spares_inputs(path, self.options)
         check_writable(path, overwrite=True)
         self._after_saving.append(then)
-        self._send("save_model", path=str(path.absolute()))
+        self._send(SaveModel(str(path.absolute())))
 
     def stop(self) -> None:
         """Stop before the next step. Asked again, end the engine: a script may never reach that step."""
@@ -194,82 +220,81 @@ class Runner:
             self.dismiss_engine()
             self._end("Stopped")
         else:
-            self._send("stop")
+            self._send(StopRun())
             self._enter(Phase.STOPPING)
 
     def poll(self) -> None:
         for _ in range(_MOST_MESSAGES_A_POLL):
-            if not self.engine or not (message := self.engine.receive()):
+            if not self.engine or not (reply := self.engine.receive()):
                 break
             try:
-                self._handle(message)
+                self._handle(reply)
             except InputError as error:
-                self._refuse(str(error))
+                self._refuse(Failed(str(error), error.code))
 
-    def _handle(self, message: Message) -> None:
-        self._judge_without_the_file(message)
-        match message["type"]:
-            case "progress":
-                self.progress = message["text"]
+    def _handle(self, reply: Reply) -> None:
+        self._judge_without_the_file(reply)
+        match reply:
+            case Busy(text):
+                self.progress = text
                 self.workspace.changed.emit(Change.RUN)
-            case "output":
-                self.printed.emit(message["text"])
-            case "note":
-                self.printed.emit(f"gradviz: {message['text']}\n")
-            case "loaded":
-                self._loaded(ModelSummary.from_json(message["summary"]))
-            case "started":
-                self._started(Path(message["path"]))
-            case "model_saved":
-                self._saved(message["message"], message["is_as_asked"])
-            case "refused" if message["request"] == "save_model":
-                self._saved(message["message"], False)
-            case "inspected" | "tuned" | "unsaved" | "history" | "refused" | "paused" | "state":
-                self._debugged(message)
-            case "finished" if self._before_branch:
+            case Printed(text):
+                self.printed.emit(text)
+            case Noted(text):
+                self.printed.emit(f"gradviz: {text}\n")
+            case Loaded(summary):
+                self._loaded(summary)
+            case Started(path):
+                self._started(Path(path))
+            case ModelSaved(message, is_as_asked):
+                self._saved(message, is_as_asked)
+            case Refused(SaveModel(), message):
+                self._saved(message, False)
+            case Finished() if self._before_branch:
                 pass  # That was the parent.
-            case "finished" if isinstance(self.options, TrainOptions) and self.busy:
-                self._end(_OUTCOMES.get(message["reason"], "Finished"))
-            case "error":
-                self.hazards = message.get("hazards", [])
-                self._refuse(message["message"])
-            case "exited":
-                self._exited(message["status"])
+            case Finished(reason) if isinstance(self.options, TrainOptions) and self.busy:
+                self._end(_OUTCOMES.get(reason, "Finished"))
+            case Failed():
+                self._refuse(reply)
+            case Exited(status):
+                self._exited(status)
+            case _ if isinstance(reply, DebuggerReply):
+                self._debugged(reply)
 
-    def _judge_without_the_file(self, message: Message) -> None:
+    def _judge_without_the_file(self, reply: Reply) -> None:
         """Once the recording can take no more, as on a full disk, the findings come from the pipe."""
         workspace = self.workspace
-        match message:
-            case {"type": "note", "is_lost": True}:
+        match reply:
+            case Noted(text, is_lost=True):
                 if self.phase is Phase.STARTING:  # What is shown is the last run's.
                     workspace.show_recording(None)
-                workspace.lose_file(message["text"])
-            case {"type": "finding", "finding": finding} if workspace.is_lost:
-                workspace.add_unrecorded(Finding.from_json(finding))
-            case {"type": "finished", "outcome": dict(outcome)} if workspace.is_lost:
-                workspace.set_unrecorded(Outcome.from_json(outcome).findings)
+                workspace.lose_file(text)
+            case Found(finding) if workspace.is_lost:
+                workspace.add_unrecorded(finding)
+            case Finished(outcome=outcome) if outcome and workspace.is_lost:
+                workspace.set_unrecorded(outcome.findings)
 
-    def _debugged(self, message: Message) -> None:
-        match message:
-            case {"type": "paused"}:
-                if message["pause"]["reason"] and self.phase is Phase.RUNNING:
+    def _debugged(self, reply: DebuggerReply) -> None:
+        match reply:
+            case Paused(pause):
+                if pause.reason and self.phase is Phase.RUNNING:
                     self._paused = self._broke = True
                     self._enter(Phase.PAUSED)
                 self.workspace.refresh()
-            case {"type": "state", "state": "running"}:
+            case StateChanged("running"):
                 self.debugger.leave_pause()
                 if self._broke and self.phase is Phase.PAUSED:  # It was told to go on as it broke.
                     self._paused = self._broke = False
                     self._enter(Phase.RUNNING)
-            case {"type": "tuned"} if self.debugger.tuning:
-                self._request = {}  # Asking again after a crash would lose the change.
-            case {"type": "refused", "request": "rewind" | "go_on"} if self._before_branch:
+            case Tuned() if self.debugger.tuning:
+                self._request = None  # Asking again after a crash would lose the change.
+            case Refused(Rewind() | GoOn() as request, message) if self._before_branch:
                 phase, self._before_branch, self.progress = self._before_branch, None, ""
                 self._enter(phase)
-                if message["request"] == "go_on":
-                    self.failed.emit(message["message"])
+                if isinstance(request, GoOn):
+                    self.failed.emit(message)
                     return
-        self.debugger.handle(message)
+        self.debugger.handle(reply)
 
     def _saved(self, message: str, is_as_asked: bool) -> None:
         then = self._after_saving.popleft()
@@ -283,11 +308,14 @@ class Runner:
         self._after_saving.clear()
         self.debugger.forget_run()
 
-    def _branch(self, request: str, progress: str, status: int, **fields: object) -> None:
+    def _branch_path(self) -> str:
         assert self.workspace.recording is not None
-        self._send(request, out=str(branch_path(self.workspace.recording.path)), paused=True, **fields)
+        return str(branch_path(self.workspace.recording.path))
+
+    def _branch(self, request: Rewind | GoOn, progress: str, status: int) -> None:
+        self._send(request)
         self._before_branch, self._paused, self._broke = self.phase, True, False
-        self._request, self.debugger.refusal = {}, ""
+        self._request, self.debugger.refusal = None, ""
         self.progress, self._branch_status = progress, status
         self._enter(Phase.STARTING)
 
@@ -313,7 +341,7 @@ class Runner:
         if self.phase is Phase.STARTING:
             self._enter(Phase.PAUSED if self._paused else Phase.RUNNING)
 
-    def _refuse(self, message: str) -> None:
+    def _refuse(self, failure: Failed) -> None:
         options, loading = self.options, self.phase is Phase.LOADING
         if loading:
             self.close()
@@ -321,10 +349,13 @@ class Runner:
             self.dismiss_engine()
         self.status = ExitStatus.BAD_INPUT
         if loading and isinstance(options, TrainOptions):
-            self.load_refused.emit((options, self._start_when_loaded, message))
+            self.load_refused.emit((options, self._start_when_loaded, failure))
+            return
+        self._end(_OUTCOMES["failed"])
+        if failure.code == "needs_trust":
+            self.trust_needed.emit(failure.hazards)
         else:
-            self._end("Failed")
-            self.failed.emit(message)
+            self.failed.emit(failure.message)
 
     def _exited(self, status: int) -> None:
         assert self.engine is not None
@@ -366,13 +397,13 @@ class Runner:
             with contextlib.suppress(OSError):
                 note += f" The steps before the crash are kept in {set_aside(recording.path)}."
         self.workspace.add_note(note)
-        if self.busy:
-            self._request |= {"paused": self._paused, "breakpoints": self.debugger.armed}
-        self._send(**self._request)
+        if isinstance(self._request, Train):
+            self._request = replace(self._request, paused=self._paused, breakpoints=self.debugger.armed)
+        self._send(self._request)
         self._enter(Phase.STARTING if self.busy else Phase.LOADING)
         return True
 
-    def _control(self, request: str, paused: bool) -> None:
+    def _control(self, request: ControlRequest, paused: bool) -> None:
         self._send(request)
         self._paused, self._broke = paused, False
         self.debugger.leave_pause()
@@ -389,19 +420,19 @@ class Runner:
         self.phase = phase
         self.workspace.changed.emit(Change.RUN)
 
-    def _send(self, type: str, **fields: object) -> None:
+    def _send(self, request: Request) -> None:
         if self.engine is None:
             self.engine, self._engine_python = (
                 EngineProcess(self.python, environment=self._environment),
                 self.python,
             )
-        if "options" in fields:
-            self._request = {"type": type, **fields}
-        self.engine.send(type, **fields)
+        if isinstance(request, LoadModel | Train):
+            self._request = request
+        self.engine.send(request)
 
-    def _send_if_started(self, type: str, **fields: object) -> None:
+    def _send_if_started(self, request: Request) -> None:
         if self.engine:
-            self.engine.send(type, **fields)
+            self.engine.send(request)
 
     def dismiss_engine(self) -> None:
         """Let the engine finish its recording and exit, without waiting for that."""

@@ -8,23 +8,40 @@ from dataclasses import dataclass
 
 from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, retry_environment
-from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
+from gradviz.messages.replies import (
+    Ascended,
+    Exited,
+    Failed,
+    FrameComputed,
+    PictureSaved,
+    Previewed,
+    Printed,
+    Reply,
+)
+from gradviz.messages.requests import (
+    Ascend,
+    ComputeSaliency,
+    InputRequest,
+    PreviewData,
+    SavePicture,
+    StopRun,
+)
 from gradviz.ui.state.runner import Runner
 from gradviz.ui.state.workspace import Change
 
-_LAST_ANSWERS = {
-    "preview": "previewed",
-    "saliency": "input_gradient",
-    "ascend": "ascended",
-    "save_picture": "picture_saved",
+_LAST_ANSWERS: dict[type[InputRequest], type[Reply]] = {
+    PreviewData: Previewed,
+    ComputeSaliency: FrameComputed,
+    Ascend: Ascended,
+    SavePicture: PictureSaved,
 }
 
 
 @dataclass(frozen=True)
 class Question:
-    request: Message
-    hear: Callable[[Message], object]  # Gets every answer, also `progress` and `error`.
+    request: InputRequest
+    hear: Callable[[Reply], object]  # Gets every answer, also `Busy` and `Failed`.
 
 
 class SideEngine:
@@ -39,27 +56,27 @@ class SideEngine:
         self._waiting: list[Question] = []
         runner.workspace.changed.connect(self._follow_model)
 
-    def is_busy_with(self, *types: str) -> bool:
-        return any(one.request["type"] in types for one in (self._asked, *self._waiting) if one)
+    def is_busy_with(self, *types: type[InputRequest]) -> bool:
+        return any(isinstance(one.request, types) for one in (self._asked, *self._waiting) if one)
 
-    def ask(self, hear: Callable[[Message], object], type: str, **fields: object) -> None:
+    def ask(self, hear: Callable[[Reply], object], request: InputRequest) -> None:
         """It takes the place of a question of its type that still waits, and ends an ascent."""
-        self._waiting = [one for one in self._waiting if one.request["type"] != type]
+        self._waiting = [one for one in self._waiting if type(one.request) is not type(request)]
         self.stop_ascent()
-        self._waiting.append(Question({"type": type, **fields}, hear))
+        self._waiting.append(Question(request, hear))
         self._ask_next()
 
     def stop_ascent(self) -> None:
-        self._waiting = [one for one in self._waiting if one.request["type"] != "ascend"]
-        if self._engine and self.is_busy_with("ascend"):
-            self._engine.send("stop")
+        self._waiting = [one for one in self._waiting if not isinstance(one.request, Ascend)]
+        if self._engine and self.is_busy_with(Ascend):
+            self._engine.send(StopRun())
 
     def poll(self) -> None:
-        while self._engine and (message := self._engine.receive()):
-            if message["type"] == "exited":
-                self._exited(message["status"])
-            elif self._asked and message["type"] != "output":
-                self._answer(message)
+        while self._engine and (reply := self._engine.receive()):
+            if isinstance(reply, Exited):
+                self._exited(reply.status)
+            elif self._asked and not isinstance(reply, Printed):
+                self._answer(reply)
 
     def close(self) -> None:
         """Forget all questions, and let the engine exit without waiting for that."""
@@ -86,16 +103,16 @@ class SideEngine:
         try:
             self._engine = self._engine or EngineProcess(self._python, environment=self._environment)
         except InputError as error:
-            self._answer({"type": "error", "message": str(error)})
+            self._answer(Failed(str(error)))
         else:
-            self._engine.send(**self._asked.request)
+            self._engine.send(self._asked.request)
 
-    def _answer(self, message: Message) -> None:
+    def _answer(self, reply: Reply) -> None:
         assert self._asked is not None
         asked = self._asked
-        if message["type"] in ("error", _LAST_ANSWERS[asked.request["type"]]):
+        if isinstance(reply, (Failed, _LAST_ANSWERS[type(asked.request)])):
             self._asked = None
-        asked.hear(message)
+        asked.hear(reply)
         self._ask_next()
 
     def _exited(self, status: int) -> None:
@@ -104,7 +121,7 @@ class SideEngine:
         if self._asked is None:
             return
         if (environment := retry_environment(status, self._environment)) is None:
-            self._answer({"type": "error", "message": death})
+            self._answer(Failed(death, "internal"))
             return
         self._environment, self._waiting, self._asked = environment, [self._asked, *self._waiting], None
         self._runner.workspace.add_note(RETRY_NOTE)

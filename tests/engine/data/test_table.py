@@ -1,18 +1,18 @@
 import contextlib
-import json
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradviz.core.data_preview import Connection, DataPreview
+from gradviz.core.data_preview import Connection
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data import limits
 from gradviz.engine.data.opening import preview_data
 from gradviz.engine.data.table import Table
 from gradviz.engine.model.ports import Output
+from gradviz.messages.encoding import decode, encode
 from tests.engine.data.kit import CLASSIFIER, REGRESSOR, fed, port, written
 
 BODY = "1.5,-2,dog\n1234.25,0.125,café\n3,4000,dog\n0.5,7,ant\n"
@@ -153,7 +153,7 @@ def test_targets_take_the_form_of_the_loss(tmp_path, content, target, output, ne
 
 def test_the_preview_tells_what_feeds_what(tmp_path):
     preview = preview_data(TrainOptions(data=str(written(tmp_path, GERMAN))), [port(2)], [CLASSIFIER])
-    assert DataPreview.from_json(json.loads(json.dumps(preview.to_json()))) == preview
+    assert decode(encode(preview)) == preview
     assert (preview.kind, preview.examples, preview.rows[0]) == ("table", 4, ("1,5", "-2", "dog"))
     assert preview.connections == (
         Connection("input", "in", ("width", "Größe"), (2,), "float32"),

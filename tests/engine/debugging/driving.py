@@ -1,31 +1,38 @@
 """Drives the engine's server on a thread of this process, as the window does over the pipe."""
 
-import json
 import queue
 import threading
-from dataclasses import asdict
 
 import numpy as np
 
-from gradviz.core.inspection import Answer, Query
+from gradviz.core.inspection import Query
 from gradviz.core.options import TrainOptions
-from gradviz.core.tuning import History, Pause
 from gradviz.engine.process.server import Server
 from gradviz.engine.recorder.run_control import RunControl
+from gradviz.messages.replies import (
+    Failed,
+    Finished,
+    HistoryChanged,
+    Inspected,
+    Paused,
+    Refused,
+    Started,
+    Tuned,
+)
+from gradviz.messages.requests import ChangeSettings, InspectTensor, Rewind, ServeDebugger, Train
 from gradviz.recording.reader import Recording
+from tests.engine.training.kit import piped
 
 
 class Debugged:
     def __init__(self, folder, *breakpoints, paused=False, **fields):
         self.folder, self.control, self.latest, self.paths = folder, RunControl(), {}, []
         self._messages, self._requests = queue.SimpleQueue(), queue.SimpleQueue()
-        self._server = Server(
-            lambda type, **content: self._messages.put((type, json.dumps(content))), self.control
-        )
+        self._server = Server(lambda reply: self._messages.put(piped(reply)), self.control)
         self.control.reset(paused)
         self.control.breakpoints = breakpoints
         fields = {"out": str(folder / "run.gradviz"), "shuffle": False, "debug": True} | fields
-        self._requests.put({"type": "train", "options": asdict(TrainOptions(**fields))})
+        self._requests.put(piped(Train(TrainOptions(**fields))))
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def __enter__(self):
@@ -43,31 +50,29 @@ class Debugged:
 
     def until(self, wanted):
         while True:
-            type, text = self._messages.get(timeout=120)
-            self.latest[type] = content = json.loads(text)
-            if type == "started":
-                self.paths.append(content["path"])
-            if type == wanted:
-                return content
-            assert type not in ("error", "refused", "finished") or (type, wanted) == (
-                "finished",
-                "started",
-            ), text
+            reply = self._messages.get(timeout=120)
+            self.latest[type(reply)] = reply
+            if isinstance(reply, Started):
+                self.paths.append(reply.path)
+            if isinstance(reply, wanted):
+                return reply
+            is_parents_end = isinstance(reply, Finished) and wanted is Started
+            assert is_parents_end or not isinstance(reply, Failed | Refused | Finished), reply
 
-    def ask(self, type, **fields):
-        self.control.ask({"type": type, **fields})
-        self._requests.put({"type": "attend"})
+    def ask(self, request):
+        self.control.ask(piped(request))
+        self._requests.put(ServeDebugger())
 
     def pause(self):
-        return Pause(**self.until("paused")["pause"])
+        return self.until(Paused).pause
 
     def go_on(self, *breakpoints):
         self.control.breakpoints = breakpoints
         self.control.resume()
 
     def look(self, quantity, name=None, **fields):
-        self.ask("inspect", query=asdict(Query(quantity, name, **{"view": "table"} | fields)))
-        return Answer.from_json(self.until("inspected")["answer"])
+        self.ask(InspectTensor(Query(quantity, name, **{"view": "table"} | fields)))
+        return self.until(Inspected).answer
 
     def array(self, quantity, name):
         answer = self.look(quantity, name)
@@ -75,17 +80,17 @@ class Debugged:
         return answer.cells.reshape(answer.shape)
 
     def change(self, **settings):
-        self.ask("change", settings=settings)
-        return self.until("tuned")["tuning"]
+        self.ask(ChangeSettings(settings))
+        return self.until(Tuned).tuning
 
     @property
     def history(self):
-        return History.from_json(self.latest["history"]["history"])
+        return self.latest[HistoryChanged].history
 
     def rewind(self, number):
         self.control.reset(paused=True)
-        self.ask("rewind", number=number, out=str(self.folder / f"branch{len(self.paths)}.gradviz"))
-        self.until("started")
+        self.ask(Rewind(number, str(self.folder / f"branch{len(self.paths)}.gradviz")))
+        self.until(Started)
         self.pause()
 
     def series(self, name, run=-1):

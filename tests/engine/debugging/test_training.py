@@ -9,6 +9,19 @@ import tf_keras
 import gradviz
 from gradviz.core.breakpoints import Breakpoint
 from gradviz.core.statistics import APPLIED_NORM, CLIPPED_FRACTION, GRAD_NORM, LEARNING_RATE, LOSS
+from gradviz.messages.replies import (
+    Finished,
+    Found,
+    ModelSaved,
+    Refused,
+    Tuned,
+    UnsavedChanged,
+)
+from gradviz.messages.requests import (
+    ChangeSettings,
+    GoOn,
+    SaveModel,
+)
 from gradviz.recording.lineage import Parent, parent_of
 from gradviz.recording.reader import Recording
 from tests.engine.debugging.driving import Debugged, size
@@ -106,7 +119,7 @@ def test_a_nan_stops_before_its_update_and_each_step_can_be_looked_inside(tmp_pa
         assert run.look("gradient", "hidden/kernel").totals["non_finite"] > 0
         assert run.look("update", "norm/moving_mean").totals["non_finite"] == 1
         run.control.stop()
-        run.until("finished")
+        run.until(Finished)
     if kind == "session":
         read = tf.train.load_checkpoint(f"{save}/model.ckpt-7").get_tensor
         mean, saved_kernel = read("norm/moving_mean"), read("line/kernel")
@@ -130,13 +143,13 @@ def test_debugging_changes_no_number_and_a_branch_repeats_them(tmp_path, kind):
         assert run.pause().step == 13 and not run.history.caveats
         assert not run.look("activation_gradient").problem and not run.look("gradient").problem
         run.go_on()
-        run.until("finished")
+        run.until(Finished)
         run.rewind(13)
         run.go_on()
-        run.until("finished")
+        run.until(Finished)
         run.rewind(0)
         run.go_on()
-        run.until("finished")
+        run.until(Finished)
     broken_into, branch, untouched = (run.series(GRAD_NORM, number) for number in range(3))
     for name, norms in untouched.items():
         assert len(norms) == 24
@@ -157,10 +170,10 @@ def test_a_change_takes_the_held_step_again_and_its_code_does_the_same(tmp_path,
     decay = {"decay_rate": 0.5, "decay_steps": 1}
     with Debugged(tmp_path, Breakpoint("norm_above", 1e-9, "nothing"), above, **files, **decay) as run:
         pause = run.pause()
-        assert (pause.step, pause.variables) == (0, ["line/kernel"])
+        assert (pause.step, pause.variables) == (0, ("line/kernel",))
         np.testing.assert_allclose(run.array("update", "line/bias"), -0.1 * bias, rtol=1e-5)
-        run.ask("change", settings={"variables": ["no such"]})
-        assert "no variable no such" in run.until("refused")["message"]
+        run.ask(ChangeSettings({"variables": ["no such"]}))
+        assert "no variable no such" in run.until(Refused).message
         tuning = run.change(learning_rate=0.2, clip_kind="value", clip_bound=bound, variables=["line/kernel"])
         assert run.pause().held
         clipped = np.clip(kernel, -bound, bound)
@@ -176,7 +189,7 @@ def test_a_change_takes_the_held_step_again_and_its_code_does_the_same(tmp_path,
         assert not run.pause().held
         run.change(clip_kind=None, clip_bound=None, no_clip=True, variables=["line/bias"])
         run.go_on(Breakpoint("norm_below", 1e9))
-        assert run.pause().variables == ["line/bias"]
+        assert run.pause().variables == ("line/bias",)
     first = KERNEL - 0.2 * clipped
     np.testing.assert_allclose(
         second, first - 0.1 * linear_gradients(first)[0].clip(-bound, bound), rtol=1e-5
@@ -187,8 +200,8 @@ def test_a_change_takes_the_held_step_again_and_its_code_does_the_same(tmp_path,
     assert np.isnan(run.series(GRAD_NORM)["line/bias"]).tolist() == [True, True, True, False]
     (at_first, text), (at_last, _) = run.events("change")
     assert (at_first, at_last) == (0, 3) and "clipping none → value" in text and "froze line/bias" in text
-    np.testing.assert_allclose(two_steps_of(tuning["code"], kind, files["model"])[0], second, rtol=1e-5)
-    assert two_steps_of(tuning["code"], kind, files["model"])[1] == 0
+    np.testing.assert_allclose(two_steps_of(tuning.code, kind, files["model"])[0], second, rtol=1e-5)
+    assert two_steps_of(tuning.code, kind, files["model"])[1] == 0
 
 
 def two_steps_of(code, kind, model):
@@ -216,7 +229,7 @@ def test_a_change_keeps_the_optimizers_state(tmp_path, kind):
     with Debugged(tmp_path, STEP(4), model=model, steps=9, **data) as run:
         run.pause()
         run.go_on()
-        run.until("finished")
+        run.until(Finished)
         run.change(clip_kind="value", clip_bound=1e6)
         run.rewind(0)
         run.go_on(STEP(4))
@@ -228,7 +241,7 @@ def test_a_change_keeps_the_optimizers_state(tmp_path, kind):
         run.change(learning_rate=0.5)
         run.pause()
         run.go_on()
-        run.until("finished")
+        run.until(Finished)
     np.testing.assert_allclose(run.series(LOSS, 1), run.series(LOSS, 0), rtol=1e-6)
     assert [step for step, _ in run.events("change")] == [0, 4, 8]
     np.testing.assert_allclose(run.series(LEARNING_RATE)[7:], [0.01, 0.5], rtol=1e-6)
@@ -247,7 +260,7 @@ def test_a_graph_with_loops_and_branches_of_tensorflow_1(tmp_path):
             assert not run.look("activation", name).problem
         assert run.look("activation_gradient", "dense").totals["norm"] > 0
         run.go_on()
-        assert run.until("finished")["reason"] == "done"
+        assert run.until(Finished).reason == "done"
 
 
 def test_a_traced_finding_and_a_none_stop_the_run(tmp_path):
@@ -257,7 +270,7 @@ def test_a_traced_finding_and_a_none_stop_the_run(tmp_path):
         assert "None" in run.look("gradient", "decoder/out/bias").problem
         run.go_on(Breakpoint("none", 0, "encoder"), Breakpoint("none", 0, "out/bias"))
         then = run.pause()
-        assert (then.step, then.variables) == (pause.step + 1, ["decoder/out/bias"])
+        assert (then.step, then.variables) == (pause.step + 1, ("decoder/out/bias",))
 
 
 def test_a_trend_stops_the_run_when_it_is_found(tmp_path):
@@ -265,7 +278,7 @@ def test_a_trend_stops_the_run_when_it_is_found(tmp_path):
         pause = run.pause()
         with Recording(run.paths[0]) as recording:
             assert recording.steps == pause.step + 1
-            assert run.latest["finding"]["finding"]["message"] in pause.reason
+            assert run.latest[Found].finding.message in pause.reason
 
 
 def test_a_step_that_loss_scaling_skips_is_no_nan(tmp_path):
@@ -289,22 +302,22 @@ def test_going_on_after_the_end_or_a_save_gives_the_numbers_of_one_long_run(tmp_
     whole, _ = train(tmp_path, model=model, steps=14, shuffle=True, **data)
     fields = {"out": str(tmp_path / "part.gradviz"), "shuffle": True, "steps": 7, **data}
     with Debugged(tmp_path, model=model, **fields) as run:
-        run.until("finished")
-        assert run.latest["unsaved"]["is_unsaved"]
+        run.until(Finished)
+        assert run.latest[UnsavedChanged].is_unsaved
         run.control.reset(paused=True)
         run.control.breakpoints = (STEP(2),)
-        run.ask("go_on", out=str(tmp_path / "rest.gradviz"))
+        run.ask(GoOn(str(tmp_path / "rest.gradviz")))
         run.pause()
         run.control.resume()
         assert run.pause().held
-        run.ask("save_model", path=str(tmp_path / f"saved{run.latest['tuned']['suffix']}"))
-        assert run.until("model_saved")["is_as_asked"] and not run.latest["unsaved"]["is_unsaved"]
+        run.ask(SaveModel(str(tmp_path / f"saved{run.latest[Tuned].suffix}")))
+        assert run.until(ModelSaved).is_as_asked and not run.latest[UnsavedChanged].is_unsaved
         run.control.stop()  # That discards the update of step 9, which is then taken again.
-        run.until("finished")
+        run.until(Finished)
         run.control.reset()
         run.control.breakpoints = ()
-        run.ask("go_on", out=str(tmp_path / "last.gradviz"))
-        run.until("finished")
-        assert run.latest["unsaved"]["is_unsaved"]
+        run.ask(GoOn(str(tmp_path / "last.gradviz")))
+        run.until(Finished)
+        assert run.latest[UnsavedChanged].is_unsaved
     losses = [*run.series(LOSS, 0), *run.series(LOSS, 1)[:2], *run.series(LOSS, 2)]
     np.testing.assert_allclose(losses, whole.series(None, LOSS), rtol=1e-5)

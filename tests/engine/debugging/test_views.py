@@ -1,11 +1,9 @@
 """Slices, cells and snapshots, without a model."""
 
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 
-from gradviz.core.inspection import CLIPPED, NON_FINITE, Answer, Plane, Query
+from gradviz.core.inspection import CLIPPED, NON_FINITE, Plane, Query
 from gradviz.engine.debugging.snapshots import MOST_SNAPSHOTS, Snapshots
 from gradviz.engine.debugging.views import Values, Viewer
 
@@ -14,7 +12,7 @@ BLOCK = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
 
 def look(array, bound=None, **fields):
     viewer = Viewer(lambda quantity: ["w"], lambda quantity, name: Values(np.asarray(array), bound))
-    return Answer.from_json(viewer.answer(asdict(Query("weights", **fields))))
+    return viewer.answer(Query("weights", **fields))
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import tensorflow as tf
 import tf_keras
 
 from gradviz.core.errors import InputError
-from gradviz.core.model import ModelSummary
 from gradviz.core.options import TrainOptions
 from gradviz.engine.loaders.formats import identify
 from gradviz.engine.training.input_gradient import InputGradient
 from gradviz.engine.training.summary import summarise
+from gradviz.messages.encoding import decode, encode
 from tests.engine.loaders.graphs import checkpoint, close_to, exported, frozen, norm, v1
 from tests.engine.training.kit import KERNEL, SAMPLES, X, Y, linear_gradients, make_plan, npz, train
 
@@ -61,7 +61,7 @@ def test_gradients_equal_those_of_tensorflow_1_15(tmp_path, model, data, variabl
 
 
 def test_a_checkpoint_offers_its_choices():
-    summary = ModelSummary.from_json(summary_of(SAMPLES / "tf1_savedmodel").to_json())
+    summary = decode(encode(summary_of(SAMPLES / "tf1_savedmodel")))
     assert (summary.signatures, summary.train_ops) == (("serving_default",), ("train/Adam",))
     assert (summary.defaults.objective, summary.defaults.learning_rate) == ("loss/xent", 0.01)
     assert {one.name: one.value for one in summary.placeholders} == {

@@ -13,6 +13,11 @@ from gradviz.core.options import TrainOptions
 from gradviz.engine.process.trainer import Trainer
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training import planning
+from gradviz.messages.encoding import decode, encode
+from gradviz.messages.replies import (
+    Failed,
+    Noted,
+)
 
 SAMPLES = Path(__file__).parents[1] / "loaders" / "samples"
 both_keras = pytest.mark.parametrize("keras", [keras3, tf_keras], ids=["keras3", "tf_keras"])
@@ -20,6 +25,11 @@ both_keras = pytest.mark.parametrize("keras", [keras3, tf_keras], ids=["keras3",
 KERNEL = np.array([[0.5], [-1.0], [2.0]], np.float32)
 X = np.random.default_rng(1).normal(size=(8, 3)).astype(np.float32)
 Y = np.random.default_rng(2).normal(size=(8, 1)).astype(np.float32)
+
+
+def piped(message):
+    """The message as it comes out of the pipe."""
+    return decode(encode(message))
 
 
 def saved(model, folder, name="model.keras"):
@@ -59,9 +69,9 @@ def train(folder, **fields):
     """Train in this process. Return the recording, and the notes as one text."""
     out, messages = folder / "run.gradviz", []
     options = TrainOptions(**{"out": str(out), "overwrite": True, "steps": 1, "shuffle": False} | fields)
-    Trainer(options, lambda type, **message: messages.append(message), RunControl()).run()
-    assert not [one for one in messages if "message" in one]
-    return gradviz.open(out), " ".join(one.get("text", "") for one in messages)
+    Trainer(options, messages.append, RunControl()).run()
+    assert not [one for one in messages if isinstance(one, Failed)]
+    return gradviz.open(out), " ".join(one.text for one in messages if isinstance(one, Noted))
 
 
 def weights_after(plan, steps=1):

@@ -1,9 +1,7 @@
 """Requests as the app sends them, through to the recording."""
 
-import json
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import keras as keras3
@@ -12,29 +10,32 @@ import pytest
 import tensorflow as tf
 
 from gradviz.core import statistics
-from gradviz.core.model import ModelSummary
 from gradviz.core.options import TrainOptions
 from gradviz.engine.ops import devices
 from gradviz.engine.process.server import Server
 from gradviz.engine.recorder.run_control import RunControl
+from gradviz.messages.replies import EnvironmentDescribed, Failed, Finished, Loaded, Started
+from gradviz.messages.requests import DescribeEnvironment, LoadModel, Train
 from gradviz.recording.reader import Recording
-from tests.engine.training.kit import KERNEL, both_keras, linear_files, linear_gradients, saved, stack
+from tests.engine.training.kit import KERNEL, both_keras, linear_files, linear_gradients, piped, saved, stack
 
 
-def ask(request, control=None, **fields):
-    messages = []
-    server = Server(
-        lambda type, **content: messages.append({"type": type, **content}), control or RunControl()
-    )
-    server.answer({"type": request, "options": asdict(TrainOptions(**fields))})
-    return {message["type"]: message for message in json.loads(json.dumps(messages))}
+def answers_to(request, control=None):
+    """The last reply of each type."""
+    replies = []
+    Server(replies.append, control or RunControl()).answer(piped(request))
+    return {type(reply): piped(reply) for reply in replies}
+
+
+def ask(request_type, control=None, **fields):
+    return answers_to(request_type(TrainOptions(**fields)), control)
 
 
 def train(folder, *series, **fields):
     """Return the variables' names, and each of the series as (steps, variables)."""
-    answers = ask("train", out=str(folder / "run.gradviz"), overwrite=True, **fields)
-    assert "error" not in answers and answers["finished"]["reason"] == "done", answers
-    with Recording(answers["started"]["path"]) as recording:
+    answers = ask(Train, out=str(folder / "run.gradviz"), overwrite=True, **fields)
+    assert Failed not in answers and answers[Finished].reason == "done", answers
+    with Recording(answers[Started].path) as recording:
         (stream,) = recording.streams
         assert recording.complete and stream.steps == fields.get("steps", TrainOptions.steps)
         return list(stream.columns), *(recording.values(stream, name) for name in series)
@@ -45,7 +46,7 @@ def fall(loss):
 
 
 def test_load_describes_the_model():
-    summary = ModelSummary.from_json(ask("load", example="exploding")["loaded"]["summary"])
+    summary = ask(LoadModel, example="exploding")[Loaded].summary
     layers = {node.id: node.parent for node in summary.graph.nodes}
     assert summary.variables[0].name == "hidden1/kernel"
     assert ("hidden1", "hidden2") in [(layers[start], layers[end]) for start, end in summary.graph.edges]
@@ -75,26 +76,43 @@ def test_the_trained_model_is_saved_and_the_opened_file_stays(tmp_path):
 def test_bad_input_leaves_an_older_recording_alone(tmp_path):
     out = tmp_path / "run.gradviz"
     out.write_text("older")
-    answers = ask("train", example="vanishing", select="nothing", out=str(out), overwrite=True)
-    assert list(answers) == ["error"] and out.read_text() == "older"
+    answers = ask(Train, example="vanishing", select="nothing", out=str(out), overwrite=True)
+    assert list(answers) == [Failed] and out.read_text() == "older"
 
 
-def test_the_gate_stops_training(tmp_path):
+def test_a_refusal_says_by_its_code_what_would_help(tmp_path):
+    class Own(keras3.layers.Layer):
+        def call(self, inputs):
+            return inputs
+
+    def refusal(layer, module="__main__", **fields):
+        Own.__module__ = module
+        return ask(LoadModel, model=saved(stack(keras3, layer), tmp_path), **fields)[Failed]
+
+    untrusted = refusal(keras3.layers.Lambda(lambda x: x, name="same"))
+    assert (untrusted.code, untrusted.hazards) == ("needs_trust", ("Lambda bytecode in 'same'",))
+    assert refusal(Own()).code == "needs_code"
+    assert refusal(Own(), "no_such_module").code == "needs_code_or_trust"
+    assert refusal(Own(), "no_such_module", trust=True).code == "needs_code"
+    assert ask(LoadModel, model=str(tmp_path / "missing.keras"))[Failed].code == "bad_input"
+
+
+def test_a_stop_ends_training(tmp_path):
     control = RunControl(lambda state: control.stop())
     control.reset(paused=True)
     control.step()
     control.step()
-    answers = ask("train", control, out=str(tmp_path / "run.gradviz"), **linear_files(keras3, tmp_path))
+    answers = ask(Train, control, out=str(tmp_path / "run.gradviz"), **linear_files(keras3, tmp_path))
     with Recording(tmp_path / "run.gradviz") as recording:
-        assert (answers["finished"]["reason"], recording.steps, recording.complete) == ("stopped", 2, True)
+        assert (answers[Finished].reason, recording.steps, recording.complete) == ("stopped", 2, True)
 
 
 def test_a_failure_while_training_is_a_message_and_a_complete_recording(tmp_path):
     refuse = keras3.layers.StringLookup(vocabulary=["known"], num_oov_indices=0, output_mode="multi_hot")
     model = stack(keras3, refuse, keras3.layers.Dense(1), shape=(1,), dtype="string")
-    answers = ask("train", model=saved(model, tmp_path), out=str(tmp_path / "run.gradviz"))
-    assert answers["finished"]["reason"] == "failed"
-    assert "OOV" in answers["error"]["message"] and "File " not in answers["error"]["message"]
+    answers = ask(Train, model=saved(model, tmp_path), out=str(tmp_path / "run.gradviz"))
+    assert answers[Finished].reason == "failed"
+    assert "OOV" in answers[Failed].message and "File " not in answers[Failed].message
     with Recording(tmp_path / "run.gradviz") as recording:
         assert recording.complete and recording.meta["synthetic_data"]
 
@@ -121,8 +139,8 @@ def test_doctor_says_why_no_gpu_is_used(monkeypatch, system, visible, driver, me
     monkeypatch.setattr(sys, "platform", system)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     monkeypatch.setattr(devices.shutil, "which", lambda name: driver)
-    environment = ask("doctor")["environment"]
-    assert environment["device"]["name"] == "CPU" and mentions in environment["device"]["detail"]
+    device = answers_to(DescribeEnvironment())[EnvironmentDescribed].device
+    assert device.name == "CPU" and mentions in device.detail
 
 
 def test_the_healthy_example_learns(tmp_path):
@@ -156,6 +174,6 @@ def test_the_disconnected_example_has_none_gradients_in_one_branch(tmp_path):
 def test_a_fault_of_ours_leaves_its_traceback_in_the_log(tmp_path, monkeypatch, broken):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.setattr(f"gradviz.engine.process.trainer.{broken}", None)
-    answers = ask("train", out=str(tmp_path / "run.gradviz"), steps=1, **linear_files(keras3, tmp_path))
+    answers = ask(Train, out=str(tmp_path / "run.gradviz"), steps=1, **linear_files(keras3, tmp_path))
     log = tmp_path / "gradviz" / "failures.log"
-    assert str(log) in answers["error"]["message"] and "trainer.py" in log.read_text()
+    assert str(log) in answers[Failed].message and "trainer.py" in log.read_text()

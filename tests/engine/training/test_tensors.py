@@ -1,17 +1,15 @@
-import json
-from dataclasses import asdict
-
 import keras as keras3
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
-from gradviz.core.input_gradient import InputFrame
 from gradviz.core.options import TrainOptions
 from gradviz.engine.process.server import Server
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.summary import summarise
+from gradviz.messages.replies import Ascended, FrameComputed
+from gradviz.messages.requests import Ascend, ComputeSaliency, PreviewData, SavePicture
 from tests.engine.loaders.graphs import checkpoint, close_to, frozen, norm, v1
 from tests.engine.training.kit import (
     KERNEL,
@@ -21,6 +19,7 @@ from tests.engine.training.kit import (
     linear_files,
     make_plan,
     npz,
+    piped,
     saved,
     stack,
     train,
@@ -108,38 +107,36 @@ def test_a_function_builds_a_subclassed_model(tmp_path):
 class Asker:
     def __init__(self):
         self.control, self.answers = RunControl(), []
-        self._server = Server(
-            lambda type, **fields: self.answers.append({"type": type, **fields}), self.control
-        )
+        self._server = Server(lambda reply: self.answers.append(piped(reply)), self.control)
 
-    def __call__(self, type, options=None, **fields):
-        """Return the frames, as they would come out of the pipe."""
+    def __call__(self, request):
+        """Return the frames."""
         self.answers.clear()
-        self._server.answer({"type": type, "options": asdict(TrainOptions(**options or {})), **fields})
-        frames = [json.loads(json.dumps(one["frame"])) for one in self.answers if "frame" in one]
-        return list(map(InputFrame.from_json, frames))
+        self._server.answer(piped(request))
+        return [one.frame for one in self.answers if isinstance(one, FrameComputed)]
 
 
 def test_saliency_of_a_tables_row_has_a_bar_for_each_column(tmp_path):
     (tmp_path / "t.csv").write_text("age,size,rooms,price\n1,2,3,4\n5,6,7,8\n")
-    options, ask = linear_files(keras3, tmp_path) | {"data": str(tmp_path / "t.csv")}, Asker()
-    (frame,) = ask("saliency", options, example=1)
+    options, ask = TrainOptions(**linear_files(keras3, tmp_path) | {"data": str(tmp_path / "t.csv")}), Asker()
+    (frame,) = ask(ComputeSaliency(options, example=1))
     assert (frame.kind, frame.labels, list(frame.values)) == ("bars", ("age", "size", "rooms"), [5, 6, 7])
     assert list(frame.gradient) == list(KERNEL[:, 0]) and frame.value == 10.5
-    assert not ask("saliency", options, example=2) and "no example 2" in ask.answers[0]["message"]
-    ask("preview", options)
-    assert ask.answers[0]["preview"]["titles"][0] == "age"
+    assert not ask(ComputeSaliency(options, example=2)) and "no example 2" in ask.answers[0].message
+    ask(PreviewData(options))
+    assert ask.answers[0].preview.titles[0] == "age"
 
 
 def test_ascent_raises_the_objective_and_saves_the_picture(tmp_path):
-    ask, options = Asker(), {"example": "dream", "objective": "patterns[1]"}
-    first, *_, last = ask("ascend", options, steps=10, rate=0.02)
-    assert (first.step, last.step, ask.answers[-1]["type"]) == (0, 10, "ascended")
+    ask, options = Asker(), TrainOptions(example="dream", objective="patterns[1]")
+    ascend = Ascend(ComputeSaliency(options), steps=10, rate=0.02)
+    first, *_, last = ask(ascend)
+    assert (first.step, last.step, ask.answers[-1]) == (0, 10, Ascended())
     assert last.value > 5 * first.value and last.gradient.shape == (96, 96)
-    ask("save_picture", path=str(tmp_path / "dream.png"))
+    ask(SavePicture(str(tmp_path / "dream.png")))
     np.testing.assert_array_equal(tf.io.decode_png((tmp_path / "dream.png").read_bytes()), last.values)
     ask.control.stop()
-    assert [frame.step for frame in ask("ascend", options, steps=10, rate=0.02)] == [0]
+    assert [frame.step for frame in ask(ascend)] == [0]
 
 
 def test_saliency_of_an_image_in_a_frozen_graph(tmp_path):
@@ -148,7 +145,7 @@ def test_saliency_of_an_image_in_a_frozen_graph(tmp_path):
     with frozen(tmp_path) as path:
         v1.placeholder(tf.float32, (2, 300, 300, 3), "image")[:, 11, 21] * [1, -4, 2]
     ask = Asker()
-    frames = ask("saliency", {"model": path, "data": str(tmp_path / "cat.png")})
+    frames = ask(ComputeSaliency(TrainOptions(model=path, data=str(tmp_path / "cat.png"))))
     assert frames, ask.answers
     np.testing.assert_array_equal(frames[0].values, pixels[::2, ::2])
     assert frames[0].gradient[5, 10] == frames[0].gradient.sum() == 4

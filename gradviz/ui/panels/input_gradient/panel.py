@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QGridLayout, QSpinBox, QWidget
 
 from gradviz.control.outputs import check_spares_inputs
-from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
 from gradviz.core.input_gradient import InputFrame
 from gradviz.core.options import TrainOptions
+from gradviz.messages.replies import (
+    Failed,
+    FrameComputed,
+    PictureSaved,
+    Reply,
+)
+from gradviz.messages.requests import (
+    Ascend,
+    ComputeSaliency,
+    InputRequest,
+    SavePicture,
+)
 from gradviz.ui.consent import ask_consent
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.input_gradient.canvas import Canvas
@@ -85,11 +96,11 @@ class InputGradientPanel(Panel):
 
     def look(self) -> None:
         self._again = self.look
-        self._ask("saliency", dict)
+        self._ask(lambda saliency: saliency)
 
     def ascend(self) -> None:
         self._again = self.ascend
-        self._ask("ascend", lambda: {"steps": self.steps.read(), "rate": self.rate.read(), "paused": False})
+        self._ask(lambda start: Ascend(start, int(self.steps.read() or 0), self.rate.read() or 0))
 
     def _arrange_controls(self) -> QWidget:
         grid = QGridLayout()
@@ -156,38 +167,41 @@ class InputGradientPanel(Panel):
         self._go_to_first_example()
         self.look()
 
-    def _ask(self, type: str, fields: Callable[[], dict[str, object]]) -> None:
+    def _saliency_request(self) -> ComputeSaliency:
+        options = self._training_options()
+        if data := self.data.read():
+            options = replace(options, data=data, target=options.target if data == options.data else None)
+        options = replace(options, objective=next(iter(self.objective.names), None), wrt=[self.input.read()])
+        return ComputeSaliency(options, self.example.value(), _PIXELS[self.pixels.read()])
+
+    def _ask(self, make_request: Callable[[ComputeSaliency], InputRequest]) -> None:
         if not self.input.box.count():
             return
         self._is_new = False
         try:
-            options, more = self._training_options(), fields()
+            request = make_request(self._saliency_request())
         except InputError as error:
             self._say(str(error), "error")
             return
-        if data := self.data.read():
-            options = replace(options, data=data, target=options.target if data == options.data else None)
-        options = replace(options, objective=next(iter(self.objective.names), None), wrt=[self.input.read()])
-        where = {"example": self.example.value(), "pixels": _PIXELS[self.pixels.read()]}
         if self.canvas.frame is None:
             self._say("Loading the model in an engine of its own…")
-        self._side.ask(self._hear, type, options=asdict(options), **where, **more)
+        self._side.ask(self._hear, request)
         self._show_state()
 
     def _toggle_ascent(self) -> None:
-        if self._side.is_busy_with("ascend"):
+        if self._side.is_busy_with(Ascend):
             self._side.stop_ascent()
             self._show_state()
         else:
             self.ascend()
 
-    def _hear(self, message: Message) -> None:
-        match message:
-            case {"type": "input_gradient", "frame": frame}:
-                self._show(InputFrame.from_json(frame))
-            case {"type": "error", "message": text}:
+    def _hear(self, reply: Reply) -> None:
+        match reply:
+            case FrameComputed(frame):
+                self._show(frame)
+            case Failed(text, code, hazards):
                 self._say(text, "error")
-                if hazards := message.get("hazards"):
+                if code == "needs_trust":
                     ask_consent(self, self.runner.title, hazards, self._trust)
         self._show_state()
 
@@ -227,7 +241,7 @@ class InputGradientPanel(Panel):
         self._show_state()
 
     def _show_state(self) -> None:
-        frame, text = self.canvas.frame, "Stop" if self._side.is_busy_with("ascend") else "Ascend"
+        frame, text = self.canvas.frame, "Stop" if self._side.is_busy_with(Ascend) else "Ascend"
         self.ascend_button.setText(text)
         self.ascend_button.setAccessibleName(text)
         for saver in (self.save_input, self.save_view):
@@ -260,14 +274,14 @@ class InputGradientPanel(Panel):
         self._choose_file(
             "Save the Input at Its Full Size",
             (".png", ".npy") if is_image else (".npy",),
-            lambda path: self._side.ask(self._hear_of_saving, "save_picture", path=str(path)),
+            lambda path: self._side.ask(self._hear_of_saving, SavePicture(str(path))),
         )
 
-    def _hear_of_saving(self, message: Message) -> None:
-        if message["type"] == "picture_saved":
-            self.saved.emit(message["path"])
-        elif message["type"] == "error":
-            show_message(self, message["message"])
+    def _hear_of_saving(self, reply: Reply) -> None:
+        if isinstance(reply, PictureSaved):
+            self.saved.emit(reply.path)
+        elif isinstance(reply, Failed):
+            show_message(self, reply.message)
 
     def _save_view(self) -> None:
         def save(path: Path) -> None:

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QTreeWidget, QTreeWidgetItem, QWidget
 
-from gradviz.core.channel import Message
 from gradviz.core.data_preview import Connection, DataPreview
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_names, format_shape
 from gradviz.core.options import TrainOptions
+from gradviz.messages.replies import (
+    Failed,
+    Previewed,
+    Reply,
+)
+from gradviz.messages.requests import (
+    PreviewData,
+)
 from gradviz.ui.consent import ask_consent
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.training.fields import Choice, Text
@@ -54,18 +61,18 @@ class DataPreviewDialog(QDialog):
         except InputError as error:
             self._say(str(error), "error")
             return
-        self._context.side.ask(self._hear, "preview", options=asdict(options))
+        self._context.side.ask(self._hear, PreviewData(options))
 
-    def _hear(self, message: Message) -> None:
-        match message:
-            case {"type": "previewed", "preview": None}:
+    def _hear(self, reply: Reply) -> None:
+        match reply:
+            case Previewed(None):
                 self._say(self._describe_synthetic())
-            case {"type": "previewed", "preview": preview}:
-                self._show(DataPreview.from_json(preview))
-            case {"type": "error", "message": text}:
+            case Previewed(DataPreview() as preview):
+                self._show(preview)
+            case Failed(text, code, hazards):
                 self._say(text, "error")
                 self._target_row.setVisible(self.target.box.count() > 0)
-                if hazards := message.get("hazards"):
+                if code == "needs_trust":
                     ask_consent(self, self._context.runner.title, hazards, self._trust)
 
     def _trust(self) -> None:
