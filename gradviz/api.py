@@ -101,8 +101,8 @@ class Run:
         return f"gradviz.open({str(self.path)!r})"
 
     def _repr_html_(self) -> str:
+        from gradviz.recording.local_paths import with_local_paths
         from gradviz.report.html import render
-        from gradviz.report.local_paths import with_local_paths
 
         with open_judged(self.path) as recording:
             page = render(with_local_paths(recording))

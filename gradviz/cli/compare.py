@@ -35,9 +35,9 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from gradviz.comparison.comparer import Comparer
+    from gradviz.comparison.tally import TOLERANCE
     from gradviz.diagnosis.rules import open_judged
-    from gradviz.report.comparing.comparison import Comparer
-    from gradviz.report.comparing.tally import TOLERANCE
     from gradviz.report.comparing.text import summary
     from gradviz.report.export import export_comparison
 

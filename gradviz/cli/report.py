@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from gradviz.cli.common import Subparsers, add_selection_options
 from gradviz.cli.terminal import is_interactive, say
 from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.progress import Progress
 from gradviz.core.selection import select
 from gradviz.core.variables import Variable
 from gradviz.report.plot_names import PLOTS
-from gradviz.report.progress import Progress
 
 if TYPE_CHECKING:
-    from gradviz.report.selection import ReportSelection
+    from gradviz.recording.selection import ReportSelection
 
 _EXAMPLES = """examples:
   gradviz report run.gradviz
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def chosen_part(args: argparse.Namespace, variables: Sequence[Variable]) -> ReportSelection:
-    from gradviz.report.selection import ReportSelection
+    from gradviz.recording.selection import ReportSelection
 
     names = list(dict.fromkeys(variable.name for variable in variables))
     chosen = None if args.select is None else select(names, args.select, args.match)

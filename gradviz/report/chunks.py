@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gradviz.core.progress import Progress, shares
 from gradviz.core.statistics import Array
 from gradviz.recording.reader import Recording, Stream
 from gradviz.recording.schema import BLOCK_ROWS
-from gradviz.report.progress import Progress, shares
-from gradviz.report.selection import ReportSelection
+from gradviz.recording.selection import ReportSelection
 
 _CELLS = 1 << 16
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from gradviz.core import statistics as series
+from gradviz.core.progress import Progress
 from gradviz.core.statistics import Array, Status
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import Chunk, chunks, stream_shares
-from gradviz.report.progress import Progress
-from gradviz.report.selection import ReportSelection
 
 _NUMBERS = (series.GRAD_NORM, series.APPLIED_NORM, series.CLIPPED_FRACTION, *series.SAMPLED_SERIES)
 STATUS_LABELS = np.array([Status.worst(bits).label for bits in range(256)], object)

@@ -15,12 +15,13 @@ import numpy as np
 
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_number, format_shape
+from gradviz.core.norms import NormReading
+from gradviz.core.progress import Progress
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.core.variables import Variable
 from gradviz.recording.reader import Recording, Stream
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import Chunk, chunks, stream_shares
-from gradviz.report.progress import Progress
-from gradviz.report.selection import ReportSelection
 
 STATE_NAMES = {Status.NON_FINITE: "NaN/Inf", Status.NONE: "None", Status.ZERO: "zero"}
 TABLE_HEADINGS = (
@@ -59,24 +60,14 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Reading:
-    status: Status
-    norm: float
-
-    def __str__(self) -> str:
-        words = {Status.ABSENT: "–", Status.NONE: "None", Status.ZERO: "0"}
-        return words.get(self.status) or format_number(self.norm)
-
-
-@dataclass(frozen=True)
 class Row:
     """One variable over the report's steps."""
 
     variable: Variable
     column: int  # In the digest's `norms`.
     counts: dict[Status, int]  # Steps in each state.
-    first: Reading
-    last: Reading
+    first: NormReading
+    last: NormReading
     lowest: float  # Of the norms that are finite and not zero; NaN if there is none.
     highest: float
     clipped_steps: int
@@ -187,8 +178,10 @@ class Digest:
             values = chunk.line(name)
             curves.add(bins, values, _present(values))
 
-    def _reading(self, end: int, column: int) -> Reading:
-        return Reading(Status.worst(int(self._end_states[end, column])), float(self._end_norms[end, column]))
+    def _reading(self, end: int, column: int) -> NormReading:
+        return NormReading(
+            Status.worst(int(self._end_states[end, column])), float(self._end_norms[end, column])
+        )
 
     def _keep_ends(self, states: Array, norms: Array) -> None:
         present = states != Status.ABSENT

@@ -7,10 +7,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from gradviz.core.graph import Graph, Node
+from gradviz.core.norms import NormReading
 from gradviz.core.statistics import Status
-from gradviz.recording.reader import Recording
-from gradviz.report.digest import STATE_NAMES, Digest, Reading, Row
-from gradviz.report.layout import (
+from gradviz.graph.layout import (
     GROUP_KIND,
     Box,
     Layout,
@@ -18,6 +17,8 @@ from gradviz.report.layout import (
     initial_scopes,
     layout,
 )
+from gradviz.recording.reader import Recording
+from gradviz.report.digest import STATE_NAMES, Digest, Row
 from gradviz.report.plots import ColourScale
 
 _LONGEST_LABEL = 30
@@ -110,7 +111,7 @@ def _shape(box: Box, rows: dict[str, Row], scale: ColourScale, findings: list[in
     status = Status.worst(sum(states - {Status.ZERO} or states))
     if status == Status.OK:
         norm = math.hypot(*(reading.norm for reading in last))
-        reading, colour = str(Reading(status, norm)), scale.colour(norm) if norm > 0 else None
+        reading, colour = str(NormReading(status, norm)), scale.colour(norm) if norm > 0 else None
     else:
         reading, colour = ("some " if len(states) > 1 else "") + STATE_NAMES.get(status, ""), None
     room = int((box.width - 26) / (0.9 * _CHARACTER)) - len(reading) - 1

@@ -6,14 +6,14 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from gradviz.comparison.comparer import Comparer
 from gradviz.core.errors import InputError
+from gradviz.core.progress import Progress, shares, unheard
+from gradviz.recording.local_paths import with_local_paths
 from gradviz.recording.reader import Recording
-from gradviz.report.comparing.comparison import Comparer
-from gradviz.report.local_paths import with_local_paths
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.plot_names import COMPARISON_PLOTS, PLOTS
-from gradviz.report.progress import Progress, shares, unheard
 from gradviz.report.replacing import replacing
-from gradviz.report.selection import ReportSelection
 
 # Suffix, label and module. Modules load on demand: a CSV should not wait for a plotting library.
 _WRITERS = {

@@ -14,15 +14,15 @@ import numpy as np
 
 from gradviz import __version__
 from gradviz.core.formatting import format_count, format_shape
+from gradviz.core.progress import Progress, unheard
 from gradviz.core.resources import resource
 from gradviz.core.statistics import Array
+from gradviz.diagnosis.overview import finding_details, finding_place, finding_title, overview
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, Curves, Digest, digests
 from gradviz.report.drawing import drawings
-from gradviz.report.overview import finding_details, finding_place, finding_title, overview
 from gradviz.report.plots import LINE_COLOURS, RAMP, ColourScale, Plot, finding_plot, norms_plot, stream_plots
-from gradviz.report.progress import Progress, unheard
-from gradviz.report.selection import ReportSelection
 
 _SCRIPTS = ("data.js", "chart.js", "plot.js", "heatmap.js", "table.js", "graph.js", "theme.js", "page.js")
 _MOST_GRAPH_NODES = 900

@@ -7,10 +7,10 @@ import math
 from pathlib import Path
 from typing import Any
 
+from gradviz.core.progress import Progress
 from gradviz.diagnosis.outcome import training_steps
 from gradviz.recording.reader import Recording
-from gradviz.report.progress import Progress
-from gradviz.report.selection import ReportSelection
+from gradviz.recording.selection import ReportSelection
 
 SCHEMA = 1
 _FROM_META = (

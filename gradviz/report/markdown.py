@@ -9,11 +9,11 @@ from pathlib import Path
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.plain_text import printable
+from gradviz.core.progress import Progress
+from gradviz.diagnosis.overview import Overview, finding_details, finding_place, finding_title, overview
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, digests, notable
-from gradviz.report.overview import Overview, finding_details, finding_place, finding_title, overview
-from gradviz.report.progress import Progress
-from gradviz.report.selection import ReportSelection
 from gradviz.report.text import source_lines
 
 MOST_ROWS = 60  # An issue holds about 65,000 characters.

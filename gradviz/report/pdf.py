@@ -12,16 +12,16 @@ from matplotlib.backends.backend_pdf import PdfPages
 from gradviz import __version__
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
+from gradviz.core.progress import Progress, shares
 from gradviz.core.statistics import Status
+from gradviz.diagnosis.overview import Verdict, finding_details, finding_place, finding_title, overview
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, Digest, digests
 from gradviz.report.drawing import drawings, shorten
 from gradviz.report.figures import TONES, draw_graph, draw_heatmap, draw_plot
-from gradviz.report.overview import Verdict, finding_details, finding_place, finding_title, overview
 from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, Sheet, legible, listing_length
 from gradviz.report.plots import finding_plot, norms_plot, stream_plots
-from gradviz.report.progress import Progress, shares
-from gradviz.report.selection import ReportSelection
 from gradviz.report.text import aligned, source_lines
 
 # Without parse_math, a name between dollar signs stays text. Type 42 fonts keep the text searchable.

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import matplotlib.style
 
+from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.words import summarise
 from gradviz.core.errors import InputError
+from gradviz.core.progress import Progress
+from gradviz.diagnosis.overview import overview
 from gradviz.recording.reader import Recording
-from gradviz.report.comparing.comparison import Comparison
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.comparing.overlay import overlays
-from gradviz.report.comparing.words import summarise
 from gradviz.report.digest import Digest, digests
 from gradviz.report.drawing import drawings
 from gradviz.report.figures import draw_flow, draw_graph, draw_heatmap, draw_plot
-from gradviz.report.overview import overview
 from gradviz.report.pages import QUIET, Sheet
 from gradviz.report.pdf import BINS, STYLE, write_bin_width
 from gradviz.report.plots import norms_plot, single_plot, total_plot
-from gradviz.report.progress import Progress
-from gradviz.report.selection import ReportSelection
 
 _HEIGHT = 190
 _ABSENT = {"graph": "No graph", "loss": "No loss", "rate": "No learning rate"}

@@ -14,12 +14,12 @@ import google_crc32c
 import numpy as np
 
 from gradviz.core import statistics as series
+from gradviz.core.progress import Progress
 from gradviz.core.statistics import Array, Status
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import Chunk, chunks, stream_shares
 from gradviz.report.markdown import findings_text
-from gradviz.report.progress import Progress
-from gradviz.report.selection import ReportSelection
 
 _STRING_DTYPE = 7
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.plain_text import printable
+from gradviz.core.progress import Progress, unheard
+from gradviz.diagnosis.overview import finding_details, finding_place, finding_title, overview
+from gradviz.recording.local_paths import with_local_paths
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, digests, notable
-from gradviz.report.local_paths import with_local_paths
-from gradviz.report.overview import finding_details, finding_place, finding_title, overview
-from gradviz.report.progress import Progress, unheard
-from gradviz.report.selection import ReportSelection
 
 _MOST_ROWS = 40
 _WIDTH = 100

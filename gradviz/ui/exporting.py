@@ -14,9 +14,9 @@ from gradviz.core.errors import InputError
 from gradviz.core.failure_log import report_failure
 from gradviz.core.formatting import format_count
 from gradviz.diagnosis.rules import open_judged
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.export import FORMATS, PICTURE_FORMATS, export, export_comparison, export_tensorboard
 from gradviz.report.replacing import refuse_inputs
-from gradviz.report.selection import ReportSelection
 from gradviz.ui.panel import Context
 from gradviz.ui.pictures import PICTURES, save_graph, save_plot
 from gradviz.ui.state.comparing import Comparing, ComparisonRequest

@@ -8,11 +8,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from gradviz.cli.main import main
+from gradviz.comparison.comparer import Comparer
+from gradviz.comparison.words import summarise
 from gradviz.core.findings import Finding
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
-from gradviz.report.comparing.comparison import Comparer
-from gradviz.report.comparing.words import summarise
 from gradviz.report.export import FORMATS, PICTURE_FORMATS, export_comparison
 from tests.report.samples import NAN, ODD, add_norms, plain, record, troubled
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from gradviz.core.progress import unheard
 from gradviz.core.statistics import Status
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import digests, notable
-from gradviz.report.progress import unheard
-from gradviz.report.selection import ReportSelection
 from tests.report import samples
 
 

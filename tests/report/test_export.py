@@ -5,9 +5,9 @@ import pytest
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.recording.writer import Writer
 from gradviz.report.export import FORMATS, export
-from gradviz.report.selection import ReportSelection
 from tests.report import samples
 
 

@@ -12,9 +12,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.export import export, export_tensorboard
 from gradviz.report.html import render
-from gradviz.report.selection import ReportSelection
 from tests.report import samples
 from tests.report.samples import ODD
 

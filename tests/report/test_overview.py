@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from gradviz.cli.progress import findings_table
+from gradviz.comparison.comparer import Comparer
 from gradviz.core.statistics import APPLIED
 from gradviz.diagnosis.outcome import gaps
+from gradviz.diagnosis.overview import overview
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.recording.writer import Writer
-from gradviz.report.comparing.comparison import Comparer
 from gradviz.report.comparing.text import summary
 from gradviz.report.export import export
-from gradviz.report.overview import overview
-from gradviz.report.selection import ReportSelection
 from tests.report import samples
 
 

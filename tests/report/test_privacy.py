@@ -9,9 +9,9 @@ import pytest
 import gradviz
 from gradviz.cli.main import main
 from gradviz.core.findings import Finding
+from gradviz.recording.local_paths import with_local_paths
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
-from gradviz.report.local_paths import with_local_paths
 from tests.report import samples
 
 SECRET = "correct" + "horse"

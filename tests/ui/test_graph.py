@@ -8,7 +8,7 @@ from PySide6.QtCore import QPoint, QRectF
 
 from gradviz.core.graph import Graph, Node
 from gradviz.core.statistics import Status
-from gradviz.report.layout import layout
+from gradviz.graph.layout import layout
 from gradviz.ui.state.folding import fold
 from tests.ui.driving import NONE, add_stream, click, double_click, drag, press, type_in, wheel
 

@@ -1,1 +1,1 @@
-"""What changed between two recordings, and one writer for each format."""
+"""Writes a comparison: one writer for each format."""

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.pairing import Pair
 from gradviz.core import statistics as series
+from gradviz.core.progress import Progress, shares
 from gradviz.core.statistics import Status
 from gradviz.report.chunks import Chunk
-from gradviz.report.comparing.comparison import Comparison
-from gradviz.report.comparing.pairing import Pair
 from gradviz.report.csv import ROWS_AT_ONCE, STATUS_LABELS, as_text, digits, shown_numbers
-from gradviz.report.progress import Progress, shares
 
 _NUMBERS = (series.GRAD_NORM, series.APPLIED_NORM)
 

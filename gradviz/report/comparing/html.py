@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from gradviz.report.comparing.comparison import Comparison
+from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.words import FATE_NAMES, TABLE_HEADINGS, cells, change_detail, summarise
+from gradviz.core.progress import Progress
+from gradviz.diagnosis.overview import finding_place, finding_title
 from gradviz.report.comparing.overlay import Overlay, overlays
-from gradviz.report.comparing.words import FATE_NAMES, TABLE_HEADINGS, cells, change_detail, summarise
 from gradviz.report.digest import MOST_BINS
 from gradviz.report.html import all_curves, fill_page, packed_curves, plot_data
-from gradviz.report.overview import finding_place, finding_title
-from gradviz.report.progress import Progress
 
 _SCRIPTS = ("data.js", "chart.js", "plot.js", "table.js", "theme.js", "comparison.js")
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from gradviz.report.comparing.changes import FATES
-from gradviz.report.comparing.comparison import Comparison, StreamComparison
-from gradviz.report.comparing.tally import Parting
-from gradviz.report.comparing.words import summarise
-from gradviz.report.digest import Reading
+from gradviz.comparison.changes import FATES
+from gradviz.comparison.comparer import Comparison, StreamComparison
+from gradviz.comparison.tally import Parting
+from gradviz.comparison.words import summarise
+from gradviz.core.norms import NormReading
+from gradviz.core.progress import Progress
 from gradviz.report.json import write_strictly
-from gradviz.report.progress import Progress
 
 SCHEMA = 1
 
@@ -78,7 +78,7 @@ def _parting(parting: Parting) -> dict[str, Any]:
     return {"quantity": parting.quantity, **place, **_readings(parting.readings)}
 
 
-def _readings(readings: tuple[Reading, Reading]) -> dict[str, Any]:
+def _readings(readings: tuple[NormReading, NormReading]) -> dict[str, Any]:
     return {
         key: {"status": one.status.label, "value": one.norm} for key, one in zip("ab", readings, strict=True)
     }

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
 from gradviz.core.formatting import format_count
-from gradviz.report.comparing.comparison import Comparison
-from gradviz.report.comparing.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
+from gradviz.core.progress import Progress
 from gradviz.report.markdown import MOST_ROWS, escape, finding_body, name_cell, table
-from gradviz.report.progress import Progress
 
 
 def write(comparison: Comparison, path: Path, progress: Progress) -> None:

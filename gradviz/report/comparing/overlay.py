@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gradviz.comparison.comparer import Comparison, StreamComparison
+from gradviz.comparison.pairing import LETTERS
 from gradviz.core.formatting import format_names
+from gradviz.core.progress import Progress, shares
 from gradviz.core.statistics import LEARNING_RATE
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import chunks
-from gradviz.report.comparing.comparison import Comparison, StreamComparison
-from gradviz.report.comparing.pairing import LETTERS
 from gradviz.report.digest import STATE_NAMES, Curves, Digest, bins_for
 from gradviz.report.plots import Line, Plot, needs_log_scale
-from gradviz.report.progress import Progress, shares
-from gradviz.report.selection import ReportSelection
 
 
 @dataclass(frozen=True)

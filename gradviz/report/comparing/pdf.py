@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
 from gradviz.core.formatting import format_count
-from gradviz.report.comparing.comparison import Comparison
+from gradviz.core.progress import Progress, shares
 from gradviz.report.comparing.overlay import Overlay, overlays
-from gradviz.report.comparing.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
 from gradviz.report.figures import TONES, draw_plot
 from gradviz.report.pages import INK, QUIET, Pages
 from gradviz.report.pdf import BINS, document, finding_body, write_bin_width, write_table, write_verdict
-from gradviz.report.progress import Progress, shares
 
 _PLOTTED_VARIABLES = 4
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
 from gradviz.core.formatting import format_count
 from gradviz.core.plain_text import printable
-from gradviz.report.comparing.comparison import Comparison
-from gradviz.report.comparing.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
-from gradviz.report.overview import finding_place
+from gradviz.diagnosis.overview import finding_place
 from gradviz.report.text import aligned, wrap
 
 _MOST_ROWS = 20

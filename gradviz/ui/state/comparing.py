@@ -10,14 +10,14 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradviz.comparison.comparer import Comparer, Comparison
+from gradviz.comparison.tally import TOLERANCE
+from gradviz.comparison.words import Summary, summarise
 from gradviz.core.errors import InputError
 from gradviz.diagnosis.rules import open_judged
 from gradviz.recording.lineage import open_parent
 from gradviz.recording.reader import Recording
-from gradviz.report.comparing.comparison import Comparer, Comparison
-from gradviz.report.comparing.tally import TOLERANCE
-from gradviz.report.comparing.words import Summary, summarise
-from gradviz.report.selection import ReportSelection
+from gradviz.recording.selection import ReportSelection
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change, Workspace
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from gradviz.core.graph import Graph
-from gradviz.report.layering import LAYER_GAP, Point
-from gradviz.report.layout import Layout
+from gradviz.graph.layering import LAYER_GAP, Point
+from gradviz.graph.layout import Layout
 from gradviz.ui.state.wiring import Wiring
 
 SHAPE_PIXELS = 10

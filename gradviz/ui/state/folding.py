@@ -7,8 +7,8 @@ from bisect import bisect
 from dataclasses import replace
 from itertools import pairwise
 
-from gradviz.report.layering import Point
-from gradviz.report.layout import Layout, Route
+from gradviz.graph.layering import Point
+from gradviz.graph.layout import Layout, Route
 
 _ASPECT = 4.0  # Of the panel, and so of the folded picture.
 _LONGEST_ROW_UNFOLDED = 1100.0

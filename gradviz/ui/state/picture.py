@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph, Node
-from gradviz.report.layout import GROUP_KIND, Box, Layout, group_large_scopes, initial_scopes, layout
+from gradviz.graph.layout import GROUP_KIND, Box, Layout, group_large_scopes, initial_scopes, layout
 from gradviz.ui.state.edge_shapes import give_room_to_edges, leaving_shapes, room_for
 from gradviz.ui.state.folding import fold
 from gradviz.ui.state.wiring import Edge, Wiring

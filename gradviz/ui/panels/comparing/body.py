@@ -5,11 +5,11 @@ from __future__ import annotations
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel, QSplitter, QStackedWidget, QWidget
 
+from gradviz.comparison import words
+from gradviz.comparison.comparer import StreamComparison
+from gradviz.comparison.tally import Difference
 from gradviz.core import statistics as series
-from gradviz.report.comparing import words
-from gradviz.report.comparing.comparison import StreamComparison
-from gradviz.report.comparing.tally import Difference
-from gradviz.report.overview import finding_title
+from gradviz.diagnosis.overview import finding_title
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.comparing.plot import OverlayPlot, Subject
 from gradviz.ui.panels.comparing.table import Table

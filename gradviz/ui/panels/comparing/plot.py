@@ -9,12 +9,12 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 
+from gradviz.comparison.comparer import StreamComparison
+from gradviz.comparison.pairing import LETTERS, Side
+from gradviz.comparison.words import QUANTITY_NAMES, told_apart
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_names
 from gradviz.core.statistics import Status
-from gradviz.report.comparing.comparison import StreamComparison
-from gradviz.report.comparing.pairing import LETTERS, Side
-from gradviz.report.comparing.words import QUANTITY_NAMES, told_apart
 from gradviz.report.digest import STATE_NAMES
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag

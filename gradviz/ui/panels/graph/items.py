@@ -15,8 +15,8 @@ from PySide6.QtWidgets import (
 )
 
 from gradviz.core.statistics import Array, Status
-from gradviz.report.layering import LAYER_GAP
-from gradviz.report.layout import HEADER, Box, Route
+from gradviz.graph.layering import LAYER_GAP
+from gradviz.graph.layout import HEADER, Box, Route
 from gradviz.ui.marks import MARK_COLOURS, paint_mark
 from gradviz.ui.state.edge_shapes import SHAPE_PIXELS, room_for
 from gradviz.ui.state.frame import Reading

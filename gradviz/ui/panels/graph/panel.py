@@ -16,7 +16,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array, Status
-from gradviz.report.layout import Box
+from gradviz.graph.layout import Box
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.graph.items import BoxItem, EdgeItem, ShapeItem
 from gradviz.ui.panels.graph.picking import KEYS, Picker, Use, node_of

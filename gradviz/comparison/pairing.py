@@ -13,12 +13,12 @@ import numpy as np
 from gradviz.core import statistics as series
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_names
+from gradviz.core.norms import NormReading
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.recording.lineage import Alignment
 from gradviz.recording.reader import Recording, Stream
 from gradviz.recording.schema import BLOCK_ROWS
-from gradviz.report.digest import Reading
-from gradviz.report.selection import ReportSelection
+from gradviz.recording.selection import ReportSelection
 
 LETTERS = "AB"
 _CELLS = 1 << 16
@@ -44,7 +44,7 @@ class Side:
         columns = None if names is None else self.columns(names)
         return self.recording.values(self.stream, series, start, stop, columns)
 
-    def reading(self, quantity: str, step: int, variable: str | None) -> Reading:
+    def reading(self, quantity: str, step: int, variable: str | None) -> NormReading:
         """In a recording NaN also means "empty". The flags tell where it is a real value."""
 
         def cell(name: str) -> float:
@@ -53,16 +53,16 @@ class Side:
             )
 
         if step not in self.steps:
-            return Reading(Status.ABSENT, math.nan)
+            return NormReading(Status.ABSENT, math.nan)
         value = cell(quantity)
         if quantity == series.GRAD_NORM:
-            return Reading(Status.worst(int(cell(series.STATUS))), value)
+            return NormReading(Status.worst(int(cell(series.STATUS))), value)
         is_measured = not math.isnan(value)
         if quantity == series.LOSS:
             is_measured |= bool(cell(series.LOSS_STATUS))
         elif quantity == series.APPLIED_NORM:
             is_measured |= bool(cell(series.APPLIED)) and cell(series.STATUS) != Status.NONE
-        return Reading(Status(int(status_of(np.array(value)))) if is_measured else Status.ABSENT, value)
+        return NormReading(Status(int(status_of(np.array(value)))) if is_measured else Status.ABSENT, value)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gradviz.core.graph import Graph, Node
-from gradviz.report.grouping import GROUP_KIND, group_large_scopes
-from gradviz.report.layering import Arrangement, Link, Point, arrange
+from gradviz.graph.grouping import GROUP_KIND, group_large_scopes
+from gradviz.graph.layering import Arrangement, Link, Point, arrange
 
 __all__ = [
     "GROUP_KIND",

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import unique_name
-from gradviz.report.layering import ranks
+from gradviz.graph.layering import ranks
 
 MOST_CHILDREN = 50
 GROUP_KIND = "Group"

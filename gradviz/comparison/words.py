@@ -6,19 +6,19 @@ import math
 import os
 from dataclasses import dataclass
 
+from gradviz.comparison.changes import Fate, FindingChange
+from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.pairing import LETTERS
+from gradviz.comparison.tally import Difference, Parting
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_names, format_number
+from gradviz.core.norms import NormReading
 from gradviz.core.statistics import Status
 from gradviz.diagnosis.outcome import gaps, training_steps, training_stream
+from gradviz.diagnosis.overview import Verdict, changes_made, environment_facts, finding_title, setting_facts
 from gradviz.recording.lineage import parent_of
+from gradviz.recording.local_paths import without_home
 from gradviz.recording.reader import Recording
-from gradviz.report.comparing.changes import Fate, FindingChange
-from gradviz.report.comparing.comparison import Comparison
-from gradviz.report.comparing.pairing import LETTERS
-from gradviz.report.comparing.tally import Difference, Parting
-from gradviz.report.digest import Reading
-from gradviz.report.local_paths import without_home
-from gradviz.report.overview import Verdict, changes_made, environment_facts, finding_title, setting_facts
 
 TABLE_HEADINGS = ("Variable", "Difference", "From step", "Typical in A", "Typical in B", "States differ")
 FATE_NAMES: dict[Fate, str] = {
@@ -162,7 +162,7 @@ def _describe(parting: Parting, name_stream: bool) -> str:
     return f"The {subject}{f' in {parting.stream}' if name_stream else ''} is {a} in A and {b} in B."
 
 
-def told_apart(*readings: Reading) -> list[str]:
+def told_apart(*readings: NormReading) -> list[str]:
     """With as many digits as it takes."""
     texts = [_STATE_WORDS.get(one.status) or format_number(one.norm) for one in readings]
     for digits in range(4, 18):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradviz.core.graph import Graph, Node
-from gradviz.report.layout import HEADER, group_large_scopes, initial_scopes, layout
+from gradviz.graph.layout import HEADER, group_large_scopes, initial_scopes, layout
 
 
 def chain(names):

@@ -14,7 +14,7 @@ from gradviz.core.statistics import LOSS_STATUS, STATUS, Status
 from gradviz.diagnosis.outcome import gaps, training_steps
 from gradviz.recording.lineage import parent_of
 from gradviz.recording.reader import Recording
-from gradviz.report.selection import ReportSelection
+from gradviz.recording.selection import ReportSelection
 
 _TITLES = {
     "no_gradient": "No gradient",

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradviz.comparison.pairing import Pair
 from gradviz.core import statistics as series
+from gradviz.core.norms import NormReading
 from gradviz.core.statistics import Array, Status, status_of
-from gradviz.report.comparing.pairing import Pair
-from gradviz.report.digest import Reading
 
 TOLERANCE = 1e-5  # Relative. It is above the rounding of a float32 sum.
 # On one step, each of these can make those after it differ.
@@ -25,7 +25,7 @@ class Parting:
 
     step: int
     quantity: str
-    readings: tuple[Reading, Reading]
+    readings: tuple[NormReading, NormReading]
     variable: str | None
     stream: str
 
@@ -38,7 +38,7 @@ class Difference:
     first_step: int | None
     # The geometric mean over the steps on which both runs have a number. If there are none, each run's own
     # steps count, and its worst state stands in where it never had a number.
-    typical: tuple[Reading, Reading]
+    typical: tuple[NormReading, NormReading]
     factor: float  # The geometric mean of larger / smaller; NaN if no step has both numbers.
     unlike_steps: int  # Those on which the states differ.
     score: float
@@ -92,9 +92,9 @@ class Tally:
                 self._ratios, self._shared_logs / self._ratios, self._logs / self._numbers
             )
 
-        def reading(side: int, at: int) -> Reading:
+        def reading(side: int, at: int) -> NormReading:
             status = Status.OK if self._numbers[side, at] else Status.worst(int(self._states[side, at]))
-            return Reading(status, float(typical[side, at]))
+            return NormReading(status, float(typical[side, at]))
 
         return [
             Difference(
@@ -131,7 +131,9 @@ class Tally:
         if name not in self.partings and differs.any():
             row = int(differs.any(axis=1).argmax())
             column = int(np.nanargmax(gaps[row]))
-            a, b = (Reading(Status(states[at, row, column]), float(values[at, row, column])) for at in (0, 1))
+            a, b = (
+                NormReading(Status(states[at, row, column]), float(values[at, row, column])) for at in (0, 1)
+            )
             variable = None if name in series.STEP_SERIES else self.names[column]
             self.partings[name] = Parting(steps[row], name, (a, b), variable, pair.name)
         return differs

@@ -5,16 +5,16 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass
 
+from gradviz.comparison.changes import FindingChange, finding_changes
+from gradviz.comparison.pairing import Pair, check_selection, pair_streams
+from gradviz.comparison.tally import QUANTITIES, TOLERANCE, Difference, Parting, Tally
+from gradviz.core.progress import Progress, shares, unheard
 from gradviz.diagnosis.evidence import is_long_enough
 from gradviz.recording.lineage import Alignment, align
+from gradviz.recording.local_paths import with_local_paths
 from gradviz.recording.reader import Recording
+from gradviz.recording.selection import ReportSelection
 from gradviz.recording.writer import OPEN_STEPS
-from gradviz.report.comparing.changes import FindingChange, finding_changes
-from gradviz.report.comparing.pairing import Pair, check_selection, pair_streams
-from gradviz.report.comparing.tally import QUANTITIES, TOLERANCE, Difference, Parting, Tally
-from gradviz.report.local_paths import with_local_paths
-from gradviz.report.progress import Progress, shares, unheard
-from gradviz.report.selection import ReportSelection
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What changed between two recordings, for the window and for reports."""

@@ -1,0 +1,1 @@
+"""Lays a model's graph out, for the window and for reports."""
