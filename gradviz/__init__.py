@@ -1,9 +1,6 @@
 """A debugger for TensorFlow gradients."""
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from gradviz.api import InputError, Run, open, watch
+from typing import Any
 
 __all__ = ["InputError", "Run", "open", "watch"]
 __version__ = "0.1.0"

@@ -4,21 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Protocol
 
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QMenu
+from PySide6.QtWidgets import QMenu, QMenuBar
 
 from gradviz.core.examples import EXAMPLES
 from gradviz.core.options import ScriptOptions
+from gradviz.ui.panel import Context
 from gradviz.ui.state.runner import Phase
-from gradviz.ui.state.subjects import from_example
+from gradviz.ui.state.subjects import Subject, from_example
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.theme import THEMES
 from gradviz.ui.widgets import literal
 
-if TYPE_CHECKING:
-    from gradviz.ui.window import Window
+
+class CommandHandler(Protocol):
+    """What the menus ask of the window."""
+
+    def open(self, subject: Subject, start: bool = False) -> None: ...
+    def open_path(self, path: Path) -> None: ...
+    def choose_file(self) -> None: ...
+    def choose_folder(self) -> None: ...
+    def save_model(self) -> None: ...
+    def export(self) -> None: ...
+    def close_file(self) -> None: ...
+    def close(self) -> bool: ...
+    def start_or_resume(self) -> None: ...
+    def step(self) -> None: ...
+    def stop(self) -> None: ...
+    def choose_interpreter(self) -> None: ...
+    def set_theme(self, name: str) -> None: ...
+    def show_help(self) -> None: ...
+    def show_about(self) -> None: ...
 
 
 def add_action(
@@ -33,9 +52,8 @@ def add_action(
 
 
 class Commands:
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        bar = window.menuBar()
+    def __init__(self, bar: QMenuBar, context: Context, window: CommandHandler) -> None:
+        self._context, self._window = context, window
         self._add_file_menu(bar.addMenu("&File"))
         self._add_run_menu(bar.addMenu("&Run"))
         self.debug_menu = bar.addMenu("&Debug")
@@ -45,7 +63,7 @@ class Commands:
         help_menu = bar.addMenu("&Help")
         add_action(help_menu, "&Marks and Keys", window.show_help, "F1")
         add_action(help_menu, "&About gradviz", window.show_about)
-        window.workspace.changed.connect(self._update)
+        context.workspace.changed.connect(self._update)
         self._update(Change.RUN)
 
     def _add_file_menu(self, menu: QMenu) -> None:
@@ -67,7 +85,7 @@ class Commands:
         add_action(menu, "&Quit", window.close, "Ctrl+Q")
 
     def _add_run_menu(self, menu: QMenu) -> None:
-        window, runner = self._window, self._window.runner
+        window, runner = self._window, self._context.runner
         self.start = add_action(menu, "&Start", window.start_or_resume, "F5", "Start, or go on after a pause")
         self.pause = add_action(menu, "&Pause", runner.pause, "F6", "Pause before the next step")
         self.step = add_action(menu, "S&tep", window.step, "F10", "Run one step, then pause")
@@ -76,7 +94,7 @@ class Commands:
         add_action(menu, "Python &Interpreter…", window.choose_interpreter)
 
     def _add_view_menu(self, menu: QMenu) -> None:
-        window, workspace = self._window, self._window.workspace
+        window, workspace = self._window, self._context.workspace
         self._need_steps = [
             add_action(menu, "&Previous Step", lambda: workspace.go_to(workspace.step - 1), "Ctrl+,"),
             add_action(menu, "&Next Step", lambda: workspace.go_to(workspace.step + 1), "Ctrl+."),
@@ -93,20 +111,20 @@ class Commands:
         for name in THEMES:
             action = group.addAction(add_action(themes, f"&{name.title()}", partial(window.set_theme, name)))
             action.setCheckable(True)
-            action.setChecked(name == window.settings.text("theme", "system"))
+            action.setChecked(name == self._context.settings.text("theme", "system"))
 
     def _list_recent(self) -> None:
         self.recent.clear()
-        for path in self._window.settings.recent_files:
+        for path in self._context.settings.recent_files:
             add_action(self.recent, literal(str(path)), partial(self._window.open_path, path))
         if self.recent.isEmpty():
             self.recent.addAction("Nothing yet").setEnabled(False)
 
     def _update(self, change: Change) -> None:
-        self.save.setEnabled(self._window.runner.debugger.tuning is not None)
+        self.save.setEnabled(self._context.runner.debugger.tuning is not None)
         if not change & (Change.RUN | Change.THEME | Change.ROWS):
             return
-        runner, theme = self._window.runner, self._window.theme
+        runner, theme = self._context.runner, self._context.theme
         phase, recorded = runner.phase, runner.workspace.recording is not None
         ready = phase is Phase.IDLE and runner.options is not None
         again = ready and bool(runner.outcome)

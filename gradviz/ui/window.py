@@ -62,7 +62,7 @@ class Window(QMainWindow):
             self.workspace, self.runner, self.theme, self.settings, Redrawer(self), self.side
         )
         self.theme.apply(self.settings.text("theme"), self)
-        self.commands = Commands(self)
+        self.commands = Commands(self.menuBar(), self.context, self)
         self.start_page = StartPage(self.context, self.choose_file, self.open_path, self.open)
         self.loading_page = LoadingPage(self.context)
         self.pages = QStackedWidget()
@@ -93,7 +93,7 @@ class Window(QMainWindow):
 
     @cached_property
     def workbench(self) -> Workbench:
-        workbench = _workbench_class()(self.context, self.commands)
+        workbench = _workbench_maker()(self.context, self.commands)
         self.pages.addWidget(workbench)
         return workbench
 
@@ -325,11 +325,12 @@ def _dropped_path(data: QMimeData) -> Path | None:
 
 
 @cache
-def _workbench_class() -> type[Workbench]:
+def _workbench_maker() -> Callable[[Context, Commands], Workbench]:
     """Imported late, so that the first paint does not wait for it."""
+    from gradviz.ui.features.registry import FEATURES
     from gradviz.ui.workbench import Workbench
 
     # The modules stay for good. A collection that visited them all would stall the window for 50 ms.
     gc.collect()
     gc.freeze()
-    return Workbench
+    return partial(Workbench, features=FEATURES)

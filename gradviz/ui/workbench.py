@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QSplitter, QStackedWidget, QWidget
 
 from gradviz.ui.commands import Commands, add_action
-from gradviz.ui.features import comparing, debugging, tensors
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.findings import FindingsPanel
 from gradviz.ui.panels.graph.panel import GraphPanel
@@ -22,10 +23,11 @@ from gradviz.ui.widgets import column, label, tab_strip
 
 _LAYOUT_VERSION = 1
 _Area = Qt.DockWidgetArea
+Feature = Callable[["Workbench", Context, Commands], None]  # Adds its panels and actions.
 
 
 class Workbench(QMainWindow):
-    def __init__(self, context: Context, commands: Commands) -> None:
+    def __init__(self, context: Context, commands: Commands, features: Sequence[Feature]) -> None:
         super().__init__()
         self.setWindowFlags(Qt.WindowType.Widget)
         self.setContentsMargins(5, 0, 5, 0)
@@ -58,8 +60,8 @@ class Workbench(QMainWindow):
             (self._dock("Training", self.training), _Area.RightDockWidgetArea),
         ]
         self._behind_training: list[QDockWidget] = []
-        for feature in (debugging, tensors, comparing):
-            feature.attach(self, context, commands)
+        for attach in features:
+            attach(self, context, commands)
         self._place_docks()
         self._extend_menu(commands)
         context.workspace.changed.connect(self._follow_finding)

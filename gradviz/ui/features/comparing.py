@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradviz.ui.commands import Commands, add_action
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.comparing.view import CompareView
-
-if TYPE_CHECKING:
-    from gradviz.ui.workbench import Workbench
+from gradviz.ui.workbench import Workbench
 
 
 def attach(workbench: Workbench, context: Context, commands: Commands) -> None:

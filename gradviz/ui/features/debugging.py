@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradviz.core.tuning import Pause
 from gradviz.ui.commands import Commands, add_action
@@ -11,9 +10,7 @@ from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.debug.panel import DebugPanel
 from gradviz.ui.panels.inspect.panel import InspectPanel
 from gradviz.ui.state.workspace import Change
-
-if TYPE_CHECKING:
-    from gradviz.ui.workbench import Workbench
+from gradviz.ui.workbench import Workbench
 
 
 def attach(workbench: Workbench, context: Context, commands: Commands) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtCore import QTimer
 
 from gradviz.core.examples import ascends
@@ -13,9 +11,7 @@ from gradviz.ui.panel import Context
 from gradviz.ui.panels.graph.picking import Use
 from gradviz.ui.panels.input_gradient.panel import InputGradientPanel
 from gradviz.ui.state.workspace import Change
-
-if TYPE_CHECKING:
-    from gradviz.ui.workbench import Workbench
+from gradviz.ui.workbench import Workbench
 
 
 def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
