@@ -13,7 +13,7 @@ from gradviz.cli.progress import Progress, finding_line, findings_table
 from gradviz.cli.terminal import is_interactive, say
 from gradviz.control.paths import new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
-from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
+from gradviz.control.retry import RETRY_NOTE, CrashRetry, set_aside
 from gradviz.control.witness import Witness
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.findings import Finding, root_first
@@ -71,16 +71,17 @@ def run_headless(options: TrainOptions | ScriptOptions, python: str | None) -> i
     if not options.out:
         subject = options.script if isinstance(options, ScriptOptions) else options.model or options.example
         options = replace(options, out=str(new_recording_path(subject or "")))
+    retry = CrashRetry()
     with _catching_signals() as signals:
         ending = _Attempt(options, python, signals).run()
         died_training = not (is_script or signals or ending.reason or ending.error)
-        if died_training and (environment := retry_environment(ending.status)):
+        if died_training and retry.take(ending.status):
             say(RETRY_NOTE)
             if ending.recording and ending.recorded.steps:
-                say(f"The steps before the crash are kept in {set_aside(ending.recording)}")
+                say(set_aside(ending.recording))
             elif ending.recording:
                 ending.recording.unlink(missing_ok=True)
-            ending = _Attempt(options, python, signals, environment).run()
+            ending = _Attempt(options, python, signals, retry.environment).run()
     _sum_up(ending)
     if ending.error is not None:
         raise InputError(ending.error)

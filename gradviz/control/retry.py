@@ -6,7 +6,6 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from gradviz.core.variables import unique_name
@@ -19,28 +18,30 @@ _WINDOWS_FIRST_EXCEPTION = 0xC0000000
 _WINDOWS_CTRL_C = 0xC000013A
 
 
-def retry_environment(status: int, environment: Mapping[str, str] | None = None) -> dict[str, str] | None:
-    """Return the environment for a second try, or None if there should be none.
+class CrashRetry:
+    """One second try. It is never for scripts, which have side effects."""
 
-    `environment` is what the dead engine was given on top of this process's own. Scripts are never run
-    twice: they have side effects.
-    """
-    environment = dict(environment or {})
-    by_default = "0" if sys.platform == "darwin" else "1"
-    setting = environment.get(_SWITCH, os.environ.get(_SWITCH, by_default))
-    if setting.lower() in ("0", "false") or not _crashed(status):
-        return None
-    return environment | {_SWITCH: "0"}
+    def __init__(self) -> None:
+        self.environment: dict[str, str] = {}  # To give each engine, on top of this process's own.
+
+    def take(self, status: int) -> bool:
+        """Return whether to try again after an engine ended so. If so, `environment` is set for that."""
+        by_default = "0" if sys.platform == "darwin" else "1"
+        setting = self.environment.get(_SWITCH, os.environ.get(_SWITCH, by_default))
+        if setting.lower() in ("0", "false") or not _crashed(status):
+            return False
+        self.environment = {_SWITCH: "0"}
+        return True
 
 
-def set_aside(recording: Path) -> Path:
-    """Move a crashed run's recording out of the second try's way, and return where it is now."""
+def set_aside(recording: Path) -> str:
+    """Move a crashed run's recording out of the second try's way, and say where it is now."""
     taken = {path.stem for path in recording.parent.iterdir()}
     kept = recording.with_stem(unique_name(f"{recording.stem}-crashed", taken))
     recording.rename(kept)
     with contextlib.suppress(FileNotFoundError):  # There is a journal if the crash came inside a commit.
         Path(f"{recording}-journal").rename(f"{kept}-journal")
-    return kept
+    return f"The steps before the crash are kept in {kept}"
 
 
 def _crashed(status: int) -> bool:

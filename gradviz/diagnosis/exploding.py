@@ -7,8 +7,9 @@ import numpy as np
 from gradviz.core import statistics as series
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_number
+from gradviz.core.norms import total_norm_of_known
 from gradviz.diagnosis.evidence import Evidence, where
-from gradviz.diagnosis.window import Window, median, quantile, total
+from gradviz.diagnosis.window import Window, median, quantile
 
 _END_STEPS = 5
 _END_STEPS_WHILE_RUNNING = 20
@@ -101,8 +102,8 @@ def _divergence(evidence: Evidence, start: Window, end: Window, overflows: bool)
     grown = where(end.norms > _GROWTH**0.5 * start.norms) or where(end.norms > 0)
     message = (
         f"Training diverges: the norm of the gradient of {evidence.names(grown)} grew from "
-        f"{format_number(median(total(start[series.GRAD_NORM][:, grown])))} on {start} to "
-        f"{format_number(median(total(end[series.GRAD_NORM][:, grown])))} on {end}"
+        f"{format_number(median(total_norm_of_known(start[series.GRAD_NORM][:, grown])))} on {start} to "
+        f"{format_number(median(total_norm_of_known(end[series.GRAD_NORM][:, grown])))} on {end}"
     )
     if np.isfinite(end.loss):
         message += f", and the loss from {format_number(start.loss)} to {format_number(end.loss)}"

@@ -9,6 +9,7 @@ import numpy as np
 from gradviz.core import statistics as series
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_number
+from gradviz.core.norms import total_norm
 from gradviz.core.statistics import Array, Status
 from gradviz.diagnosis.evidence import Evidence, where
 from gradviz.diagnosis.window import median, quantile
@@ -53,7 +54,7 @@ def _not_applied(evidence: Evidence, unapplied: Array, streams: Sequence[Evidenc
     trains = evidence.optimizer or evidence.has_moved.any()
     if not (trains or _was_meant_to_train(evidence, columns, any(elsewhere), bool(trained))):
         return None
-    norm = np.hypot.reduce(late.norms[columns])
+    norm = float(total_norm(late.norms[columns]))
     severity: Severity = "error" if trains and np.isfinite(norm) else "warning"
     state = f"has a norm of {format_number(norm)}" if np.isfinite(norm) else "is in the graph"
     how = "no optimizer is given it" if evidence.optimizer else "nothing applies it"

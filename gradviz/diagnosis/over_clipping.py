@@ -7,8 +7,9 @@ import numpy as np
 from gradviz.core import statistics as series
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_number
+from gradviz.core.norms import total_norm, total_norm_of_known
 from gradviz.diagnosis.evidence import Evidence, where
-from gradviz.diagnosis.window import median, quantile, total
+from gradviz.diagnosis.window import median, quantile
 
 _CLIPPED_STEPS = 0.9
 _MOST_KEPT = 0.03
@@ -33,15 +34,16 @@ def judge(evidence: Evidence) -> Finding | None:
         return None
     sizes = np.sqrt([evidence.stream.variables[column].size or 1 for column in columns])
     norms, bound = late[series.GRAD_NORM][steps][:, columns], median(late[series.CLIP_BOUND])
-    norm, left = median(total(norms)), median(total(late[series.APPLIED_NORM][steps][:, columns]))
+    norm = median(total_norm_of_known(norms))
+    left = median(total_norm_of_known(late[series.APPLIED_NORM][steps][:, columns]))
     if np.isnan(left):  # A hand-written update. The bound says how much can be left.
         each = np.minimum(norms, bound * sizes if kind == "value" else bound)
-        left = bound if kind == "global_norm" else median(total(each))
+        left = bound if kind == "global_norm" else median(total_norm_of_known(each))
     sampled = updates & ~np.isnan(late[series.UPDATE_NORM]).all(axis=1)
     if not sampled.any() and not updates.all():  # With accumulation, nothing else shows how far they move.
         return None
     change = quantile(late[series.UPDATE_NORM][sampled][:, columns], 1)
-    movement = np.hypot.reduce(np.nan_to_num(change)) / np.hypot.reduce(np.nan_to_num(late.weights[columns]))
+    movement = total_norm(np.nan_to_num(change)) / total_norm(np.nan_to_num(late.weights[columns]))
     if not left < _MOST_KEPT * norm or movement > _MOST_MOVEMENT:
         return None
     if movement * evidence.steps > _FAR and evidence.progress > _SOME_PROGRESS:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gradviz.core import statistics as series
+from gradviz.core.norms import total_norm_of_known
 from gradviz.core.statistics import Array, Status
 from gradviz.recording.reader import Recording, Stream
 
@@ -25,12 +26,6 @@ def quantile(values: Array, share: float) -> Array:
 
 def median(values: Array) -> float:
     return float(quantile(values, 0.5))
-
-
-def total(norms: Array) -> Array:
-    """Each step's norm over all variables; NaN on a step that has none."""
-    empty = np.isnan(norms)
-    return np.where(empty.all(axis=1), np.nan, np.hypot.reduce(np.where(empty, 0, norms), axis=1))
 
 
 def fall(before: float, after: float) -> float:
@@ -73,7 +68,7 @@ class Window:
 
     @cached_property
     def total_norms(self) -> Array:
-        return total(self[series.GRAD_NORM])
+        return total_norm_of_known(self[series.GRAD_NORM])
 
     @cached_property
     def weights(self) -> Array:

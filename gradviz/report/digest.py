@@ -15,7 +15,7 @@ import numpy as np
 
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_number, format_shape
-from gradviz.core.norms import NormReading
+from gradviz.core.norms import NormReading, total_norm
 from gradviz.core.progress import Progress
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.core.variables import Variable
@@ -233,9 +233,6 @@ def _present(values: Array) -> Array:
 
 def _together(norms: Array, counted: Array) -> tuple[Array, Array]:
     """The norm of each step's counted gradients as one vector, and its state."""
-    parts = np.where(counted, norms, 0.0)
-    largest = parts.max(axis=1, keepdims=True)
-    scale = np.where(np.isfinite(largest) & (largest > 0), largest, 1.0)
-    with np.errstate(over="ignore", under="ignore"):
-        total = scale[:, 0] * np.sqrt(np.square(parts / scale).sum(axis=1))
+    with np.errstate(over="ignore"):
+        total = total_norm(np.where(counted, norms, 0.0))
     return total, np.where(counted.any(axis=1), status_of(total), Status.ABSENT).astype(np.uint8)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 
+import numpy as np
+
 from gradviz.core.graph import Graph, Node
-from gradviz.core.norms import NormReading
+from gradviz.core.norms import NormReading, total_norm
 from gradviz.core.statistics import Status
 from gradviz.graph.layout import (
     GROUP_KIND,
@@ -110,7 +111,7 @@ def _shape(box: Box, rows: dict[str, Row], scale: ColourScale, findings: list[in
     # One bias with a zero gradient does not make its layer's gradient zero.
     status = Status.worst(sum(states - {Status.ZERO} or states))
     if status == Status.OK:
-        norm = math.hypot(*(reading.norm for reading in last))
+        norm = float(total_norm(np.array([reading.norm for reading in last])))
         reading, colour = str(NormReading(status, norm)), scale.colour(norm) if norm > 0 else None
     else:
         reading, colour = ("some " if len(states) > 1 else "") + STATE_NAMES.get(status, ""), None

@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 from gradviz.core.formatting import format_count, format_number
+from gradviz.core.norms import total_norm
 from gradviz.core.statistics import GRAD_NORM, MAX_ABS, Array, ClipKind
 from gradviz.recording.reader import Recording, Stream
 
@@ -39,5 +40,5 @@ class ClipPreview:
         values = recording.values(stream, MAX_ABS if kind == "value" else GRAD_NORM, start)
         values = values[~np.isnan(values).all(axis=1)]
         values[np.isnan(values)] = 0
-        self._peaks = (np.hypot if kind == "global_norm" else np.maximum).reduce(values, axis=1, initial=0)
+        self._peaks = total_norm(values) if kind == "global_norm" else values.max(axis=1, initial=0)
         self._steps, self._read_at, self._is_whole = stream.steps, time.monotonic(), start == 0

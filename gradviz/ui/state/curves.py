@@ -9,10 +9,10 @@ from itertools import zip_longest
 import numpy as np
 
 from gradviz.core import statistics as series
+from gradviz.core.norms import total_norm_of_known
 from gradviz.core.statistics import Array, Status
 from gradviz.recording.reader import Columns, Envelope, Stream
 from gradviz.ui.state.catalog import Part
-from gradviz.ui.state.frame import combined_norm
 from gradviz.ui.state.workspace import Workspace
 
 MOST_CURVES = 40
@@ -150,8 +150,7 @@ def clipped_norm(stream: Stream, norms: Array) -> Array:
     if stream.info.get("clip_kind") == "norm":
         largest: Array = np.fmax.reduce(norms, axis=-1)
         return largest
-    known = ~np.isnan(norms)
-    return np.where(known.any(axis=-1), combined_norm(norms, known.astype(np.uint8)), np.nan)
+    return total_norm_of_known(norms)
 
 
 def clipping(workspace: Workspace, part: Part, pixels: int) -> Clipping:

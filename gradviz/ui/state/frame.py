@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradviz.core.formatting import format_number
+from gradviz.core.norms import total_norm, total_norm_of_groups
 from gradviz.core.statistics import GRAD_NORM, STATUS, Array, Status
 from gradviz.recording.reader import Recording, Stream
 from gradviz.ui.state.catalog import Catalog
@@ -34,12 +35,6 @@ class Reading:
         return STATE_NAMES.get(Status.ZERO if self.bits & Status.ZERO else self.worst, "")
 
 
-def combined_norm(norms: Array, states: Array) -> Array:
-    """The L2 norm of all columns as one vector. `hypot` neither overflows nor underflows."""
-    total: Array = np.hypot.reduce(_measured(norms, states), axis=-1, initial=0)
-    return total
-
-
 def _measured(norms: Array, states: Array) -> Array:
     return np.where(states & (Status.OK | Status.NON_FINITE), norms, 0)
 
@@ -61,7 +56,9 @@ class Frame:
 
     def reading(self, rows: Array) -> Reading:
         states = self.states[rows]
-        return Reading(float(combined_norm(self.norms[rows], states)), int(np.bitwise_or.reduce(states)))
+        return Reading(
+            float(total_norm(_measured(self.norms[rows], states))), int(np.bitwise_or.reduce(states))
+        )
 
     def readings(self, groups: list[Array]) -> list[Reading]:
         """`reading` for many groups of rows at once. None may be empty."""
@@ -69,10 +66,10 @@ class Frame:
             return []
         rows, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups[:-1])])
         states = self.states[rows]
-        norms = np.hypot.reduceat(_measured(self.norms[rows], states), starts)
+        norms = total_norm_of_groups(_measured(self.norms[rows], states), starts)
         return list(map(Reading, norms.tolist(), np.bitwise_or.reduceat(states, starts).tolist()))
 
     def history(self, rows: Array) -> Array:
-        """The rows' combined norm on the latest steps; NaN where a log scale has no place for it."""
-        norms = combined_norm(self._norm_history[:, rows], self._state_history[:, rows])
+        """The rows' total norm on the latest steps; NaN where a log scale has no place for it."""
+        norms = total_norm(_measured(self._norm_history[:, rows], self._state_history[:, rows]))
         return np.where(np.isfinite(norms) & (norms > 0), norms, np.nan)

@@ -13,7 +13,7 @@ from pathlib import Path
 from gradviz.control.outputs import check_outputs, check_spares_inputs
 from gradviz.control.paths import branch_path, new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
-from gradviz.control.retry import RETRY_NOTE, retry_environment, set_aside
+from gradviz.control.retry import RETRY_NOTE, CrashRetry, set_aside
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
@@ -89,7 +89,7 @@ class Runner:
         self.title = self.progress = self.outcome = ""
         self.engine: EngineProcess | None = None
         self._engine_python = python
-        self._environment: dict[str, str] = {}
+        self._crash_retry = CrashRetry()
         self._request: LoadModel | Train | None = None  # What to ask again after a crash.
         self.status = 0
         self._start_when_loaded = self._paused = False
@@ -148,7 +148,7 @@ class Runner:
     def close(self) -> None:
         """Go back to having nothing open. That also cancels a load."""
         self.dismiss_engine()
-        self.options, self.status, self._environment = None, 0, {}
+        self.options, self.status, self._crash_retry = None, 0, CrashRetry()
         self.title = self.progress = self.outcome = ""
         self.workspace.reset()
         self.debugger.reset()
@@ -387,15 +387,13 @@ class Runner:
 
     def _retry(self, status: int) -> bool:
         """After a native crash with a model, ask another engine the same, without oneDNN."""
-        environment = retry_environment(status, self._environment)
-        if environment is None or not self._request or not isinstance(self.options, TrainOptions):
+        if not (self._request and isinstance(self.options, TrainOptions) and self._crash_retry.take(status)):
             return False
-        self._environment, self.progress = environment, RETRY_NOTE
-        note = RETRY_NOTE
+        self.progress = note = RETRY_NOTE
         if self.phase in (Phase.RUNNING, Phase.PAUSED) and (recording := self.workspace.recording):
             self.workspace.show_recording(None)  # Windows renames no open file.
             with contextlib.suppress(OSError):
-                note += f" The steps before the crash are kept in {set_aside(recording.path)}."
+                note += f" {set_aside(recording.path)}."
         self.workspace.add_note(note)
         if isinstance(self._request, Train):
             self._request = replace(self._request, paused=self._paused, breakpoints=self.debugger.armed)
@@ -423,7 +421,7 @@ class Runner:
     def _send(self, request: Request) -> None:
         if self.engine is None:
             self.engine, self._engine_python = (
-                EngineProcess(self.python, environment=self._environment),
+                EngineProcess(self.python, environment=self._crash_retry.environment),
                 self.python,
             )
         if isinstance(request, LoadModel | Train):

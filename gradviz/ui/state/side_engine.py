@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gradviz.control.process import EngineProcess, describe_death
-from gradviz.control.retry import RETRY_NOTE, retry_environment
+from gradviz.control.retry import RETRY_NOTE, CrashRetry
 from gradviz.core.errors import InputError
 from gradviz.messages.replies import (
     Ascended,
@@ -51,7 +51,7 @@ class SideEngine:
         self._runner = runner
         self._engine: EngineProcess | None = None
         self._python = runner.python
-        self._environment: dict[str, str] = {}
+        self._crash_retry = CrashRetry()
         self._asked: Question | None = None
         self._waiting: list[Question] = []
         runner.workspace.changed.connect(self._follow_model)
@@ -80,7 +80,7 @@ class SideEngine:
 
     def close(self) -> None:
         """Forget all questions, and let the engine exit without waiting for that."""
-        self._asked, self._waiting, self._environment = None, [], {}
+        self._asked, self._waiting, self._crash_retry = None, [], CrashRetry()
         self._dismiss()
 
     def _dismiss(self) -> None:
@@ -101,7 +101,9 @@ class SideEngine:
             self._python = self._runner.python
             self._dismiss()
         try:
-            self._engine = self._engine or EngineProcess(self._python, environment=self._environment)
+            self._engine = self._engine or EngineProcess(
+                self._python, environment=self._crash_retry.environment
+            )
         except InputError as error:
             self._answer(Failed(str(error)))
         else:
@@ -120,9 +122,9 @@ class SideEngine:
         death, self._engine = describe_death(status, self._engine.output_tail), None
         if self._asked is None:
             return
-        if (environment := retry_environment(status, self._environment)) is None:
+        if not self._crash_retry.take(status):
             self._answer(Failed(death, "internal"))
             return
-        self._environment, self._waiting, self._asked = environment, [self._asked, *self._waiting], None
+        self._waiting, self._asked = [self._asked, *self._waiting], None
         self._runner.workspace.add_note(RETRY_NOTE)
         self._ask_next()
