@@ -8,7 +8,7 @@ from PySide6.QtCore import QEventLoop, QTimer
 
 from gradviz.core.options import TrainOptions
 from gradviz.ui.app import application
-from gradviz.ui.window import Window
+from gradviz.ui.window import MainWindow
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
@@ -23,7 +23,7 @@ def main(scratch: str) -> None:
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     os.environ["XDG_CONFIG_HOME"] = scratch
     application()
-    window = Window()
+    window = MainWindow()
     window.resize(1366, 768)
     window.show()
     window.open(TrainOptions(example="disconnected", steps=300, out=f"{scratch}/demo.gradviz"), start=True)

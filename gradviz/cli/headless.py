@@ -11,10 +11,10 @@ from pathlib import Path
 from gradviz.cli.engine import POLL_SECONDS, EngineDied
 from gradviz.cli.progress import Progress, finding_line, findings_table
 from gradviz.cli.terminal import is_interactive, say
+from gradviz.control.group_signal import GroupSignalDetector
 from gradviz.control.paths import new_recording_path
 from gradviz.control.process import EngineProcess, describe_death
 from gradviz.control.retry import RETRY_NOTE, CrashRetry, set_aside
-from gradviz.control.witness import Witness
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.findings import Finding, root_first
 from gradviz.core.formatting import format_count
@@ -138,7 +138,7 @@ class _Attempt:
         self._signals_obeyed = 0
         self._ending = _Ending()
         self._progress: Progress | None = None
-        self._witness = Witness() if self._is_script else None
+        self._group_signal = GroupSignalDetector() if self._is_script else None
         self._engine = EngineProcess(python, share_terminal=self._is_script, environment=environment)
 
     def run(self) -> _Ending:
@@ -149,8 +149,8 @@ class _Attempt:
                 self._obey_signals()
         finally:
             self._engine.close()
-            if self._witness:
-                self._witness.close()
+            if self._group_signal:
+                self._group_signal.close()
             if self._progress:
                 self._ending.recorded = self._progress.close()
         return self._ending
@@ -193,8 +193,8 @@ class _Attempt:
         if len(self._signals) == self._signals_obeyed:
             return
         self._signals_obeyed = len(self._signals)
-        if self._witness:  # A script gets the signal itself, exactly once.
-            if not self._witness.saw_it_too():
+        if self._group_signal:  # A script gets the signal itself, exactly once.
+            if not self._group_signal.reached_the_group():
                 self._engine.send_signal(self._signals[-1])
             return
         # A closing terminal or a job scheduler can send several signals; only Ctrl-C twice means "now".

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gradviz.comparison.changes import FindingChange, finding_changes
 from gradviz.comparison.pairing import Pair, check_selection, pair_streams
-from gradviz.comparison.tally import QUANTITIES, TOLERANCE, Difference, Parting, Tally
+from gradviz.comparison.tally import QUANTITIES, TOLERANCE, Difference, Divergence, Tally
 from gradviz.core.progress import Progress, shares, unheard
 from gradviz.diagnosis.evidence import is_long_enough
 from gradviz.recording.lineage import Alignment, align
@@ -21,7 +21,7 @@ from gradviz.recording.writer import OPEN_STEPS
 class StreamComparison:
     pair: Pair
     steps: int  # Those that both runs recorded.
-    partings: list[Parting]
+    partings: list[Divergence]
     ranking: list[Difference]
 
 
@@ -39,7 +39,7 @@ class Comparison:
         return max((stream.steps for stream in self.streams), default=0)
 
     @property
-    def partings(self) -> list[Parting]:
+    def partings(self) -> list[Divergence]:
         """The earliest first."""
         found = (parting for stream in self.streams for parting in stream.partings)
         return sorted(found, key=lambda one: (one.step, QUANTITIES.index(one.quantity)))

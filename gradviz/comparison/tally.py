@@ -20,7 +20,7 @@ _UNLIKE_DECADES = 6
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     """The first step on which a quantity differs, and the variable in which it differs most there."""
 
     step: int
@@ -49,7 +49,7 @@ class Tally:
         self.names = pair.names
         self.next_step = pair.shared_steps.start
         self.steps = 0  # Those that both runs recorded.
-        self.partings: dict[str, Parting] = {}
+        self.partings: dict[str, Divergence] = {}
         self._tolerance = tolerance
         width = len(self.names)
         self._first = np.full(width, -1)
@@ -135,5 +135,5 @@ class Tally:
                 NormReading(Status(states[at, row, column]), float(values[at, row, column])) for at in (0, 1)
             )
             variable = None if name in series.STEP_SERIES else self.names[column]
-            self.partings[name] = Parting(steps[row], name, (a, b), variable, pair.name)
+            self.partings[name] = Divergence(steps[row], name, (a, b), variable, pair.name)
         return differs

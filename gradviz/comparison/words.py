@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gradviz.comparison.changes import Fate, FindingChange
 from gradviz.comparison.comparer import Comparison
 from gradviz.comparison.pairing import LETTERS
-from gradviz.comparison.tally import Difference, Parting
+from gradviz.comparison.tally import Difference, Divergence
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.norms import NormReading
@@ -156,7 +156,7 @@ def _outcome(comparison: Comparison) -> tuple[str, str]:
     return f"The {subject} agree on their {steps}", detail
 
 
-def _describe(parting: Parting, name_stream: bool) -> str:
+def _describe(parting: Divergence, name_stream: bool) -> str:
     subject = QUANTITY_NAMES[parting.quantity] + (f" of {parting.variable}" if parting.variable else "")
     a, b = told_apart(*parting.readings)
     return f"The {subject}{f' in {parting.stream}' if name_stream else ''} is {a} in A and {b} in B."

@@ -22,7 +22,7 @@ __all__ = [
     "HEADER",
     "Box",
     "Direction",
-    "Layout",
+    "GraphLayout",
     "Route",
     "group_large_scopes",
     "initial_scopes",
@@ -59,7 +59,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Layout:
+class GraphLayout:
     boxes: tuple[Box, ...]  # A scope comes before its children: paint in this order, then the routes.
     routes: tuple[Route, ...]
     width: float
@@ -76,7 +76,7 @@ def layout(
     open_scopes: Collection[str] = (),
     direction: Direction = "right",
     measure: Callable[[Node], Point] = label_size,
-) -> Layout:
+) -> GraphLayout:
     """Lay out what `open_scopes` leave visible. `measure` gives a closed box's width and height."""
     return _Nesting(graph, open_scopes, direction, measure).result()
 
@@ -149,14 +149,14 @@ class _Nesting:
         self._scopes: dict[str | None, _Scope] = {}
         self._corners: dict[str | None, Point] = {}
 
-    def result(self) -> Layout:
+    def result(self) -> GraphLayout:
         self._arrange(None)
         boxes = tuple(self._boxes(None, (0.0, 0.0), 0))
         routes = tuple(
             Route(*edge, self._points(journey), tuple(self._edges[edge]))
             for edge, journey in self._journeys.items()
         )
-        return Layout(boxes, routes, *self._turn(self._scopes[None].size))
+        return GraphLayout(boxes, routes, *self._turn(self._scopes[None].size))
 
     def _turn(self, point: Point) -> Point:
         """Convert between (x, y) and (along, across), either way."""

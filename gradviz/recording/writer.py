@@ -45,7 +45,7 @@ class DiskFull(InputError):
 
 
 @dataclass
-class _Stream:
+class _OpenStream:
     name: str
     info: dict[str, Any]
     info_json: str
@@ -80,7 +80,7 @@ class Writer:
         self._lock = threading.RLock()
         self._committing = threading.Lock()
         self._statements: list[Statement] = []
-        self._streams: list[_Stream] = []
+        self._streams: list[_OpenStream] = []
         self._variables: dict[str, int] = {}
         self._series: dict[str, Series] = {}
         self._database: sqlite3.Connection | None = None
@@ -135,7 +135,7 @@ class Writer:
     def add_stream(self, name: str, **info: Any) -> int:
         with self._lock:
             name = unique_name(_storable(self._mask.name(name)), {stream.name for stream in self._streams})
-            self._streams.append(_Stream(name, info, self._json(info)))
+            self._streams.append(_OpenStream(name, info, self._json(info)))
             return len(self._streams) - 1
 
     def stream_name(self, stream: int) -> str:
@@ -297,7 +297,7 @@ class Writer:
         with self._lock:
             self._statements.append(Statement(sql, values, content))
 
-    def _queue_stream(self, number: int, stream: _Stream, closing: bool) -> None:
+    def _queue_stream(self, number: int, stream: _OpenStream, closing: bool) -> None:
         stream.changed = False
         stream.sealed_steps = max(0, stream.steps - OPEN_STEPS) // BLOCK_ROWS * BLOCK_ROWS
         row = number, stream.name, stream.steps, stream.dropped_steps, stream.sealed_steps

@@ -60,7 +60,7 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Row:
+class VariableRow:
     """One variable over the report's steps."""
 
     variable: Variable
@@ -138,11 +138,11 @@ class Digest:
         return bool(self._clipped.any())
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[VariableRow]:
         """One for each variable. Read them only once every chunk is added."""
         lowest, highest = np.fmin.reduce(self.norms.low), np.fmax.reduce(self.norms.high)
         return [
-            Row(
+            VariableRow(
                 variable,
                 column,
                 {status: int(counts[column]) for status, counts in self._counts.items()},
@@ -213,7 +213,7 @@ def bins_for(widths: list[int], most_bins: int) -> int:
     return max(_FEWEST_BINS, min(most_bins, _MOST_CELLS // max(1, curves)))
 
 
-def notable(rows: list[Row], most: int) -> list[Row]:
+def notable(rows: list[VariableRow], most: int) -> list[VariableRow]:
     """At most `most` rows, in their order: by turns one in each bad state, and a sample of all sizes."""
     marked = [[index for index, row in enumerate(rows) if row.worst == status] for status in STATE_NAMES]
     by_norm = sorted(

@@ -13,13 +13,13 @@ from gradviz.core.statistics import Status
 from gradviz.graph.layout import (
     GROUP_KIND,
     Box,
-    Layout,
+    GraphLayout,
     group_large_scopes,
     initial_scopes,
     layout,
 )
 from gradviz.recording.reader import Recording
-from gradviz.report.digest import STATE_NAMES, Digest, Row
+from gradviz.report.digest import STATE_NAMES, Digest, VariableRow
 from gradviz.report.plots import ColourScale
 
 _LONGEST_LABEL = 30
@@ -42,7 +42,7 @@ class Shape:
 @dataclass(frozen=True)
 class Drawing:
     name: str
-    layout: Layout
+    layout: GraphLayout
     shapes: list[Shape]
 
 
@@ -105,7 +105,7 @@ def _size(node: Node) -> tuple[float, float]:
     return 26 + _CHARACTER * max(min(len(node.label), _LONGEST_LABEL), 0.9 * second, 8), 44.0
 
 
-def _shape(box: Box, rows: dict[str, Row], scale: ColourScale, findings: list[int]) -> Shape:
+def _shape(box: Box, rows: dict[str, VariableRow], scale: ColourScale, findings: list[int]) -> Shape:
     last = [rows[name].last for name in box.variables if name in rows and rows[name].steps]
     states = {reading.status for reading in last}
     # One bias with a zero gradient does not make its layer's gradient zero.

@@ -17,7 +17,7 @@ from gradviz.core.statistics import Array, Status
 from gradviz.report.digest import STATE_NAMES, Digest
 from gradviz.report.drawing import Drawing, Shape, shorten
 from gradviz.report.pages import HEIGHT, INK, QUIET, RULE, SUNKEN, WIDTH, Sheet, legible
-from gradviz.report.plots import LINE_COLOURS, RAMP, ColourScale, Plot
+from gradviz.report.plots import LINE_COLOURS, RAMP, ColourScale, PlotData
 
 TONES = {"error": "#c9252d", "warning": "#a35f00", "clear": "#18794e"}
 _SHADES = LinearSegmentedColormap.from_list("norms", RAMP)
@@ -26,7 +26,7 @@ _LANE = 0.09  # Of the plot's height.
 _HEATMAP_PIXELS = 3  # For each point.
 
 
-def draw_plot(pages: Sheet, plot: Plot, height: float = 110) -> None:
+def draw_plot(pages: Sheet, plot: PlotData, height: float = 110) -> None:
     named = len(plot.lines) > 1 or plot.lines[0].curves is plot.digest.norms
     legend_height = 10 * math.ceil(len(plot.lines) / 3) if named else 0
     pages.need(height + legend_height + 45)
@@ -66,7 +66,7 @@ def _step_axis(axes: Axes, digest: Digest) -> Array:
     return digest.steps.start - 0.5 + (np.arange(digest.bins) + 0.5) * digest.bin_steps
 
 
-def _value_axis_and_lanes(axes: Axes, plot: Plot, steps: Array) -> None:
+def _value_axis_and_lanes(axes: Axes, plot: PlotData, steps: Array) -> None:
     states = np.bitwise_or.reduce([line.curves.states[:, line.column] for line in plot.lines])
     lanes = [status for status in (Status.NONE, Status.ZERO, Status.NON_FINITE) if (states & status).any()]
     above = int(Status.NON_FINITE in lanes)

@@ -22,7 +22,15 @@ from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, Curves, Digest, digests
 from gradviz.report.drawing import drawings
-from gradviz.report.plots import LINE_COLOURS, RAMP, ColourScale, Plot, finding_plot, norms_plot, stream_plots
+from gradviz.report.plots import (
+    LINE_COLOURS,
+    RAMP,
+    ColourScale,
+    PlotData,
+    finding_plot,
+    norms_plot,
+    stream_plots,
+)
 
 _SCRIPTS = ("data.js", "chart.js", "plot.js", "heatmap.js", "table.js", "graph.js", "theme.js", "page.js")
 _MOST_GRAPH_NODES = 900
@@ -41,7 +49,7 @@ def render(
     found = digests(recording, selection, progress)
     plotted = {variable.name for digest in found for variable in digest.variables}
 
-    def plotted_as(plot: Plot) -> dict[str, Any]:
+    def plotted_as(plot: PlotData) -> dict[str, Any]:
         return plot_data(plot, all_curves(plot.digest), found.index(plot.digest))
 
     return fill_page(
@@ -103,7 +111,7 @@ def all_curves(digest: Digest) -> list[Curves]:
     return [digest.norms, digest.total, digest.applied_total, digest.bound, digest.loss, digest.rate]
 
 
-def plot_data(plot: Plot, curves: list[Curves], stream: int) -> dict[str, Any]:
+def plot_data(plot: PlotData, curves: list[Curves], stream: int) -> dict[str, Any]:
     """`curves` are those that the page holds for this stream."""
     lines = [
         {

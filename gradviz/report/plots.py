@@ -10,7 +10,7 @@ import numpy as np
 
 from gradviz.core.findings import Finding
 from gradviz.core.statistics import Status
-from gradviz.report.digest import Curves, Digest, Row, notable
+from gradviz.report.digest import Curves, Digest, VariableRow, notable
 
 MOST_LINES = 8
 LINE_COLOURS = ("#2f7ed8", "#e8830c", "#1a9e77", "#b65fcf", "#17a2b8", "#a98a00", "#d9568f", "#7d8794")
@@ -27,7 +27,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Plot:
+class PlotData:
     title: str
     digest: Digest
     lines: list[Line]
@@ -60,11 +60,11 @@ class ColourScale:
         return "#" + bytes(round(np.interp(place, range(len(RAMP)), channel)) for channel in stops.T).hex()
 
 
-def norms_plot(digest: Digest) -> Plot:
-    return Plot("Gradient norms", digest, _lines(digest, digest.rows))
+def norms_plot(digest: Digest) -> PlotData:
+    return PlotData("Gradient norms", digest, _lines(digest, digest.rows))
 
 
-def stream_plots(digest: Digest) -> list[Plot]:
+def stream_plots(digest: Digest) -> list[PlotData]:
     """The plots of the stream as a whole, for which it has data."""
     plots = [total_plot(digest), single_plot("Loss", digest, digest.loss)]
     if np.fmin.reduce(digest.rate.low, axis=None) < np.fmax.reduce(digest.rate.high, axis=None):
@@ -72,12 +72,12 @@ def stream_plots(digest: Digest) -> list[Plot]:
     return [plot for plot in plots if plot]
 
 
-def single_plot(title: str, digest: Digest, curves: Curves) -> Plot | None:
-    plot = Plot(title, digest, [Line(title.lower(), curves)], needs_log_scale(curves))
+def single_plot(title: str, digest: Digest, curves: Curves) -> PlotData | None:
+    plot = PlotData(title, digest, [Line(title.lower(), curves)], needs_log_scale(curves))
     return plot if curves.states.any() else None
 
 
-def total_plot(digest: Digest) -> Plot:
+def total_plot(digest: Digest) -> PlotData:
     total = [Line("before clipping" if digest.was_clipped else "gradient", digest.total)]
     if digest.was_clipped:
         total.append(Line("applied", digest.applied_total))
@@ -85,7 +85,7 @@ def total_plot(digest: Digest) -> Plot:
         if digest.stream.info.get("clip_kind") == "global_norm" and digest.bound.states.any():
             total.append(Line("bound", digest.bound, dashed=True))
     whole = len(digest.variables) == len(digest.stream.variables)
-    return Plot(f"Norm of {'all' if whole else 'the selected'} gradients together", digest, total)
+    return PlotData(f"Norm of {'all' if whole else 'the selected'} gradients together", digest, total)
 
 
 def needs_log_scale(*curves: Curves) -> bool:
@@ -93,7 +93,7 @@ def needs_log_scale(*curves: Curves) -> bool:
     return bool(0 < low < np.fmax.reduce([one.high for one in curves], axis=None) / 50)
 
 
-def finding_plot(finding: Finding, digests: Sequence[Digest]) -> Plot | None:
+def finding_plot(finding: Finding, digests: Sequence[Digest]) -> PlotData | None:
     """The norms of a finding's variables, unless they would show nothing that its words do not."""
     named = set(finding.variables)
     for digest in sorted(digests, key=lambda one: one.stream.name != finding.stream):
@@ -105,11 +105,11 @@ def finding_plot(finding: Finding, digests: Sequence[Digest]) -> Plot | None:
         step = finding.first_step if finding.first_step in digest.steps[1:] else None
         if finding.kind == "over_clipping":
             together = total_plot(digest)
-            return Plot(together.title, digest, together.lines, marked_step=step)
+            return PlotData(together.title, digest, together.lines, marked_step=step)
         title = "Gradient norms" + (f" of {MOST_LINES} of these variables" if rows[MOST_LINES:] else "")
-        return Plot(title, digest, _lines(digest, rows), marked_step=step)
+        return PlotData(title, digest, _lines(digest, rows), marked_step=step)
     return None
 
 
-def _lines(digest: Digest, rows: list[Row]) -> list[Line]:
+def _lines(digest: Digest, rows: list[VariableRow]) -> list[Line]:
     return [Line(row.variable.name, digest.norms, row.column) for row in notable(rows, MOST_LINES)]

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QApplication
 from gradviz.core.failure_log import report_failure
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.core.resources import resource
-from gradviz.ui.window import Window
+from gradviz.ui.window import MainWindow
 
 # Qt's fallback on a bare Linux desktop is DejaVu Sans, which is too wide for tables of names.
 _NARROWER_FONTS = ("Inter", "Noto Sans", "Liberation Sans")
@@ -39,7 +39,7 @@ def application() -> QApplication:
     return app
 
 
-def failure_reporter(window: Window) -> Callable[[type[BaseException], BaseException, object], None]:
+def failure_reporter(window: MainWindow) -> Callable[[type[BaseException], BaseException, object], None]:
     """Qt only prints an exception in a slot, and a window that was started from a menu has no terminal."""
     seen: set[str] = set()
 
@@ -57,7 +57,7 @@ def failure_reporter(window: Window) -> Callable[[type[BaseException], BaseExcep
 def launch(subject: TrainOptions | ScriptOptions | Path | None, python: str | None = None) -> int:
     """Show the window until it is closed, and return the exit status. Options start a run at once."""
     app = application()
-    window = Window(python)
+    window = MainWindow(python)
     hook_before, sys.excepthook = sys.excepthook, failure_reporter(window)
     if isinstance(subject, Path):
         window.after_first_paint(lambda: window.open_path(subject))

@@ -52,7 +52,7 @@ _FILE_TYPES = (
 )
 
 
-class Window(QMainWindow):
+class MainWindow(QMainWindow):
     def __init__(self, python: str | None = None) -> None:
         super().__init__()
         self.settings, self.theme, self.workspace = Settings(), Theme(), Workspace()

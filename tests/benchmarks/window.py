@@ -23,7 +23,7 @@ from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable
 from gradviz.recording.writer import Writer
 from gradviz.ui.app import application
-from gradviz.ui.window import Window
+from gradviz.ui.window import MainWindow
 
 SPAWN = multiprocessing.get_context("spawn")
 
@@ -63,7 +63,7 @@ def nested_chain(length, in_a_scope):
 
 def new_window():
     application()
-    window = Window()
+    window = MainWindow()
     window.resize(1366, 768)
     window.show()
     assert window.workbench

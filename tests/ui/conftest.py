@@ -3,7 +3,7 @@ from PySide6.QtCore import QCoreApplication, QEvent, Qt
 
 from gradviz.recording.writer import Writer
 from gradviz.ui.app import application
-from gradviz.ui.window import Window
+from gradviz.ui.window import MainWindow
 
 QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)  # Tests cannot type in those.
 
@@ -14,7 +14,7 @@ def new_window(qtbot):
 
     def make():
         application()
-        windows.append(window := Window())
+        windows.append(window := MainWindow())
         window.resize(1366, 740)
         with qtbot.waitActive(window):
             window.show()

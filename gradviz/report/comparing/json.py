@@ -7,7 +7,7 @@ from typing import Any
 
 from gradviz.comparison.changes import FATES
 from gradviz.comparison.comparer import Comparison, StreamComparison
-from gradviz.comparison.tally import Parting
+from gradviz.comparison.tally import Divergence
 from gradviz.comparison.words import summarise
 from gradviz.core.norms import NormReading
 from gradviz.core.progress import Progress
@@ -73,7 +73,7 @@ def _stream(stream: StreamComparison) -> dict[str, Any]:
     return {"a": a, "b": b, "shared_steps": stream.steps, "variables": variables}
 
 
-def _parting(parting: Parting) -> dict[str, Any]:
+def _parting(parting: Divergence) -> dict[str, Any]:
     place = {"step": parting.step, "stream": parting.stream, "variable": parting.variable}
     return {"quantity": parting.quantity, **place, **_readings(parting.readings)}
 

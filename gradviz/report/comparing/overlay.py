@@ -12,7 +12,7 @@ from gradviz.core.statistics import LEARNING_RATE
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import chunks
 from gradviz.report.digest import STATE_NAMES, Curves, Digest, bins_for
-from gradviz.report.plots import Line, Plot, needs_log_scale
+from gradviz.report.plots import Line, PlotData, needs_log_scale
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class Overlay:
     stream: StreamComparison
     digests: list[Digest]
 
-    def variable_plot(self, name: str) -> Plot:
+    def variable_plot(self, name: str) -> PlotData:
         curves = [(digest.norms, digest.columns[name]) for digest in self.digests]
         return self._plot(f"Gradient norm of {name}", curves, log=True)
 
-    def stream_plots(self) -> list[Plot]:
+    def stream_plots(self) -> list[PlotData]:
         """Those for which a run has data, and that say something."""
         plots = [self.plot("loss"), self._together("Norm of {} gradients together", "total")]
         if any(digest.was_clipped for digest in self.digests):
@@ -33,7 +33,7 @@ class Overlay:
             plots.append(self.plot("rate"))
         return [plot for plot in plots if plot]
 
-    def plot(self, name: str) -> Plot | None:
+    def plot(self, name: str) -> PlotData | None:
         """One of `COMPARISON_PLOTS`. The norms are those of the variable that differs most."""
         if name == "norms":
             return self.variable_plot(self.stream.ranking[0].name) if self.stream.ranking else None
@@ -42,22 +42,22 @@ class Overlay:
         curves = [digest.loss if name == "loss" else digest.rate for digest in self.digests]
         return self._whole("Loss" if name == "loss" else "Learning rate", curves, needs_log_scale(*curves))
 
-    def _together(self, title: str, curves: str) -> Plot | None:
+    def _together(self, title: str, curves: str) -> PlotData | None:
         whose = "all" if self.stream.pair.selection.variables is None else "the selected"
         return self._whole(title.format(whose), [getattr(digest, curves) for digest in self.digests], True)
 
-    def _whole(self, title: str, curves: list[Curves], log: bool) -> Plot | None:
+    def _whole(self, title: str, curves: list[Curves], log: bool) -> PlotData | None:
         is_recorded = any(one.states.any() for one in curves)
         return self._plot(title, [(one, 0) for one in curves], log) if is_recorded else None
 
-    def _plot(self, title: str, curves: list[tuple[Curves, int]], log: bool) -> Plot:
+    def _plot(self, title: str, curves: list[tuple[Curves, int]], log: bool) -> PlotData:
         lines = []
         for letter, (one, column) in zip(LETTERS, curves, strict=True):
             # Both runs' marks share a lane, so the legend says whose they are.
             marks = [name for status, name in STATE_NAMES.items() if (one.states[:, column] & status).any()]
             lines.append(Line(f"{letter} (has {format_names(marks)})" if marks else letter, one, column))
         parted = min((parting.step for parting in self.stream.partings), default=None)
-        return Plot(title, self.digests[0], lines, log, parted)
+        return PlotData(title, self.digests[0], lines, log, parted)
 
 
 def overlays(comparison: Comparison, progress: Progress, most_bins: int) -> list[Overlay]:

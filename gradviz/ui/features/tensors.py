@@ -31,7 +31,7 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
             names = form.wrt.names
             form.wrt.show([one for one in names if one != name] if name in names else [*names, name])
 
-    def show_aim() -> None:
+    def mark_choices() -> None:
         graph.picker.objective, graph.picker.sources = next(iter(form.objective.names), None), form.wrt.names
         graph.invalidate(Change.STEP)
 
@@ -48,8 +48,8 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
             workbench.show_view(graph)
 
     graph.picker.picked.connect(lambda picked: pick(*picked))
-    form.objective.edit.textChanged.connect(show_aim)
-    form.wrt.edit.textChanged.connect(show_aim)
+    form.objective.edit.textChanged.connect(mark_choices)
+    form.wrt.edit.textChanged.connect(mark_choices)
     panel.saved.connect(lambda path: workbench.status.announce(f"Saved {path}"))
     context.runner.opened.connect(ascend_example)
     # The pictures need the plots' room, and have nothing to do with the run's steps.

@@ -17,7 +17,7 @@ Key = tuple[int, str]  # A stream's id and a name. Unlike a row's number, it out
 
 
 @dataclass(frozen=True)
-class Part:
+class StreamRows:
     """Those of some rows that one stream records."""
 
     stream: Stream
@@ -68,8 +68,8 @@ class Catalog:
         shared = sum((other, name) in self._rows for other in self.headings) > 1
         return f"{name} ({self.headings[stream]})" if shared else name
 
-    def split(self, rows: Array, streams: Sequence[Stream]) -> Iterator[Part]:
+    def split(self, rows: Array, streams: Sequence[Stream]) -> Iterator[StreamRows]:
         for stream in streams:
             places = np.flatnonzero((self.streams[rows] == stream.id) & (self.columns[rows] != NOT_RECORDED))
             if len(places) and stream.steps:
-                yield Part(stream, places, self.columns[rows[places]])
+                yield StreamRows(stream, places, self.columns[rows[places]])

@@ -12,7 +12,7 @@ from gradviz.core import statistics as series
 from gradviz.core.norms import total_norm_of_known
 from gradviz.core.statistics import Array, Status
 from gradviz.recording.reader import Columns, Envelope, Stream
-from gradviz.ui.state.catalog import Part
+from gradviz.ui.state.catalog import StreamRows
 from gradviz.ui.state.workspace import Workspace
 
 MOST_CURVES = 40
@@ -153,7 +153,7 @@ def clipped_norm(stream: Stream, norms: Array) -> Array:
     return total_norm_of_known(norms)
 
 
-def clipping(workspace: Workspace, part: Part, pixels: int) -> Clipping:
+def clipping(workspace: Workspace, part: StreamRows, pixels: int) -> Clipping:
     assert workspace.recording is not None
     recording, stream = workspace.recording, part.stream
     bins = min(pixels, max(128, 200_000 // len(part.columns)))
@@ -187,7 +187,7 @@ def mean_known(values: Array) -> Array:
     return np.where(counts > 0, np.nansum(values, axis=-1) / np.maximum(counts, 1), np.nan)
 
 
-def _states(workspace: Workspace, part: Part, bins: int) -> Array:
+def _states(workspace: Workspace, part: StreamRows, bins: int) -> Array:
     flags = envelope(workspace, part.stream, series.STATUS, bins, part.columns)
     union: Array = np.bitwise_or.reduce(flags.low, axis=1)
     return union

@@ -10,7 +10,7 @@ import numpy as np
 from gradviz.core.histograms import APPLIED, RAW, Histogram
 from gradviz.core.statistics import APPLIED as WAS_APPLIED
 from gradviz.recording.reader import Recording
-from gradviz.ui.state.catalog import Part
+from gradviz.ui.state.catalog import StreamRows
 
 _MOST_SAMPLES = 128
 _MOST_NEW_COLUMNS = 60_000  # Read for one picture, so that thousands of variables stall nothing.
@@ -30,7 +30,7 @@ class Distributions:
         self._subject: object = None
         self._known: dict[int, Sample] = {}
 
-    def between(self, recording: Recording, part: Part, start: int, stop: int) -> list[Sample]:
+    def between(self, recording: Recording, part: StreamRows, start: int, stop: int) -> list[Sample]:
         stream = part.stream
         if self._subject != (subject := (recording, stream.id, part.columns.tobytes())):
             self._subject, self._known = subject, {}

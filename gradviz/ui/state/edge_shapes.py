@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gradviz.core.graph import Graph
 from gradviz.graph.layering import LAYER_GAP, Point
-from gradviz.graph.layout import Layout
+from gradviz.graph.layout import GraphLayout
 from gradviz.ui.state.wiring import Wiring
 
 SHAPE_PIXELS = 10
@@ -36,7 +36,7 @@ def room_for(shape: str) -> float:
     return max(0.0, _CHARACTER_WIDTH * len(shape) + 12 - LAYER_GAP)
 
 
-def give_room_to_edges(placed: Layout, shapes: dict[str, str]) -> Layout:
+def give_room_to_edges(placed: GraphLayout, shapes: dict[str, str]) -> GraphLayout:
     """The closed boxes were laid out wider by `room_for` their shapes. Make that part of their edges."""
     closed = {box.node.id: box for box in placed.boxes if not box.is_open}
     rooms = {name: room_for(shapes.get(name, "")) for name in closed}

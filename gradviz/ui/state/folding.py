@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from gradviz.graph.layering import Point
-from gradviz.graph.layout import Layout, Route
+from gradviz.graph.layout import GraphLayout, Route
 
 _ASPECT = 4.0  # Of the panel, and so of the folded picture.
 _LONGEST_ROW_UNFOLDED = 1100.0
@@ -16,12 +16,12 @@ _LANE = 7.0  # Between the edges that lead back to the start of the next row.
 _MOST_LANES = 4
 
 
-def fold(layout: Layout) -> Layout:
+def fold(layout: GraphLayout) -> GraphLayout:
     cuts = _choose_cuts(layout)
     return _Rows(layout, cuts).result() if cuts else layout
 
 
-def _choose_cuts(layout: Layout) -> list[float]:
+def _choose_cuts(layout: GraphLayout) -> list[float]:
     rows = round(math.sqrt(layout.width / max(1.0, layout.height) / _ASPECT))
     if rows < 2 or layout.width <= _LONGEST_ROW_UNFOLDED:
         return []
@@ -40,7 +40,7 @@ def _choose_cuts(layout: Layout) -> list[float]:
     return cuts
 
 
-def _gaps(layout: Layout) -> list[float]:
+def _gaps(layout: GraphLayout) -> list[float]:
     """Places where an upright line meets no box."""
     gaps, reached = [], None
     for left, right in sorted((box.x, box.x + box.width) for box in layout.boxes):
@@ -50,7 +50,7 @@ def _gaps(layout: Layout) -> list[float]:
     return gaps
 
 
-def _crossings(layout: Layout, x: float) -> list[float]:
+def _crossings(layout: GraphLayout, x: float) -> list[float]:
     """The heights at which edges cross an upright line, from the top."""
     legs = (leg for route in layout.routes for leg in pairwise(route.points))
     return sorted(_height_at(start, stop, x) for start, stop in legs if (start[0] < x) != (stop[0] < x))
@@ -61,7 +61,7 @@ def _height_at(start: Point, stop: Point, x: float) -> float:
 
 
 class _Rows:
-    def __init__(self, layout: Layout, cuts: list[float]) -> None:
+    def __init__(self, layout: GraphLayout, cuts: list[float]) -> None:
         self._layout, self._cuts = layout, cuts
         self._lanes = [_crossings(layout, x) for x in cuts]
         self._margin = _LANE * (max(map(len, self._lanes)) + 1)
@@ -70,14 +70,16 @@ class _Rows:
         for lanes in self._lanes:
             self._tops.append(self._tops[-1] + layout.height + _LANE * len(lanes))
 
-    def result(self) -> Layout:
+    def result(self) -> GraphLayout:
         boxes = []
         for box in self._layout.boxes:
             x, y = self._moved((box.x, box.y), self._row(box.x))
             boxes.append(replace(box, x=x, y=y))
         longest = max(stop - start for start, stop in pairwise([*self._starts, self._layout.width]))
         routes = tuple(map(self._route, self._layout.routes))
-        return Layout(tuple(boxes), routes, longest + 2 * self._margin, self._tops[-1] + self._layout.height)
+        return GraphLayout(
+            tuple(boxes), routes, longest + 2 * self._margin, self._tops[-1] + self._layout.height
+        )
 
     def _row(self, x: float) -> int:
         return bisect(self._cuts, x)

@@ -18,7 +18,7 @@ STATE_NAMES = {Status.NONE: "None", Status.ZERO: "0", Status.NON_FINITE: "NaN/In
 
 
 @dataclass(frozen=True)
-class Reading:
+class GroupReading:
     """One gradient, or several taken together."""
 
     norm: float
@@ -54,20 +54,20 @@ class Frame:
         self.norms: Array = self._norm_history[-1]
         self.states: Array = self._state_history[-1]
 
-    def reading(self, rows: Array) -> Reading:
+    def reading(self, rows: Array) -> GroupReading:
         states = self.states[rows]
-        return Reading(
+        return GroupReading(
             float(total_norm(_measured(self.norms[rows], states))), int(np.bitwise_or.reduce(states))
         )
 
-    def readings(self, groups: list[Array]) -> list[Reading]:
+    def readings(self, groups: list[Array]) -> list[GroupReading]:
         """`reading` for many groups of rows at once. None may be empty."""
         if not groups:
             return []
         rows, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups[:-1])])
         states = self.states[rows]
         norms = total_norm_of_groups(_measured(self.norms[rows], states), starts)
-        return list(map(Reading, norms.tolist(), np.bitwise_or.reduceat(states, starts).tolist()))
+        return list(map(GroupReading, norms.tolist(), np.bitwise_or.reduceat(states, starts).tolist()))
 
     def history(self, rows: Array) -> Array:
         """The rows' total norm on the latest steps; NaN where a log scale has no place for it."""

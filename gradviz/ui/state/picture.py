@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph, Node
-from gradviz.graph.layout import GROUP_KIND, Box, Layout, group_large_scopes, initial_scopes, layout
+from gradviz.graph.layout import GROUP_KIND, Box, GraphLayout, group_large_scopes, initial_scopes, layout
 from gradviz.ui.state.edge_shapes import give_room_to_edges, leaving_shapes, room_for
 from gradviz.ui.state.folding import fold
 from gradviz.ui.state.wiring import Edge, Wiring
@@ -19,7 +19,7 @@ class Picture:
     wiring: Wiring
     shapes: dict[str, str]  # Of what leaves each node.
     open_scopes: frozenset[str]
-    layout: Layout
+    layout: GraphLayout
     marked: str | None  # The box that holds the finding's node.
     cut_edges: frozenset[Edge]
 
@@ -68,13 +68,13 @@ def _without_details(graph: Graph) -> Graph:
         nodes = kept
 
 
-def first_box(placed: Layout) -> Box:
+def first_box(placed: GraphLayout) -> Box:
     """Where to start reading: the first closed box with no edge into it, nearest the top left corner."""
     fed = {route.target for route in placed.routes}
     return min(placed.boxes, key=lambda box: (box.is_open, box.node.id in fed, box.x + box.y))
 
 
-def neighbour(placed: Layout, start: Box, across: float, down: float) -> Box:
+def neighbour(placed: GraphLayout, start: Box, across: float, down: float) -> Box:
     """Return the nearest box in a direction, or `start` if there is none. Sideways, edges lead."""
     ends = [(route.source, route.target)[:: 1 if across > 0 else -1] for route in placed.routes]
     joined = {far for near, far in ends if across and near == start.node.id != far}

@@ -18,7 +18,7 @@ from gradviz.recording.reader import Event, Recording, Stream
 from gradviz.ui.state.axis import Alignment, Axis
 from gradviz.ui.state.catalog import NO_STREAM, Catalog, Key
 from gradviz.ui.state.filtering import Filter, apply_filter
-from gradviz.ui.state.frame import Frame, Reading
+from gradviz.ui.state.frame import Frame, GroupReading
 from gradviz.ui.state.signal import Signal
 
 Span = tuple[float, float]
@@ -189,7 +189,7 @@ class Workspace:
         events = self.recording.events if self.recording else []
         return [one for one in events if one.kind in ("change", "break") and one.stream == stream.id]
 
-    def reading_at(self, row: int, position: float) -> tuple[Stream, int, Reading] | None:
+    def reading_at(self, row: int, position: float) -> tuple[Stream, int, GroupReading] | None:
         """Return a row's gradient on its stream's step nearest to a position, if it is recorded."""
         for part in self.catalog.split(np.array([row]), self.streams):
             assert self.recording is not None
@@ -198,7 +198,7 @@ class Workspace:
                 self.recording.values(part.stream, name, step, step + 1, part.columns)[0, 0]
                 for name in (GRAD_NORM, STATUS)
             )
-            return part.stream, step, Reading(float(norm), int(state))
+            return part.stream, step, GroupReading(float(norm), int(state))
         return None
 
     def keys_of(self, names: Iterable[str]) -> list[Key]:

@@ -12,7 +12,7 @@ from gradviz.core import statistics as series
 from gradviz.diagnosis.overview import finding_title
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.comparing.plot import OverlayPlot, Subject
-from gradviz.ui.panels.comparing.table import Table
+from gradviz.ui.panels.comparing.table import ComparisonTable
 from gradviz.ui.state.comparing import Comparing, Result
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, column, combo, label, row, tab_strip
@@ -67,11 +67,13 @@ class ComparisonBody(QWidget):
 
     def _make_tables(self) -> QWidget:
         name = "Variables, largest difference first"
-        self.variables = Table(name, words.TABLE_HEADINGS, 1, [0], self._choose_variable)
+        self.variables = ComparisonTable(name, words.TABLE_HEADINGS, 1, [0], self._choose_variable)
         self.variables.setTextElideMode(Qt.TextElideMode.ElideLeft)
         headings = "Change", "Finding", "When", "What happened"
-        self.findings = Table("Findings gained and lost", headings, 4, [3], self._choose_finding)
-        self.settings = Table("Settings that differ", ("Setting", "A", "B"), 3, [1, 2], lambda _: None)
+        self.findings = ComparisonTable("Findings gained and lost", headings, 4, [3], self._choose_finding)
+        self.settings = ComparisonTable(
+            "Settings that differ", ("Setting", "A", "B"), 3, [1, 2], lambda _: None
+        )
         self.tolerance = combo(
             "The relative difference at which the runs count as parted",
             {one: f"Tolerance {100 * one:g}%" for one in _TOLERANCES},

@@ -42,7 +42,7 @@ class _Texts(QAbstractTableModel):
         return side | Qt.AlignmentFlag.AlignVCenter
 
 
-class Table(QTreeView):
+class ComparisonTable(QTreeView):
     """The first `words` columns are not numbers. The columns in `wide` share the room that is left."""
 
     def __init__(

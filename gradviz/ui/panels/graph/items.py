@@ -19,7 +19,7 @@ from gradviz.graph.layering import LAYER_GAP
 from gradviz.graph.layout import HEADER, Box, Route
 from gradviz.ui.marks import MARK_COLOURS, paint_mark
 from gradviz.ui.state.edge_shapes import SHAPE_PIXELS, room_for
-from gradviz.ui.state.frame import Reading
+from gradviz.ui.state.frame import GroupReading
 from gradviz.ui.theme import Theme
 
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
@@ -41,7 +41,7 @@ class BoxItem(QGraphicsRectItem):
         super().__init__(QRectF(box.x, box.y, box.width, box.height).adjusted(-5, -9, 5, 5))
         self.box, self.rows, self._theme = box, rows, theme
         self.area = QRectF(box.x, box.y, box.width, box.height)
-        self.reading = Reading(0, Status.ABSENT)
+        self.reading = GroupReading(0, Status.ABSENT)
         self.fill: QColor | None = None
         self.chosen = self.marked = self.focused = False
         self.tag = ""

@@ -11,7 +11,7 @@ from gradviz.core.formatting import format_count, format_number
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
-from gradviz.ui.state.catalog import Part
+from gradviz.ui.state.catalog import StreamRows
 from gradviz.ui.state.clip_preview import ClipPreview
 from gradviz.ui.state.curves import Clipping, clipped_norm, clipping, last_known, mean_known
 from gradviz.ui.state.scale import Scale
@@ -146,7 +146,7 @@ class ClippingPlot(StepPlot):
             parts.append(f"clipped {100 * share:.3g}%")
         return "  ·  ".join(parts)
 
-    def _part(self) -> Part | None:
+    def _part(self) -> StreamRows | None:
         workspace = self.workspace
         return next(
             workspace.catalog.split(workspace.plotted_rows, [workspace.stream] if workspace.stream else []),

@@ -10,7 +10,7 @@ from gradviz.core.statistics import Array
 from gradviz.recording.reader import Event, Stream
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.plot import Plot
-from gradviz.ui.state.frame import Reading
+from gradviz.ui.state.frame import GroupReading
 from gradviz.ui.state.scale import round_numbers
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change
@@ -112,7 +112,7 @@ class StepPlot(Plot):
         epoch = next((event.data.get("epoch") for event in ends), None)
         return f"step {step:,}" + ("" if epoch is None else f" (epoch {epoch})")
 
-    def name_reading(self, row: int, stream: Stream, step: int, reading: Reading) -> str:
+    def name_reading(self, row: int, stream: Stream, step: int, reading: GroupReading) -> str:
         name = self.workspace.catalog.label(row)
         return f"{self.name_step(stream, step)}  ·  {reading.text or 'no value'}  ·  {name}"
 

@@ -10,13 +10,13 @@ import sys
 _DYING_SECONDS = 0.2
 
 
-class Witness:
+class GroupSignalDetector:
     """An idle process in our group: a signal to the group ends it. It also ends when the app does."""
 
     def __init__(self) -> None:
         self._process = self._start()
 
-    def saw_it_too(self) -> bool:
+    def reached_the_group(self) -> bool:
         """Call once for each signal that the app caught."""
         if self._process is None:
             return True  # On Windows, Ctrl-C goes to every process of the console.
