@@ -109,7 +109,7 @@ class HistoryChanged:
 
 
 @dataclass(frozen=True)
-class Refused:
+class RequestRefused:
     """The run goes on as it was."""
 
     request: DebuggerRequest
@@ -165,7 +165,7 @@ class Exited:
 
 
 AnswerReply = Loaded | Previewed | FrameComputed | Ascended | PictureSaved | EnvironmentDescribed
-DebuggerReply = StateChanged | Paused | Inspected | Tuned | UnsavedChanged | HistoryChanged | Refused
+DebuggerReply = StateChanged | Paused | Inspected | Tuned | UnsavedChanged | HistoryChanged | RequestRefused
 RunReply = Started | Noted | Found | ModelSaved | Finished
 Reply = Busy | AnswerReply | DebuggerReply | RunReply | Failed | Printed | Exited
 Send = Callable[[Reply], None]

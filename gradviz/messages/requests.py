@@ -155,6 +155,6 @@ class ServeDebugger:
 InputRequest = PreviewData | ComputeSaliency | Ascend | SavePicture
 ServerRequest = LoadModel | Train | InputRequest | DescribeEnvironment | ServeDebugger
 ControlRequest = PauseRun | ResumeRun | StepRun | StopRun
-# These need `options.debug`, also work after a training's end, and may get `Refused`.
+# These need `options.debug`, also work after a training's end, and may get `RequestRefused`.
 DebuggerRequest = InspectTensor | ChangeSettings | Rewind | GoOn | SaveModel
 Request = ServerRequest | RunScript | ControlRequest | SetBreakpoints | DebuggerRequest | Quit

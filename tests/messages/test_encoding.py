@@ -11,7 +11,7 @@ from gradviz.core.inspection import Answer
 from gradviz.core.options import TrainOptions
 from gradviz.diagnosis.outcome import Outcome
 from gradviz.messages.encoding import decode, encode
-from gradviz.messages.replies import Finished, Inspected, Noted, Refused
+from gradviz.messages.replies import Finished, Inspected, Noted, RequestRefused
 from gradviz.messages.requests import ChangeSettings, Quit, Train
 
 FINDING = Finding("non_finite", "error", "NaN.", "Fix it.", variables=("w",), source=((3, "x = 1"),))
@@ -22,7 +22,7 @@ FINDING = Finding("non_finite", "error", "NaN.", "Fix it.", variables=("w",), so
     [
         Quit(),
         Train(TrainOptions(feeds={"tuple": 0.5}, wrt=["x"]), True, (Breakpoint("step", 3),)),
-        Refused(ChangeSettings({"variables": ["w"], "clip_kind": None}), "No."),
+        RequestRefused(ChangeSettings({"variables": ["w"], "clip_kind": None}), "No."),
         Finished("done", Outcome(3, (FINDING,), ("a gap",)), is_lost=False),
         Noted("two\nlines, é and a file's \udcff"),
     ],

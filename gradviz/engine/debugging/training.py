@@ -36,7 +36,7 @@ from gradviz.messages.replies import (
     Inspected,
     ModelSaved,
     Paused,
-    Refused,
+    RequestRefused,
     Send,
     Tuned,
     UnsavedChanged,
@@ -119,7 +119,7 @@ class TrainingDebugger:
                 case SaveModel(path):
                     self._save(Path(path))
         except InputError as error:
-            self._send(Refused(request, str(error)))
+            self._send(RequestRefused(request, str(error)))
         return self.branch is None
 
     def set_unsaved(self, is_unsaved: bool) -> None:

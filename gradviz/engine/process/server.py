@@ -28,7 +28,7 @@ from gradviz.messages.replies import (
     Loaded,
     PictureSaved,
     Previewed,
-    Refused,
+    RequestRefused,
     Send,
 )
 from gradviz.messages.requests import (
@@ -143,7 +143,7 @@ class Server:
         while self._control.requests:
             request = self._control.requests.popleft()
             if self._trainer is None:
-                self._send(Refused(request, "That run's model is no longer loaded."))
+                self._send(RequestRefused(request, "That run's model is no longer loaded."))
             elif isinstance(request, Rewind | GoOn):
                 self._record(self._trainer, partial(self._trainer.serve, request))
             else:

@@ -14,7 +14,7 @@ from gradviz.messages.replies import (
     HistoryChanged,
     Inspected,
     Paused,
-    Refused,
+    RequestRefused,
     Tuned,
     UnsavedChanged,
 )
@@ -100,10 +100,10 @@ class Debugger:
             case Inspected(answer):
                 self._answer(answer)
                 return
-            case Refused(InspectTensor(), message):
+            case RequestRefused(InspectTensor(), message):
                 self._answer(Answer(problem=message))
                 return
-            case Refused(_, message):
+            case RequestRefused(_, message):
                 self.refusal, self._changing = message, {}
             case UnsavedChanged(is_unsaved):
                 self.is_unsaved = is_unsaved

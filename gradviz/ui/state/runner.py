@@ -30,8 +30,8 @@ from gradviz.messages.replies import (
     Noted,
     Paused,
     Printed,
-    Refused,
     Reply,
+    RequestRefused,
     Started,
     StateChanged,
     Tuned,
@@ -248,7 +248,7 @@ class Runner:
                 self._started(Path(path))
             case ModelSaved(message, is_as_asked):
                 self._saved(message, is_as_asked)
-            case Refused(SaveModel(), message):
+            case RequestRefused(SaveModel(), message):
                 self._saved(message, False)
             case Finished() if self._before_branch:
                 pass  # That was the parent.
@@ -288,7 +288,7 @@ class Runner:
                     self._enter(Phase.RUNNING)
             case Tuned() if self.debugger.tuning:
                 self._request = None  # Asking again after a crash would lose the change.
-            case Refused(Rewind() | GoOn() as request, message) if self._before_branch:
+            case RequestRefused(Rewind() | GoOn() as request, message) if self._before_branch:
                 phase, self._before_branch, self.progress = self._before_branch, None, ""
                 self._enter(phase)
                 if isinstance(request, GoOn):

@@ -15,7 +15,7 @@ from gradviz.messages.replies import (
     HistoryChanged,
     Inspected,
     Paused,
-    Refused,
+    RequestRefused,
     Started,
     Tuned,
 )
@@ -57,7 +57,7 @@ class Debugged:
             if isinstance(reply, wanted):
                 return reply
             is_parents_end = isinstance(reply, Finished) and wanted is Started
-            assert is_parents_end or not isinstance(reply, Failed | Refused | Finished), reply
+            assert is_parents_end or not isinstance(reply, Failed | RequestRefused | Finished), reply
 
     def ask(self, request):
         self.control.ask(piped(request))

@@ -13,7 +13,7 @@ from gradviz.messages.replies import (
     Finished,
     Found,
     ModelSaved,
-    Refused,
+    RequestRefused,
     Tuned,
     UnsavedChanged,
 )
@@ -173,7 +173,7 @@ def test_a_change_takes_the_held_step_again_and_its_code_does_the_same(tmp_path,
         assert (pause.step, pause.variables) == (0, ("line/kernel",))
         np.testing.assert_allclose(run.array("update", "line/bias"), -0.1 * bias, rtol=1e-5)
         run.ask(ChangeSettings({"variables": ["no such"]}))
-        assert "no variable no such" in run.until(Refused).message
+        assert "no variable no such" in run.until(RequestRefused).message
         tuning = run.change(learning_rate=0.2, clip_kind="value", clip_bound=bound, variables=["line/kernel"])
         assert run.pause().held
         clipped = np.clip(kernel, -bound, bound)
