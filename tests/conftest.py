@@ -1,5 +1,7 @@
 import os
 import signal
+import threading
+import time
 
 import pytest
 from hypothesis import settings
@@ -12,6 +14,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+_THREAD_GRACE_SECONDS = 10  # An engine that was dismissed may take five to end.
+
+
+@pytest.fixture(autouse=True)
+def no_leaked_threads():
+    """Fail a test whose threads outlive it and its fixtures."""
+    before = set(threading.enumerate())
+    yield
+    # A dummy stands for a thread of TensorFlow's or Qt's that once ran Python code.
+    new = [one for one in set(threading.enumerate()) - before if not isinstance(one, threading._DummyThread)]
+    deadline = time.monotonic() + _THREAD_GRACE_SECONDS
+    for thread in new:
+        thread.join(max(0, deadline - time.monotonic()))
+    if leaked := sorted(thread.name for thread in new if thread.is_alive()):
+        pytest.fail(f"The test left threads running: {', '.join(leaked)}")
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
+from gradviz.cli.bar import Bar
 from gradviz.cli.terminal import is_interactive, say, table, write_to_stderr
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
@@ -46,7 +45,7 @@ class Progress:
         self._steps = 0
         self._last_line = time.monotonic()
         interval = 0.1 if is_interactive() else _LINE_INTERVAL
-        self._bar = tqdm(
+        self._bar = Bar(
             total=total,
             unit=" steps",
             file=_Stderr(),

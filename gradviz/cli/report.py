@@ -90,10 +90,12 @@ def chosen_part(args: argparse.Namespace, variables: Sequence[Variable]) -> Repo
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Progress]:
     """It appears only in a terminal, and only if the work takes over a second."""
-    from tqdm import tqdm
+    from gradviz.cli.bar import Bar
 
     shape = "{l_bar}{bar}| {remaining}"
-    with tqdm(total=100, delay=1, leave=False, disable=not is_interactive(), bar_format=shape) as bar:
+    with Bar(
+        total=100, miniters=1, delay=1, leave=False, disable=not is_interactive(), bar_format=shape
+    ) as bar:
 
         def progress(done: float) -> None:
             bar.update(int(100 * done) - bar.n)

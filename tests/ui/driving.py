@@ -101,10 +101,7 @@ def choose_path(parent, path):
 
 
 def wait_for_pause(qtbot, window):
-    """Return the count of steps once those on their way have arrived."""
+    """Return the count of steps once the engine says that it rests, and has written them all."""
+    qtbot.waitUntil(lambda: window.runner.is_at_rest, timeout=ENGINE_MS)
     assert window.runner.phase is Phase.PAUSED
-    steps = None
-    while steps != window.workspace.recording.steps:
-        steps = window.workspace.recording.steps
-        qtbot.wait(1500)
-    return steps
+    return window.workspace.recording.steps

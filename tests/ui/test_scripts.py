@@ -1,5 +1,7 @@
 """Scripts in a real engine. Those that import no TensorFlow cost almost nothing."""
 
+import os
+
 import pytest
 
 from gradviz.core.options import ScriptOptions
@@ -38,12 +40,12 @@ def wait_for_output(qtbot, window, text):
     qtbot.waitUntil(lambda: text in window.workbench.output.view.toPlainText(), timeout=ENGINE_MS)
 
 
-def test_step_resume_pause_and_stop_with_a_live_finding(window, script, qtbot):
+def test_step_resume_pause_and_stop_with_a_live_finding(window, script, qtbot, settle):
     window.open(ScriptOptions(script=str(script(TWO_STREAMS)), fail_on="warning"))
     workspace, runner, bench = window.workspace, window.runner, window.workbench
     press(window, "F10")
-    qtbot.waitUntil(lambda: bool(workspace.recording and workspace.recording.steps), timeout=ENGINE_MS)
     assert wait_for_pause(qtbot, window) == 1
+    settle()
     assert [curve.y.tolist() for curve in bench.plots.norms.curves] == [[6]]
     press(window, "F5")
     qtbot.waitUntil(lambda: len(workspace.streams) == 2 and bool(workspace.findings), timeout=ENGINE_MS)
@@ -108,7 +110,7 @@ def test_a_secret_argument_is_remembered_only_until_the_window_closes(new_window
 
 
 LOSES_ITS_FILE = """\
-import resource, time
+import resource, sys
 import tensorflow as tf
 
 def step(sign):
@@ -121,17 +123,31 @@ weight = tf.Variable(3.0, name="weight")
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 for _ in range(20):
     step(1.0)
-    time.sleep(0.03)
+open(sys.argv[2]).read()
 step(-1.0)
 """
 
 
-@pytest.mark.parametrize("first", ["step(1.0); time.sleep(0.5)", ""], ids=["later", "from the start"])
-def test_a_nan_after_the_disk_filled_is_shown_and_trips_fail_on(window, script, qtbot, settle, first):
+@pytest.mark.parametrize(
+    "first", ["step(1.0); open(sys.argv[1]).read()", ""], ids=["later", "from the start"]
+)
+def test_a_nan_after_the_disk_filled_is_shown_and_trips_fail_on(
+    window, script, qtbot, settle, tmp_path, first
+):
     text = LOSES_ITS_FILE.format(first=first)
     if not first:
         text = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n" + text
-    window.open(ScriptOptions(script=str(script(text)), fail_on="error"), start=True)
+    workspace, pipes = window.workspace, [tmp_path / "recorded", tmp_path / "lost"]
+    for pipe in pipes:  # The script waits at each until the window has heard the news.
+        os.mkfifo(pipe)
+    window.open(
+        ScriptOptions(script=str(script(text)), arguments=[*map(str, pipes)], fail_on="error"), start=True
+    )
+    if first:
+        qtbot.waitUntil(lambda: bool(workspace.recording and workspace.recording.steps), timeout=ENGINE_MS)
+        pipes[0].write_text("")
+    qtbot.waitUntil(lambda: workspace.is_lost, timeout=ENGINE_MS)
+    pipes[1].write_text("")
     qtbot.waitUntil(lambda: window.runner.outcome == "Finished", timeout=ENGINE_MS)
     assert [one.kind for one in window.workspace.findings] == ["non_finite"]
     assert window.runner.exit_status == 3 and "Recording stopped" in window.workspace.notes[0]
