@@ -2,6 +2,7 @@
 
 import contextlib
 import runpy
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -79,7 +80,8 @@ def test_in_a_notebook_fit_watch_interrupt_and_run_the_cell_again(tmp_path):
         def on_output(message):
             messages.append(message["content"])
             if interrupt_on and interrupt_on in message["content"].get("text", ""):
-                manager.interrupt_kernel()
+                # From inside its event loop, `interrupt_kernel` would start a thread that never ends.
+                manager.provisioner.process.send_signal(signal.SIGINT)
 
         return client.execute_interactive(code, output_hook=on_output, timeout=240)["content"], messages
 

@@ -16,6 +16,8 @@ def main(folder):
     import tf_keras
 
     from gradviz.core.statistics import GRAD_NORM
+    from gradviz.messages.replies import Failed
+    from gradviz.messages.requests import Train
     from tests.engine.training.kit import KERNEL, X, Y, linear_files, linear_gradients, npz
     from tests.engine.training.kit import train as train_here
     from tests.engine.training.test_server import ask, train
@@ -24,8 +26,8 @@ def main(folder):
     for keras in (keras3, tf_keras):
         files = linear_files(keras, folder, kernel_regularizer=keras.regularizers.L2(0.5))
         files |= {"device": "mirrored", "steps": 1, "save": str(folder / f"{keras.__name__}.keras")}
-        refusal = ask("train", out=str(folder / "odd.gradviz"), **files | {"batch_size": 3})["error"]
-        assert "over 2 devices" in refusal["message"], refusal
+        refusal = ask(Train, out=str(folder / "odd.gradviz"), **files | {"batch_size": 3})[Failed]
+        assert "over 2 devices" in refusal.message, refusal
         _, norms = train(folder, GRAD_NORM, **files)
         np.testing.assert_allclose(norms[0], [np.linalg.norm(kernel + KERNEL), abs(bias[0])], rtol=1e-4)
         trained = keras.models.load_model(files["save"]).get_weights()[0]
