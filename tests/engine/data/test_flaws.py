@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import gradviz
+from gradviz.messages.replies import Finished
 from tests.engine.debugging.driving import Debugged
 from tests.engine.debugging.test_training import STEP, linear_graph
 from tests.engine.training.kit import linear_files, make_plan, npz, saved, stack, train
@@ -63,7 +64,7 @@ def test_after_a_rewind(tmp_path):
         run.pause()
         run.rewind(5)
         run.go_on()
-        run.until("finished")
+        run.until(Finished)
     text = message(gradviz.open(run.paths[1]))
     assert "row 37 of column 2" in text and "on step 4" in text
 

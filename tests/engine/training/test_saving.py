@@ -10,6 +10,12 @@ import pytest
 import tensorflow as tf
 
 from gradviz.engine.training.saving import save_trained
+from gradviz.messages.replies import (
+    Failed,
+)
+from gradviz.messages.requests import (
+    Train,
+)
 from tests.engine.debugging.test_training import linear_graph
 from tests.engine.training.kit import KERNEL, X, Y, both_keras, linear_files, make_plan, npz, train
 from tests.engine.training.test_server import ask
@@ -69,8 +75,8 @@ def test_the_steps_before_a_failure_are_saved_and_replace_nothing(tmp_path):
     )
     fields = linear_files(keras3, tmp_path) | {"data": f"{code}:load", "batch_size": 1024}
     (best := tmp_path / "best.keras").write_text("earlier")
-    answers = ask("train", out=str(tmp_path / "run.gradviz"), save=str(best), overwrite=True, **fields)
-    assert "the share is gone" in answers["error"]["message"] and best.read_text() == "earlier"
+    answers = ask(Train, out=str(tmp_path / "run.gradviz"), save=str(best), overwrite=True, **fields)
+    assert "the share is gone" in answers[Failed].message and best.read_text() == "earlier"
     assert (keras3.models.load_model(Path(tmp_path, "best_2.keras")).get_weights()[0] != KERNEL).all()
 
 
