@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from gradviz.cli.common import Subparsers, add_selection_options
 from gradviz.cli.terminal import is_interactive, say
 from gradviz.core.errors import ExitStatus, InputError
+from gradviz.core.progress import Progress
 from gradviz.core.selection import select
 from gradviz.core.variables import Variable
 from gradviz.report.plot_names import PLOTS
-from gradviz.report.progress import Progress
 
 if TYPE_CHECKING:
-    from gradviz.report.selection import ReportSelection
+    from gradviz.recording.selection import ReportSelection
 
 _EXAMPLES = """examples:
   gradviz report run.gradviz
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def chosen_part(args: argparse.Namespace, variables: Sequence[Variable]) -> ReportSelection:
-    from gradviz.report.selection import ReportSelection
+    from gradviz.recording.selection import ReportSelection
 
     names = list(dict.fromkeys(variable.name for variable in variables))
     chosen = None if args.select is None else select(names, args.select, args.match)
@@ -90,10 +90,12 @@ def chosen_part(args: argparse.Namespace, variables: Sequence[Variable]) -> Repo
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Progress]:
     """It appears only in a terminal, and only if the work takes over a second."""
-    from tqdm import tqdm
+    from gradviz.cli.bar import Bar
 
     shape = "{l_bar}{bar}| {remaining}"
-    with tqdm(total=100, delay=1, leave=False, disable=not is_interactive(), bar_format=shape) as bar:
+    with Bar(
+        total=100, miniters=1, delay=1, leave=False, disable=not is_interactive(), bar_format=shape
+    ) as bar:
 
         def progress(done: float) -> None:
             bar.update(int(100 * done) - bar.n)

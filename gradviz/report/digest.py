@@ -15,12 +15,13 @@ import numpy as np
 
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_number, format_shape
+from gradviz.core.norms import NormReading, total_norm
+from gradviz.core.progress import Progress
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.core.variables import Variable
 from gradviz.recording.reader import Recording, Stream
+from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import Chunk, chunks, stream_shares
-from gradviz.report.progress import Progress
-from gradviz.report.selection import ReportSelection
 
 STATE_NAMES = {Status.NON_FINITE: "NaN/Inf", Status.NONE: "None", Status.ZERO: "zero"}
 TABLE_HEADINGS = (
@@ -59,24 +60,14 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Reading:
-    status: Status
-    norm: float
-
-    def __str__(self) -> str:
-        words = {Status.ABSENT: "–", Status.NONE: "None", Status.ZERO: "0"}
-        return words.get(self.status) or format_number(self.norm)
-
-
-@dataclass(frozen=True)
-class Row:
+class VariableRow:
     """One variable over the report's steps."""
 
     variable: Variable
     column: int  # In the digest's `norms`.
     counts: dict[Status, int]  # Steps in each state.
-    first: Reading
-    last: Reading
+    first: NormReading
+    last: NormReading
     lowest: float  # Of the norms that are finite and not zero; NaN if there is none.
     highest: float
     clipped_steps: int
@@ -147,11 +138,11 @@ class Digest:
         return bool(self._clipped.any())
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[VariableRow]:
         """One for each variable. Read them only once every chunk is added."""
         lowest, highest = np.fmin.reduce(self.norms.low), np.fmax.reduce(self.norms.high)
         return [
-            Row(
+            VariableRow(
                 variable,
                 column,
                 {status: int(counts[column]) for status, counts in self._counts.items()},
@@ -187,8 +178,10 @@ class Digest:
             values = chunk.line(name)
             curves.add(bins, values, _present(values))
 
-    def _reading(self, end: int, column: int) -> Reading:
-        return Reading(Status.worst(int(self._end_states[end, column])), float(self._end_norms[end, column]))
+    def _reading(self, end: int, column: int) -> NormReading:
+        return NormReading(
+            Status.worst(int(self._end_states[end, column])), float(self._end_norms[end, column])
+        )
 
     def _keep_ends(self, states: Array, norms: Array) -> None:
         present = states != Status.ABSENT
@@ -220,7 +213,7 @@ def bins_for(widths: list[int], most_bins: int) -> int:
     return max(_FEWEST_BINS, min(most_bins, _MOST_CELLS // max(1, curves)))
 
 
-def notable(rows: list[Row], most: int) -> list[Row]:
+def notable(rows: list[VariableRow], most: int) -> list[VariableRow]:
     """At most `most` rows, in their order: by turns one in each bad state, and a sample of all sizes."""
     marked = [[index for index, row in enumerate(rows) if row.worst == status] for status in STATE_NAMES]
     by_norm = sorted(
@@ -240,9 +233,6 @@ def _present(values: Array) -> Array:
 
 def _together(norms: Array, counted: Array) -> tuple[Array, Array]:
     """The norm of each step's counted gradients as one vector, and its state."""
-    parts = np.where(counted, norms, 0.0)
-    largest = parts.max(axis=1, keepdims=True)
-    scale = np.where(np.isfinite(largest) & (largest > 0), largest, 1.0)
-    with np.errstate(over="ignore", under="ignore"):
-        total = scale[:, 0] * np.sqrt(np.square(parts / scale).sum(axis=1))
+    with np.errstate(over="ignore"):
+        total = total_norm(np.where(counted, norms, 0.0))
     return total, np.where(counted.any(axis=1), status_of(total), Status.ABSENT).astype(np.uint8)

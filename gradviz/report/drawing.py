@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 
+import numpy as np
+
 from gradviz.core.graph import Graph, Node
+from gradviz.core.norms import NormReading, total_norm
 from gradviz.core.statistics import Status
-from gradviz.recording.reader import Recording
-from gradviz.report.digest import STATE_NAMES, Digest, Reading, Row
-from gradviz.report.layout import (
+from gradviz.graph.layout import (
     GROUP_KIND,
     Box,
-    Layout,
+    GraphLayout,
     group_large_scopes,
     initial_scopes,
     layout,
 )
+from gradviz.recording.reader import Recording
+from gradviz.report.digest import STATE_NAMES, Digest, VariableRow
 from gradviz.report.plots import ColourScale
 
 _LONGEST_LABEL = 30
@@ -40,7 +42,7 @@ class Shape:
 @dataclass(frozen=True)
 class Drawing:
     name: str
-    layout: Layout
+    layout: GraphLayout
     shapes: list[Shape]
 
 
@@ -103,14 +105,14 @@ def _size(node: Node) -> tuple[float, float]:
     return 26 + _CHARACTER * max(min(len(node.label), _LONGEST_LABEL), 0.9 * second, 8), 44.0
 
 
-def _shape(box: Box, rows: dict[str, Row], scale: ColourScale, findings: list[int]) -> Shape:
+def _shape(box: Box, rows: dict[str, VariableRow], scale: ColourScale, findings: list[int]) -> Shape:
     last = [rows[name].last for name in box.variables if name in rows and rows[name].steps]
     states = {reading.status for reading in last}
     # One bias with a zero gradient does not make its layer's gradient zero.
     status = Status.worst(sum(states - {Status.ZERO} or states))
     if status == Status.OK:
-        norm = math.hypot(*(reading.norm for reading in last))
-        reading, colour = str(Reading(status, norm)), scale.colour(norm) if norm > 0 else None
+        norm = float(total_norm(np.array([reading.norm for reading in last])))
+        reading, colour = str(NormReading(status, norm)), scale.colour(norm) if norm > 0 else None
     else:
         reading, colour = ("some " if len(states) > 1 else "") + STATE_NAMES.get(status, ""), None
     room = int((box.width - 26) / (0.9 * _CHARACTER)) - len(reading) - 1

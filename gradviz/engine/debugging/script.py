@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gradviz.core.channel import Message
 from gradviz.core.errors import InputError
 from gradviz.core.inspection import Quantity
 from gradviz.core.tuning import Pause
@@ -21,6 +19,14 @@ from gradviz.engine.recorder.buffers import read
 from gradviz.engine.recorder.run_control import RunControl, Stopped
 from gradviz.engine.watch.listener import StepListener
 from gradviz.engine.watch.program import WatchedProgram
+from gradviz.messages.replies import (
+    Inspected,
+    Paused,
+)
+from gradviz.messages.requests import (
+    DebuggerRequest,
+    InspectTensor,
+)
 
 Captured = tuple[int, Path, Path]  # A step, and the files of its batch and weights.
 
@@ -75,13 +81,13 @@ class ScriptDebugger(StepListener):
         self._recorder.judge_soon()  # No more steps will come to make it due.
         self._recorder.catch_up(commit=True)
         pause, self._pause = self._pause, Pause()
-        self._recorder.send("paused", pause=asdict(pause))
+        self._recorder.send(Paused(pause))
 
-    def _serve(self, request: Message) -> bool:
-        if request["type"] == "inspect":
+    def _serve(self, request: DebuggerRequest) -> bool:
+        if isinstance(request, InspectTensor):
             with self._serving:
                 viewer = self._viewer = self._viewer or Viewer(self._names, self._read)
-                self._recorder.send("inspected", answer=viewer.answer(request["query"]))
+                self._recorder.send(Inspected(viewer.answer(request.query)))
         return True
 
     def _names(self, quantity: Quantity) -> list[str]:

@@ -44,7 +44,7 @@ def load_keras_file(
     advice = "If it uses custom layers or functions, pass --code FILE.py."
     with (
         tempfile.TemporaryDirectory() as scratch,
-        as_input_error(f"Keras {version} cannot load {path}", advice),
+        as_input_error(f"Keras {version} cannot load {path}", advice, "needs_code"),
     ):
         readable = _readable(path, container, version, Path(scratch))
         with placement.scope():
@@ -72,7 +72,10 @@ def screen_configs(
     if not trust and (hazards := architecture.hazards | screen(contents.compile_config).hazards):
         raise NeedsTrust(path, hazards)
     if architecture.refusal:
-        raise InputError(f"{path} {architecture.refusal}")
+        raise InputError(
+            f"{path} {architecture.refusal}",
+            "needs_code_or_trust" if architecture.foreign and not trust else "needs_code",
+        )
     compiled = Compiled.from_config(contents.compile_config)
     return replace(
         compiled,

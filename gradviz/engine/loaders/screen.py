@@ -95,7 +95,9 @@ class Screen:
                 return
         importable = module not in (None, "__main__", "builtins")
         if importable and self.trust:
-            with as_input_error(f"Cannot import {name} from {module}", "Define it in --code FILE.py."):
+            with as_input_error(
+                f"Cannot import {name} from {module}", "Define it in --code FILE.py.", "needs_code"
+            ):
                 self.custom_objects[str(key or name)] = getattr(importlib.import_module(str(module)), name)
         else:
             self.foreign |= importable

@@ -13,7 +13,7 @@ class NeedsTrust(InputError):
 
     def __init__(self, subject: object, hazards: Iterable[str]) -> None:
         self.hazards = list(hazards)
-        super().__init__(f"{subject} {describe_hazards(self.hazards)}")
+        super().__init__(f"{subject} {describe_hazards(self.hazards)}", "needs_trust")
 
 
 def describe_hazards(hazards: list[str]) -> str:

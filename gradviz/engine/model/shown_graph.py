@@ -29,7 +29,7 @@ def shown_graph(
     strays = trace.reach([key for key in sources if key not in to_targets], forward)
     shown = (to_targets & (from_sources | trace.reach(inputs, forward))) | strays
 
-    builder = _Builder()
+    builder = _NodeList()
     feeders: dict[Key, list[str]] = {}  # The nodes that a tensor comes from, past any plumbing.
     for key, variable in sources.items():
         kind = "Tensor" if variable.is_tensor else "Variable"
@@ -54,7 +54,7 @@ def shown_graph(
     return builder.graph(), nodes
 
 
-class _Builder:
+class _NodeList:
     def __init__(self) -> None:
         self.edges: list[tuple[str, str]] = []
         self._nodes: dict[str, Node] = {}

@@ -10,14 +10,14 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradviz.comparison.comparer import Comparer, Comparison
+from gradviz.comparison.tally import TOLERANCE
+from gradviz.comparison.words import Summary, summarise
 from gradviz.core.errors import InputError
 from gradviz.diagnosis.rules import open_judged
 from gradviz.recording.lineage import open_parent
 from gradviz.recording.reader import Recording
-from gradviz.report.comparing.comparison import Comparer, Comparison
-from gradviz.report.comparing.tally import TOLERANCE
-from gradviz.report.comparing.words import Summary, summarise
-from gradviz.report.selection import ReportSelection
+from gradviz.recording.selection import ReportSelection
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change, Workspace
 
@@ -27,7 +27,7 @@ _REST_FACTOR = 5  # The pause after a comparison is a multiple of its cost, whic
 
 
 @dataclass(frozen=True)
-class Request:
+class ComparisonRequest:
     a: Path
     b: Path
     tolerance: float
@@ -47,7 +47,7 @@ class Result:
 class Job:
     """Its recordings stay open for the plots until `close`."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ComparisonRequest) -> None:
         self.request = request
         self.result: Result | None = None
         self.problem = ""
@@ -112,10 +112,12 @@ class Comparing:
         return [path for path in paths if path and (path != self._own_path or path == self.other)]
 
     @property
-    def request(self) -> Request | None:
+    def request(self) -> ComparisonRequest | None:
         if self.other is None or (own := self._own_path) is None:
             return None
-        return Request(*((own, self.other) if self.is_swapped else (self.other, own)), self.tolerance)
+        return ComparisonRequest(
+            *((own, self.other) if self.is_swapped else (self.other, own)), self.tolerance
+        )
 
     def job(self) -> Job | None:
         """Nothing is compared until this is asked for."""

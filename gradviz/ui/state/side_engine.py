@@ -7,24 +7,41 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gradviz.control.process import EngineProcess, describe_death
-from gradviz.control.retry import RETRY_NOTE, retry_environment
-from gradviz.core.channel import Message
+from gradviz.control.retry import RETRY_NOTE, CrashRetry
 from gradviz.core.errors import InputError
+from gradviz.messages.replies import (
+    Ascended,
+    Exited,
+    Failed,
+    FrameComputed,
+    PictureSaved,
+    Previewed,
+    Printed,
+    Reply,
+)
+from gradviz.messages.requests import (
+    Ascend,
+    ComputeSaliency,
+    InputRequest,
+    PreviewData,
+    SavePicture,
+    StopRun,
+)
 from gradviz.ui.state.runner import Runner
 from gradviz.ui.state.workspace import Change
 
-_LAST_ANSWERS = {
-    "preview": "previewed",
-    "saliency": "input_gradient",
-    "ascend": "ascended",
-    "save_picture": "picture_saved",
+_LAST_ANSWERS: dict[type[InputRequest], type[Reply]] = {
+    PreviewData: Previewed,
+    ComputeSaliency: FrameComputed,
+    Ascend: Ascended,
+    SavePicture: PictureSaved,
 }
 
 
 @dataclass(frozen=True)
 class Question:
-    request: Message
-    hear: Callable[[Message], object]  # Gets every answer, also `progress` and `error`.
+    request: InputRequest
+    hear: Callable[[Reply], object]  # Gets every answer, also `Busy` and `Failed`.
 
 
 class SideEngine:
@@ -34,36 +51,36 @@ class SideEngine:
         self._runner = runner
         self._engine: EngineProcess | None = None
         self._python = runner.python
-        self._environment: dict[str, str] = {}
+        self._crash_retry = CrashRetry()
         self._asked: Question | None = None
         self._waiting: list[Question] = []
         runner.workspace.changed.connect(self._follow_model)
 
-    def is_busy_with(self, *types: str) -> bool:
-        return any(one.request["type"] in types for one in (self._asked, *self._waiting) if one)
+    def is_busy_with(self, *types: type[InputRequest]) -> bool:
+        return any(isinstance(one.request, types) for one in (self._asked, *self._waiting) if one)
 
-    def ask(self, hear: Callable[[Message], object], type: str, **fields: object) -> None:
+    def ask(self, hear: Callable[[Reply], object], request: InputRequest) -> None:
         """It takes the place of a question of its type that still waits, and ends an ascent."""
-        self._waiting = [one for one in self._waiting if one.request["type"] != type]
+        self._waiting = [one for one in self._waiting if type(one.request) is not type(request)]
         self.stop_ascent()
-        self._waiting.append(Question({"type": type, **fields}, hear))
+        self._waiting.append(Question(request, hear))
         self._ask_next()
 
     def stop_ascent(self) -> None:
-        self._waiting = [one for one in self._waiting if one.request["type"] != "ascend"]
-        if self._engine and self.is_busy_with("ascend"):
-            self._engine.send("stop")
+        self._waiting = [one for one in self._waiting if not isinstance(one.request, Ascend)]
+        if self._engine and self.is_busy_with(Ascend):
+            self._engine.send(StopRun())
 
     def poll(self) -> None:
-        while self._engine and (message := self._engine.receive()):
-            if message["type"] == "exited":
-                self._exited(message["status"])
-            elif self._asked and message["type"] != "output":
-                self._answer(message)
+        while self._engine and (reply := self._engine.receive()):
+            if isinstance(reply, Exited):
+                self._exited(reply.status)
+            elif self._asked and not isinstance(reply, Printed):
+                self._answer(reply)
 
     def close(self) -> None:
         """Forget all questions, and let the engine exit without waiting for that."""
-        self._asked, self._waiting, self._environment = None, [], {}
+        self._asked, self._waiting, self._crash_retry = None, [], CrashRetry()
         self._dismiss()
 
     def _dismiss(self) -> None:
@@ -84,18 +101,20 @@ class SideEngine:
             self._python = self._runner.python
             self._dismiss()
         try:
-            self._engine = self._engine or EngineProcess(self._python, environment=self._environment)
+            self._engine = self._engine or EngineProcess(
+                self._python, environment=self._crash_retry.environment
+            )
         except InputError as error:
-            self._answer({"type": "error", "message": str(error)})
+            self._answer(Failed(str(error)))
         else:
-            self._engine.send(**self._asked.request)
+            self._engine.send(self._asked.request)
 
-    def _answer(self, message: Message) -> None:
+    def _answer(self, reply: Reply) -> None:
         assert self._asked is not None
         asked = self._asked
-        if message["type"] in ("error", _LAST_ANSWERS[asked.request["type"]]):
+        if isinstance(reply, (Failed, _LAST_ANSWERS[type(asked.request)])):
             self._asked = None
-        asked.hear(message)
+        asked.hear(reply)
         self._ask_next()
 
     def _exited(self, status: int) -> None:
@@ -103,9 +122,9 @@ class SideEngine:
         death, self._engine = describe_death(status, self._engine.output_tail), None
         if self._asked is None:
             return
-        if (environment := retry_environment(status, self._environment)) is None:
-            self._answer({"type": "error", "message": death})
+        if not self._crash_retry.take(status):
+            self._answer(Failed(death, "internal"))
             return
-        self._environment, self._waiting, self._asked = environment, [self._asked, *self._waiting], None
+        self._waiting, self._asked = [self._asked, *self._waiting], None
         self._runner.workspace.add_note(RETRY_NOTE)
         self._ask_next()
