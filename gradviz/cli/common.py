@@ -45,7 +45,9 @@ def add_record_options(parser: argparse.ArgumentParser, verb: str) -> None:
     add_selection_options(group, verb)
     add("--fail-on", choices=_SEVERITIES, help="exit 3 if there is a finding of this severity or worse")
     add("--stop-on", choices=_SEVERITIES, help="the same, and end the training there")
-    add("--capture", metavar="DIR", help="on the first NaN or Inf, save that step's batch and weights here")
+    add(
+        "--capture", metavar="DIR", help="on the first NaN or Inf, save that step, its batch and weights here"
+    )
     add(
         "--capture-step",
         dest="capture_steps",

@@ -47,7 +47,8 @@ _FRAME_SECONDS = 0.016
 _LEAST_REST_SECONDS = 0.08
 _DATA_SUFFIXES = (".csv", ".tsv", ".npz", ".npy")
 _FILE_TYPES = (
-    "Models, scripts and recordings (*.keras *.h5 *.hdf5 *.pb *.pbtxt *.meta *.index *.py *.gradviz);;"
+    "Models, scripts and recordings "
+    "(*.keras *.h5 *.hdf5 *.pb *.pbtxt *.meta *.index *.gradstep *.py *.gradviz);;"
     "All files (*)"
 )
 

@@ -63,6 +63,7 @@ def watched(folder, *parts, may_fail=False, **options):
 
 def run_alone(script, *arguments):
     """For what changes a whole process. It must exit 0; this returns what it printed."""
-    done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=False)
+    command = [sys.executable, "-m", f"tests.engine.{script}", *arguments]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr[-6000:]
     return done.stdout

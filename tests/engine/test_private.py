@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from tensorflow.python.framework import convert_to_constants
 
 from gradviz.engine import private
 from gradviz.engine.private import graph_private, hook_places, keras_private, tf_private
@@ -136,6 +137,12 @@ def save_a_function():
         tf.saved_model.save(module, folder, module.double.get_concrete_function(tf.TensorSpec(())))
 
 
+def freeze_a_function():
+    function = tf.function(lambda x: x * 2).get_concrete_function(tf.TensorSpec(()))
+    convert_to_constants.convert_variables_to_constants_v2(function)
+    convert_to_constants.convert_variables_to_constants_v2_as_graph(function)
+
+
 def fit(package, optimizer):
     model = package.Sequential([package.Input((1,)), package.layers.Dense(1)])
     model.compile(optimizer, "mse", jit_compile=False)
@@ -169,6 +176,7 @@ USES = {
         hook_places.V1_SCALE_LOSS,
     ],
     use_a_keras_2_function: [hook_places.SESSION_CALLABLE_FROM_OPTIONS],
+    freeze_a_function: [hook_places.FREEZING],
     save_a_function: [
         hook_places.TRACE_END,
         hook_places.FUNCTION_CALL,
@@ -286,6 +294,18 @@ def test_a_graph_tells_its_writes_and_can_be_rewired():
     function = tf.function(body).get_concrete_function(variable)
     assert function(variable) == 2
     assert tf_private.is_variable_spec(function.structured_input_signature[0][0])
+
+
+def test_an_eager_op_is_added_to_a_graph_from_its_flat_inputs():
+    with tf.Graph().as_default():
+        parts = [tf.constant([1.0]), tf.constant([2.0, 3.0]), tf.constant(0)]
+        op = tf_private.add_op("ConcatV2", "joined", parts, {"N": 2, "T": 1, "Tidx": 3})
+        assert (op.name, tf.get_static_value(op.outputs[0]).tolist()) == ("joined", [1, 2, 3])
+
+
+def test_saving_can_be_feigned():
+    with tf_private.as_if_saving(), tf_private.as_if_saving():
+        assert tf_private.is_saving()
 
 
 def test_the_eager_context_is_read():

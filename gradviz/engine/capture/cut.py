@@ -27,7 +27,6 @@ _SOURCES = (
     "LookupTable",
     "Read",
 )
-_PYTHON = op_types.PYTHON_ON_ARRAYS | op_types.PYTHON_WITH_STATE
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def _is_source(op: Any, keeps_draws: bool) -> bool:
         return False
     return (
         op.type.startswith(_SOURCES)
-        or op.type in _PYTHON
+        or op.type in op_types.PYTHON
         or (keeps_draws and op_types.has_hidden_state(op.type))
     )
 
@@ -114,7 +113,7 @@ def _changes_a_variable(op: Any) -> bool:
 
 
 def _check(given: list[Tensor], handles: list[Tensor], resources: list[Tensor]) -> None:
-    python = [tensor.op for tensor in given if tensor.op.type in _PYTHON]
+    python = [tensor.op for tensor in given if tensor.op.type in op_types.PYTHON]
     for op in set(python) & downstream(handles) if python else ():
         raise KnownLimit(f"{describe(op)} runs Python on what the model computes")
     for tensor in given:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +24,20 @@ from gradviz.engine.watch.patches import Patches
 from gradviz.engine.watch.program import WatchedProgram
 
 
+@dataclass
+class _SeenStep:
+    tensors: StepTensors
+    number: int
+    is_saved: bool
+    is_suspect: bool = False  # It is saved only if its NaN proves to be a fault.
+    save_late: Callable[[], None] | None = None
+
+
 class _OnThread(threading.local):
     window: EagerWindow | None = None
 
     def __init__(self) -> None:
-        self.steps: list[tuple[StepTensors, int, bool]] = []  # Each with its number, and whether to save it.
+        self.steps: list[_SeenStep] = []
 
 
 class EagerSteps:
@@ -34,6 +46,7 @@ class EagerSteps:
         self._keeper = keeper
         self._wishes = wishes
         self._thread = _OnThread()
+        self._deciding = threading.Lock()
 
     def install(self, patches: Patches) -> None:
         patches.install(hook_places.TAPE_START, self._tape_starts)
@@ -46,20 +59,48 @@ class EagerSteps:
             self._wishes.give_up(
                 site, "its ops run eagerly on other threads, or under a tape that stays open"
             )
-        elif thread.window is not None and all(other.site is not site for other, _, _ in thread.steps):
+        elif thread.window is not None and all(seen.tensors.site is not site for seen in thread.steps):
             number = site.stream.steps_begun()
-            thread.steps.append((tensors, number, self._wishes.take(site, number)))
+            thread.steps.append(_SeenStep(tensors, number, self._wishes.take(site, number)))
+
+    def suspect(self, tensors: StepTensors, number: int) -> Callable[[], None]:
+        """Go on writing down a step that is not finite. Return what saves it."""
+        thread = self._thread
+        if thread.window is None or not thread.window.has_state:
+            taped = [entry for entry in self._program.log.thread.entries if entry.is_taped]
+            thread.window, thread.steps = EagerWindow(with_state=True, earlier=taped), []
+            tf_private.set_op_callback(self._on_op, True)
+        seen = next((seen for seen in thread.steps if seen.tensors is tensors), None)
+        if seen is None:
+            thread.steps.append(seen := _SeenStep(tensors, number, is_saved=False))
+        seen.is_suspect = True
+
+        def save() -> None:
+            with self._deciding:
+                seen.is_saved, late = True, seen.save_late
+            if late:
+                late()
+
+        return save
 
     def close(self) -> None:
         thread = self._thread
         window, steps, thread.window, thread.steps = thread.window, thread.steps, None, []
         tf_private.set_op_callback(self._on_op, False)
-        written = None
-        for tensors, number, is_saved in steps if window else ():
-            if window and (is_saved or self._keeper.missing(tensors.site)):
-                with self._wishes.capturing(tensors.site, number), tf_private.eager_mode():
-                    written = written or window.as_graph()
-                    self._keep(window, written, tensors, number, is_saved)
+        if window is None:
+            return
+        as_graph = cache(window.as_graph)
+
+        def keep(seen: _SeenStep) -> None:
+            with self._wishes.capturing(seen.tensors.site, seen.number), tf_private.eager_mode():
+                self._keep(window, as_graph(), seen.tensors, seen.number, seen.is_saved)
+
+        for seen in steps:
+            with self._deciding:
+                is_due = seen.is_saved or (not seen.is_suspect and self._keeper.missing(seen.tensors.site))
+                seen.save_late = partial(keep, seen) if seen.is_suspect and not is_due else None
+            if is_due:
+                keep(seen)
 
     def _tape_starts(self, original: Any, tape: Any, /, *args: Any, **kwargs: Any) -> Any:
         # A tape that starts before any gradient is one of several that make a step.
@@ -124,4 +165,13 @@ class EagerSteps:
             ]
             if any(value is None for value in values):
                 raise KnownLimit("a variable's value before it was not kept")
-            self._keeper.save(tensors, cut, number, state, values, batch)
+            self._keeper.save(
+                tensors,
+                cut,
+                number,
+                state,
+                values,
+                batch,
+                (),
+                tensors.site.stream.steps_begun() == number + 1,
+            )

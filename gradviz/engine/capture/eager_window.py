@@ -44,9 +44,10 @@ class WrittenGraph:
 class EagerWindow:
     def __init__(self, with_state: bool, earlier: Iterable[EagerOp] = ()) -> None:
         """`earlier` are the step's ops so far, if it is known only now that it is wanted."""
-        self.is_full = False
+        self.is_full, self.has_state = False, with_state
         self._entries: list[EagerOp] = []
         self._made: set[int] = set()
+        self._computed: set[int] = set()  # Those of them that are no inputs of the step.
         self._new: set[int] = set()  # Variables that have no value yet.
         self._given = 0
         # An op is seen only once it has run, and nothing tells beforehand which variables it will change.
@@ -69,10 +70,11 @@ class EagerWindow:
             self._new.remove(handle)
             self._state[handle] = value_of(entry.inputs[1])
             return
-        is_source = entry.type == "_EagerConst" or op_types.has_hidden_state(entry.type)
+        is_source = self._is_source(entry)
         inputs = [outline(one) if identity(one) in self._made else value_of(one) for one in entry.inputs]
         outputs = [*map(value_of if is_source else outline, entry.outputs)]
         self._made.update(map(identity, entry.outputs))
+        self._computed.update(() if is_source else map(identity, entry.outputs))
         held = (one for one in (*inputs, *outputs) if isinstance(one, tf_private.EagerTensor))
         self._given += sum(map(tf_private.element_count, held))
         self._entries.append(entry._replace(inputs=inputs, outputs=outputs))
@@ -100,13 +102,19 @@ class EagerWindow:
         give_places(written.graph, places, forward_ops)
         return written
 
+    def _is_source(self, entry: EagerOp) -> bool:
+        """Python counts only if it was given nothing that the step computed."""
+        if entry.type in op_types.PYTHON:
+            return self._computed.isdisjoint(map(identity, entry.inputs))
+        return entry.type == "_EagerConst" or op_types.has_hidden_state(entry.type)
+
     def _write(self, entry: EagerOp, written: WrittenGraph) -> Any | None:
-        if entry.type == "_EagerConst" or op_types.has_hidden_state(entry.type):
+        if self._is_source(entry):
             for output in entry.outputs:
                 self._tensor(output, written)
             return None
         inputs = [self._tensor(one, written) for one in entry.inputs]
-        if entry.callee is not None or any(one is None for one in inputs):
+        if entry.callee is not None or entry.type in op_types.PYTHON or any(one is None for one in inputs):
             for output in entry.outputs:
                 self._unknown(entry, output, written)
             return None

@@ -15,7 +15,6 @@ from gradviz.engine.capture.step_tensors import StepTensors, parts_of
 from gradviz.engine.model.origins import Origins
 from gradviz.engine.ops import op_types, walks
 from gradviz.engine.ops.backward import forward_op_of
-from gradviz.engine.ops.placement import SCOPE
 from gradviz.engine.ops.places import place_in_graph
 from gradviz.engine.ops.scalars import scalar_value
 from gradviz.engine.private import tf_private
@@ -122,11 +121,11 @@ def _definition(graph: Any, cut: StepCut, given: Mapping[str, str], variables: s
         ]
     whole = graph.as_graph_def()
     definition.versions.CopyFrom(whole.versions)
-    functions = {name: _without_probe(function) for name, function in walks.functions_of(whole).items()}
+    functions = walks.functions_of(whole)  # Exporting has left the probe out of them.
     called = walks.called_functions(walks.with_called_nodes(definition.node, functions), functions)
     definition.library.function.extend(functions[name] for name in dict.fromkeys(called))
     for node in walks.all_nodes(definition):
-        if node.op in op_types.PYTHON_ON_ARRAYS | op_types.PYTHON_WITH_STATE:
+        if node.op in op_types.PYTHON:
             raise KnownLimit(f"{node.op} in '{node.name}' runs Python")
         node.device = ""
         node.attr.pop("_class", None)
@@ -141,25 +140,3 @@ def _stand_in(name: str, tensor: Tensor) -> Any:
     node = made.op.node_def
     node.name = name
     return node
-
-
-def _without_probe(function: Any) -> Any:
-    nodes = {node.name: node for node in function.node_def}
-    own = [name for name in nodes if not name.startswith(SCOPE)]
-
-    def inputs(name: str) -> list[str]:
-        references = (one for one in nodes[name].input if not one.startswith("^"))
-        return [other for other in map(walks.node_of, references) if other in nodes]
-
-    results = [name for name in map(walks.node_of, function.ret.values()) if name in nodes]
-    dropped = nodes.keys() - set(walks.reach([*own, *results], inputs))
-    bare = type(function)()
-    bare.CopyFrom(function)
-    del bare.node_def[:]
-    bare.node_def.extend(node for name, node in nodes.items() if name not in dropped)
-    for node in bare.node_def:
-        node.input[:] = [one for one in node.input if not (one.startswith("^") and one[1:] in dropped)]
-    for key in [key for key, name in bare.control_ret.items() if name in dropped]:
-        del bare.control_ret[key]
-        bare.signature.control_output.remove(key)
-    return bare

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.errors import KnownLimit
 from gradviz.core.locations import Location, source_fields
 from gradviz.core.statistics import Array
 from gradviz.engine.capture.batch_queue import KeptBatch
 from gradviz.engine.capture.captured_step import CapturedStep
-from gradviz.engine.capture.cut import StepCut
+from gradviz.engine.capture.cut import StepCut, describe
 from gradviz.engine.capture.export import StateVariable, export
 from gradviz.engine.capture.step_file import add_to_step, write_step
 from gradviz.engine.capture.step_tensors import StepTensors
@@ -30,6 +31,11 @@ _DIFFERS = (
     "The program ran other ops, or other shapes, on a later step. That step's batch is left out, so "
     "repeating the captured step only approximates how the program went on."
 )
+_LATER_STATE = (
+    "The weights and the batch are those that the step began with. State that its gradients do not depend "
+    "on, such as the optimizer's, was read after it, with NaN and Inf set to 0."
+)
+_GAP = "The program had gone on when the step was saved, so the later batches are not the very next ones."
 _REDRAWN = "The step draws random numbers that could not be kept, so they differ from the program's."
 
 
@@ -82,6 +88,7 @@ class StepKeeper:
         values: Sequence[Any],
         batch: Sequence[Any],
         caveats: Sequence[str] = (),
+        is_followed_at_once: bool = True,
     ) -> None:
         site, graph = tensors.site, export(tensors, cut, state, self._program.origins)
         places = {Location(*place) for place in (graph.line, *graph.lines.values()) if place}
@@ -101,12 +108,44 @@ class StepKeeper:
             [_arrays(batch)],
             site.graph,
             source,
-            [*caveats, *[_REDRAWN] * redraws],
+            [*caveats, *[_REDRAWN] * redraws, *[_GAP] * (not is_followed_at_once)],
         )
         path = write_step(step, self._folder)
         following = _Following(path, cut.signature, [tensor.shape for tensor in cut.inputs])
         self._following.setdefault(site, []).append(following)
         self._program.recorder.note(f"Saved step {number:,} of {site.stream.name} in {path}.")
+
+    def save_afterwards(
+        self,
+        tensors: StepTensors,
+        cut: StepCut,
+        number: int,
+        state: Sequence[StateVariable],
+        values_now: Sequence[Any],
+        kept: Sequence[tuple[Tensor, Array]],
+    ) -> None:
+        """For a step that proved bad once it had run. `kept` is what its gradients started from."""
+        before: dict[str, Array] = {}
+        for tensor, value in sorted(kept, key=lambda pair: -tf_private.op_position(pair[0].op)):
+            before[(tensor.op.inputs[0] if tensor.op.type == "ReadVariableOp" else tensor).name] = value
+        for tensor in (tensor for tensor in cut.inputs if tensor.name not in before):
+            raise KnownLimit(f"its update needs {describe(tensor.op)}, which was not kept")
+        values, is_whole = [], True
+        for (handle, _, _), now in zip(state, _arrays(values_now), strict=True):
+            is_whole &= handle is None or handle.name in before
+            finite = now if now.dtype.kind in "biu" else np.where(np.isfinite(now), now, 0).astype(now.dtype)
+            values.append(finite if handle is None else before.get(handle.name, finite))
+        batch = [before[tensor.name] for tensor in cut.inputs]
+        self.save(
+            tensors,
+            cut,
+            number,
+            state,
+            values,
+            batch,
+            [] if is_whole else [_LATER_STATE],
+            tensors.site.stream.steps_begun() == number + 1,
+        )
 
     def missing(self, site: Site) -> int:
         """How many more batches the site's files are waiting for."""

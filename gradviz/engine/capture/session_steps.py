@@ -35,6 +35,7 @@ class SessionSteps:
     def __init__(self, keeper: StepKeeper, wishes: Wishes) -> None:
         self._keeper = keeper
         self._wishes = wishes
+        self._latest: tuple[Fetch, list[_Planned]] | None = None
 
     def plan(self, steps: Sequence[StepTensors], run: SessionRun) -> ExtraFetches | None:
         plan = []
@@ -50,6 +51,7 @@ class SessionSteps:
                     self._wishes.give_up(tensors.site, str(limit))
 
         def prepare(fetch: Fetch) -> tuple[list[Tensor], Callable[[list[Any]], None]]:
+            self._latest = fetch, plan
             wanted = [(planned, take) for planned in plan if (take := self._prepare(planned, fetch))]
 
             def take_all(values: list[Any]) -> None:
@@ -60,6 +62,17 @@ class SessionSteps:
             return [tensor for planned, _ in wanted for tensor in planned.inputs], take_all
 
         return prepare if plan else None
+
+    def save_bad(self, tensors: StepTensors, number: int, kept: Sequence[tuple[Tensor, Any]]) -> None:
+        fetch, plan = self._latest or (None, [])
+        planned = next((planned for planned in plan if planned.tensors is tensors), None)
+        try:
+            values = fetch(planned.reads) if fetch and planned else None
+        except RuntimeError:  # The Session is closed.
+            values = None
+        if planned is None or values is None:
+            raise KnownLimit("its Session had gone on to other work")
+        self._keeper.save_afterwards(tensors, planned.cut, number, planned.state, values, kept)
 
     def _planned(self, tensors: StepTensors, run: SessionRun) -> _Planned:
         ops = [op for op in run.graph.get_operations() if op in run.ops]

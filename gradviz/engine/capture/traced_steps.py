@@ -71,7 +71,14 @@ class TracedSteps:
                 with self._wishes.capturing(site, site.stream.steps_begun()):
                     self._keeper.follow(site, batches)
 
-    def state_of(self, tensors: StepTensors, cut: StepCut) -> tuple[list[StateVariable], list[Tensor]]:
+    def save_bad(self, tensors: StepTensors, number: int, kept: Sequence[tuple[Tensor, Any]]) -> None:
+        if tensors.cut is None:
+            raise KnownLimit(tensors.limit or "its trace was not finished")
+        self._keeper.save_afterwards(
+            tensors, tensors.cut, number, *self._state_of(tensors, tensors.cut), kept
+        )
+
+    def _state_of(self, tensors: StepTensors, cut: StepCut) -> tuple[list[StateVariable], list[Tensor]]:
         """Its variables, and their values now."""
         held = steps_of(tensors.graph)
         assert held is not None
@@ -91,7 +98,7 @@ class TracedSteps:
             return
         if self._wishes.open_for(site) and self._wishes.take(site, number := site.stream.steps_begun()):
             with self._wishes.capturing(site, number):
-                self._awaited[site] = partial(self._save, tensors, cut, number, *self.state_of(tensors, cut))
+                self._awaited[site] = partial(self._save, tensors, cut, number, *self._state_of(tensors, cut))
         if count := LATER_BATCHES + 1 if site in self._awaited else self._keeper.missing(site):
             self._queues[site].want(count)
 

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from gradviz.core.findings import Finding
 from gradviz.core.locations import Location, frames
+from gradviz.engine.capture.capturer import Capturer
 from gradviz.engine.explain import no_gradient, setup_errors
 from gradviz.engine.explain.intent import Intent
 from gradviz.engine.explain.nan_tracer import NanTracer
@@ -37,10 +38,12 @@ _FIRST_STATE_WAIT, _LONGEST_STATE_WAIT = 10, 120  # Seconds.
 
 
 class Explainer(StepListener):
-    def __init__(self, program: WatchedProgram, flaw_at: FlawAt | None = None) -> None:
+    def __init__(
+        self, program: WatchedProgram, capturer: Capturer | None, flaw_at: FlawAt | None = None
+    ) -> None:
         self._recorder, self._streams = program.recorder, program.streams
         self._log, self._origins = program.log, program.origins
-        self._nans = NanTracer(program, flaw_at)
+        self._nans = NanTracer(program, capturer, flaw_at)
         self._nones = NoneTracer(program.log, program.origins, program.streams.sites)
         self._clues = setup_errors.Clues()
         self._setup_errors: dict[str, Finding] = {}

@@ -30,13 +30,18 @@ class Slice:
     leaves: list[Tensor]  # The batch, variables, random numbers, and the like.
 
     @classmethod
-    def of(cls, results: Sequence[Any], fed: Collection[str] = ()) -> Slice:
+    def of(cls, results: Sequence[Any], fed: Collection[str] = (), whole_tables: bool = False) -> Slice:
+        """Without `whole_tables`, only the rows of an embedding that were looked up are leaves."""
+
+        def is_given(op: Any) -> bool:
+            return not whole_tables if _looks_up(op) else _is_given(op)
+
         parts = (one.values if isinstance(one, tf.IndexedSlices) else one for one in results)
         tensors = [one for one in parts if tf.is_symbolic_tensor(one)]
-        ordered = needed_for(tensors, _is_given)
+        ordered = needed_for(tensors, is_given)
         repeatable: set[Any] = set()
         for op in ordered:
-            if not _is_given(op) and all(
+            if not is_given(op) and all(
                 one.op in repeatable or leaf_type(one) is not None for one in op.inputs
             ):
                 repeatable.add(op)
@@ -65,10 +70,14 @@ class Slice:
             return replay, [*map(summary_of, replay.run(self.ops, values, self.results))]
 
 
+def _looks_up(op: Any) -> bool:
+    return op.type == "ResourceGather" or (
+        op.type in ("Gather", "GatherV2") and _is_read_of_reference(op.inputs[0].op)
+    )
+
+
 def _is_given(op: Any) -> bool:
-    # A few rows are enough of an embedding.
-    looks_up = op.type in ("Gather", "GatherV2") and _is_read_of_reference(op.inputs[0].op)
-    return looks_up or op.type in _GIVEN or (op.op_def.is_stateful and not function_attributes(op))
+    return op.type in _GIVEN or (op.op_def.is_stateful and not function_attributes(op))
 
 
 def _is_read_of_reference(op: Any) -> bool:

@@ -17,6 +17,7 @@ import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
 from gradviz.core.findings import Finding
+from gradviz.engine.capture.capturer import Capturer
 from gradviz.engine.explain import capture, non_finite, trial_points
 from gradviz.engine.explain.blame import Blame, Refused
 from gradviz.engine.explain.leaves import Slice
@@ -56,10 +57,13 @@ class Armed(Attachment):
 
 
 class NanTracer:
-    def __init__(self, program: WatchedProgram, flaw_at: non_finite.FlawAt | None) -> None:
+    def __init__(
+        self, program: WatchedProgram, capturer: Capturer | None, flaw_at: non_finite.FlawAt | None
+    ) -> None:
         self.captured: tuple[int, Path, Path] | None = None  # A step, and the files of its batch and weights.
         self._recorder, self._streams = program.recorder, program.streams
         self._log, self._origins = program.log, program.origins
+        self._capturer = capturer
         self._flaw_at = flaw_at
         self._armed: weakref.WeakSet[Armed] = weakref.WeakSet()
         self._arming = threading.Lock()
@@ -83,18 +87,22 @@ class NanTracer:
             if not _is_bad_now(norms, loss, scale):
                 self._recovered.update({site} & self._reports.keys())
             elif not self.saw_one and site not in self._reports:
-                self._keep(site, self._read_log(armed, results, numbered.number))
+                self._keep(site, self._read_log(armed, results, numbered))
 
         if step.is_eager:
             step.on_suspicion = check_eagerly
         elif step.is_in_session:
             pairs = list(zip(call.gradients, (source.reference() for source in step.sources), strict=True))
             step.session_suspicion = SessionGuard(
-                pairs, scale, partial(self._keep_values, step.attach(armed))
+                pairs, scale, bool(self._capturer), partial(self._keep_values, step.attach(armed))
             )
         else:
             with self._within_limits(site, "A step's inputs cannot be kept for a replay"):
-                stash = armed.stash = Stash(Slice.of(results), step.placement, site.weights().values())
+                stash = armed.stash = Stash(
+                    Slice.of(results, whole_tables=bool(self._capturer)),
+                    step.placement,
+                    site.weights().values(),
+                )
                 self._arm(step, armed)
                 step.on_suspicion = lambda norms, loss: stash.keep_if(is_bad(norms, loss, scale), step.number)
 
@@ -175,9 +183,9 @@ class NanTracer:
                     kept.append((taken[0], partial(self._replay, armed, stash.slice, taken[1], taken[0])))
         return min(kept, key=lambda pair: pair[0])[1] if kept else None
 
-    def _read_log(self, armed: Armed, results: list[Tensor], step: int) -> Report:
+    def _read_log(self, armed: Armed, results: list[Tensor], bad: TrainingStep) -> Report:
         """The log does not last, so the step is traced at once."""
-        captured, finding = None, None
+        captured, finding, step = None, None, bad.number
         with self._tracing(armed.site):
             entries = list(self._log.thread.entries)
             if self._recorder.options.capture:
@@ -187,7 +195,10 @@ class NanTracer:
                 raise KnownLimit("its ops ran on other threads, or were too many to keep")
             finding = self._explain(armed, read_log(entries), results, results, step)
 
+        save_step = self._capturer.suspect(bad) if self._capturer else lambda: None
+
         def report() -> None:
+            save_step()
             self._save(step, captured)
             if finding:
                 self._publish(armed, finding)
@@ -198,6 +209,8 @@ class NanTracer:
         with self._tracing(armed.site):
             if self._recorder.options.capture:
                 self._save(step, capture.from_slice(part, values, self._streams.catalog))
+            if self._capturer:
+                self._capturer.save_bad(armed.site, step, list(zip(part.leaves, values, strict=True)))
             try:
                 replay, results = part.replay(values)
             except Refused as refused:

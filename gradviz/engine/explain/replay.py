@@ -63,6 +63,7 @@ class Replay:
         values[identity(tensor)] = Held(value) if tensor.dtype == tf.resource else value
         if tensor.dtype != tf.resource:
             self.blamer.see(tensor.op.type, [], [value], lambda: self._culprit(tensor.op, values))
+            values[identity(tensor)] = self.shelf.put(value)
 
     def call(self, body: Any, inputs: Sequence[Any]) -> list[Any]:
         self.met_compiled_code |= tf_private.is_compiled(body)

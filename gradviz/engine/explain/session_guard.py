@@ -21,9 +21,16 @@ _CONTROL_FLOW = (*V1_FLOW_ENDS, "Switch")
 
 
 class SessionGuard:
-    def __init__(self, pairs: Sequence[tuple[Any, Any]], adapting_scale: Any | None, on_kept: OnKept) -> None:
+    def __init__(
+        self,
+        pairs: Sequence[tuple[Any, Any]],
+        adapting_scale: Any | None,
+        whole_tables: bool,
+        on_kept: OnKept,
+    ) -> None:
         """`pairs` are gradients with their variables, fresh from `tf.gradients`."""
         self._adapting_scale = adapting_scale
+        self._whole_tables = whole_tables
         self._on_kept = on_kept
         self._slices: dict[str, Slice] = {}  # By the name of the first fetch.
         self._copies: dict[Any, Tensor] = {}  # By the variable's op.
@@ -42,7 +49,10 @@ class SessionGuard:
     ) -> list[Tensor]:
         if not self._is_affordable:
             return []
-        part, bad = Slice.of([loss, *gradients], fed), is_bad(norms, loss, self._adapting_scale)
+        part, bad = (
+            Slice.of([loss, *gradients], fed, self._whole_tables),
+            is_bad(norms, loss, self._adapting_scale),
+        )
         self._slices[bad.name] = part
         return [bad, *(_gated(self._value(leaf), bad) for leaf in part.leaves)]
 

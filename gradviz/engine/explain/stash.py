@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
@@ -88,7 +89,7 @@ class Stash:
         integers = read(self._buffers[tf.int64])
         if int(integers[0]) < 0:
             return None
-        flat = {dtype: read(buffer).numpy() for dtype, buffer in self._buffers.items()}
+        flat = {dtype: np.asarray(memoryview(read(buffer))) for dtype, buffer in self._buffers.items()}
         step, *sizes = flat[tf.int64][: 1 + sum(shape.rank for shape in self._shapes)].tolist()
         starts, values = dict.fromkeys(flat, 0) | {tf.int64: 1 + len(sizes)}, []
         for leaf, shape, dtype in zip(self.slice.leaves, self._shapes, self._types, strict=True):
@@ -97,7 +98,9 @@ class Stash:
             if starts[dtype] > len(flat[dtype]):
                 raise KnownLimit("the batch was too large to keep")
             original: Any = leaf_type(leaf)
-            values.append(flat[dtype][start : starts[dtype]].reshape(own).astype(original.as_numpy_dtype))
+            values.append(
+                flat[dtype][start : starts[dtype]].reshape(own).astype(original.as_numpy_dtype, copy=False)
+            )
         return step, values
 
     def _new_buffers(self, placement: Placement) -> dict[Any, Any]:

@@ -44,8 +44,8 @@ def rejected_finding(site: Site) -> Finding:
     return Finding(
         "non_finite",
         "info",
-        f"The loss or its gradient is not finite on {format_count(steps.count, 'step')} of "
-        f"{stream.steps_begun():,}, but the program goes on from finite values. That is normal where a line "
+        f"The loss or its gradient is not finite on {format_count(steps.count, 'step')}, "
+        "but the program goes on from finite values. That is normal where a line "
         "search or a sampler rejects a trial point, or a loss scale overflows.",
         "Nothing, if those points are meant to be rejected. A shorter first stride would waste fewer.",
         cause="rejected_trial",

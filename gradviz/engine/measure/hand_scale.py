@@ -19,6 +19,7 @@ from gradviz.engine.watch.op_log import OpLog
 _COPIES = (ALIAS, "Identity", "Cast", "UnsortedSegmentSum")
 _UPDATES = ("AssignSubVariableOp", "AssignAddVariableOp", "AssignSub", "AssignAdd", "Sub", "AddV2", "Neg")
 _SETTINGS = (*PLACEHOLDERS, "VariableV2", "VarHandleOp")
+MOST_LOOKS = 32  # A program may skip the division on the first steps, while its scale overflows.
 _USUAL_SCALE = 128  # From here on, a power of two is no loss weight that a learning rate happens to undo.
 
 
@@ -26,9 +27,13 @@ _USUAL_SCALE = 128  # From here on, a power of two is no loss weight that a lear
 class Multiplier:
     """A scalar that the target was multiplied by last, and so may be a loss scale."""
 
-    position: int  # Among the product's two inputs.
+    position: int  # Among the product's two inputs, or 2 for `output_gradients`.
     scale: Tensor
     loss: Any
+
+    @property
+    def may_enlarge(self) -> bool:
+        return (scalar_value(self.scale) or math.inf) > 1
 
     @property
     def is_large(self) -> bool:
@@ -39,6 +44,10 @@ def multipliers(call: GradientCall, log: OpLog) -> list[Multiplier]:
     if call.scale is not None or len(call.targets) != 1 or not isinstance(call.targets[0], tf.Tensor):
         return []
     target = call.targets[0]
+    if call.seed is not None:
+        return (
+            [Multiplier(2, call.seed, target)] if is_scalar(target) and _could_be_a_scale(call.seed) else []
+        )
     if tf.executing_eagerly():
         op_type, inputs = log.producer_of(target)
         if op_type == "Cast":

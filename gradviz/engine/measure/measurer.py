@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from gradviz.engine.measure import clock
 from gradviz.engine.measure.between_calls import BetweenCalls
+from gradviz.engine.measure.returned_scale import ReturnedScale
 from gradviz.engine.measure.session import SessionProbe, plan_fetches
 from gradviz.engine.measure.step import StepProbe, Storage
 from gradviz.engine.measure.stream_probe import StreamProbe
@@ -43,6 +44,7 @@ class Measurer(StepListener):
         self._probes = weakref.WeakKeyDictionary[Site, StreamProbe]()
         self._eager_steps = weakref.WeakSet[_Measuring]()  # Those that may yet show a scale by hand.
         self._between_calls = BetweenCalls()
+        self._returned = weakref.WeakValueDictionary[Site, ReturnedScale]()  # To look at once more.
 
     def install(self, patches: Patches) -> None:
         if patches.find(hook_places.SET_DETERMINISM):
@@ -56,6 +58,7 @@ class Measurer(StepListener):
         unscaling = Unscaling(call, step.site, stream, self._log)
         if step.is_in_session:
             planned = SessionProbe(stream, gradients, weights, call.loss, call.scale, step.session_suspicion)
+            planned.example_losses = call.example_losses
             step.attach(planned).before_first_run = lambda: unscaling.settle_session(planned, placement.graph)
             return
         loss, scale = unscaling.loss_and_scale(placement)
@@ -97,12 +100,16 @@ class Measurer(StepListener):
             measuring.probe.forget_weights()
         if measuring.unscaling:
             measuring.unscaling.settle(measuring.probe, measuring.gradients, is_last_chance=True)
+            if measuring.unscaling.returned:
+                step.attach(measuring.unscaling.returned)
         self._probe(step.site).emit(measuring.probe, end is StepEnd.BEFORE_MORE)
 
     def step_reused(self, step: TrainingStep, like: TrainingStep, columns: Mapping[int, int]) -> None:
         stream = self._probe(like.site)
         if storage := step.attached(Storage):
             like.attach(stream.storage_like(storage, columns, like.placement))
+        if step.site.stream.is_scaled_by_hand:
+            like.site.stream.take_scale_out()
         if planned := step.attached(SessionProbe):
             like.attach(planned.for_stream(stream, columns, like.session_suspicion))
 
@@ -111,6 +118,11 @@ class Measurer(StepListener):
         steps = call.steps if tf.executing_eagerly() else ()
         updated = {step.site for step in steps if (storage := step.attached(Storage)) and storage.has_update}
         is_wanted = False
+        for step in steps:
+            if (returned := step.attached(ReturnedScale)) and returned.before_call(
+                call, step.site, self._log
+            ):
+                self._returned[step.site], is_wanted = returned, True
         for site in dict.fromkeys(step.site for step in steps):
             if site not in updated and not site.has_optimizer and (weights := site.weights()):
                 handles = {at: call.traced_as.get(id(one.handle), one.handle) for at, one in weights.items()}
@@ -124,6 +136,8 @@ class Measurer(StepListener):
     def close(self, error: BaseException | None) -> None:
         with tf_private.eager_mode():
             self._between_calls.close()
+            for site, returned in self._returned.items():
+                returned.look(site, self._log)
 
     def _probe(self, site: Site) -> StreamProbe:
         return self._probes.get(site) or self._probes.setdefault(site, StreamProbe(site.stream))

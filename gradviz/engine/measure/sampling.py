@@ -14,8 +14,15 @@ from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import read
 
-# A sampled step keeps a copy of the weights until their update. Beyond this, that is not worth the memory.
-_MOST_COPIED_ELEMENTS = 2**28
+# A sampled step holds up to three copies of these weights until their update.
+_MOST_COPIED_ELEMENTS = 2**24
+# Reading a table that is updated by rows copies it.
+_MOST_READ_ELEMENTS = 2**26
+
+
+def readable(weights: dict[int, Any]) -> dict[int, Any]:
+    sizes = {column: variable.shape.num_elements() or 0 for column, variable in weights.items()}
+    return {column: variable for column, variable in weights.items() if sizes[column] <= _MOST_READ_ELEMENTS}
 
 
 def samples(gradients: Sequence[Any], elements: Stacks, scale: Tensor | None, weights: Stacks) -> Tensor:
@@ -37,11 +44,12 @@ class WeightCopy:
         self._placement = placement
         self._variables: dict[int, Any] = {}
         room = _MOST_COPIED_ELEMENTS
-        for column, variable in variables.items():
+        for column, variable in sorted(variables.items(), key=lambda pair: pair[1].shape.num_elements() or 0):
             count = variable.shape.num_elements()
             if variable.dtype.is_floating and count is not None and count <= room:
                 self._variables[column] = variable
                 room -= count
+        self._variables = dict(sorted(self._variables.items()))
         wide = any(variable.dtype == tf.float64 for variable in self._variables.values())
         self._dtype = tf.float64 if wide else tf.float32
         self.columns = tuple(self._variables)

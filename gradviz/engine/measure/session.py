@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.core import statistics as series
+from gradviz.engine.measure.sampling import readable
 from gradviz.engine.measure.step import StepProbe
 from gradviz.engine.measure.stream_probe import StreamProbe
 from gradviz.engine.measure.updates import UpdatesBetweenSteps
@@ -51,9 +52,10 @@ class SessionProbe(Attachment):
     ) -> None:
         self.stream = stream
         self.gradients = gradients
-        self.weights = weights
+        self.weights = readable(weights)
         self.loss = loss
         self.scale = scale
+        self.example_losses: Tensor | None = None
         self.guard = guard
         self.before_first_run: Callable[[], None] = lambda: None
         self.between = UpdatesBetweenSteps(stream.stream.amend)
@@ -70,6 +72,7 @@ class SessionProbe(Attachment):
 
         self.before_first_run()
         step = SessionProbe(stream, moved(self.gradients), moved(self.weights), self.loss, self.scale, guard)
+        step.example_losses = self.example_losses
         step.clips = [(replica, columns[at], *rest) for replica, at, *rest in self.clips if at in columns]  # type: ignore[misc]
         step.updates = [replace(update, gradients=moved(update.gradients)) for update in self.updates]
         return step
@@ -107,7 +110,8 @@ class Measurement:
             if one.op in ops or (one.op is None and all(map(computed, one.gradients.values())))
         ]
         self._clips = [entry for entry in planned.clips if any(map(computed, _results(entry[3])))]
-        self._loss = planned.loss if computed(planned.loss) or _needs_only(planned.loss, ops, fed) else None
+        loss = planned.example_losses if planned.loss is None else planned.loss
+        self._loss = loss if computed(loss) or _needs_only(loss, ops, fed) else None
         self._has_update = bool(self._updates) or any(op.type.startswith(_WRITES) for op in ops)
         self._variants: dict[bool, tuple[RowLayout, list[Tensor]]] = {}
         self._reads: list[Tensor] = []
@@ -116,6 +120,9 @@ class Measurement:
         return self.is_step or bool(self._updates)
 
     def build(self) -> None:
+        if self._loss is not None and self._loss is self._planned.example_losses:
+            with self._placement.measuring():
+                self._loss = tf.reduce_mean(self._loss)
         for sampled in (True, False):
             self._variants[sampled] = self._build(sampled)
         with self._placement.measuring():

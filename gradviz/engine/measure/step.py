@@ -65,7 +65,8 @@ class StepProbe:
         self.updates_weights = False
         self.strategy: Any | None = None  # Set where replicas on other workers clip too.
         self.storage = Storage(search=search)
-        self._weights = weights
+        self._handles = [getattr(variable, "handle", None) for variable in weights.values()]
+        self._weights = sampling.readable(weights)
         self._first_op = 0 if placement.graph is None else placement.graph.num_operations()
         self._send_sample = send_sample
         self._changed: dict[int, Any] = {}  # What the update received, unless that is the gradient itself.
@@ -268,7 +269,7 @@ class StepProbe:
         graph = self.placement.graph
         if graph is None or self.updates_weights:
             return True
-        handles = [variable.handle for variable in self._weights.values()]
+        handles = self._handles
         return bool(handles and writers(graph.get_operations()[self._first_op :], handles))
 
     def _measure_clips(self) -> None:

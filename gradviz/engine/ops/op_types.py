@@ -50,6 +50,7 @@ V1_FLOW_ENDS_WITH_REFERENCES = V1_FLOW_ENDS | {"RefExit", "RefMerge"}
 # Ops that call the user's Python.
 PYTHON_ON_ARRAYS = frozenset({"PyFunc", "PyFuncStateless"})  # `tf.numpy_function`, which has no gradient.
 PYTHON_WITH_STATE = frozenset({"PyFunc", "EagerPyFunc"})
+PYTHON = PYTHON_ON_ARRAYS | PYTHON_WITH_STATE
 
 _SELF_SEEDED = re.compile(
     r"Random(?!Dataset).*|Multinomial|(Parameterized)?TruncatedNormal|.*CandidateSampler"

@@ -20,6 +20,7 @@ from gradviz.engine.recorder.buffers import read
 # Sums of float32 squares are exact well inside float32's range. This is the natural log of 1e25.
 SAFE_LOG_RANGE = 57.0
 _SAFE_LOW, _SAFE_HIGH = math.exp(-SAFE_LOG_RANGE), math.exp(SAFE_LOG_RANGE)
+_LARGE = 1 << 20  # From here on, a wider copy of a tensor is worth avoiding.
 _SHORT = 1 << 14  # Up to here, a plain float32 dot product loses nothing that matters.
 
 
@@ -70,11 +71,26 @@ def norm(tensor: Tensor, by_row: bool = False) -> Tensor:
         return tf.sqrt(tf.reduce_sum(tf.square(tf.cast(tensor, tf.float64)), 1))
     if (array := _on_host(tensor)) is not None:
         return _host_norm(array.ravel())
-    if tensor.dtype != tf.float64:
-        return number(tf.sqrt(2 * tf.nn.l2_loss(tf.cast(tensor, tf.float64))))
-    largest = tf.reduce_max(tf.abs(tensor))
+    if tensor.dtype == tf.float64:
+        return _scaled_norm(tensor)
+    if _is_large(tensor) and tensor.dtype == tf.float32:
+        half = tf.nn.l2_loss(tensor)
+        is_exact = tf.abs(tf.math.log(half)) < SAFE_LOG_RANGE
+        with tf_private.without_intermediates():
+            return tf.cond(is_exact, lambda: tf.sqrt(2 * number(half)), lambda: _scaled_norm(tensor))
+    return number(tf.sqrt(2 * tf.nn.l2_loss(tf.cast(tensor, tf.float64))))
+
+
+def _is_large(tensor: Tensor) -> bool:
+    """XLA makes no copy, and a TensorFlow 1 graph would keep a branch's mark."""
+    is_plain = tf.executing_eagerly() or (tf.inside_function() and not tf_private.is_compiled(tensor.graph))
+    return bool(is_plain and (tensor.shape.num_elements() or 0) >= _LARGE)
+
+
+def _scaled_norm(tensor: Tensor) -> Tensor:
+    largest = _largest(tensor)
     unit = tf.where(tf.math.is_finite(largest) & (largest > 0), largest, tf.ones_like(largest))
-    return number(unit * tf.sqrt(2 * tf.nn.l2_loss(tensor / unit)))
+    return number(unit) * tf.sqrt(2 * number(tf.nn.l2_loss(tensor / unit)))
 
 
 def difference_norm(first: Tensor, second: Tensor, by_row: bool = False) -> Tensor:
@@ -88,8 +104,14 @@ def max_abs(tensor: Tensor, by_row: bool = False) -> Tensor:
     if by_row:
         return tf.cast(tf.reduce_max(tf.abs(_widened(tensor)), 1), tf.float64)
     if (array := _on_host(tensor)) is not None:
-        return float(np.abs(array).max(initial=0))
-    return number(tf.maximum(tf.reduce_max(tf.abs(_widened(tensor))), 0))
+        return float(np.maximum(array.max(initial=0), -array.min(initial=0)))
+    return number(tf.maximum(_largest(_widened(tensor)), 0))
+
+
+def _largest(tensor: Tensor) -> Tensor:
+    if _is_large(tensor):
+        return tf.maximum(tf.reduce_max(tensor), -tf.reduce_min(tensor))
+    return tf.reduce_max(tf.abs(tensor))
 
 
 def count_nonzero(tensor: Tensor, by_row: bool = False) -> Tensor:
@@ -97,7 +119,8 @@ def count_nonzero(tensor: Tensor, by_row: bool = False) -> Tensor:
         return tf.cast(tf.math.count_nonzero(tensor, 1), tf.float64)
     if (array := _on_host(tensor)) is not None:
         return float(np.count_nonzero(array))
-    return number(tf.math.count_nonzero(tensor))
+    fits = (tensor.shape.num_elements() or 2**31) < 2**31
+    return number(tf.math.count_nonzero(tensor, dtype=tf.int32 if fits and _is_large(tensor) else tf.int64))
 
 
 def all_below_infinity(tensor: Tensor) -> bool:
@@ -150,6 +173,10 @@ def _on_host(tensor: Tensor) -> Any | None:
 
 
 def _host_norm(array: Any) -> float:
+    if array.size > _LARGE:
+        return _host_norm(
+            np.array([_host_norm(array[at : at + _LARGE]) for at in range(0, array.size, _LARGE)])
+        )
     with np.errstate(all="ignore"):
         if array.dtype.kind == "f" and array.itemsize >= 4:
             # NumPy's own loop, because BLAS would start threads that fight TensorFlow's.

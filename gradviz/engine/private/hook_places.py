@@ -73,6 +73,10 @@ GET_CONCRETE = HookPlace(
 )
 SAVE_CHILDREN = HookPlace(f"{_SAVING}.save", "_AugmentedGraphView.list_children", _UNSAVED)
 SAVE_SIGNATURES = HookPlace(f"{_SAVING}.signature_serialization", "canonicalize_signatures", _UNSAVED)
+FREEZING = [
+    HookPlace(f"{_FRAMEWORK}.convert_to_constants", f"convert_variables_to_constants_v2{ending}", _UNSAVED)
+    for ending in ("", "_as_graph")
+]
 SET_DETERMINISM = HookPlace("tensorflow.python.util._pywrap_determinism", "enable", "Steps' times are rough")
 
 SESSION_RUN = HookPlace(_SESSION, "BaseSession._do_run", "Sessions are not watched", True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -46,6 +46,11 @@ set_tape_backward_function = pywrap_tfe.TFE_Py_RegisterGradientFunction
 per_replica = PerReplica
 op_definition = op_def_registry.get
 is_deterministic = config.is_op_determinism_enabled
+
+
+def as_if_saving() -> Any:
+    """Functions are traced anew in this block, as they are for a SavedModel."""
+    return nullcontext() if is_saving() else save_context.save_context(tf.saved_model.SaveOptions())
 
 
 def new_variable(value: Any, any_shape: bool = False) -> Any:

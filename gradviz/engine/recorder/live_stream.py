@@ -17,6 +17,7 @@ from gradviz.core.variables import Variable
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import HOST, is_same_device, new_buffer, read
+from gradviz.engine.recorder.late_scale import unscaled
 from gradviz.engine.recorder.non_finite_steps import NonFiniteSteps
 from gradviz.engine.recorder.ring import Ring, SampleRing
 from gradviz.engine.recorder.row import NONE, Columns, Reading, RowLayout
@@ -40,6 +41,7 @@ class LiveStream:
         self.on_readings: Callable[[LiveStream, list[tuple[Array, Reading]]], None] = lambda *_: None
         # Set while the recording has no room for it. Given what went wrong, it says whether there is now.
         self.asks_for_room: Callable[[str], bool] | None = None
+        self.is_scaled_by_hand = False
         self.writer = writer
         self._stream_writer: StreamWriter | None = None
         self._columns: dict[str, int] = {}
@@ -150,10 +152,17 @@ class LiveStream:
             from_rings = [
                 reading for ring in rings for reading in ring.read(self._stream_writer.settled, begun)
             ]
-        readings = [*from_rings, *_batched(ready)]
+        readings = [*unscaled(from_rings, self.is_scaled_by_hand), *_batched(ready)]
         self._stream_writer.enter(readings, begun, final)
         self.on_readings(self, readings)
         return self._safe_wait(rings, begun)
+
+    def take_scale_out(self) -> None:
+        """The multiplier that its rows hold has proved to be a loss scale, in the steps so far too."""
+        with self._lock:
+            self.is_scaled_by_hand = True
+            for ring in self._rings.values():
+                ring.read_again()
 
     def take_back(self) -> None:
         """Let the next step replace the last one, which is drained. Do not drain again until it has run."""

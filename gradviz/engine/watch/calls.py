@@ -23,6 +23,8 @@ class GradientCall:
     loss: Tensor | None = None  # Without its scale.
     scale: Tensor | None = None
     scale_adapts: bool = False  # An overflow is then expected now and then, and skipped.
+    seed: Tensor | None = None  # The one `output_gradients` of a tape's call.
+    example_losses: Tensor | None = None  # In a Session, where their mean can be added only later.
     zeros_asked_for: bool = False
     replicas: list[list[Any]] = field(default_factory=list)  # Each one's gradients, if these are their sum.
     replica_losses: list[Tensor] = field(default_factory=list)

@@ -37,11 +37,14 @@ class _FunctionHooks:
         self, original: Any, args: Any, kwargs: Any, tracing_options: Any, *more: Any, **named: Any
     ) -> Any:
         function = original(args, kwargs, tracing_options, *more, **named)
-        if not self._hides_gradients(function.graph):
-            return function
-        stand_in = self._retracer.stand_in(
-            function, lambda options: original(args, kwargs, options, *more, **named), tracing_options
-        )
+
+        def trace(options: Any) -> Any:
+            return original(args, kwargs, options, *more, **named)
+
+        if self._hides_gradients(function.graph):
+            stand_in = self._retracer.stand_in(function, trace, tracing_options)
+        else:
+            stand_in = self._retracer.fitting_the_caller(function, trace, tracing_options)
         return function if stand_in is None else stand_in
 
     def call(

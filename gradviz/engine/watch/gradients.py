@@ -29,6 +29,7 @@ _INTERNAL = tuple(
         ("ops", "script_ops"),
     )
 )
+_DATA_FUNCTIONS = os.path.join("data", "ops", "structured_function")  # noqa: PTH118
 _NONE, _ZERO = tf.UnconnectedGradients.NONE, tf.UnconnectedGradients.ZERO
 
 
@@ -60,7 +61,12 @@ def install(patches: Patches, tracker: Tracker) -> None:
                 **kwargs,
             ),
             lambda: GradientCall(
-                tf.nest.flatten(target), tf.nest.flatten(sources), [], tape, zeros_asked_for=fill
+                tf.nest.flatten(target),
+                tf.nest.flatten(sources),
+                [],
+                tape,
+                seed=output_gradients if isinstance(output_gradients, tf.Tensor) else None,
+                zeros_asked_for=fill,
             ),
             weighted=output_gradients is not None,
         )
@@ -133,6 +139,9 @@ def _is_internal(frames: list[FrameType], tracker: Tracker) -> bool:
     is_users = False
     for frame in frames:
         file = frame.f_code.co_filename
+        if _DATA_FUNCTIONS in file and is_users:  # With a probe, its iterator could not be saved.
+            tracker.leave_unwatched("Gradients inside a function of a tf.data pipeline are not watched.")
+            return True
         if any(part in file for part in _INTERNAL):
             if is_users and "parallel_for" in file:
                 tracker.leave_unwatched("Gradients inside tf.vectorized_map are not watched.")
@@ -155,6 +164,8 @@ def _find_loss(call: GradientCall, tracker: Tracker, weighted: bool) -> None:
                 call.loss = targets[0]
             elif by_variables and (tf.executing_eagerly() or targets[0].graph.building_function):
                 call.loss = tf.add_n([_mean_loss(target, call) for target in targets])
+            elif by_variables and len(targets) == 1:
+                call.example_losses = targets[0]
 
 
 def _mean_loss(target: Any, call: GradientCall) -> Any:

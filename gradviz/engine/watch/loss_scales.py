@@ -22,14 +22,14 @@ class ScaledLoss(NamedTuple):
     adapts: bool
 
 
-class _Waiting(threading.local):
+class _PendingLosses(threading.local):
     def __init__(self) -> None:
         self.losses: list[ScaledLoss] = []
 
 
 class LossScales:
     def __init__(self) -> None:
-        self._waiting = _Waiting()
+        self._waiting = _PendingLosses()
         self._lacks_a_hook = False
         self._may_be_scaled: dict[Location | None, bool] = {}
 

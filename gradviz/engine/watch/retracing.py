@@ -18,13 +18,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.locations import frames
 from gradviz.engine.ops.walks import all_nodes
+from gradviz.engine.private import tf_private
 from gradviz.engine.watch.fingerprint import fingerprint
 from gradviz.engine.watch.graph_steps import steps_of
 
 if TYPE_CHECKING:
     from gradviz.engine.watch.tracker import Tracker
 
+_REWRITERS = ("parallel_for", "structured_function")  # `tf.vectorized_map` and `tf.data`.
 _BACKWARD_OP = re.compile(r"(^|/)(gradient_tape|gradients)(_\d+)?/")
 
 
@@ -37,6 +40,7 @@ class Retracer:
         self._tracker = tracker
         self._hides: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()  # By graph.
         self._stand_ins: weakref.WeakKeyDictionary[Any, Any | None] = weakref.WeakKeyDictionary()
+        self._for_callers = weakref.WeakKeyDictionary[Any, dict[bool, Any]]()
         self._reasons: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()  # By graph.
 
     def saw_traced(self, graph: Any) -> None:
@@ -69,6 +73,20 @@ class Retracer:
             else:
                 self._stand_ins[function] = self._try(function, lambda: trace(_uncached(options, function)))
         return self._stand_ins[function]
+
+    def fitting_the_caller(self, function: Any, trace: Callable[[Any], Any], options: Any) -> Any | None:
+        """A trace for a caller that cannot hold the probe that `function` has, or None if it can."""
+        if tf.executing_eagerly() or (held := steps_of(function.graph)) is None or tf_private.is_saving():
+            return None
+        is_compiled = tf_private.is_compiled(tf.compat.v1.get_default_graph())
+        is_rewritten = any(part in frame.f_code.co_filename for frame in frames() for part in _REWRITERS)
+        if not is_rewritten and (not is_compiled or all(step.placement.compiled for step in held.steps)):
+            return None
+        traces = self._for_callers.setdefault(function, {})
+        if is_rewritten not in traces:
+            with _leaving_no_mark():
+                traces[is_rewritten] = trace(_uncached(options, function))
+        return traces[is_rewritten]
 
     def _try(self, function: Any, trace: Callable[[], Any]) -> Any | None:
         with self._tracker.on_trial() as keep:

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.ops.placement import SCOPE
+from gradviz.engine.ops.without_probe import drop_probe
 from gradviz.engine.private import hook_places, tf_private
 from gradviz.engine.watch.graph_steps import steps_of
 from gradviz.engine.watch.patches import Patches
@@ -18,6 +18,8 @@ def install(patches: Patches) -> None:
     patches.install_for_good(hook_places.SAVE_SIGNATURES, _save_signatures)
     patches.install_for_good(hook_places.SAVE_CHILDREN, _save_children)
     patches.install_for_good(hook_places.GRAPH_EXPORT, _export_graph)
+    for place in hook_places.FREEZING:
+        patches.install_for_good(place, _freeze)
 
 
 def _get_concrete(original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -40,6 +42,12 @@ def _save_children(original: Any, *args: Any, **kwargs: Any) -> Any:
         yield child if unprobed is child.ref else type(child)(child.name, unprobed)
 
 
+def _freeze(original: Any, /, func: Any, *args: Any, **kwargs: Any) -> Any:
+    with tf_private.as_if_saving():
+        unprobed = _unprobed(func)
+    return original(unprobed, *args, **kwargs)
+
+
 def _unprobed(saved: Any) -> Any:
     is_concrete = isinstance(saved, tf.types.experimental.ConcreteFunction)
     return saved.gradviz_retrace() if is_concrete and hasattr(saved, "gradviz_retrace") else saved
@@ -47,11 +55,6 @@ def _unprobed(saved: Any) -> Any:
 
 def _export_graph(original: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
     definition, *rest = original(graph, *args, **kwargs)
-    if not graph.building_function:
-        for index in reversed(range(len(definition.node))):
-            node = definition.node[index]
-            if node.name.startswith(f"{SCOPE}/"):
-                del definition.node[index]
-            elif any(name.startswith(f"^{SCOPE}/") for name in node.input):
-                node.input[:] = [name for name in node.input if not name.startswith(f"^{SCOPE}/")]
+    if not graph.building_function or steps_of(graph):
+        drop_probe(definition)
     return definition, *rest

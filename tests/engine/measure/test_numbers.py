@@ -10,6 +10,7 @@ import tensorflow as tf
 
 import gradviz
 from gradviz.core import histograms
+from gradviz.engine.measure import sampling
 from gradviz.engine.ops import placement
 from gradviz.engine.recorder import live_stream, ring
 from gradviz.recording.reader import Recording
@@ -155,6 +156,27 @@ def test_steps_that_lap_the_ring_are_counted_as_dropped(tmp_path, monkeypatch):
     with Recording(run.path) as recording:
         assert (recording.steps, recording.dropped_steps) == (1000, 744)
     np.testing.assert_array_equal(run.series("weight")[744:], np.arange(744, 1000))
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tf.function])
+@pytest.mark.parametrize("size", [3.0, 1e-30, 1e30])
+def test_large_tensors_keep_their_numbers_and_only_small_ones_are_copied(tmp_path, monkeypatch, wrap, size):
+    monkeypatch.setattr(sampling, "_MOST_COPIED_ELEMENTS", 2**20)
+    large, small = tf.Variable(tf.fill([2048, 1024], size), name="large"), tf.Variable(1.0, name="small")
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(large * 0) + small + tf.reduce_sum(large - tf.stop_gradient(large)) * -size
+        small.assign_sub(tape.gradient(loss, [large, small])[1])
+
+    with gradviz.watch(tmp_path / "run.gradviz") as run:
+        wrap(step)()
+    found = [run.series("large", name)[0] / size for name in ("grad_norm", "weight_norm", "max_abs")]
+    assert found == pytest.approx([2**10.5, 2**10.5, 1], rel=1e-4)
+    assert (np.isnan(run.series("large", "update_norm")[0]), run.series("small", "update_norm")[0]) == (
+        True,
+        1,
+    )
 
 
 def test_a_long_run_loses_no_step(tmp_path, monkeypatch):

@@ -64,6 +64,17 @@ def test_updates_and_micro_batches_in_a_row_are_one_curve(tmp_path, wrap):
     assert curves(watched(tmp_path, GRADIENT, program)) == [[2, 3, 4, 5] * 2]
 
 
+def test_a_loss_for_each_example_in_a_session(tmp_path):
+    program = """
+    with tf.Graph().as_default(), v1.Session() as session:
+        w = v1.Variable(1.0)
+        train = v1.train.GradientDescentOptimizer(0.1).minimize(w * tf.constant([1.0, 2.0, 6.0]))
+        session.run(w.initializer)
+        session.run(train)
+    """
+    assert watched(tmp_path, program).run.series(None, "loss").tolist() == [3]
+
+
 def test_towers_of_a_session(tmp_path):
     program = """
     with tf.Graph().as_default(), v1.Session() as session:

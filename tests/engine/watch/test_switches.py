@@ -1,7 +1,5 @@
 """No global switch, and no private name that moves, breaks a program or bends a number."""
 
-from pathlib import Path
-
 import pytest
 
 from gradviz.engine.private import hook_places
@@ -27,11 +25,11 @@ from tests.engine.programs import run_alone, watched
     ids=lambda switches: switches[1],
 )
 def test_a_healthy_step_is_recorded_under_each_switch(tmp_path, switches):
-    assert run_alone(Path(__file__).with_name("switches.py"), tmp_path, *switches).splitlines()[-1] == "done"
+    assert run_alone("watch.switches", tmp_path, *switches).splitlines()[-1] == "done"
 
 
 def test_gradients_on_two_devices(tmp_path):
-    assert run_alone(Path(__file__).with_name("two_devices.py"), tmp_path).splitlines()[-1] == "done"
+    assert run_alone("watch.two_devices", tmp_path).splitlines()[-1] == "done"
 
 
 SCALED = """

@@ -107,6 +107,41 @@ def test_saved_models_and_checkpoints_hold_nothing_of_ours(tmp_path, descend, wa
     assert run.series("weight").tolist() == [2, 1]
 
 
+FORCE = """
+@tf.function(input_signature=[tf.TensorSpec([2])])
+def force(point):
+    with tf.GradientTape() as tape:
+        tape.watch(point)
+        energy = tf.nn.l2_loss(3 * point)
+    return tape.gradient(energy, point)
+force(tf.ones(2))
+"""
+USES = {
+    "compiled": "result = tf.function(lambda point: force(point), jit_compile=True)(tf.ones(2))",
+    "vectorised": "result = tf.vectorized_map(force, tf.ones((3, 2)))[0]",
+    "in a saved iterator": """
+        batches = iter(tf.data.Dataset.from_tensors(tf.ones(2)).map(force))
+        tf.train.Checkpoint(batches=batches).write(__file__ + ".iterator")
+        result = next(batches)
+    """,
+    "frozen": """
+        from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+        (result,) = convert_variables_to_constants_v2(force.get_concrete_function())(tf.ones(2))
+    """,
+    "exported": """
+        definition = force.get_concrete_function().graph.as_graph_def()
+        assert not [node for node in definition.node if "gradviz" in node.name]
+        imported = v1.wrap_function(lambda: tf.import_graph_def(definition, name=""), [])
+        result = imported.prune("point:0", "Identity:0")(tf.ones(2))
+    """,
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_function_with_a_probe_can_be_used_where_no_probe_fits(tmp_path, use):
+    assert watched(tmp_path, FORCE, USES[use]).names["result"].numpy().tolist() == [9, 9]
+
+
 def test_tracebacks_have_none_of_our_frames(tmp_path):
     with gradviz.watch(tmp_path / "run.gradviz"), pytest.raises(TypeError) as raised:
         with tf.GradientTape() as tape:

@@ -112,6 +112,39 @@ def test_a_loss_weight_is_no_scale(tmp_path, wrap, undoing):
     assert np.isnan(run.series(None, "loss_scale")).all()
 
 
+@WRAPS
+@pytest.mark.parametrize("scale", ["256.0", "given"])
+def test_a_scale_that_is_removed_after_the_call(tmp_path, wrap, scale):
+    program = f"""
+    w = tf.Variable([3.0, 4.0], name="w")
+    def gradient(given):
+        with tf.GradientTape() as tape:
+            scaled = {scale} * tf.nn.l2_loss(w)
+        return scaled, tape.gradient(scaled, w)
+    gradient = {wrap}(gradient)
+    for _ in range(3):
+        w.assign_sub(0.5 * (gradient(tf.constant(256.0))[1] / 256.0))
+    """
+    run = watched(tmp_path, program).run
+    assert run.series("w") == pytest.approx([5, 2.5, 1.25])
+    assert run.series(None, "loss") == pytest.approx([12.5, 3.125, 0.78125])
+
+
+@WRAPS
+def test_a_scale_that_is_given_as_output_gradients(tmp_path, wrap):
+    program = f"""
+    w = tf.Variable([3.0, 4.0], name="w")
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.nn.l2_loss(w)
+        w.assign_sub(0.5 * (tape.gradient(loss, w, tf.constant(256.0)) / 256.0))
+    step = {wrap}(step)
+    step(), step()
+    """
+    run = watched(tmp_path, program).run
+    assert (run.series("w").tolist(), run.series(None, "loss").tolist()) == ([5, 2.5], [12.5, 3.125])
+
+
 def test_a_loss_scale_by_hand_in_a_session(tmp_path):
     program = """
     with tf.Graph().as_default(), v1.Session() as session:

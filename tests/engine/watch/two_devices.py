@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 import gradviz
+from tests.engine.capture.test_repeating import repeat
 
 (CPU,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(CPU, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -77,9 +78,21 @@ def an_inf_in_the_second_replicas_targets(loss):
     assert [finding.cause for finding in run.findings] == ["input_data"], run.findings
 
 
+def a_mirrored_step_repeats():
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, name="line")])
+        model.compile(keras.optimizers.Adam(0.1), "mse")
+    rows = np.random.default_rng(0).normal(size=(32, 3))
+    with gradviz.watch(PATH, capture=PATH.parent, capture_step=2) as run:
+        model.fit(rows[:, :2], rows[:, 2:], batch_size=4, verbose=0)
+    again = repeat(PATH.parent / "step-2.gradstep")
+    np.testing.assert_allclose(again.series("line/kernel"), run.series("line/kernel")[2:7], rtol=1e-4)
+
+
 for choice in (False, True):
     compiled_by_a_tensor(choice)
     variables_of_two_devices(choice)
     an_inf_in_the_second_replicas_targets("mae" if choice else "mse")
 towers()
+a_mirrored_step_repeats()
 print("done")
