@@ -10,7 +10,7 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.core.variables import Variable
 from gradviz.engine.capture.captured_step import CapturedClip, GradientNames, StateEntry, StepGraph
-from gradviz.engine.capture.cut import StepCut, is_probe
+from gradviz.engine.capture.cut import StepCut, describe, is_probe
 from gradviz.engine.capture.step_tensors import StepTensors, parts_of
 from gradviz.engine.model.origins import Origins
 from gradviz.engine.ops import op_types, walks
@@ -119,6 +119,7 @@ def _definition(graph: Any, cut: StepCut, given: Mapping[str, str], variables: s
             *inputs,
             *(f"^{one.name}" for one in op.control_inputs if one.name in names),
         ]
+    _add_up_replicas(definition, cut)
     whole = graph.as_graph_def()
     definition.versions.CopyFrom(whole.versions)
     functions = walks.functions_of(whole)  # Exporting has left the probe out of them.
@@ -130,6 +131,29 @@ def _definition(graph: Any, cut: StepCut, given: Mapping[str, str], variables: s
         node.device = ""
         node.attr.pop("_class", None)
     return definition
+
+
+def _add_up_replicas(definition: Any, cut: StepCut) -> None:
+    """On one device, what replicas sum between them is a plain sum."""
+    groups: dict[Any, list[Any]] = {}
+    for op in (op for op in cut.ops if op.type.startswith(("Collective", "Nccl"))):
+        is_a_sum = op.type == "CollectiveReduceV2" and (op.get_attr("merge_op"), op.get_attr("final_op")) == (
+            b"Add",
+            b"Id",
+        )
+        if not is_a_sum:
+            raise KnownLimit(f"{describe(op)} needs several devices")
+        groups.setdefault(scalar_value(op.inputs[3]), []).append(op)
+    nodes = {node.name: node for node in definition.node} if groups else {}
+    for ops in groups.values():
+        if scalar_value(ops[0].inputs[1]) != len(ops):
+            raise KnownLimit(f"{describe(ops[0])} needs the other workers")
+        parts = [nodes[op.name].input[0] for op in ops]
+        for op in ops:
+            node = nodes[op.name]
+            node.op, node.input[:] = "AddN", parts
+            node.ClearField("attr")
+            node.attr["T"].type, node.attr["N"].i = op.outputs[0].dtype.as_datatype_enum, len(ops)
 
 
 def _stand_in(name: str, tensor: Tensor) -> Any:

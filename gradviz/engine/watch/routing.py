@@ -98,7 +98,8 @@ class Router:
         self._take_over(held)
         streams = self._streams
         own = [step for step in held.steps if streams.owns(step.site)]
-        earlier = [step for step in held.steps if step.site.watch.has_ended]
+        # The trainer tells each of its watches of the step anew.
+        earlier = [step for step in held.steps if step.site.watch.has_ended and streams.users_code]
         if len(routed := held.routes.setdefault("session", [])) < len(earlier):
             routed += self._route(earlier[len(routed) :], [], "", False).steps
         return [*routed, *own]

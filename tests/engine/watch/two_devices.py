@@ -12,6 +12,7 @@ from tests.engine.capture.test_repeating import repeat
 
 (CPU,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(CPU, [tf.config.LogicalDeviceConfiguration()] * 2)
+MIRRORED = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 PATH = Path(sys.argv[1]) / "run.gradviz"
 
 
@@ -68,7 +69,7 @@ def towers():
 
 
 def an_inf_in_the_second_replicas_targets(loss):
-    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+    with MIRRORED.scope():
         model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
         model.compile("sgd", loss)
     with gradviz.watch(PATH) as run:
@@ -79,7 +80,7 @@ def an_inf_in_the_second_replicas_targets(loss):
 
 
 def a_mirrored_step_repeats():
-    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+    with MIRRORED.scope():
         model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, name="line")])
         model.compile(keras.optimizers.Adam(0.1), "mse")
     rows = np.random.default_rng(0).normal(size=(32, 3))
