@@ -6,17 +6,19 @@ import contextlib
 import html
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from gradviz.core import statistics
+from gradviz.core import quantities, statistics
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.options import RecordOptions
+from gradviz.core.quantities import Term
 from gradviz.core.selection import MODES, Mode
 from gradviz.core.statistics import Array, Status
 from gradviz.core.variables import Variable
@@ -30,7 +32,7 @@ from gradviz.messages.replies import (
 from gradviz.recording.database import is_recording
 from gradviz.recording.reader import Recording, Stream
 
-__all__ = ["InputError", "Run", "open", "watch"]
+__all__ = ["InputError", "Run", "Term", "open", "watch"]
 
 _VARIABLE_SERIES = (
     statistics.STATUS,
@@ -73,12 +75,30 @@ class Run:
         with self._read() as recording:
             return recording.notes
 
-    def series(self, variable: str | None, name: str = "grad_norm", stream: str | None = None) -> Array:
+    def terms(self, stream: str | None = None) -> list[Term]:
+        with self._read() as recording:
+            return _stream(recording, None, stream, lambda one: bool(one.terms)).terms
+
+    def layers(self, stream: str | None = None) -> list[str]:
+        """The names that the activation series go by, from input to output."""
+        with self._read() as recording:
+            return [one.name for one in _stream(recording, None, stream, lambda one: bool(one.layers)).layers]
+
+    def series(
+        self,
+        variable: str | None,
+        name: str = "grad_norm",
+        stream: str | None = None,
+        term: str | tuple[str, str] | None = None,
+    ) -> Array:
         """One value a step, NaN where there is none. For `loss` and the like, `variable` may be None."""
-        if name not in (*_VARIABLE_SERIES, *_STEP_SERIES):
-            raise InputError(
-                f"There is no series '{name}'. Choose from: {', '.join(_VARIABLE_SERIES + _STEP_SERIES)}."
-            )
+        known = (*_VARIABLE_SERIES, *_STEP_SERIES, *quantities.SPARSE_SERIES)
+        if name not in known:
+            raise InputError(f"There is no series '{name}'. Choose from: {', '.join(known)}.")
+        if name in quantities.SPARSE_SERIES:
+            terms = (term,) if isinstance(term, str) else tuple(term or ())
+            with self._read() as recording:
+                return _sparse_series(recording, name, (*terms, *filter(None, [variable])), stream)
         if variable is None and name in _VARIABLE_SERIES:
             raise InputError(f"'{name}' is recorded for each variable: name one.")
         with self._read() as recording:
@@ -129,6 +149,8 @@ def watch(
     overwrite: bool = False,
     capture: str | os.PathLike[str] | None = None,
     capture_step: int | Iterable[int] = (),
+    examine: Literal["off", "auto"] | int = "auto",
+    trials: Literal["off", "auto"] = "auto",
     deep: bool = False,
 ) -> Iterator[Run]:
     """Record every gradient that is computed inside the block.
@@ -145,6 +167,7 @@ def watch(
     folder = None if capture is None else str(Path(capture).absolute())
     options = RecordOptions(overwrite=overwrite, select=select, match=match, capture=folder, deep=deep)
     options.capture_steps = list(capture_step) if isinstance(capture_step, Iterable) else [capture_step]
+    options.examine, options.trials = examine, trials
     options.check()
     run = Run(_make_room(path, overwrite))
     options.out = str(run.path)
@@ -210,7 +233,33 @@ def _say(text: str) -> None:
         print(f"gradviz: {text}", file=sys.stderr)
 
 
-def _stream(recording: Recording, variable: str | None, name: str | None) -> Stream:
+def _sparse_series(recording: Recording, name: str, cell: tuple[str, ...], stream_name: str | None) -> Array:
+    """By time step, it has a column for each."""
+
+    def cells_in(stream: Stream) -> list[tuple[str, ...]]:
+        stored = recording.samples(stream, name).cells
+        if name == quantities.TIME_STEP_GRAD_NORM:
+            return sorted((one for one in stored if one[:-1] == cell), key=lambda one: int(one[-1]))
+        return [
+            one for one in stored if one == cell or (name == quantities.TERM_COSINE and one[::-1] == cell)
+        ]
+
+    stream = _stream(recording, None, stream_name, lambda one: bool(cells_in(one)))
+    samples, cells = recording.samples(stream, name), cells_in(stream)
+    is_a_layer = name in quantities.LAYER_SERIES and cell in [(layer.name,) for layer in stream.layers]
+    if samples.cells and not cells and not is_a_layer:
+        known = format_names([" and ".join(one) for one in samples.cells], 8)
+        raise InputError(f"'{name}' goes by {' and '.join(samples.axes)}. It is recorded for {known}.")
+    values, inside = np.full((stream.steps, max(1, len(cells))), np.nan), samples.steps < stream.steps
+    for column, found in enumerate(cells):
+        values[samples.steps[inside], column] = samples.of(*found)[inside]
+    return values if name == quantities.TIME_STEP_GRAD_NORM else values[:, 0]
+
+
+def _stream(
+    recording: Recording, variable: str | None, name: str | None, suits: Callable[[Stream], bool] = bool
+) -> Stream:
+    """Those that suit come first."""
     streams = [stream for stream in recording.streams if name in (None, stream.name)]
     if not streams:
         known = format_names([stream.name for stream in recording.streams], 10)
@@ -224,6 +273,7 @@ def _stream(recording: Recording, variable: str | None, name: str | None) -> Str
             f"No gradient of '{variable}' was recorded."
             + (f" The nearest: {', '.join(near)}." if near else "")
         )
+    holding = [*filter(suits, holding)] or holding
     if len(holding) > 1:
         raise InputError(f"Pass stream=, one of: {', '.join(repr(stream.name) for stream in holding)}.")
     return holding[0]

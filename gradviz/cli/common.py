@@ -57,6 +57,19 @@ def add_record_options(parser: argparse.ArgumentParser, verb: str) -> None:
         default=[],
         help="with --capture, save step N as a .gradstep file; may be repeated",
     )
+    add(
+        "--examine",
+        metavar="off|auto|N",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        default="auto",
+        help="when to look inside a step: never, within a budget of time (the default), or every N steps",
+    )
+    add(
+        "--trials",
+        choices=("off", "auto"),
+        default="auto",
+        help="whether fixes are tested on a copy once a run that did not learn has ended (default: auto)",
+    )
     add("--deep", action="store_true", help="trace numerics op by op to name the op behind a NaN (slower)")
     add_python_option(group)
 
@@ -64,7 +77,7 @@ def add_record_options(parser: argparse.ArgumentParser, verb: str) -> None:
 def record_fields(args: argparse.Namespace) -> dict[str, Any]:
     """Return the `RecordOptions` fields that the shared options set."""
     names = ("overwrite", "select", "match", "fail_on", "stop_on", "capture", "capture_steps", "deep")
-    return {"out": args.out or ""} | {name: getattr(args, name) for name in names}
+    return {"out": args.out or ""} | {name: getattr(args, name) for name in (*names, "examine", "trials")}
 
 
 def start(options: TrainOptions | ScriptOptions, args: argparse.Namespace) -> int:

@@ -12,14 +12,30 @@ SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 KINDS = (
     "no_gradient",
     "setup_error",
+    "wrong_loss",
+    "left_out",
+    "wrong_gradient",
+    "wrong_update",
     "non_finite",
+    "bad_scale",
     "over_clipping",
     "dead_units",
     "exploding",
     "zero_gradient",
     "vanishing",
     "not_updated",
+    "not_learning",
 )
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A fix that was tried on a copy. Both losses are the same function on the same examples."""
+
+    change: str
+    steps: int
+    loss_without: float
+    loss_with: float
 
 
 @dataclass(frozen=True)
@@ -38,6 +54,7 @@ class Finding:
     file: str | None = None
     line: int | None = None
     source: tuple[tuple[int, str], ...] = ()  # The numbered lines around `line`.
+    tested: Tested | None = None
 
     def reaches(self, severity: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
@@ -50,6 +67,7 @@ class Finding:
         values: dict[str, Any] = {field.name: data.get(field.name.rstrip("_")) for field in fields(cls)}
         values["variables"] = tuple(values["variables"] or ())
         values["source"] = tuple((number, text) for number, text in values["source"] or ())
+        values["tested"] = values["tested"] and Tested(**values["tested"])
         return cls(**values)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Severity
@@ -27,6 +27,8 @@ class RecordOptions:
     stop_on: Severity | None = None
     capture: str | None = None
     capture_steps: list[int] = field(default_factory=list)
+    examine: Literal["off", "auto"] | int = "auto"  # Or every so many steps.
+    trials: Literal["off", "auto"] = "auto"
     deep: bool = False
     commit_interval: float = 0.8  # Seconds, and what a kill can lose. A window asks for less, to look live.
     debug: bool = False  # A window is attached, which may set breakpoints and look inside.
@@ -35,6 +37,10 @@ class RecordOptions:
         """Refuse values that make no sense, whatever the model or script."""
         if self.select is not None:
             compile_pattern(self.select, self.match)
+        if self.examine not in ("off", "auto") and not (type(self.examine) is int and self.examine > 0):
+            raise InputError(f"--examine must be off, auto or a number of steps, not {self.examine!r}.")
+        if self.trials not in ("off", "auto"):
+            raise InputError(f"--trials must be off or auto, not {self.trials!r}.")
         if self.capture_steps and self.capture is None:
             raise InputError("--capture-step needs a folder to save in: pass --capture DIR.")
         for step in self.capture_steps:

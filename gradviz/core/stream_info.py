@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from gradviz.core.statistics import ClipKind
+
+Learning = Literal["learning", "converged", "stalled", "worsening", "unknown"]
 
 
 class _Line(TypedDict):
@@ -14,6 +16,18 @@ class _Line(TypedDict):
 
 class SourcePlace(_Line, total=False):
     source: list[tuple[int, str]]  # The lines around it. Only older recordings keep them here.
+
+
+class StoredTerm(TypedDict):
+    name: str
+    file: str | None
+    line: int | None
+
+
+class StoredLayer(TypedDict):
+    name: str
+    role: Literal["input", "layer", "target"]
+    variables: list[str]
 
 
 class StreamInfo(TypedDict, total=False):
@@ -29,3 +43,8 @@ class StreamInfo(TypedDict, total=False):
     untraced: str  # Why the op behind a NaN cannot be named.
     rejected_before: int  # Up to this step, the program threw away what was not finite.
     may_be_rejected: bool  # Whether that is still open for a later step.
+    terms: list[StoredTerm]  # Of its loss.
+    layers: list[StoredLayer]  # From input to output.
+    learning: Learning
+    learning_reason: str  # A sentence with the numbers.
+    checked: list[str]  # What its examined steps were checked for.

@@ -26,6 +26,12 @@ _TITLES = {
     "zero_gradient": "Zero gradient",
     "vanishing": "Vanishing gradients",
     "not_updated": "Not updated",
+    "wrong_loss": "The loss does not fit",
+    "left_out": "Left out of training",
+    "wrong_gradient": "Wrong gradient",
+    "wrong_update": "Wrong update",
+    "bad_scale": "Wrong scale",
+    "not_learning": "Not learning",
 }
 _ENDINGS = {"done": "Ran to its end", "stopped": "Stopped early", "failed": "Failed"}
 

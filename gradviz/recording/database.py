@@ -42,13 +42,14 @@ class Database:
         self.path = path
         self._recovered: tempfile.TemporaryDirectory[str] | None = None
         self._is_borrowed = borrowed is not None
+        self.version = FORMAT_VERSION
         if borrowed is not None:
             self._connection = borrowed
             return
         header = _header(path)
         if not _has_our_header(header):
             raise InputError(f"{path} is {'not a gradviz recording' if header else 'empty'}.")
-        version = int.from_bytes(header[60:64], "big")
+        version = self.version = int.from_bytes(header[60:64], "big")
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this gradviz reads up to {FORMAT_VERSION}. "

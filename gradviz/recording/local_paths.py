@@ -28,7 +28,10 @@ def with_local_paths(recording: Recording) -> Recording:
         one if one.kind == "epoch" else replace(one, text=paths.within(one.text)) for one in view.events
     ]
     view.streams = [
-        replace(one, info=one.info | {"file": paths.within(one.info.get("file"))})
+        replace(
+            one,
+            info=one.info | paths.within({"file": one.info.get("file"), "terms": one.info.get("terms", [])}),
+        )
         for one in recording.streams
     ]
     return view

@@ -19,6 +19,7 @@ import numpy as np
 from gradviz.core.findings import Finding, root_first
 from gradviz.core.graph import Graph
 from gradviz.core.masking.mask import Mask
+from gradviz.core.quantities import ExaminedLayer, Term
 from gradviz.core.statistics import STATUS, Array
 from gradviz.core.stream_info import StreamInfo
 from gradviz.core.variables import Variable
@@ -26,6 +27,7 @@ from gradviz.recording.blocks import Blocks
 from gradviz.recording.checks import checked, checked_meta
 from gradviz.recording.database import Database
 from gradviz.recording.histograms import Histograms
+from gradviz.recording.samples import SampleReader, Samples
 from gradviz.recording.schema import BLOCK_ROWS, TOP_LEVEL, ZOOM_FACTOR
 from gradviz.recording.series import Series
 
@@ -48,6 +50,16 @@ class Stream:
     @cached_property
     def columns(self) -> dict[str, int]:
         return {variable.name: column for column, variable in enumerate(self.variables)}
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [checked(Term(one["name"], one["file"], one["line"])) for one in self.info.get("terms", ())]
+
+    @cached_property
+    def layers(self) -> list[ExaminedLayer]:
+        """From input to output."""
+        stored = self.info.get("layers", ())
+        return [checked(ExaminedLayer(one["name"], one["role"], tuple(one["variables"]))) for one in stored]
 
 
 @dataclass(frozen=True)
@@ -96,6 +108,7 @@ class Recording:
         self._database = Database(self.path, borrowed)
         self._blocks = Blocks(self._database)
         self.histograms = Histograms(self._database)
+        self._samples = SampleReader(self._database, self._load)
         try:
             self.refresh()
         except BaseException:
@@ -190,6 +203,10 @@ class Recording:
         values: Array = result[0]
         return values
 
+    def samples(self, stream: Stream, name: str) -> Samples:
+        """A sparse series. It has no steps if it was never recorded."""
+        return self._samples.read(stream.id, name)
+
     def envelope(
         self,
         stream: Stream,
@@ -247,7 +264,9 @@ class Recording:
         if not 0 <= sealed <= steps <= (last_block + 1) * BLOCK_ROWS:
             raise ValueError(f"it lacks some of its {steps} steps")
         name, members = self._load(json.dumps(name), "name"), self._members.get(number, ())
-        return checked(Stream(number, name, steps, dropped, sealed, self._load(info), members))
+        stream = checked(Stream(number, name, steps, dropped, sealed, self._load(info), members))
+        _ = stream.terms, stream.layers  # Here a fault in them is blamed on the file.
+        return stream
 
     def _load(self, text: str, field: str = "") -> Any:
         return json.loads((self._mask or Mask().json)(text, field))

@@ -1,7 +1,7 @@
 """The file's tables and version. `docs/recording.md` describes the format."""
 
 APPLICATION_ID = int.from_bytes(b"GVIZ", "big")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".gradviz"
 
 BLOCK_ROWS = 256
@@ -31,6 +31,12 @@ CREATE TABLE histograms (
     stream INTEGER NOT NULL, series TEXT NOT NULL, step INTEGER NOT NULL, first_column INTEGER NOT NULL,
     data BLOB NOT NULL, PRIMARY KEY (stream, series, step, first_column)
 );
+CREATE TABLE cells (id INTEGER PRIMARY KEY, axes TEXT NOT NULL, json TEXT NOT NULL);
+CREATE TABLE samples (
+    id INTEGER PRIMARY KEY, stream INTEGER NOT NULL, series TEXT NOT NULL, step INTEGER NOT NULL,
+    cells INTEGER NOT NULL, data BLOB NOT NULL
+);
+CREATE INDEX samples_by_series ON samples (stream, series);
 CREATE TABLE graphs (id INTEGER PRIMARY KEY, stream INTEGER NOT NULL, json TEXT NOT NULL);
 CREATE TABLE findings (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE events (

@@ -13,7 +13,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,10 +25,11 @@ from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
 from gradviz.core.masking.mask import Mask
+from gradviz.core.quantities import Axis, Cell
 from gradviz.core.statistics import STATUS, Array
 from gradviz.core.stream_info import StreamInfo
 from gradviz.core.variables import Variable, unique_name
-from gradviz.recording import histograms
+from gradviz.recording import histograms, samples
 from gradviz.recording.reader import Recording
 from gradviz.recording.reserve import Content, Reserve, Statement
 from gradviz.recording.schema import BLOCK_ROWS, SCHEMA
@@ -84,6 +85,7 @@ class Writer:
         self._streams: list[_OpenStream] = []
         self._variables: dict[str, int] = {}
         self._series: dict[str, Series] = {}
+        self._cell_lists: dict[tuple[tuple[Axis, ...], tuple[Cell, ...]], int] = {}
         self._database: sqlite3.Connection | None = None
         self.set_meta(gradviz_version=__version__, started=time.time(), complete=False, **meta)
         if path is not None:
@@ -182,6 +184,21 @@ class Writer:
         """Set a row of cells for each of the columns. Two optimizers may each give their own columns."""
         row = stream, name, step, int(columns.min()), histograms.encode(columns, cells)
         self._queue("INSERT OR REPLACE INTO histograms VALUES (?, ?, ?, ?, ?)", *row, content="view")
+
+    def put_sample(
+        self, stream: int, name: str, axes: tuple[Axis, ...], step: int, values: Mapping[Cell, float]
+    ) -> None:
+        """Add a step to a sparse series. It may be any step so far."""
+        if not values:
+            return
+        key = axes, tuple(values)
+        with self._lock:
+            if key not in self._cell_lists:
+                listed = len(self._cell_lists), json.dumps(axes), self._json(key[1], "name")
+                self._queue("INSERT INTO cells VALUES (?, ?, ?)", *listed, content="view")
+                self._cell_lists[key] = listed[0]
+            row = stream, name, int(step), self._cell_lists[key], samples.encode(list(values.values()))
+            self._queue("INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?)", *row, content="view")
 
     def count_dropped(self, stream: int, steps: int) -> None:
         with self._lock:
