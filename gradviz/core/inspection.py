@@ -12,7 +12,9 @@ from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_shape
 from gradviz.core.statistics import Array
 
-Quantity = Literal["gradient", "weights", "update", "activation", "activation_gradient", "batch", "captured"]
+Quantity = Literal[
+    "gradient", "weights", "update", "activation", "activation_gradient", "batch", "example_loss"
+]
 View = Literal["heatmap", "histogram", "table"]
 CLIPPED, NON_FINITE = 1, 2  # The bits of a cell's marks.
 MOST_CELLS_ACROSS = 1024

@@ -32,6 +32,7 @@ class RecordOptions:
     deep: bool = False
     commit_interval: float = 0.8  # Seconds, and what a kill can lose. A window asks for less, to look live.
     debug: bool = False  # A window is attached, which may set breakpoints and look inside.
+    scratch: str | None = None  # A temporary folder of the window's, for a step that outlasts a script.
 
     def check(self) -> None:
         """Refuse values that make no sense, whatever the model or script."""

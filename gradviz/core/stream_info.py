@@ -30,6 +30,18 @@ class StoredLayer(TypedDict):
     variables: list[str]
 
 
+class Baseline(TypedDict):
+    """Mean losses over some batches, with one step's weights. An error is that of the difference to `loss`."""
+
+    step: int
+    batches: int
+    loss: float
+    constant: float  # With the best constant guess in place of the prediction.
+    constant_error: float
+    mixed: float  # With each prediction given to another example.
+    mixed_error: float
+
+
 class StreamInfo(TypedDict, total=False):
     # Where its gradients are taken.
     file: str | None
@@ -45,6 +57,8 @@ class StreamInfo(TypedDict, total=False):
     may_be_rejected: bool  # Whether that is still open for a later step.
     terms: list[StoredTerm]  # Of its loss.
     layers: list[StoredLayer]  # From input to output.
+    baseline: Baseline
+    has_rival: bool  # Its loss runs through a model that another stream trains meanwhile, or the reverse.
     learning: Learning
     learning_reason: str  # A sentence with the numbers.
     checked: list[str]  # What its examined steps were checked for.

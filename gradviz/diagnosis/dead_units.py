@@ -10,6 +10,7 @@ from gradviz.core.formatting import format_names, format_number
 from gradviz.core.statistics import Array, Status
 from gradviz.diagnosis.evidence import Evidence, where
 from gradviz.diagnosis.layers import Layer
+from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.window import Window, median, quantile
 
 # Dropout and tiny batches silence many units too, but different ones each time. So the lower the share,
@@ -160,3 +161,6 @@ def _finding(evidence: Evidence, dead: list[Layer], shares: Array) -> Finding:
         first_step,
         worst.kernel,
     )
+
+
+RULE = Rule(judge, "dead units", needs=("many steps",), hides=("zero_gradient", "vanishing"))

@@ -30,8 +30,12 @@ def is_long_enough(steps: int, final: bool) -> bool:
 
 
 class Evidence:
-    def __init__(self, recording: Recording, stream: Stream, steps: int, final: bool) -> None:
+    def __init__(
+        self, recording: Recording, stream: Stream, steps: int, final: bool, is_at_rest: bool = False
+    ) -> None:
         """Only the first `steps` count."""
+        self.is_at_rest = final or is_at_rest
+        self.peers: Sequence[Evidence] = (self,)  # Of all the streams that are judged together.
         self.recording, self.stream, self.steps, self.final = recording, stream, steps, final
         self.is_long_enough = is_long_enough(steps, final)
         self.first = self.window(0, 1)

@@ -9,6 +9,7 @@ from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_number
 from gradviz.core.norms import total_norm_of_known
 from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.diagnosis.window import Window, median, quantile
 
 _END_STEPS = 5
@@ -184,3 +185,8 @@ def _held_by_clipping(evidence: Evidence) -> Finding | None:
         int(history.steps[np.argmax((history.high > bound).any(axis=1))]),
         "optimizer",
     )
+
+
+RULE = Rule(
+    judge, "exploding gradients", needs=("a descent",), hides=SYMPTOMS
+)  # It kills units and trips clipping.

@@ -9,6 +9,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_number
 from gradviz.core.statistics import Status
 from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.rule import SYMPTOMS, Rule
 
 _RECENT_STEPS = 64
 _FEWEST_SKIPS = 20  # The usual first scale, 2 ** 15, is halved to 1 in fewer.
@@ -43,3 +44,6 @@ def judge(evidence: Evidence) -> Finding | None:
         recent.start + steps[0],
         "optimizer",
     )
+
+
+RULE = Rule(judge, "steps that loss scaling skips", hides=SYMPTOMS)

@@ -8,6 +8,7 @@ from gradviz.core import statistics as series
 from gradviz.core.findings import Finding
 from gradviz.core.statistics import Status
 from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.rule import Rule
 
 # The engine has traced a step by the time that this many more are recorded.
 _STEPS_TO_TRACE = 8
@@ -34,7 +35,9 @@ def first_bad_step(evidence: Evidence) -> int | None:
     return None
 
 
-def judge(evidence: Evidence, step: int) -> Finding | None:
+def judge(evidence: Evidence) -> Finding | None:
+    if (step := first_bad_step(evidence)) is None:
+        return None
     why = evidence.stream.info.get("untraced")
     if not (evidence.final or why or evidence.steps - step > _STEPS_TO_TRACE):
         return None
@@ -54,3 +57,6 @@ def judge(evidence: Evidence, step: int) -> Finding | None:
         step,
         "gradient",
     )
+
+
+RULE = Rule(judge, "NaN and Inf")

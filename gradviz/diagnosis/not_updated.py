@@ -12,6 +12,7 @@ from gradviz.core.formatting import format_number
 from gradviz.core.norms import total_norm
 from gradviz.core.statistics import Array, Status
 from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.window import median, quantile
 
 _RESOLUTION = 1e-5  # An update this share of the weights cannot be lost to float32's rounding.
@@ -25,7 +26,7 @@ def _trained_names(evidence: Evidence) -> set[str]:
     return {evidence.stream.variables[column].name for column in where(trained)}
 
 
-def judge(evidence: Evidence, streams: Sequence[Evidence]) -> Finding | None:
+def judge(evidence: Evidence) -> Finding | None:
     late = evidence.late
     trainable = np.array([one.trainable and not one.is_tensor for one in evidence.stream.variables])
     has_gradient = (late[series.STATUS] == Status.OK).any(axis=0) & trainable & evidence.unexplained
@@ -35,7 +36,7 @@ def judge(evidence: Evidence, streams: Sequence[Evidence]) -> Finding | None:
     # A Session does not even compute a gradient that no update needs.
     pruned = ~evidence.ever(series.STATUS, _ANY_STATUS) & trainable & applied.any()
     idle = (has_gradient | pruned) & ~applied
-    return _not_applied(evidence, idle, streams) if idle.any() else None
+    return _not_applied(evidence, idle, evidence.peers) if idle.any() else None
 
 
 def _not_applied(evidence: Evidence, unapplied: Array, streams: Sequence[Evidence]) -> Finding | None:
@@ -116,3 +117,6 @@ def _no_rate(evidence: Evidence, applied: Array) -> Finding | None:
     )
     fix = "Raise the learning rate, and keep the variables in float32."
     return evidence.finding("not_updated", "warning", "tiny_rate", message, fix, columns, 0, "optimizer")
+
+
+RULE = Rule(judge, "variables that never change", needs=("many steps",))

@@ -9,6 +9,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_number
 from gradviz.core.norms import total_norm, total_norm_of_known
 from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.window import median, quantile
 
 _CLIPPED_STEPS = 0.9
@@ -69,3 +70,6 @@ def judge(evidence: Evidence) -> Finding | None:
         int(history.steps[np.argmax((history.high > 0).any(axis=1))]),
         "clip",
     )
+
+
+RULE = Rule(judge, "clipping", needs=("many steps",), hides=("vanishing", "not_updated"))

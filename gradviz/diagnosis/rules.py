@@ -15,14 +15,28 @@ from gradviz.diagnosis import (
     exploding,
     loss_scaling,
     non_finite,
+    not_learning,
     not_updated,
     over_clipping,
+    switched_off,
     vanishing,
     zero_gradient,
 )
 from gradviz.diagnosis.evidence import Evidence
+from gradviz.diagnosis.rule import Need, Rule
 from gradviz.recording.reader import Recording
 
+RULES: tuple[Rule[Evidence, Finding], ...] = (
+    loss_scaling.RULE,
+    exploding.RULE,
+    switched_off.RULE,
+    over_clipping.RULE,
+    dead_units.RULE,
+    zero_gradient.RULE,
+    vanishing.RULE,
+    not_updated.RULE,
+    not_learning.RULE,
+)
 _TRACED_KINDS = ("no_gradient", "setup_error", "non_finite")
 _SILENT_SECONDS = 2
 _PENDING_STEPS = 2  # In a growing recording, the newest steps may still lack their update.
@@ -33,16 +47,23 @@ def diagnose(
 ) -> dict[str, Finding]:
     """Return the findings that the statistics add to those that the engine `traced`, by a lasting key."""
     traced = [finding for finding in traced if finding.cause != "rejected_trial"]
-    pending = 0 if final or is_whole else _PENDING_STEPS
-    streams = [
-        Evidence(recording, stream, stream.steps - pending, final)
-        for stream in recording.streams
-        if stream.steps > pending and stream.variables
-    ]
+    streams = stream_evidence(recording, final, is_whole)
     with np.errstate(all="ignore"):  # Empty cells are NaN, which fails every comparison.
         spoiled = [(one, step) for one in streams if (step := non_finite.first_bad_step(one)) is not None]
         found = _around_non_finite(spoiled, traced) if spoiled else _trends(streams, traced)
         return {_key(finding): finding for finding in found if finding}
+
+
+def stream_evidence(recording: Recording, final: bool, is_whole: bool) -> list[Evidence]:
+    pending = 0 if final or is_whole else _PENDING_STEPS
+    streams = [
+        Evidence(recording, stream, stream.steps - pending, final, is_whole)
+        for stream in recording.streams
+        if stream.steps > pending and stream.variables
+    ]
+    for evidence in streams:
+        evidence.peers = streams
+    return streams
 
 
 def with_missing_findings(recording: Recording, final: bool = True) -> list[Finding]:
@@ -84,7 +105,7 @@ def _around_non_finite(
 
     evidence, step = min(spoiled, key=when)
     if not any(finding.kind == "non_finite" for finding in traced):
-        yield non_finite.judge(evidence, step)
+        yield non_finite.RULE.judge(evidence)
     if step:
         yield from _trends([Evidence(evidence.recording, evidence.stream, step, final=False)], traced)
     if not any(finding.cause == "input_data" for finding in traced):
@@ -96,31 +117,28 @@ def _trends(streams: list[Evidence], traced: Sequence[Finding]) -> Iterator[Find
     has_nan = any(finding.kind == "non_finite" and finding.first_step is not None for finding in traced)
     for evidence in streams:
         evidence.explain(cut_off)
-        if overflow := loss_scaling.judge(evidence):
-            yield None if has_nan else overflow
-        else:
-            yield from _stream_trends(evidence, streams)
+        yield from (one for one in _stream_trends(evidence) if not (has_nan and one.kind == "non_finite"))
 
 
-def _stream_trends(evidence: Evidence, streams: Sequence[Evidence]) -> Iterator[Finding | None]:
-    tries_points = evidence.stream.info.keys() & {"rejected_before", "may_be_rejected"}
-    if not tries_points and (explosion := exploding.judge(evidence)):
-        yield explosion  # It kills units, saturates them and trips clipping.
-        return
-    if not evidence.is_long_enough:
-        return
-    if ablation := zero_gradient.switched_off(evidence):
-        yield ablation
-        evidence.explain(ablation.variables)
-    if clipping := over_clipping.judge(evidence):
-        yield clipping
-    blocked = dead_units.judge(evidence) or zero_gradient.judge(evidence)
-    starved = None if clipping else vanishing.judge(evidence)
-    if blocked and starved and blocked.reaches("warning"):
-        starved_first = vanishing.is_starved_from_start(evidence) and not evidence.has_spiked
-        blocked, starved = (None, starved) if starved_first else (blocked, None)
-    for finding in filter(None, (blocked, starved)):
-        yield finding
+def _stream_trends(evidence: Evidence) -> list[Finding]:
+    met: dict[Need, bool] = {
+        "many steps": evidence.is_long_enough,
+        "a descent": not evidence.stream.info.keys() & {"rejected_before", "may_be_rejected"},
+    }
+    # A layer that was starved from the start only looks dead.
+    is_starved = (
+        evidence.is_long_enough and vanishing.is_starved_from_start(evidence) and not evidence.has_spiked
+    )
+    found: list[Finding] = []
+    hidden: set[str] = set()
+    for rule in RULES:
+        finding = rule.judge(evidence) if all(met[need] for need in rule.needs) else None
+        if finding is None or finding.kind in hidden:
+            continue
+        is_blocked = finding.kind in ("dead_units", "zero_gradient") and finding.reaches("warning")
+        if is_blocked and is_starved and "vanishing" not in hidden and vanishing.judge(evidence):
+            continue
+        found.append(finding)
         evidence.explain(finding.variables)
-    if not clipping:
-        yield not_updated.judge(evidence, streams)
+        hidden.update(rule.hides if finding.reaches("warning") else ())
+    return found

@@ -9,6 +9,7 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_number
 from gradviz.core.statistics import Array
 from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.window import Window, fall, median, quantile
 
 # Shares of the strongest variable's gradient.
@@ -123,3 +124,6 @@ def _finding(
     return evidence.finding(
         "vanishing", "warning", cause, message + evidence.loss_story, fix, columns, first_step, worst
     )
+
+
+RULE = Rule(judge, "vanishing gradients", needs=("many steps",))

@@ -6,27 +6,10 @@ from gradviz.core import statistics as series
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.statistics import Status
 from gradviz.diagnosis.evidence import Evidence, where
+from gradviz.diagnosis.rule import Rule
 
 _CONVERGED = 0.5
-_FLAT_OPS = (
-    "Look for an op that is flat where it is used: sign, a clip or ReLU outside its range, a saturated "
-    "sigmoid or tanh, a softmax over one unit, or a mask, input or loss weight that is all zeros."
-)
-
-
-def switched_off(evidence: Evidence) -> Finding | None:
-    """Variables that reach the loss only through a term whose weight is 0."""
-    columns = [
-        column for column in evidence.stream.info.get("switched_off", ()) if evidence.late.is_zero[column]
-    ]
-    if not columns:
-        return None
-    message = (
-        f"The gradient of {evidence.names(columns)} is exactly zero, because the only loss term that depends "
-        f"on {'it' if len(columns) == 1 else 'them'} has a weight of 0. That may well be intended."
-    )
-    fix = "Nothing, if that term is switched off on purpose. Otherwise give it a weight above zero."
-    return evidence.finding("zero_gradient", "info", "switched_off", message, fix, columns, 0, columns[-1])
+_FLAT_OP = "An op on the way to the loss is flat where it is used. It is named once a step has been examined."
 
 
 def judge(evidence: Evidence) -> Finding | None:
@@ -67,7 +50,10 @@ def judge(evidence: Evidence) -> Finding | None:
         message += " The updates drove the model to where it is flat." + evidence.loss_story
         fix = "Lower the learning rate, scale the inputs, and compute the loss from logits."
     else:
-        cause, fix = "flat_op", _FLAT_OPS
+        cause, fix = "flat_op", _FLAT_OP
         if late.is_zero.all():
             blame = "gradient"
     return evidence.finding("zero_gradient", severity, cause, message, fix, columns, since, blame)
+
+
+RULE = Rule(judge, "zero gradients", needs=("many steps",), hides=("vanishing",))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gradviz.core.input_gradient import InputFrame
     from gradviz.core.inspection import Answer
     from gradviz.core.model import Device, ModelSummary
+    from gradviz.core.trials import TrialResults
     from gradviz.core.tuning import History, Pause, Tuning
     from gradviz.diagnosis.outcome import Outcome
     from gradviz.messages.requests import DebuggerRequest
@@ -102,6 +103,32 @@ class ModelSaved:
 
 
 @dataclass(frozen=True)
+class StepSaved:
+    path: str
+
+
+@dataclass(frozen=True)
+class StepKept:
+    """A script's step is in `options.scratch`, where it outlasts the script."""
+
+    path: str
+    number: int
+    is_bad: bool  # It has the first NaN or Inf. Else it is the run's first.
+
+
+@dataclass(frozen=True)
+class TrialBegun:
+    stream: str
+    change: str
+    seconds_left: float  # At most, for all the trials.
+
+
+@dataclass(frozen=True)
+class TrialsEnded:
+    results: TrialResults
+
+
+@dataclass(frozen=True)
 class HistoryChanged:
     """Sent at each pause and at the end."""
 
@@ -165,7 +192,19 @@ class Exited:
 
 
 AnswerReply = Loaded | Previewed | FrameComputed | Ascended | PictureSaved | EnvironmentDescribed
-DebuggerReply = StateChanged | Paused | Inspected | Tuned | UnsavedChanged | HistoryChanged | RequestRefused
+DebuggerReply = (
+    StateChanged
+    | Paused
+    | Inspected
+    | Tuned
+    | UnsavedChanged
+    | HistoryChanged
+    | RequestRefused
+    | StepSaved
+    | StepKept
+    | TrialBegun
+    | TrialsEnded
+)
 RunReply = Started | Noted | Found | ModelSaved | Finished
 Reply = Busy | AnswerReply | DebuggerReply | RunReply | Failed | Printed | Exited
 Send = Callable[[Reply], None]

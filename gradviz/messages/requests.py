@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gradviz.core.breakpoints import Breakpoint
 from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.core.trials import TrialKind
 
 if TYPE_CHECKING:
     from gradviz.core.inspection import Query
@@ -143,6 +144,26 @@ class SaveModel:
 
 
 @dataclass(frozen=True)
+class SaveStep:
+    """Write the step that a paused script shows, as a captured step. Answered by `StepSaved`."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class RunTrials:
+    """Train copies of a stream with changes. Answered by a `TrialBegun` for each, then `TrialsEnded`."""
+
+    kind: TrialKind
+    stream: str | None = None
+
+
+@dataclass(frozen=True)
+class CancelTrials:
+    """Also those that run by themselves."""
+
+
+@dataclass(frozen=True)
 class Quit:
     """Finish the recording and exit. Closing the pipe does the same."""
 
@@ -154,7 +175,7 @@ class ServeDebugger:
 
 InputRequest = PreviewData | ComputeSaliency | Ascend | SavePicture
 ServerRequest = LoadModel | Train | InputRequest | DescribeEnvironment | ServeDebugger
-ControlRequest = PauseRun | ResumeRun | StepRun | StopRun
+ControlRequest = PauseRun | ResumeRun | StepRun | StopRun | CancelTrials
 # These need `options.debug`, also work after a training's end, and may get `RequestRefused`.
-DebuggerRequest = InspectTensor | ChangeSettings | Rewind | GoOn | SaveModel
+DebuggerRequest = InspectTensor | ChangeSettings | Rewind | GoOn | SaveModel | SaveStep | RunTrials
 Request = ServerRequest | RunScript | ControlRequest | SetBreakpoints | DebuggerRequest | Quit

@@ -1,55 +1,69 @@
-"""Brings a traced step's inputs to the host, when asked to. Other steps pay one branch."""
+"""Brings a traced step's inputs to the host, when asked to. Other steps pay one branch at most."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import tensorflow as tf
 
 from gradviz.core.statistics import Array
 from gradviz.engine.capture.step_file import parse_array
-from gradviz.engine.ops.placement import Placement
+from gradviz.engine.capture.step_maker import as_arrays
+from gradviz.engine.ops.placement import Placement, is_a_lone_cpu
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import HOST, read
 
 
-class KeptBatch(NamedTuple):
-    signature: str  # Of the step that it was given to.
-    arrays: list[Array]
-
-
 class BatchQueue:
-    """One list of serialised tensors, so that any type and shape fits and no device's memory is taken."""
+    """In a graph it is a list of serialised tensors: any type and shape fits, and no device's memory is taken."""
 
     def __init__(self) -> None:
-        with tf.init_scope(), tf.device(HOST):
-            self._wanted = tf_private.new_variable(tf.constant(0, tf.int64))
-            self._items = tf_private.new_variable(tf.constant([], tf.string), any_shape=True)
+        self.wanted = 0
+        self._taken: list[list[Array]] = []
+        self._is_in_a_graph = False
 
-    def offer(self, signature: str, inputs: Sequence[Tensor]) -> None:
+    def offer(self, inputs: Sequence[Tensor]) -> None:
+        if tf.executing_eagerly():
+            self._taken += [as_arrays(inputs)] if len(self._taken) < self.wanted else []
+            return
+        (room, items), self._is_in_a_graph = self._variables, True
+
         def keep() -> None:
-            items = tf.stack([f"{signature} {len(inputs)}", *map(tf.io.serialize_tensor, inputs)])
-            earlier = tf.reshape(read(self._items), [-1])
-            tf.raw_ops.AssignVariableOp(resource=self._items.handle, value=tf.concat([earlier, items], 0))
-            tf.raw_ops.AssignVariableOp(resource=self._wanted.handle, value=read(self._wanted) - 1)
+            new = tf.stack([str(len(inputs)), *map(tf.io.serialize_tensor, inputs)])
+            earlier = tf.reshape(read(items), [-1])
+            tf.raw_ops.AssignVariableOp(resource=items.handle, value=tf.concat([earlier, new], 0))
+            tf.raw_ops.AssignVariableOp(resource=room.handle, value=read(room) - 1)
 
-        placement = Placement(None if tf.executing_eagerly() else tf.compat.v1.get_default_graph())
+        placement = Placement(tf.compat.v1.get_default_graph(), may_branch=is_a_lone_cpu())
         with placement.measuring(), tf.device(HOST):
-            is_wanted = read(self._wanted) > 0
-            placement.when(bool(is_wanted) if placement.graph is None else is_wanted, keep, lambda: None)
+            placement.when(read(room) > 0, keep, lambda: None)
 
     def want(self, count: int) -> None:
         """This and `take` are for between two calls."""
-        with tf.device(HOST):
-            tf.raw_ops.AssignVariableOp(resource=self._wanted.handle, value=tf.constant(count, tf.int64))
+        if self._is_in_a_graph and (count or self.wanted):
+            with tf.device(HOST):
+                tf.raw_ops.AssignVariableOp(
+                    resource=self._variables[0].handle, value=tf.constant(count, tf.int64)
+                )
+        self.wanted = count
 
-    def take(self) -> list[KeptBatch]:
-        with tf.device(HOST):
-            items = iter(read(self._items).numpy().tolist())
-            tf.raw_ops.AssignVariableOp(resource=self._items.handle, value=tf.constant([], tf.string))
-        heads = (head.decode().split() for head in items)
-        return [
-            KeptBatch(name, [parse_array(next(items)) for _ in range(int(count))]) for name, count in heads
-        ]
+    def take(self) -> list[list[Array]]:
+        batches, self._taken = self._taken, []
+        if self._is_in_a_graph and self.wanted:
+            with tf.device(HOST):
+                items = iter(read(self._variables[1]).numpy().tolist())
+                tf.raw_ops.AssignVariableOp(
+                    resource=self._variables[1].handle, value=tf.constant([], tf.string)
+                )
+            batches += [[parse_array(next(items)) for _ in range(int(count))] for count in items]
+        return batches
+
+    @cached_property
+    def _variables(self) -> tuple[Any, Any]:
+        """How many more batches to keep, and those that were kept."""
+        with tf.init_scope(), tf.device(HOST):
+            room = tf_private.new_variable(tf.constant(0, tf.int64))
+            return room, tf_private.new_variable(tf.constant([], tf.string), any_shape=True)

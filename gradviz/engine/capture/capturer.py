@@ -2,42 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import tensorflow as tf
+
+from gradviz.core.locations import Location
+from gradviz.engine.capture import marks
+from gradviz.engine.capture.bad_steps import BadSteps
 from gradviz.engine.capture.eager_steps import EagerSteps
-from gradviz.engine.capture.keeper import StepKeeper
+from gradviz.engine.capture.recipients import Recipients
 from gradviz.engine.capture.session_steps import SessionSteps
 from gradviz.engine.capture.step_tensors import StepTensors
+from gradviz.engine.capture.time_budget import TimeBudget
 from gradviz.engine.capture.traced_steps import TracedSteps
-from gradviz.engine.capture.wishes import Wishes
-from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.watch.calls import GradientCall
 from gradviz.engine.watch.clip import Clip
-from gradviz.engine.watch.graph_steps import steps_of
 from gradviz.engine.watch.listener import ExtraFetches, FunctionCall, SessionRun, StepEnd, StepListener
 from gradviz.engine.watch.patches import Patches
 from gradviz.engine.watch.program import WatchedProgram
-from gradviz.engine.watch.sites import Site
 from gradviz.engine.watch.training_step import TrainingStep, Update
 
 
 class Capturer(StepListener):
-    def __init__(self, program: WatchedProgram, folder: Path) -> None:
-        keeper, self._wishes = StepKeeper(program, folder), Wishes(program)
-        self._eager = EagerSteps(program, keeper, self._wishes)
-        self._traced = TracedSteps(keeper, self._wishes)
-        self._sessions = SessionSteps(keeper, self._wishes)
+    def __init__(self, program: WatchedProgram) -> None:
+        self.recipients = Recipients(program, TimeBudget())
+        self._program = program
+        self._eager = EagerSteps(program, self.recipients)
+        self._traced = TracedSteps(program, self.recipients)
+        self._sessions = SessionSteps(program, self.recipients)
+        self.bad_steps = BadSteps(program, self.recipients, self._eager, self._traced, self._sessions)
+
+    def look_again(self) -> None:
+        """A recipient wants a step sooner than it has said."""
+        self._traced.look_again()
+
+    def hand_out(self) -> None:
+        """Between two steps: deliver those that would else wait for the next."""
+        self._traced.collect()
 
     def install(self, patches: Patches) -> None:
-        self._eager.install(patches)
+        if self.recipients.all:
+            self._eager.install(patches)
+            marks.install(patches, self._present_marks)
 
     def gradients_computed(self, step: TrainingStep, call: GradientCall, gradients: dict[int, Any]) -> None:
-        if (tensors := StepTensors.of(step, call, gradients)).gradients:
+        if not self.recipients.all:
+            return
+        tensors = StepTensors.of(step, call, gradients, self._program.log)
+        if tensors.gradients and not any([one.may_want(step.site) for one in self.recipients.all]):  # noqa: C419
+            return
+        if tensors.gradients:
             step.attach(tensors)
-            if step.is_eager:
-                self._eager.saw(tensors, bool(call.replicas))
+        if step.is_eager:
+            self._eager.saw(tensors)
+
+    def loss_added(self, loss: Any, location: Location | None) -> None:
+        if self.recipients.all and (present := self._present_marks()):
+            present.added_losses.append((present.keep(loss), location))
 
     def update_begins(self, step: TrainingStep, around: TrainingStep | None) -> None:
         if around and (tensors := around.attached(StepTensors)):
@@ -55,38 +77,35 @@ class Capturer(StepListener):
     def step_finished(self, step: TrainingStep, end: StepEnd) -> None:
         tensors = step.attached(StepTensors)
         if tensors and not step.is_eager and tensors.graph is step.placement.graph:
-            self._traced.trace_ends(tensors)
+            with self._program.attempt("A step cannot be captured"):
+                self._traced.trace_ends(step, tensors)
 
     def step_reused(self, step: TrainingStep, like: TrainingStep, columns: Mapping[int, int]) -> None:
-        if like.site.weights():
-            self._wishes.give_up(like.site, "its function was traced for another watch, variable or device")
+        if not step.is_in_session:
+            self._traced.reused(step, like, columns)
+        elif tensors := step.attached(StepTensors):
+            like.attach(tensors.for_site(like.site, columns))
+
+    def before_step(self, session: Any | None) -> None:
+        self._traced.before_step()
 
     def before_call(self, call: FunctionCall) -> bool:
-        return self._traced.before_call(call, _tensors_of(call.steps))
+        with self._program.attempt("A step cannot be captured"):
+            return self._traced.before_call(call)
+        return False
 
     def plan_session_run(self, steps: Sequence[TrainingStep], run: SessionRun) -> ExtraFetches | None:
-        return self._sessions.plan(_tensors_of(steps), run)
-
-    def suspect(self, step: TrainingStep) -> Callable[[], None]:
-        """An eager step is not finite. Return what saves it, should that prove to be a fault."""
-        tensors = step.attached(StepTensors)
-        return self._eager.suspect(tensors, step.number) if tensors else lambda: None
-
-    def save_bad(self, site: Site, number: int, kept: Sequence[tuple[Tensor, Any]]) -> None:
-        """A traced step was not finite. `kept` is what its gradients started from."""
-        graph = kept[0][0].graph if kept else None
-        held = steps_of(graph)
-        for tensors in [one for one in _tensors_of(held.steps if held else ()) if one.site is site][:1]:
-            with self._wishes.capturing(site, number):
-                (self._traced if getattr(graph, "building_function", False) else self._sessions).save_bad(
-                    tensors, number, kept
-                )
+        with self._program.attempt("A step cannot be captured"):
+            return self._sessions.plan([one for step in steps if (one := step.attached(StepTensors))], run)
+        return None
 
     def close(self, error: BaseException | None) -> None:
         self._eager.close()
         self._traced.collect()
-        self._wishes.note_the_unmet()
+        for recipient in self.recipients.all:
+            recipient.finish()
 
-
-def _tensors_of(steps: Sequence[TrainingStep]) -> list[StepTensors]:
-    return list(dict.fromkeys(tensors for step in steps if (tensors := step.attached(StepTensors))))
+    def _present_marks(self) -> marks.Marks | None:
+        return (
+            self._eager.marks if tf.executing_eagerly() else marks.marks_of(tf.compat.v1.get_default_graph())
+        )

@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.ops import op_types
+from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.placement import SCOPE, outermost
 from gradviz.engine.ops.places import place_in_graph
-from gradviz.engine.ops.walks import downstream, in_dependency_order
+from gradviz.engine.ops.walks import downstream, in_dependency_order, needed_for, reach
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 
@@ -26,7 +27,14 @@ _SOURCES = (
     "Reader",
     "LookupTable",
     "Read",
+    "_EagerConst",
 )
+_READINGS = op_types.REFERENCE_VARIABLES | {"ReadVariableOp"}
+_GIVEN = (
+    op_types.REFERENCE_VARIABLES | op_types.V1_FLOW_ENDS_WITH_REFERENCES | op_types.PYTHON | {"Placeholder"}
+)
+_LOGITS = ("BiasAdd", "AddV2", "MatMul", "Cast")
+_SQUASHES = ("Softmax", "Sigmoid")
 
 
 @dataclass(frozen=True)
@@ -42,31 +50,111 @@ class StepCut:
         cls,
         results: Sequence[Tensor],
         ops: Iterable[Any],
+        extras: Sequence[Tensor] = (),
         fed: Collection[str] = (),
         keeps_draws: bool = True,
         in_session: bool = False,
     ) -> StepCut:
-        """`results` are the loss and the gradients. The updates are looked for among `ops`."""
+        """`results` are the loss and the gradients. The updates are looked for among `ops`.
+
+        `extras` are kept too, if they need no other input.
+        """
+
+        def is_source(op: Any) -> bool:
+            if op.type == "Placeholder":
+                return bool(op.outputs[0].dtype != tf.resource)
+            is_redrawn = (
+                not keeps_draws and op_types.has_hidden_state(op.type) and op.type not in op_types.PYTHON
+            )
+            return is_a_source(op.type) and not is_redrawn and not tf_private.in_v1_control_flow(op)
 
         def is_given(tensor: Tensor) -> bool:
-            return tensor.name in fed or (tensor.dtype != tf.resource and _is_source(tensor.op, keeps_draws))
+            return tensor.name in fed or (tensor.dtype != tf.resource and is_source(tensor.op))
 
         def needs(op: Any) -> list[Any]:
             waits_for = op.control_inputs if in_session else ()  # A function orders all that has state.
             earlier = [*(tensor.op for tensor in op.inputs if not is_given(tensor)), *waits_for]
-            return [other for other in earlier if not (is_probe(other) or _is_source(other, keeps_draws))]
+            return [other for other in earlier if not (is_probe(other) or is_source(other))]
 
         updates = [op for op in ops if not is_probe(op) and _changes_a_variable(op)]
-        kept = in_dependency_order([*(one.op for one in results if not is_given(one)), *updates], needs)
-        read = {one.name: one for one in (*results, *(one for op in kept for one in op.inputs))}.values()
-        given = [tensor for tensor in read if is_given(tensor)]
-        handles = [tensor for tensor in read if _is_variable(tensor)]
+        kept = set(reach([*(one.op for one in results if not is_given(one)), *updates], needs))
+        known = {one.name for op in kept for one in op.inputs}
+        # Keras's losses reach back to the logits, which leaves out the model's own last op.
+        last_ops = [
+            after
+            for op in kept
+            if op.type in _LOGITS
+            for after in op.outputs[0].consumers()
+            if after.type in _SQUASHES
+        ]
+        for extra in (*last_ops, *(tensor.op for tensor in extras if not is_given(tensor))):
+            more = set(reach([extra], lambda op: [other for other in needs(op) if other not in kept]))
+            starts = (
+                one
+                for op in more
+                for one in op.inputs
+                if is_given(one) or one.dtype == tf.resource or _is_variable(one)
+            )
+            if known.issuperset(tensor.name for tensor in starts):
+                kept |= more
+        ordered = in_dependency_order(sorted(kept, key=tf_private.op_position), needs)
+        read = {one.name: one for one in (*results, *(one for op in ordered for one in op.inputs))}.values()
+        given, handles = [*filter(is_given, read)], [*filter(_is_variable, read)]
         _check(
             given, handles, [one for one in read if one.dtype == tf.resource and one.op.type == "Placeholder"]
         )
+        return cls._with(ordered, updates, handles, given)
+
+    @classmethod
+    def up_to_state(
+        cls, results: Sequence[Any], fed: Collection[str] = (), whole_tables: bool = False
+    ) -> StepCut:
+        """Only the ops that can be run again as often as needed. All else gives an input, so this never fails.
+
+        Each reading of a variable counts as one. Without `whole_tables`, an embedding's rows are inputs.
+        """
+
+        def is_given(op: Any) -> bool:
+            if _looks_up(op):
+                return not whole_tables
+            return op.type in _GIVEN or (op.op_def.is_stateful and not function_attributes(op))
+
+        parts = (one.values if isinstance(one, tf.IndexedSlices) else one for one in results)
+        tensors = [one for one in parts if tf.is_symbolic_tensor(one)]
+        repeatable: set[Any] = set()
+        for op in needed_for(tensors, is_given):
+            if not is_given(op) and all(
+                one.op in repeatable or kept_type(one) is not None for one in op.inputs
+            ):
+                repeatable.add(op)
+
+        def is_leaf(tensor: Tensor) -> bool:
+            return tensor.op not in repeatable or tensor.name in fed
+
+        def needs(op: Any) -> list[Any]:
+            return [tensor.op for tensor in op.inputs if not is_leaf(tensor)]
+
+        kept = sorted(
+            reach((one.op for one in tensors if not is_leaf(one)), needs), key=tf_private.op_position
+        )
+        read = {one.name: one for one in (*(one for op in kept for one in op.inputs), *tensors)}.values()
+        leaves = [*filter(is_leaf, read)]
+        handles = [one for one in leaves if one.dtype == tf.resource or one.op.type in _READINGS]
+        names = {handle.name for handle in handles}
+        return cls._with(
+            in_dependency_order(kept, needs), [], handles, [one for one in leaves if one.name not in names]
+        )
+
+    @classmethod
+    def _with(cls, ops: list[Any], updates: list[Any], handles: list[Tensor], given: list[Tensor]) -> StepCut:
         inputs = [tensor for tensor in given if tf.is_symbolic_tensor(outermost(tensor))]
         constants = [tensor for tensor in given if not tf.is_symbolic_tensor(outermost(tensor))]
-        return cls(kept, updates, handles, inputs, constants)
+        return cls(ops, updates, handles, inputs, constants)
+
+    @property
+    def leaves(self) -> list[Tensor]:
+        """What differs from step to step."""
+        return [*self.handles, *self.inputs]
 
     @property
     def signature(self) -> str:
@@ -81,16 +169,25 @@ def is_probe(op: Any) -> bool:
     return op.name.startswith(SCOPE) and op.type not in ("Placeholder", "Const")
 
 
-def _is_source(op: Any, keeps_draws: bool) -> bool:
-    if op.type == "Placeholder":
-        return bool(op.outputs[0].dtype != tf.resource)
-    if op.type == "ReadVariableOp" or tf_private.in_v1_control_flow(op):
-        return False
-    return (
-        op.type.startswith(_SOURCES)
-        or op.type in op_types.PYTHON
-        or (keeps_draws and op_types.has_hidden_state(op.type))
-    )
+def is_a_source(op_type: str) -> bool:
+    """Whether it brings in what cannot be computed again: a batch, random numbers or Python's results."""
+    is_data = op_type.startswith(_SOURCES) and op_type != "ReadVariableOp"
+    return is_data or op_type in op_types.PYTHON or op_types.has_hidden_state(op_type)
+
+
+def kept_type(tensor: Tensor) -> Any | None:
+    """The type of the value that would have to be kept for a tensor, or None if none can be."""
+    dtype = tf_private.resource_dtype(tensor) if tensor.dtype == tf.resource else tensor.dtype.base_dtype
+    return dtype if dtype is not None and (dtype.is_numeric or dtype.is_bool) else None
+
+
+def _looks_up(op: Any) -> bool:
+    if op.type in ("Gather", "GatherV2"):
+        table = op.inputs[0].op
+        return (
+            table.inputs[0].op if table.type == "Identity" else table
+        ).type in op_types.REFERENCE_VARIABLES
+    return bool(op.type == "ResourceGather")
 
 
 def _is_variable(tensor: Tensor) -> bool:
@@ -100,14 +197,13 @@ def _is_variable(tensor: Tensor) -> bool:
 
 
 def holds_an_array(handle: Tensor) -> bool:
-    dtype = tf_private.resource_dtype(handle)
-    return dtype is not None and (dtype.is_numeric or dtype.is_bool)
+    return kept_type(handle) is not None
 
 
 def _changes_a_variable(op: Any) -> bool:
     if any(argument.is_ref for argument in op.op_def.input_arg):
         return bool(op.type.startswith(("Assign", "Apply", "SparseApply", "Scatter")))
-    if not op.op_def.is_stateful or op.type.startswith(_SOURCES) or op.type in op_types.VALUE_OR_SHAPE_READS:
+    if not op.op_def.is_stateful or is_a_source(op.type) or op.type in op_types.VALUE_OR_SHAPE_READS:
         return False
     return any(map(_is_variable, tf_private.written_handles(op)))
 

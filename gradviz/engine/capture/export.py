@@ -1,90 +1,193 @@
-"""Turns a step's cut into a graph that stands on its own."""
+"""Says of a step's cut which of its ops are what, and on which lines they were made."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
-from gradviz.core.variables import Variable
-from gradviz.engine.capture.captured_step import CapturedClip, GradientNames, StateEntry, StepGraph
-from gradviz.engine.capture.cut import StepCut, describe, is_probe
+from gradviz.core.locations import Location
+from gradviz.engine.capture.captured_step import (
+    CapturedClip,
+    CustomGradient,
+    GradientNames,
+    StateEntry,
+    StepGraph,
+)
+from gradviz.engine.capture.cut import StepCut
+from gradviz.engine.capture.definition import definition_of, given_names
+from gradviz.engine.capture.marks import marks_of
+from gradviz.engine.capture.state import StateVariable
 from gradviz.engine.capture.step_tensors import StepTensors, parts_of
 from gradviz.engine.model.origins import Origins
 from gradviz.engine.ops import op_types, walks
 from gradviz.engine.ops.backward import forward_op_of
-from gradviz.engine.ops.places import place_in_graph
+from gradviz.engine.ops.graph import function_attributes
+from gradviz.engine.ops.places import given_places, place_in_graph
 from gradviz.engine.ops.scalars import scalar_value
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.watch.sites import Site
 
-# A variable of the step: its handle in the graph, if it is used, its own object, and its description.
-StateVariable = tuple[Tensor | None, Any, Variable | None]
 _RATE_INPUTS = ("lr", "alpha")
+_KERAS_LOSS_SCOPE = "compile_loss/"
 
 
-def export(tensors: StepTensors, cut: StepCut, state: Sequence[StateVariable], origins: Origins) -> StepGraph:
-    site, kept = tensors.site, set(cut.ops)
-    given = {
-        tensor.name: f"{tensor.op.name}:0"
-        if tensor.op.type == "Placeholder"
-        else f"given/{tensor.name.replace(':', '_')}:0"
-        for tensor in (*cut.inputs, *cut.constants)
-    }
+class Exporter:
+    def __init__(self, site: Site, graph: Any, cut: StepCut, origins: Origins) -> None:
+        self._site, self._graph, self._cut, self._origins = site, graph, cut, origins
+        self._given, self._kept = given_names(cut), {*cut.ops, *(handle.op for handle in cut.handles)}
+        self._compile_line = origins.where_compiled(site.fitted())
 
-    def name_of(value: Any) -> str | None:
-        is_there = tf.is_symbolic_tensor(value) and value.graph is tensors.graph
-        return given.get(value.name, value.name if value.op in kept else None) if is_there else None
+    def name_of(self, value: Any) -> str | None:
+        """None if the cut does not have that tensor."""
+        if not (tf.is_symbolic_tensor(value) and value.graph is self._graph):
+            return None
+        return self._given.get(value.name, value.name if value.op in self._kept else None)
 
-    def by_variable(gradients: Mapping[int, Any]) -> dict[str, GradientNames]:
+    def ops(self, state: Sequence[StateVariable]) -> StepGraph:
+        """All that is needed to run it."""
+        cut, lines, forward_nodes = self._cut, {}, {}
+        for prefix, op in _with_inner_ops(cut.ops, "", set()):
+            lines[prefix + op.name] = self._line_of(op)
+            if (forward := forward_op_of(op)) is not None and forward.graph is op.graph:
+                forward_nodes[prefix + op.name] = prefix + forward.name
+        lines |= {walks.node_of(self._given[tensor.name]): self._line_of(tensor.op) for tensor in cut.inputs}
+        lines |= {name: place.location for name, place in given_places(self._graph).items() if ":" in name}
+        made_by = getattr(self._graph, "gradviz_input_ops", {})
+        return StepGraph(
+            definition_of(self._graph, cut, [one.handle for one in state if one.handle is not None]),
+            tuple(map(self._entry, state)),
+            tuple(self._given[tensor.name] for tensor in cut.inputs),
+            tuple(self._given[tensor.name] for tensor in cut.constants),
+            {},
+            {name: location for name, location in lines.items() if location},
+            forward_nodes,
+            tuple(made_by.get(tensor.name, tensor.op.type) for tensor in cut.inputs),
+            cut.signature,
+            line=self._site.location,
+        )
+
+    def whole(self, tensors: StepTensors, state: Sequence[StateVariable]) -> StepGraph:
+        """With its update, clipping and rate."""
+        site, cut, name_of, graph = self._site, self._cut, self.name_of, self.ops(state)
+        for node in (node for node in walks.all_nodes(graph.definition) if node.op in op_types.PYTHON):
+            raise KnownLimit(f"{node.op} in '{node.name}' runs Python")
+        rate_variable = tf_private.plain_variable(tensors.rate)
+        rate_place = next(
+            (at for at, one in enumerate(state) if rate_variable is not None and one.own() is rate_variable),
+            None,
+        )
+        rates = (
+            [tensors.rate]
+            if name_of(tensors.rate)
+            else [one for op in cut.updates for one in _rate_inputs(op)]
+        )
+        optimizer, marks = site.optimizer(), marks_of(self._graph)
+        return replace(
+            graph,
+            gradients=self._by_variable(tensors.gradients),
+            target=name_of(tensors.target),
+            loss=name_of(tensors.loss),
+            scale=name_of(tensors.scale) or _number(tensors.scale),
+            scale_adapts=tensors.scale_adapts,
+            updates=tuple(op.name for op in cut.updates),
+            optimizer=site.stream.info.get("optimizer"),
+            applied=self._by_variable(tensors.applied),
+            clips=tuple(self._clips(tensors)),
+            rates=() if rate_place is not None else tuple(dict.fromkeys(filter(None, map(name_of, rates)))),
+            rate_variable=rate_place,
+            optimizer_line=None if optimizer is None else self._origins.of(optimizer),
+            untaped=tuple(op.name for op in cut.ops if op.inputs and tensors.missed(op)),
+            custom_gradients=tuple(self._custom_gradients()),
+            added_losses={name: line for tensor, line in marks.added_losses if (name := name_of(tensor))}
+            | {
+                name: self._line_of(one.op)
+                for one in _collected_losses(self._graph)
+                if (name := name_of(one))
+            },
+            replicas=tensors.replicas,
+            is_fitted=site.model is not None,
+        )
+
+    def _line_of(self, op: Any) -> Location | None:
+        """For an op of Keras's own loss, the line that chose that."""
+        location = self._origins.line_of(op.type, place_in_graph(op))
+        is_keras_loss = location == self._site.location and _KERAS_LOSS_SCOPE in op.name
+        return (is_keras_loss and self._compile_line) or location
+
+    def _entry(self, variable: StateVariable) -> StateEntry:
+        own, source = variable.own(), variable.source
+        return StateEntry(
+            None if variable.handle is None else variable.handle.op.name,
+            source and source.variable,
+            str(getattr(own, "name", "")).removesuffix(":0"),
+            variable.is_trainable,
+            bool(source and source.is_regularised),
+            source and self._origins.of_variable(source.name),
+        )
+
+    def _by_variable(self, gradients: Mapping[int, Any]) -> dict[str, GradientNames]:
         """Empty unless the graph has them all."""
-        names = {column: [*map(name_of, parts_of(gradient))] for column, gradient in gradients.items()}
+        names = {column: [*map(self.name_of, parts_of(gradient))] for column, gradient in gradients.items()}
         if not all(name for parts in names.values() for name in parts):
             return {}
-        return {
-            site.stream.variables[column].name: tuple(filter(None, parts)) for column, parts in names.items()
-        }
+        variables = self._site.stream.variables
+        return {variables[column].name: tuple(filter(None, parts)) for column, parts in names.items()}
 
-    rate_variable = tf_private.plain_variable(tensors.rate)
-    rate_place = next(
-        (at for at, (_, own, _) in enumerate(state) if own is not None and own is rate_variable), None
+    def _clips(self, tensors: StepTensors) -> Iterator[CapturedClip]:
+        for clip in dict.fromkeys(clip for clip, _, _ in tensors.clips):
+            clipped = self._by_variable(
+                {column: given for other, column, given in tensors.clips if other is clip}
+            )
+            if clipped and clip.axes is None and (bound := _number(clip.bound)) is not None:
+                yield CapturedClip(clip.kind, bound, _number(clip.low), clipped)
+
+    def _custom_gradients(self) -> Iterator[CustomGradient]:
+        for mark in marks_of(self._graph).custom_gradients:
+            inputs, outputs, upstream, results = (
+                tuple(map(self.name_of, part))
+                for part in (mark.inputs, mark.outputs, mark.upstream, mark.results)
+            )
+            if all(outputs) and len(upstream) == len(outputs) and len(results) == len(inputs):
+                line = mark.location or next(
+                    filter(None, (self._line_of(one.op) for one in mark.results if self.name_of(one))), None
+                )
+                yield CustomGradient(
+                    inputs, tuple(filter(None, outputs)), upstream, results, line if mark.is_users else None
+                )
+
+
+def extra_results(graph: Any) -> list[Tensor]:
+    """What the loss may have been meant to hold."""
+    marked = (tensor for tensor, _ in marks_of(graph).added_losses)
+    return [
+        one
+        for one in (*marked, *_collected_losses(graph))
+        if tf.is_symbolic_tensor(one) and one.graph is graph
+    ]
+
+
+def _collected_losses(graph: Any) -> list[Tensor]:
+    return (
+        []
+        if graph.building_function
+        else list(graph.get_collection(tf.compat.v1.GraphKeys.REGULARIZATION_LOSSES))
     )
-    rates = (
-        [tensors.rate] if name_of(tensors.rate) else [one for op in cut.updates for one in _rate_inputs(op)]
-    )
-    clips = []
-    for clip in dict.fromkeys(clip for clip, _, _ in tensors.clips):
-        clipped = by_variable(
-            {column: gradient for other, column, gradient in tensors.clips if other is clip}
-        )
-        if clipped and clip.axes is None and (bound := _number(clip.bound)) is not None:
-            clips.append(CapturedClip(clip.kind, bound, _number(clip.low), clipped))
-    places = ((op.name, origins.line_of(op.type, place_in_graph(op))) for op in cut.ops)
-    pairs = ((op.name, forward_op_of(op)) for op in cut.ops)
-    return StepGraph(
-        _definition(tensors.graph, cut, given, {handle.op for handle, _, _ in state if handle is not None}),
-        tuple(
-            StateEntry(None if handle is None else handle.op.name, variable) for handle, _, variable in state
-        ),
-        tuple(given[tensor.name] for tensor in cut.inputs),
-        tuple(given[tensor.name] for tensor in cut.constants),
-        by_variable(tensors.gradients),
-        name_of(tensors.target),
-        name_of(tensors.loss),
-        name_of(tensors.scale) or _number(tensors.scale),
-        tensors.scale_adapts,
-        tuple(op.name for op in cut.updates),
-        site.stream.info.get("optimizer"),
-        by_variable(tensors.applied),
-        tuple(clips),
-        () if rate_place is not None else tuple(dict.fromkeys(filter(None, map(name_of, rates)))),
-        rate_place,
-        site.location,
-        {name: location for name, location in places if location},
-        {name: forward.name for name, forward in pairs if forward is not None and forward in kept},
-    )
+
+
+def _with_inner_ops(ops: Iterable[Any], prefix: str, seen: set[str]) -> Iterator[tuple[str, Any]]:
+    """Also the ops of the functions that these call, as far as those are at hand with their lines."""
+    for op in ops:
+        yield prefix, op
+        for attribute in function_attributes(op):
+            name = op.get_attr(attribute).name
+            if name not in seen and (body := tf_private.traced_graph(op, attribute)) is not None:
+                seen.add(name)
+                yield from _with_inner_ops(body.get_operations(), f"{name}:", seen)
 
 
 def _rate_inputs(op: Any) -> list[Tensor]:
@@ -96,71 +199,3 @@ def _rate_inputs(op: Any) -> list[Tensor]:
 
 def _number(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) else scalar_value(value)
-
-
-def _definition(graph: Any, cut: StepCut, given: Mapping[str, str], variables: set[Any]) -> Any:
-    definition, names = tf.compat.v1.GraphDef(), {op.name for op in cut.ops}
-    for tensor in (*cut.inputs, *cut.constants):
-        node = definition.node.add(name=walks.node_of(given[tensor.name]), op="Placeholder")
-        node.attr["dtype"].type = tensor.dtype.as_datatype_enum
-        node.attr["shape"].shape.CopyFrom(tensor.shape.as_proto())
-    stand_ins: dict[str, str] = {}
-    for op in cut.ops:
-        if op.type == "Placeholder" and op not in variables:
-            definition.node.append(_stand_in(op.name, op.outputs[0]))
-            continue
-        for tensor in op.inputs:
-            if is_probe(tensor.op) and tensor.name not in stand_ins:
-                stand_ins[tensor.name] = f"unused/{len(stand_ins)}"
-                definition.node.append(_stand_in(stand_ins[tensor.name], tensor))
-        definition.node.append(op.node_def)
-        inputs = [given.get(tensor.name) or stand_ins.get(tensor.name, tensor.name) for tensor in op.inputs]
-        definition.node[-1].input[:] = [
-            *inputs,
-            *(f"^{one.name}" for one in op.control_inputs if one.name in names),
-        ]
-    _add_up_replicas(definition, cut)
-    whole = graph.as_graph_def()
-    definition.versions.CopyFrom(whole.versions)
-    functions = walks.functions_of(whole)  # Exporting has left the probe out of them.
-    called = walks.called_functions(walks.with_called_nodes(definition.node, functions), functions)
-    definition.library.function.extend(functions[name] for name in dict.fromkeys(called))
-    for node in walks.all_nodes(definition):
-        if node.op in op_types.PYTHON:
-            raise KnownLimit(f"{node.op} in '{node.name}' runs Python")
-        node.device = ""
-        node.attr.pop("_class", None)
-    return definition
-
-
-def _add_up_replicas(definition: Any, cut: StepCut) -> None:
-    """On one device, what replicas sum between them is a plain sum."""
-    groups: dict[Any, list[Any]] = {}
-    for op in (op for op in cut.ops if op.type.startswith(("Collective", "Nccl"))):
-        is_a_sum = op.type == "CollectiveReduceV2" and (op.get_attr("merge_op"), op.get_attr("final_op")) == (
-            b"Add",
-            b"Id",
-        )
-        if not is_a_sum:
-            raise KnownLimit(f"{describe(op)} needs several devices")
-        groups.setdefault(scalar_value(op.inputs[3]), []).append(op)
-    nodes = {node.name: node for node in definition.node} if groups else {}
-    for ops in groups.values():
-        if scalar_value(ops[0].inputs[1]) != len(ops):
-            raise KnownLimit(f"{describe(ops[0])} needs the other workers")
-        parts = [nodes[op.name].input[0] for op in ops]
-        for op in ops:
-            node = nodes[op.name]
-            node.op, node.input[:] = "AddN", parts
-            node.ClearField("attr")
-            node.attr["T"].type, node.attr["N"].i = op.outputs[0].dtype.as_datatype_enum, len(ops)
-
-
-def _stand_in(name: str, tensor: Tensor) -> Any:
-    """For what only the probe's ops in a branch were given."""
-    with tf.Graph().as_default():
-        is_handle = tensor.dtype == tf.resource
-        made = tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[]) if is_handle else tf.constant(0, tensor.dtype)
-    node = made.op.node_def
-    node.name = name
-    return node

@@ -8,7 +8,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,17 @@ import tensorflow as tf
 
 from gradviz.core.errors import InputError
 from gradviz.core.graph import Graph
+from gradviz.core.locations import Location, source_fields
+from gradviz.core.masking.mask import Mask
 from gradviz.core.statistics import Array
 from gradviz.core.variables import Variable
-from gradviz.engine.capture.captured_step import CapturedClip, CapturedStep, StateEntry, StepGraph
+from gradviz.engine.capture.captured_step import (
+    CapturedClip,
+    CapturedStep,
+    CustomGradient,
+    StateEntry,
+    StepGraph,
+)
 from gradviz.engine.loaders.formats import CAPTURED_STEP_INDEX
 from gradviz.engine.private import tf_private
 
@@ -27,18 +35,23 @@ FORMAT = 1
 _GRAPH = "graph.pb"
 
 
-def write_step(step: CapturedStep, folder: Path) -> Path:
-    """Save it under a name that no earlier capture has."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path, count = folder / f"step-{step.number}.gradstep", 1
-    while path.exists():
-        count += 1
-        path = folder / f"step-{step.number}.{count}.gradstep"
+def with_source(step: CapturedStep, mask: Mask) -> CapturedStep:
+    """With the lines near those of its ops, for a machine that lacks the script."""
+    source: dict[str, dict[int, str]] = {}
+    graph = step.graph
+    lines = (graph.line, graph.optimizer_line, *graph.lines.values(), *(entry.line for entry in graph.state))
+    for place in {Location(*line) for line in lines if line}:
+        near = source_fields(place)["source"]
+        source.setdefault(place.file, {}).update((at, mask.text(text)) for at, text in near)
+    return replace(step, source=source)
+
+
+def write_step(step: CapturedStep, path: Path) -> Path:
     graph = {field.name: getattr(step.graph, field.name) for field in fields(StepGraph)}
     definition = graph.pop("definition")
     index = {"format": FORMAT, "stream": step.stream, "number": step.number, "graph": graph}
     index |= {"shown_graph": step.shown_graph, "source": step.source}
-    with _replacing(path) as archive:
+    with _replacing(path, keeps_content=False) as archive:
         archive.writestr(CAPTURED_STEP_INDEX, json.dumps(index, default=asdict))
         archive.writestr(_GRAPH, definition.SerializeToString())
         _write_arrays(archive, "state", step.state)
@@ -68,11 +81,11 @@ def read_step(path: Path) -> CapturedStep:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[zipfile.ZipFile]:
+def _replacing(path: Path, keeps_content: bool = True) -> Iterator[zipfile.ZipFile]:
     """A job that is killed meanwhile leaves the file as it was."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        if path.exists():
+        if keeps_content:
             shutil.copyfile(path, draft)
         with zipfile.ZipFile(draft, "a") as archive:
             yield archive
@@ -114,13 +127,14 @@ def _read(archive: zipfile.ZipFile, index: dict[str, Any]) -> CapturedStep:
 
     stored = index["graph"]
     state = [
-        StateEntry(entry["node"], entry["variable"] and Variable.from_json(entry["variable"]))
+        StateEntry(**entry | {"variable": entry["variable"] and Variable.from_json(entry["variable"])})
         for entry in stored["state"]
     ]
     parts: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
     }
     parts |= {"state": tuple(state), "clips": tuple(CapturedClip(**clip) for clip in stored["clips"])}
+    parts["custom_gradients"] = tuple(CustomGradient(**one) for one in stored["custom_gradients"])
     graph = StepGraph(tf.compat.v1.GraphDef.FromString(archive.read(_GRAPH)), **parts)
     return CapturedStep(
         str(index["stream"]),

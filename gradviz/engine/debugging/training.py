@@ -24,6 +24,7 @@ from gradviz.engine.debugging.session_rig import SessionRig
 from gradviz.engine.debugging.snapshots import Snapshot, Snapshots, State
 from gradviz.engine.debugging.tape_rig import TapeRig
 from gradviz.engine.debugging.views import Viewer
+from gradviz.engine.examine.examiner import Examiner, try_on_request
 from gradviz.engine.recorder.recorder import Recorder
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.differentiation import choose_variables
@@ -47,6 +48,7 @@ from gradviz.messages.requests import (
     GoOn,
     InspectTensor,
     Rewind,
+    RunTrials,
     SaveModel,
 )
 from gradviz.recording.writer import check_writable
@@ -84,6 +86,7 @@ class TrainingDebugger:
         self._moment: Moment | None = None
         self._hit: Hit | None = None
         self._viewer: Viewer | None = None
+        self._examiner: Examiner | None = None  # It outlasts its recording, for trials.
 
     def train(self, recorder: Recorder, watcher: Watcher, branch: PlannedBranch | None) -> str:
         """Call it in the placement's scope. Return the reason for the end."""
@@ -98,6 +101,9 @@ class TrainingDebugger:
             return self._run(live)
         finally:
             self._live = None
+
+    def take_examiner(self, examiner: Examiner) -> None:
+        self._examiner = examiner
 
     def end(self) -> None:
         """The last step and the snapshots stay at hand after the run."""
@@ -118,6 +124,8 @@ class TrainingDebugger:
                     self.branch = self._plan_going_on(out)
                 case SaveModel(path):
                     self._save(Path(path))
+                case RunTrials(kind, stream):
+                    try_on_request(self._examiner, kind, stream)
         except InputError as error:
             self._send(RequestRefused(request, str(error)))
         return self.branch is None
@@ -189,6 +197,8 @@ class TrainingDebugger:
         self._live.recorder.judge_at_rest()
         self._send(HistoryChanged(self._history()))
         self._send(Paused(pause))
+        if self._examiner and not hit:
+            self._examiner.at_rest()
 
     def _inspect(self, query: Query) -> None:
         self._read_after()

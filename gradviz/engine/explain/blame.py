@@ -91,10 +91,6 @@ class Blamer:
             )
         return self._blames[number]
 
-    def is_bad(self, tensor: Any) -> bool:
-        array = _floats(tensor) if isinstance(tensor, tf_private.EagerTensor) else None
-        return array is not None and not np.isfinite(array).all()
-
     def summary(self, tensor: Any) -> Any | None:
         """A small tensor with the same range and blame."""
         if (array := _floats(tensor)) is None:
@@ -105,17 +101,6 @@ class Blamer:
 
     def pass_on(self, tensor: Any | None, copy: Any) -> None:
         self._blames[tf_private.tensor_id(copy)] = self.of(tensor)
-
-    @property
-    def has_a_culprit(self) -> bool:
-        return any(blame and blame.kind != "on_purpose" for blame in self._blames.values())
-
-    def adopt(self, tensors: Sequence[Any]) -> None:
-        """These were made inside a function whose replay has been seen, and are no part of the batch."""
-        made = [blame for blame in self._blames.values() if blame and blame.kind != "on_purpose"]
-        for tensor in tensors:
-            if self.is_bad(tensor) and tf_private.tensor_id(tensor) not in self._blames:
-                self._blames[tf_private.tensor_id(tensor)] = made[0] if made else None
 
     def verdict(self, results: Sequence[Any]) -> Blame | None:
         blames = [

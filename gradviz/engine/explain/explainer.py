@@ -5,14 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from gradviz.core.findings import Finding
 from gradviz.core.locations import Location, frames
-from gradviz.engine.capture.capturer import Capturer
+from gradviz.engine.capture.bad_steps import BadSteps
 from gradviz.engine.explain import no_gradient, setup_errors
 from gradviz.engine.explain.intent import Intent
 from gradviz.engine.explain.nan_tracer import NanTracer
@@ -38,22 +37,16 @@ _FIRST_STATE_WAIT, _LONGEST_STATE_WAIT = 10, 120  # Seconds.
 
 
 class Explainer(StepListener):
-    def __init__(
-        self, program: WatchedProgram, capturer: Capturer | None, flaw_at: FlawAt | None = None
-    ) -> None:
+    def __init__(self, program: WatchedProgram, bad_steps: BadSteps, flaw_at: FlawAt | None = None) -> None:
         self._recorder, self._streams = program.recorder, program.streams
         self._log, self._origins = program.log, program.origins
-        self._nans = NanTracer(program, capturer, flaw_at)
+        self._nans = NanTracer(program, bad_steps, flaw_at)
         self._nones = NoneTracer(program.log, program.origins, program.streams.sites)
         self._clues = setup_errors.Clues()
         self._setup_errors: dict[str, Finding] = {}
         self._was_paused = False
         self._started = time.monotonic()
         self._next_state_check = self._started + _FIRST_STATE_WAIT
-
-    @property
-    def captured(self) -> tuple[int, Path, Path] | None:
-        return self._nans.captured
 
     def install(self, patches: Patches) -> None:
         patches.install(hook_places.GET_COLLECTION, self._get_collection)

@@ -2,33 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
 from gradviz.core.findings import Finding
-from gradviz.engine.capture.capturer import Capturer
-from gradviz.engine.explain import capture, non_finite, trial_points
+from gradviz.engine.capture.bad_steps import BadSteps, Guard, MakeBadStep
+from gradviz.engine.explain import non_finite, trial_points
 from gradviz.engine.explain.blame import Blame, Refused
-from gradviz.engine.explain.leaves import Slice
-from gradviz.engine.explain.log_replay import read_log
 from gradviz.engine.explain.none_tracer import node_of
 from gradviz.engine.explain.replay import Replay
-from gradviz.engine.explain.session_guard import SessionGuard
-from gradviz.engine.explain.stash import Stash, is_bad
-from gradviz.engine.model.catalog import Source
-from gradviz.engine.ops import reductions
-from gradviz.engine.ops.eager_ops import identity
 from gradviz.engine.ops.op_types import V1_FLOW_ENDS
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
@@ -40,33 +29,26 @@ from gradviz.engine.watch.training_step import Attachment, TrainingStep
 Report = Callable[[], None]  # Tells of a bad step, once that proves to be a fault.
 
 
-@dataclass(eq=False)
-class Armed(Attachment):
+@dataclass(frozen=True)
+class _Asked(Attachment):
     """A gradient call, by what is needed of it when a step turns out bad."""
 
     site: Site
-    sources: Sequence[Source]
-    positions: dict[Any, int]  # Among the sources, by their gradients' `identity`.
-    losses: frozenset[Any]
+    names: Sequence[str]  # Of its sources.
+    positions: Sequence[int | None]  # Of each result among the sources. A loss has none.
     is_compiled: bool
-    stash: Stash | None = None
-
-    @property
-    def buffers(self) -> list[Any]:
-        return self.stash.buffers if self.stash else []
 
 
 class NanTracer:
     def __init__(
-        self, program: WatchedProgram, capturer: Capturer | None, flaw_at: non_finite.FlawAt | None
+        self, program: WatchedProgram, bad_steps: BadSteps, flaw_at: non_finite.FlawAt | None
     ) -> None:
-        self.captured: tuple[int, Path, Path] | None = None  # A step, and the files of its batch and weights.
-        self._recorder, self._streams = program.recorder, program.streams
-        self._log, self._origins = program.log, program.origins
-        self._capturer = capturer
+        self._recorder, self._streams, self._origins = program.recorder, program.streams, program.origins
+        self._program = program
+        self._bad_steps = bad_steps
         self._flaw_at = flaw_at
-        self._armed: weakref.WeakSet[Armed] = weakref.WeakSet()
-        self._arming = threading.Lock()
+        self._guards = weakref.WeakKeyDictionary[Guard, _Asked]()  # Of functions.
+        self._guarding = threading.Lock()
         self._reports: dict[Site, Report] = {}  # Of eager steps and Sessions, earliest first.
         self._recovered: set[Site] = set()  # Of those, the ones that had a finite step since.
         self._rejections: dict[str, Finding] = {}
@@ -78,42 +60,25 @@ class NanTracer:
 
     def guard(self, step: TrainingStep, call: GradientCall) -> None:
         """Ask to be told if the step is not finite."""
-        scale, site = call.scale if call.scale_adapts else None, step.site
-        armed, results = _armed(call, step)
-        # A weak reference, since a cycle would keep an eager step's gradients until the next collection.
-        numbered = weakref.proxy(step)
-
-        def check_eagerly(norms: Any, loss: Any) -> None:
-            if not _is_bad_now(norms, loss, scale):
-                self._recovered.update({site} & self._reports.keys())
-            elif not self.saw_one and site not in self._reports:
-                self._keep(site, self._read_log(armed, results, numbered))
-
-        if step.is_eager:
-            step.on_suspicion = check_eagerly
-        elif step.is_in_session:
-            pairs = list(zip(call.gradients, (source.reference() for source in step.sources), strict=True))
-            step.session_suspicion = SessionGuard(
-                pairs, scale, bool(self._capturer), partial(self._keep_values, step.attach(armed))
-            )
-        else:
-            with self._within_limits(site, "A step's inputs cannot be kept for a replay"):
-                stash = armed.stash = Stash(
-                    Slice.of(results, whole_tables=bool(self._capturer)),
-                    step.placement,
-                    site.weights().values(),
-                )
-                self._arm(step, armed)
-                step.on_suspicion = lambda norms, loss: stash.keep_if(is_bad(norms, loss, scale), step.number)
+        losses = call.replica_losses if call.replicas else [] if call.loss is None else [call.loss]
+        results: list[tuple[Tensor, int | None]] = [(loss, None) for loss in losses]
+        results += [
+            (gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient, position)
+            for replica in call.replicas or [call.gradients]
+            for position, gradient in enumerate(replica)
+            if gradient is not None
+        ]
+        asked = _Asked(
+            step.site, _names(step), [position for _, position in results], step.placement.compiled
+        )
+        with self._within_limits(step.site, "A step's inputs cannot be kept for a replay"):
+            self._bad_steps.guard(step, call, self._new_guard(step, asked, [result for result, _ in results]))
 
     def guard_like(self, step: TrainingStep, like: TrainingStep) -> None:
         """For the same ops, run for another site."""
-        if (earlier := step.attached(Armed)) is None:
-            return
-        stash = earlier.stash and earlier.stash.anew(like.placement)
-        self._arm(like, armed := replace(earlier, site=like.site, sources=like.sources, stash=stash))
-        if isinstance(step.session_suspicion, SessionGuard):
-            like.session_suspicion = step.session_suspicion.telling(partial(self._keep_values, armed))
+        if (earlier := step.attached(Guard)) and (asked := step.attached(_Asked)):
+            asked = replace(asked, site=like.site, names=_names(like))
+            self._bad_steps.guard_like(step, like, self._new_guard(like, asked, earlier.results))
 
     def forget(self, site: Site) -> None:
         self._reports.pop(site, None)
@@ -146,20 +111,29 @@ class NanTracer:
             steps.first_time = None
             self.forget(site)
             with tf_private.eager_mode():
-                for _, stash in self._stashes(site):
-                    stash.empty()
+                for guard, _ in self._guards_of(site):
+                    guard.empty()
             self._rejections[str(site.location)] = trial_points.rejected_finding(site)
             self._recorder.findings.replace("rejected", self._rejections)
         return verdict
 
-    def _arm(self, step: TrainingStep, armed: Armed) -> None:
-        step.attach(armed)  # The graph holds it, so that a discarded model is freed along with it.
-        with self._arming:
-            self._armed.add(armed)
+    def _new_guard(self, step: TrainingStep, asked: _Asked, results: Sequence[Tensor]) -> Guard:
+        site = asked.site
+        guard = Guard(
+            weakref.ref(step),
+            results,
+            lambda: not self.saw_one and site not in self._reports,
+            lambda make: self._keep(site, partial(self._report, asked, make)),
+            lambda: self._recovered.update({site} & self._reports.keys()),
+        )
+        if not step.is_eager:
+            with self._guarding:
+                self._guards[guard] = step.attach(asked)
+        return guard
 
-    def _stashes(self, site: Site) -> list[tuple[Armed, Stash]]:
-        with self._arming:
-            return [(armed, armed.stash) for armed in self._armed if armed.site is site and armed.stash]
+    def _guards_of(self, site: Site) -> list[tuple[Guard, _Asked]]:
+        with self._guarding:
+            return [(guard, asked) for guard, asked in self._guards.items() if asked.site is site]
 
     def _keep(self, site: Site, report: Report) -> None:
         self._reports[site] = report
@@ -169,57 +143,27 @@ class NanTracer:
             with tf_private.eager_mode():
                 next(one for other, one in list(reports.items()) if other not in self._recovered)()
 
-    def _keep_values(self, armed: Armed, part: Slice, values: Sequence[Any], step: int) -> None:
-        if not self.saw_one and armed.site not in self._reports:
-            self._keep(armed.site, partial(self._replay, armed, part, values, step))
-
     def _report_of(self, site: Site) -> Report | None:
         if report := self._reports.get(site):
             return report
         kept: list[tuple[int, Report]] = []
-        for armed, stash in self._stashes(site):
+        for guard, asked in self._guards_of(site):
             with self._tracing(site):
-                if taken := stash.take():
-                    kept.append((taken[0], partial(self._replay, armed, stash.slice, taken[1], taken[0])))
+                if waiting := self._bad_steps.waiting(guard):
+                    kept.append((waiting[0], partial(self._report, asked, waiting[1])))
         return min(kept, key=lambda pair: pair[0])[1] if kept else None
 
-    def _read_log(self, armed: Armed, results: list[Tensor], bad: TrainingStep) -> Report:
-        """The log does not last, so the step is traced at once."""
-        captured, finding, step = None, None, bad.number
-        with self._tracing(armed.site):
-            entries = list(self._log.thread.entries)
-            if self._recorder.options.capture:
-                captured = capture.from_log(entries, self._streams.catalog)
-            logged = {identity(output) for entry in entries for output in entry.outputs}
-            if logged.isdisjoint(map(identity, results)) or len(entries) == self._log.thread.entries.maxlen:
-                raise KnownLimit("its ops ran on other threads, or were too many to keep")
-            finding = self._explain(armed, read_log(entries), results, results, step)
-
-        save_step = self._capturer.suspect(bad) if self._capturer else lambda: None
-
-        def report() -> None:
-            save_step()
-            self._save(step, captured)
-            if finding:
-                self._publish(armed, finding)
-
-        return report
-
-    def _replay(self, armed: Armed, part: Slice, values: Sequence[Any], step: int) -> None:
-        with self._tracing(armed.site):
-            if self._recorder.options.capture:
-                self._save(step, capture.from_slice(part, values, self._streams.catalog))
-            if self._capturer:
-                self._capturer.save_bad(armed.site, step, list(zip(part.leaves, values, strict=True)))
+    def _report(self, asked: _Asked, make: MakeBadStep) -> None:
+        with self._tracing(asked.site), self._program.unchecked():
+            replay = Replay(make())
             try:
-                replay, results = part.replay(values)
+                finding = self._explain(asked, replay, replay.results())
             except Refused as refused:
-                names = tuple(dict.fromkeys(armed.sources[at].name for at in armed.positions.values()))
-                self._publish(armed, self._finding(armed, refused.blame, step, names, False))
-            else:
-                self._publish(armed, self._explain(armed, replay, part.results, results, step))
+                names = tuple(dict.fromkeys(asked.names[at] for at in asked.positions if at is not None))
+                finding = self._finding(asked.site, refused.blame, replay.step.number, names, False)
+            self._recorder.findings.replace("nan", {"first": replace(finding, stream=asked.site.stream.name)})
 
-    def _tracing(self, site: Site) -> Any:
+    def _tracing(self, site: Site) -> AbstractContextManager[None]:
         return self._within_limits(site, "The op behind the NaN or Inf could not be named")
 
     @contextmanager
@@ -231,62 +175,27 @@ class NanTracer:
             except KnownLimit as limit:
                 site.stream.info |= {"untraced": str(limit)}
 
-    def _explain(
-        self, armed: Armed, replay: Replay, results: list[Tensor], values: list[Any], step: int
-    ) -> Finding:
+    def _explain(self, asked: _Asked, replay: Replay, values: list[Tensor]) -> Finding:
         if (blame := replay.blamer.verdict(values)) is None:
-            aside = ", as can happen under XLA" if armed.is_compiled or replay.met_compiled_code else ""
+            aside = ", as can happen under XLA" if asked.is_compiled or replay.has_compiled_code else ""
             raise KnownLimit(f"the same ops give finite values one by one{aside}")
-        bad = {
-            identity(result) for result, value in zip(results, values, strict=True) if replay.blamer.of(value)
-        }
-        spoiled = tuple(
-            dict.fromkeys(armed.sources[at].name for key, at in armed.positions.items() if key in bad)
-        )
-        return self._finding(armed, blame, step, spoiled, bool(armed.losses) and bad.isdisjoint(armed.losses))
+        bad = [at for at, value in zip(asked.positions, values, strict=True) if replay.blamer.of(value)]
+        spoiled = tuple(dict.fromkeys(asked.names[at] for at in bad if at is not None))
+        loss_is_finite = None in asked.positions and None not in bad
+        return self._finding(asked.site, blame, replay.step.number, spoiled, loss_is_finite)
 
     def _finding(
-        self, armed: Armed, blame: Blame, step: int, spoiled: tuple[str, ...], loss_is_finite: bool
+        self, site: Site, blame: Blame, step: int, spoiled: tuple[str, ...], loss_is_finite: bool
     ) -> Finding:
-        site, location, node = armed.site, armed.site.location, None
+        location, node = site.location, None
         if blame.kind == "op" and (culprit := blame.culprit):
             if culprit.type in V1_FLOW_ENDS:
                 raise KnownLimit("it is made inside TensorFlow 1 control flow")
-            location = self._origins.line_of(culprit.type, culprit.place) or location
-            node = node_of(site.graph, culprit.type, culprit.name, culprit.place, site.op_nodes)
+            location = culprit.place.location or location
+            place = culprit.place._replace(inside_keras=self._origins.made_a_layer(culprit.place.location))
+            node = node_of(site.graph, culprit.type, culprit.name, place, site.op_nodes)
         return non_finite.explained(blame, step, spoiled, loss_is_finite, location, self._flaw_at, node=node)
 
-    def _publish(self, armed: Armed, finding: Finding) -> None:
-        self._recorder.findings.replace("nan", {"first": replace(finding, stream=armed.site.stream.name)})
 
-    def _save(self, step: int, captured: capture.Capture | None) -> None:
-        if captured and (folder := self._recorder.options.capture):
-            with self._recorder.attempt("The batch and weights could not be saved"):
-                batch, weights = captured.save(Path(folder), step)
-                self.captured = step, batch, weights
-                self._recorder.note(
-                    f"Saved step {step}'s batch in {batch}, and the weights before it in {weights}."
-                )
-
-
-def _armed(call: GradientCall, step: TrainingStep) -> tuple[Armed, list[Tensor]]:
-    """Also return the results to look at: each replica's loss and gradients."""
-    pairs = [
-        (gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient, position)
-        for replica in call.replicas or [call.gradients]
-        for position, gradient in enumerate(replica)
-        if gradient is not None
-    ]
-    losses = call.replica_losses if call.replicas else [] if call.loss is None else [call.loss]
-    positions = {identity(gradient): position for gradient, position in pairs}
-    armed = Armed(
-        step.site, step.sources, positions, frozenset(map(identity, losses)), step.placement.compiled
-    )
-    return armed, [*losses, *(gradient for gradient, _ in pairs)]
-
-
-def _is_bad_now(norms: Any, loss: Any, adapting_scale: Any) -> bool:
-    """`is_bad` for values that the host has."""
-    if loss is not None and not math.isfinite(reductions.number(loss)):
-        return True
-    return not np.isfinite(norms).all() and (adapting_scale is None or reductions.number(adapting_scale) <= 1)
+def _names(step: TrainingStep) -> list[str]:
+    return [source.name for source in step.sources]

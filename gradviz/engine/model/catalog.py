@@ -41,6 +41,7 @@ class Source:
     owner: Owner | None = None
     storage: Callable[[], Any | None] = lambda: None  # Outlives `reference` after `w = w.assign_sub(...)`.
     uses: int = 0
+    is_regularised: bool = False
 
     @property
     def name(self) -> str:
@@ -139,7 +140,7 @@ class SourceCatalog:
                 name = scope + variable.name
                 name = f"{owner.name}/{variable.name}" if name in self._taken else name
                 source = self._add(replace(variable, name=unique_name(name, self._taken)), plain, owner)
-            source.owner = owner
+            source.owner, source.is_regularised = owner, getattr(weight, "regularizer", None) is not None
             names[id(weight)] = source.name
             owner.variables.append(source.variable)
         owner.graph = None if scope else layer_graph(model, names)

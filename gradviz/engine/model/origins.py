@@ -18,6 +18,7 @@ class Origins:
     def __init__(self) -> None:
         self._by_id: dict[int, tuple[weakref.ref[Any], Location]] = {}
         self._by_name: dict[str, Location] = {}
+        self._compiled = weakref.WeakKeyDictionary[Any, Location]()
         self._by_class: dict[str, set[Location]] = {}
 
     def add(self, made: Any, location: Location | None) -> None:
@@ -28,6 +29,16 @@ class Origins:
         if isinstance(name := stored_name(made), str):
             self._by_name[name] = location
         self._by_class.setdefault(type(made).__name__.lower(), set()).add(location)
+
+    def compiled(self, model: Any, location: Location | None) -> None:
+        if location is not None:
+            self._compiled[model] = location
+
+    def where_compiled(self, model: Any | None) -> Location | None:
+        return None if model is None else self._compiled.get(model)
+
+    def made_a_layer(self, location: Location | None) -> bool:
+        return any(location in made for made in list(self._by_class.values()))
 
     def of(self, made: Any) -> Location | None:
         return self._by_id.get(id(made), (None, None))[1]
@@ -50,13 +61,17 @@ class Origins:
         return self._by_name.get(layer or "", place.location)
 
 
+def without_suffix(scope: str) -> str:
+    return _UNIQUE_SUFFIX.sub("", scope)
+
+
 def layer_in(scope: str, layers: set[str]) -> str | None:
     """The innermost of these layers that a name scope mentions. Graphs add suffixes to keep names unique."""
     parts = [part for part in scope.split("/") if part]
     # Keras 3 has opened a model's scope before it traces, so that all its layers' scopes get a suffix.
-    suffixed = any(part not in layers and _UNIQUE_SUFFIX.sub("", part) in layers for part in parts)
+    suffixed = any(part not in layers and without_suffix(part) in layers for part in parts)
     for part in reversed(parts):
-        stripped = _UNIQUE_SUFFIX.sub("", part)
+        stripped = without_suffix(part)
         for name in (stripped, part) if suffixed else (part, stripped):
             if name in layers:
                 return name

@@ -47,7 +47,7 @@ class EagerOp(NamedTuple):
     place: Place
     backward_of: Differentiated | None = None
     callee: Any = None  # The graph of a tf.function.
-    attributes: Any = None
+    attributes: Any = None  # For a call in the log, the ops that really ran.
     is_taped: bool = False  # Whether a tape that may still be asked was open.
 
 

@@ -32,6 +32,23 @@ SHAPE_ONLY = SHAPE_ONLY_OF_TENSORS | {"VariableShape", "TensorListLength"}  # Of
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderWithDefault"})
 
+ACTIVATIONS = frozenset(
+    {"Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Softmax", "Sin"}
+)
+PRODUCTS = frozenset(  # Of a layer's input and its kernel.
+    {
+        "MatMul",
+        "BatchMatMulV2",
+        "BatchMatMulV3",
+        "Einsum",
+        "Conv",
+        "Conv2D",
+        "Conv3D",
+        "DepthwiseConv2dNative",
+        "Conv2DBackpropInput",
+    }
+)
+
 DIVISIONS = frozenset({"RealDiv", "Div", "DivNoNan"})
 SCALINGS = DIVISIONS | {"Mul"}
 

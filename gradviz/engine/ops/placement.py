@@ -39,8 +39,7 @@ class Placement:
         # XLA runs on one device, which is that of every variable that the function uses.
         handles = [outer for outer, _ in graph.captures if outer.dtype == tf.resource] if compiled else []
         known = [*devices, *(outermost(handle).device for handle in handles), default_device()]
-        is_alone = all(is_same_device(device.name, HOST) for device in tf.config.list_logical_devices())
-        return cls(graph, next(filter(None, known)), compiled, is_alone and len(devices) <= 1)
+        return cls(graph, next(filter(None, known)), compiled, is_a_lone_cpu() and len(devices) <= 1)
 
     @property
     def counter_device(self) -> str:
@@ -71,6 +70,10 @@ class Placement:
                 if op.type in IFS:
                     tf_private.keep_cond_whole(op)
         return result
+
+
+def is_a_lone_cpu() -> bool:
+    return all(is_same_device(device.name, HOST) for device in tf.config.list_logical_devices())
 
 
 def accelerators() -> list[str]:

@@ -43,6 +43,10 @@ def give_places(graph: Any, places: Mapping[str, Place], forward_ops: Mapping[st
     graph.gradviz_places, graph.gradviz_forward_ops = places, forward_ops
 
 
+def given_places(graph: Any) -> Mapping[str, Place]:
+    return getattr(graph, "gradviz_places", {})
+
+
 def given_forward_op(op: Any) -> Any | None:
     name = getattr(op.graph, "gradviz_forward_ops", {}).get(op.name)
     return None if name is None else op.graph.get_operation_by_name(name)

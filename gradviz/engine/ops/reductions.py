@@ -69,7 +69,7 @@ def norm(tensor: Tensor, by_row: bool = False) -> Tensor:
     """The L2 norm, where squares leave the tensor's own range too."""
     if by_row:
         return tf.sqrt(tf.reduce_sum(tf.square(tf.cast(tensor, tf.float64)), 1))
-    if (array := _on_host(tensor)) is not None:
+    if (array := on_host(tensor)) is not None:
         return _host_norm(array.ravel())
     if tensor.dtype == tf.float64:
         return _scaled_norm(tensor)
@@ -103,7 +103,7 @@ def difference_norm(first: Tensor, second: Tensor, by_row: bool = False) -> Tens
 def max_abs(tensor: Tensor, by_row: bool = False) -> Tensor:
     if by_row:
         return tf.cast(tf.reduce_max(tf.abs(_widened(tensor)), 1), tf.float64)
-    if (array := _on_host(tensor)) is not None:
+    if (array := on_host(tensor)) is not None:
         return float(np.maximum(array.max(initial=0), -array.min(initial=0)))
     return number(tf.maximum(_largest(_widened(tensor)), 0))
 
@@ -117,7 +117,7 @@ def _largest(tensor: Tensor) -> Tensor:
 def count_nonzero(tensor: Tensor, by_row: bool = False) -> Tensor:
     if by_row:
         return tf.cast(tf.math.count_nonzero(tensor, 1), tf.float64)
-    if (array := _on_host(tensor)) is not None:
+    if (array := on_host(tensor)) is not None:
         return float(np.count_nonzero(array))
     fits = (tensor.shape.num_elements() or 2**31) < 2**31
     return number(tf.math.count_nonzero(tensor, dtype=tf.int32 if fits and _is_large(tensor) else tf.int64))
@@ -125,13 +125,13 @@ def count_nonzero(tensor: Tensor, by_row: bool = False) -> Tensor:
 
 def all_below_infinity(tensor: Tensor) -> bool:
     """For an eager tensor. A NaN is not below."""
-    array = _on_host(tensor)
+    array = on_host(tensor)
     return bool(tf.reduce_all(tensor < math.inf) if array is None else (array < math.inf).all())
 
 
 def beyond(tensor: Tensor, low: Any, high: Any) -> Tensor:
     """Which elements lie outside the bounds, as compared in the tensor's own type."""
-    if (array := _on_host(tensor)) is not None:
+    if (array := on_host(tensor)) is not None:
         with np.errstate(all="ignore"):
             return (array < np.asarray(low, array.dtype)) | (array > np.asarray(high, array.dtype))
     low, high = (
@@ -161,7 +161,8 @@ def _widened(tensor: Tensor) -> Tensor:
     return tf.cast(tensor, tf.float32) if tensor.dtype.size < 4 else tensor
 
 
-def _on_host(tensor: Tensor) -> Any | None:
+def on_host(tensor: Tensor) -> Any | None:
+    """Its elements without a copy, or None if they are not in the host's memory."""
     if isinstance(tensor, np.ndarray | np.generic):
         return np.asarray(tensor)
     if (

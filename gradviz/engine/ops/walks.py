@@ -151,17 +151,22 @@ def all_nodes(definition: GraphDef) -> list[NodeDef]:
     return [*definition.node, *in_functions]
 
 
-def called_functions(nodes: Iterable[NodeDef], functions: Collection[str]) -> list[str]:
-    """Those of `functions` that the nodes themselves call, once for each call."""
+def function_references(nodes: Iterable[NodeDef]) -> list[str]:
+    """All names by which the nodes may call a function. Those of TensorFlow 1 are called by their own."""
     names = []
     for node in nodes:
-        names.append(node.op)  # Functions of TensorFlow 1 are called by their name.
+        names.append(node.op)
         for value in node.attr.values():
             if value.HasField("func"):
                 names.append(value.func.name)
             elif value.HasField("list"):
                 names += [function.name for function in value.list.func]
-    return [name for name in names if name in functions]
+    return names
+
+
+def called_functions(nodes: Iterable[NodeDef], functions: Collection[str]) -> list[str]:
+    """Those of `functions` that the nodes themselves call, once for each call."""
+    return [name for name in function_references(nodes) if name in functions]
 
 
 def function_nodes(names: Iterable[str], functions: Mapping[str, FunctionDef]) -> list[NodeDef]:

@@ -45,6 +45,10 @@ TAPE_WATCH = HookPlace(f"{_EAGER}.backprop", "GradientTape.watch", _UNEXPLAINED)
 TAPE_START = HookPlace(f"{_EAGER}.backprop", "GradientTape._push_tape", _UNEXPLAINED)
 TAPE_STOP = HookPlace(f"{_EAGER}.backprop", "GradientTape._pop_tape", _UNEXPLAINED)
 TAPE_BACKWARD = HookPlace(f"{_EAGER}.backprop", "_gradient_function", _UNEXPLAINED)
+CUSTOM_GRADIENTS = [
+    HookPlace(f"{_OPS}.custom_gradient", f"_{mode}_mode_decorator", "Custom gradients are not examined")
+    for mode in ("eager", "graph")
+]
 TENSOR_TO_NUMPY = HookPlace(f"{_FRAMEWORK}.ops", "_EagerTensorBase._numpy", _UNEXPLAINED)
 GET_COLLECTION = HookPlace(f"{_FRAMEWORK}.ops", "Graph.get_collection", "An empty scope is not explained")
 GRAPH_GRADIENTS = HookPlace(f"{_OPS}.gradients_util", "_GradientsHelper", "tf.gradients is not watched", True)
@@ -116,6 +120,15 @@ TF_KERAS_SCALES = [
 # By package.
 EPOCH_END = {
     package: HookPlace(package, "callbacks.CallbackList.on_epoch_end", "Epochs are not marked")
+    for package in ("keras", "tf_keras")
+}
+EPOCH_BEGIN = {
+    package: HookPlace(package, "callbacks.CallbackList.on_epoch_begin", "The last step is not examined")
+    for package in ("keras", "tf_keras")
+}
+COMPILE = {package: HookPlace(package, "Model.compile", _NO_LINES) for package in ("keras", "tf_keras")}
+ADD_LOSS = {
+    package: HookPlace(package, "layers.Layer.add_loss", "A layer's own loss has no line")
     for package in ("keras", "tf_keras")
 }
 TRAIN_FUNCTION = {

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.distribute.values import PerReplica
-from tensorflow.python.eager import context, execute, record
+from tensorflow.python.eager import backprop, context, execute, record
 from tensorflow.python.framework import (
     auto_control_deps_utils,
     config,
@@ -28,13 +28,14 @@ from tensorflow.python.ops import (
     resource_variable_ops,
 )
 from tensorflow.python.saved_model import save_context
-from tensorflow.python.util import tf_stack
+from tensorflow.python.util import tf_decorator, tf_stack
 
 Tensor = Any
 EagerTensor = ops.EagerTensor
 ResourceVariable = resource_variable_ops.ResourceVariable
 
 PUBLIC_GRADIENTS_FILE = gradients_impl.__file__
+OUR_VARIABLES = "gradviz_probe"
 TRACKING_PREFIX = "_self_"  # Of the attributes in which a `tf.Module` tracks its others.
 
 stop_recording = record.stop_recording
@@ -45,6 +46,7 @@ mapped_stack = tf_stack.extract_stack  # With AutoGraph's lines turned back into
 set_tape_backward_function = pywrap_tfe.TFE_Py_RegisterGradientFunction
 per_replica = PerReplica
 op_definition = op_def_registry.get
+with_signature_of = tf_decorator.make_decorator
 is_deterministic = config.is_op_determinism_enabled
 
 
@@ -56,7 +58,7 @@ def as_if_saving() -> Any:
 def new_variable(value: Any, any_shape: bool = False) -> Any:
     """A variable that no strategy, creator scope or collection hears of."""
     shape = tf.TensorShape(None) if any_shape else None
-    return ResourceVariable(value, trainable=False, name="gradviz_probe", shape=shape)
+    return ResourceVariable(value, trainable=False, name=OUR_VARIABLES, shape=shape)
 
 
 def set_op_callback(callback: Any, wanted: bool) -> None:
@@ -231,18 +233,56 @@ def forward_op(op: Any) -> Any | None:
     return op._original_op
 
 
-def function_graph(op: Any, attribute: str) -> Any:
-    """The body of a call, branch or loop: as it was traced if that is kept, else rebuilt without lines."""
+def traced_graph(op: Any, attribute: str) -> Any | None:
+    """The body of a call, branch or loop as it was traced, with its lines, if that is kept."""
     kept = {"then_branch": "_true_graph", "else_branch": "_false_graph"}.get(attribute, f"_{attribute}_graph")
     if getattr(op, kept, None) is not None:
         return getattr(op, kept)
     name, graph = op.get_attr(attribute).name, op.graph
-    while graph._get_function(name) is None:
-        graph = graph.outer_graph
-    function = graph._get_function(name)  # One from an imported graph is only a definition.
-    return (
-        function.graph if hasattr(function, "graph") else control_flow_util_v2.get_func_graph(op, None, name)
+    while graph is not None and graph._get_function(name) is None:
+        graph = getattr(graph, "outer_graph", None)
+    return None if graph is None else getattr(graph._get_function(name), "graph", None)
+
+
+def function_graph(op: Any, attribute: str) -> Any:
+    """One from an imported graph is only a definition, and is rebuilt without lines."""
+    return traced_graph(op, attribute) or control_flow_util_v2.get_func_graph(
+        op, None, op.get_attr(attribute).name
     )
+
+
+def function_definition(name: str) -> Any | None:
+    """Of a function that has run eagerly."""
+    return context.context().get_function_def(name) if context.context().has_function(name) else None
+
+
+def add_call(function: str, name: str, inputs: list[Any], dtypes: list[Any], traced: Any | None) -> Any:
+    """Add to the default graph a call of a function that its library lacks."""
+    attributes = {"f": AttrValue(func={"name": function})}
+    for key, types in (("Tin", [one.dtype for one in inputs]), ("Tout", dtypes)):
+        attributes[key] = AttrValue(list={"type": [dtype.as_datatype_enum for dtype in types]})
+    if traced is not None:
+        read_only = auto_control_deps_utils.get_read_only_resource_input_indices_graph(traced)
+        attributes[auto_control_deps_utils.READ_ONLY_RESOURCE_INPUTS_ATTR] = AttrValue(list={"i": read_only})
+    graph = tf.compat.v1.get_default_graph()
+    op = graph._create_op_internal("StatefulPartitionedCall", inputs, dtypes, name=name, attrs=attributes)
+    keep_function_graph(op, traced)
+    return op
+
+
+def input_gradients(
+    op_type: str,
+    attributes: tuple[Any, ...],
+    inputs: list[Any],
+    outputs: list[Any],
+    upstream: list[Any],
+    skipped: tuple[int, ...],
+) -> list[Any]:
+    """One op's part of a backward pass, as a tape would run it. Raises LookupError if it has no gradient."""
+    found = backprop._gradient_function(
+        op_type, attributes, len(inputs), inputs, outputs, upstream, skipped, None
+    )
+    return list(found) if isinstance(found, list | tuple) else [found]
 
 
 def keep_function_graph(op: Any, graph: Any) -> None:

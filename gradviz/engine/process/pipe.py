@@ -18,6 +18,7 @@ from gradviz.messages.replies import (
 )
 from gradviz.messages.requests import (
     Ascend,
+    CancelTrials,
     ChangeSettings,
     DebuggerRequest,
     GoOn,
@@ -28,7 +29,9 @@ from gradviz.messages.requests import (
     ResumeRun,
     Rewind,
     RunScript,
+    RunTrials,
     SaveModel,
+    SaveStep,
     ServeDebugger,
     ServerRequest,
     SetBreakpoints,
@@ -86,6 +89,8 @@ class EnginePipe:
                 control.step()
             case StopRun():
                 control.stop()
+            case CancelTrials():
+                control.trials_are_cancelled = True
             case SetBreakpoints(breakpoints):
                 control.breakpoints = breakpoints
             case Train() | RunScript():
@@ -98,7 +103,7 @@ class EnginePipe:
             case Rewind() | GoOn():
                 control.reset(paused=True)
                 self._ask_debugger(request)
-            case InspectTensor() | ChangeSettings() | SaveModel():
+            case InspectTensor() | ChangeSettings() | SaveModel() | SaveStep() | RunTrials():
                 self._ask_debugger(request)
             case _:
                 self._requests.put(request)

@@ -129,10 +129,15 @@ class Trainer:
     def _train(self, recorder: Recorder, branch: PlannedBranch | None) -> str:
         plan = self._plan
         first = branch.snapshot.number if branch else 0
-        make_listeners = partial(listeners.for_the_trainer, flaw_at=lambda step: self._flaw_at(first + step))
+        make_listeners = partial(
+            listeners.for_the_trainer,
+            flaw_at=lambda step: self._flaw_at(first + step),
+            on_examiner=self._debugger.take_examiner if self._debugger else lambda examiner: None,
+        )
         with Watcher(recorder, make_listeners) as watcher:
             watcher.declare(plan.name, plan.graph, plan.variables)
             watcher.declare_tensors(plan.tensor_names)
+            watcher.announce_end(recorder.options.steps if isinstance(recorder.options, TrainOptions) else 0)
             if isinstance(plan, CapturedPlan):
                 plan.backend.watcher = watcher
             with plan.placement.scope():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gradviz.core.findings import Finding, Severity
@@ -26,27 +26,56 @@ class Findings:
         self._subscribers: list[Callable[[Finding], None]] = []
         self._lock = threading.Lock()
         self._by_author: dict[str, dict[str, Finding]] = {}
+        self._hides: dict[str, Mapping[str, Sequence[str]]] = {}
+        self._shown: dict[str, Finding] = {}
         self._announced: set[tuple[str, str | None, str]] = set()
 
     def subscribe(self, on_new: Callable[[Finding], None]) -> None:
         self._subscribers.append(on_new)
 
-    def replace(self, author: str, findings: dict[str, Finding]) -> None:
-        """Set all of one author's findings, by key. Those that are no longer among them are withdrawn."""
+    def replace(
+        self, author: str, findings: dict[str, Finding], hides: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
+        """Set all of one author's findings, by key. Those that are no longer among them are withdrawn.
+
+        `hides` has, by key, the kinds of other authors' findings that one explains.
+        """
         with self._lock:
-            before = self._by_author.get(author, {})
-            self._by_author[author] = dict(findings)
-            for key in before.keys() - findings.keys():
-                self._writer.set_finding(f"{author}:{key}", None)
-            for key, finding in findings.items():
+            if findings == self._by_author.get(author, {}):
+                return
+            self._by_author[author], self._hides[author] = dict(findings), hides or {}
+            before, self._shown = self._shown, dict(self._roots())
+            for key in before.keys() - self._shown.keys():
+                self._writer.set_finding(key, None)
+            for key, finding in self._shown.items():
                 if finding != before.get(key):
-                    self._publish(f"{author}:{key}", finding)
+                    self._publish(key, finding)
 
     def apart_from(self, author: str) -> list[Finding]:
         with self._lock:
             return [
                 one for other, found in self._by_author.items() if other != author for one in found.values()
             ]
+
+    def _roots(self) -> Iterator[tuple[str, Finding]]:
+        """A root cause hides its symptoms, and any cause hides that the model does not learn."""
+        every = [
+            (author, key, one) for author, found in self._by_author.items() for key, one in found.items()
+        ]
+        causes = [
+            (author, key, one)
+            for author, key, one in every
+            if one.reaches("warning") and one.kind != "not_learning"
+        ]
+        for author, key, finding in every:
+            hiding = (
+                (other != author and finding.kind in self._hides[other].get(own, ()))
+                or finding.kind == "not_learning"
+                for other, own, cause in causes
+                if None in (cause.stream, finding.stream) or cause.stream == finding.stream
+            )
+            if not (finding.reaches("warning") and any(hiding)):
+                yield f"{author}:{key}", finding
 
     def _publish(self, key: str, finding: Finding) -> None:
         if finding.file and finding.line and not finding.source:

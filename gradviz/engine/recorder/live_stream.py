@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.quantities import Axis, Cell
 from gradviz.core.statistics import GRAD_NORM, LOSS, Array
 from gradviz.core.stream_info import StreamInfo
 from gradviz.core.variables import Variable
@@ -62,10 +63,21 @@ class LiveStream:
         return self._stream_writer is not None and self._stream_writer.has_moved
 
     def describe(self, info: StreamInfo) -> None:
-        """From the recorder's thread: add to `info`, in time for the rules' next look."""
+        """Add to `info`, in time for the rules' next look."""
         self.info |= info
         if self.id is not None:
             self.writer.describe_stream(self.id, self.info.copy())
+
+    def put_sample(self, name: str, axes: tuple[Axis, ...], step: int, values: Mapping[Cell, float]) -> None:
+        """From any thread."""
+        known = {cell: value for cell, value in values.items() if not math.isnan(value)}
+        with self._lock:
+            if self.id is None:
+                self.on_recorded.append(
+                    lambda number: self.writer.put_sample(number, name, axes, step, known)
+                )
+                return
+        self.writer.put_sample(self.id, name, axes, step, known)
 
     def column(self, variable: Variable) -> int:
         with self._lock:

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 _MOST_NOTES = 100
 # Moves measurements into the writer, and returns the seconds that it can safely be left alone.
 Drain = Callable[[bool], float]
+# Takes the reason for the end, and what completes the recording at once, before any long work.
+LastWord = Callable[[str, Callable[[], None]], None]
 OnReadings = Callable[["LiveStream", list[tuple["Array", "Reading"]]], None]
 
 
@@ -69,7 +71,10 @@ class Recorder:
         self.outcome: Outcome | None = None  # Set by `close`.
         self.findings = Findings(self.writer, self._send_masked, control, options.stop_on)
         self._rules = RuleRunner(self.findings)
+        self.trends = self._rules.trends
+        self.has_synthetic_data = bool(meta.get("synthetic_data"))
         self.send = send
+        self._last_words: list[LastWord] = []
         self._subscribers: list[OnReadings] = []
         self._draining = threading.Lock()
         self._errands: queue.SimpleQueue[tuple[bool, threading.Event] | None] = queue.SimpleQueue()
@@ -96,6 +101,10 @@ class Recorder:
     def add_drain(self, drain: Drain) -> None:
         self._drains.append(drain)
 
+    def before_the_end(self, last_word: LastWord) -> None:
+        """It is called once the whole run has been judged, and may add to the recording and the findings."""
+        self._last_words.append(last_word)
+
     def subscribe(self, on_readings: OnReadings) -> None:
         """It is called on the recorder's thread, with each stream's new readings."""
         self._subscribers.append(on_readings)
@@ -116,6 +125,7 @@ class Recorder:
         self.catch_up()
         self._rules.look_at_every_step()
         self.catch_up(commit=True)
+        self.catch_up(commit=True)  # The findings.
 
     @contextmanager
     def held_back(self) -> Iterator[None]:
@@ -208,8 +218,18 @@ class Recorder:
         self._drain(final=True)
         self._commit()
         self._judge(final=True)
-        with self._bearing_loss():
-            self.writer.complete(reason=reason, **meta)
+        self.control.is_over = True
+
+        def complete() -> None:
+            with self._bearing_loss():
+                self.writer.complete(reason=reason, **meta)
+
+        for last_word in self._last_words:
+            with self.attempt("The run's last steps were not examined"), suppress(KeyboardInterrupt):
+                last_word(reason, complete)
+            self._commit()
+            self._judge(final=True)
+        complete()
         with self.attempt("The run could not be summed up"), self.writer.read() as recording:
             self.outcome = Outcome.of(recording)
 

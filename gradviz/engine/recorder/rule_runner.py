@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import time
 
+import numpy as np
+
 from gradviz.core.findings import Finding
-from gradviz.diagnosis.rules import diagnose
+from gradviz.diagnosis import not_learning
+from gradviz.diagnosis.rules import diagnose, stream_evidence
+from gradviz.diagnosis.trend import Trend
 from gradviz.engine.recorder.findings import Findings
 from gradviz.recording.writer import Writer
 
-_GROWTH = 2  # RuleRunner again once the run is this much longer...
+_GROWTH = 2  # Judge again once the run is this much longer...
 _LONGEST_WAIT = 30  # ...or after this many seconds...
 _WAIT_PER_COST = 200  # ...but spend no more than this part of the time on it.
 
 
 class RuleRunner:
     def __init__(self, findings: Findings) -> None:
+        self.trends: dict[str, Trend] = {}  # By stream.
         self._is_urgent = False
         self._is_awaited = False
         self._is_at_rest = False
@@ -46,9 +51,14 @@ class RuleRunner:
             return
         started = time.thread_time()
         self._is_urgent, self._steps, self._judged_at = False, steps, time.monotonic()
-        with writer.read() as recording:
+        with writer.read() as recording, np.errstate(all="ignore"):
             traced = self._findings.apart_from("rules")
             found = diagnose(recording, traced, final, is_whole)
+            for evidence in stream_evidence(recording, final, is_whole):
+                if not all(variable.is_tensor for variable in evidence.stream.variables):
+                    trend = self.trends[evidence.stream.name] = Trend.of(evidence)
+                    state, reason = not_learning.state_of(evidence, trend)
+                    writer.describe_stream(evidence.stream.id, {"learning": state, "learning_reason": reason})
         # Without the file, the steps around an old NaN are forgotten. What was made of them stands.
         if writer.has_forgotten:
             is_traced = any(one.kind == "non_finite" for one in traced)

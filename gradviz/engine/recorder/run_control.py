@@ -28,11 +28,19 @@ class RunControl:
         self.paused = False
         self.stopped = False
         self.obeyed = False  # Whether a training thread has been told of the stop.
+        self.is_over = False  # The last step has run.
+        self.trials_are_cancelled = False
         self.on_stop: Callable[[], None] = lambda: None
 
     def reset(self, paused: bool = False) -> None:
         with self._changed:
             self.paused, self.stopped, self._passes, self._waiting = paused, False, 0, False
+            self.is_over = False
+
+    @property
+    def is_held(self) -> bool:
+        """Paused, with no single step asked for."""
+        return self.paused and not self._passes
 
     def pause(self) -> None:
         self.paused = True

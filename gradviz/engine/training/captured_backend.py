@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import linecache
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -11,73 +10,16 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.locations import Location
 from gradviz.core.options import TrainOptions
-from gradviz.engine.capture.captured_step import CapturedStep, GradientNames
+from gradviz.engine.capture.captured_step import GradientNames
+from gradviz.engine.capture.imported_step import ImportedStep, times
 from gradviz.engine.data.source import Batch
 from gradviz.engine.measure.session import STEP_MARK
 from gradviz.engine.ops import op_types, walks
 from gradviz.engine.ops.devices import ChosenDevices
-from gradviz.engine.ops.places import Place, give_places
 from gradviz.engine.training.graph_optimizers import GraphOptimizer, clipped
 from gradviz.engine.watch.calls import GradientCall
 from gradviz.engine.watch.clip import Clip
 from gradviz.engine.watch.watcher import Watcher
-
-_READY = "gradviz_ready"
-
-
-class ImportedStep:
-    """A captured step's variables and gradients, in a graph of their own."""
-
-    def __init__(self, captured: CapturedStep) -> None:
-        self.captured, step = captured, captured.graph
-        self.nodes = {node.name: node for node in step.definition.node}
-        self.graph = tf.Graph()
-        results = [name for names in step.gradients.values() for name in names]
-        results += [name for name in (step.loss, step.target, step.scale) if isinstance(name, str)]
-        self.imported = walks.ancestors(self.nodes, [*results, *step.inputs, *step.constants])
-        self.state: list[Any] = []
-        self.start: dict[Any, Any] = {}  # What the variables' initializers are fed.
-        self.handles: dict[str, Any] = {}
-        with self.graph.as_default():
-            for entry, value in zip(step.state, captured.state, strict=True):
-                is_reference = (
-                    entry.node in self.nodes and self.nodes[entry.node].op in op_types.REFERENCE_VARIABLES
-                )
-                given = tf.compat.v1.placeholder(value.dtype, value.shape, "gradviz_start")
-                trainable = entry.variable is not None and entry.variable.trainable
-                variable = tf.compat.v1.Variable(
-                    given, trainable, name="gradviz_state", use_resource=not is_reference
-                )
-                self.state.append(variable)
-                self.start[given] = value
-                if entry.node is not None:
-                    self.handles[f"{entry.node}:0"] = variable.op.outputs[0]
-            self.add(self.imported, {}, "")
-        places = {name: Place(Location(*line), name.rpartition("/")[0]) for name, line in step.lines.items()}
-        give_places(self.graph, places, step.forward_nodes)
-        for file, lines in captured.source.items():  # The file itself may have changed, or be elsewhere.
-            text = [f"{lines.get(number, '')}\n" for number in range(1, max(lines, default=0) + 1)]
-            linecache.cache[file] = 0, None, text, file
-
-    def add(self, names: Collection[str], replaced: Mapping[str, Any], scope: str, ready: Any = None) -> None:
-        """Import more nodes. With `ready`, those that change a variable wait for that tensor."""
-        whole, part = self.captured.graph.definition, tf.compat.v1.GraphDef()
-        part.versions.CopyFrom(whole.versions)
-        part.library.CopyFrom(whole.library)
-        part.node.extend(node for name, node in self.nodes.items() if name in names)
-        mapping, updates = {}, set(self.captured.graph.updates)
-        for node in part.node:
-            node.input[:] = [one for one in node.input if not one.startswith("^") or one[1:] in names]
-            for name in (one for one in node.input if not one.startswith("^")):
-                if name in replaced or name in self.handles or walks.node_of(name) not in names:
-                    mapping[name] = replaced[name] if name in replaced else self.tensor(name)
-            if ready is not None and node.name in updates:
-                node.input.append(f"^{_READY}")
-                mapping[f"^{_READY}"] = ready
-        tf.graph_util.import_graph_def(part, mapping, name=scope)
-
-    def tensor(self, name: str) -> Any:
-        return self.handles[name] if name in self.handles else self.graph.get_tensor_by_name(name)
 
 
 class CapturedBackend:
@@ -98,9 +40,7 @@ class CapturedBackend:
         self.session: Any = None
         self.watcher: Watcher | None = None
         self.optimizer_state: dict[Any, Any] = {}
-        self.gradients = [
-            _gradient(step.gradients[name], imported.tensor, one) for name, one in weights.items()
-        ]
+        self.gradients = [imported.gradient(step.gradients[name], one) for name, one in weights.items()]
         self.objective = imported.tensor(
             step.loss or step.target or next(filter(None, step.gradients.values()))[0]
         )
@@ -137,11 +77,7 @@ class CapturedBackend:
             old.close()
 
     def feed(self, batch: Batch) -> dict[Any, Any]:
-        names, values = (
-            (*self._step.inputs, *self._step.constants),
-            (*batch.inputs, *self._imported.captured.constants),
-        )
-        return dict(zip(map(self._imported.tensor, names), values, strict=True))
+        return self._imported.feed(batch.inputs)
 
     def step(self, batch: Batch, fetches: Any = ()) -> Any:
         self.prepare()
@@ -163,43 +99,17 @@ class CapturedBackend:
 
     def _true_gradients(self) -> list[Any]:
         return (
-            self.gradients
-            if self._scale is None
-            else [_times(one, 1 / self._scale) for one in self.gradients]
+            self.gradients if self._scale is None else [times(one, 1 / self._scale) for one in self.gradients]
         )
 
     def _own_update(self, ready: Any) -> list[Any]:
         """The step's own ops that change variables: with a fresh optimizer, only statistics and seeds."""
-        imported = self._imported
-        updates, scope = self._updates_to_run(), imported.graph.unique_name("update", mark_as_used=False)
-        needed = set(walks.reach(updates, self._needs)) - imported.imported
         replaced = {} if self._optimizer else self._changed_clipping() | self._changed_rate()
-        imported.add(needed, replaced, scope, ready)
-
-        def find(name: str) -> Any:
-            if name in replaced:
-                return replaced[name]
-            return imported.tensor(
-                f"{scope}/{name}" if walks.node_of(name) in needed and name not in imported.handles else name
-            )
-
-        ops = [
-            imported.graph.get_operation_by_name(f"{scope}/{name}" if name in needed else name)
-            for name in updates
-        ]
+        ops, find, needed = self._imported.add_updates(self._updates_to_run(), replaced, ready)
         if self.watcher and not self._optimizer:
             self._report_update(self.watcher, find, needed, done := tf.group(*ops))
             return [done]
         return ops
-
-    def _needs(self, name: str) -> list[str]:
-        """Other updates are waited for only if they run anyway."""
-        inputs = self._imported.nodes[name].input
-        return [
-            walks.node_of(one)
-            for one in inputs
-            if not (one.startswith("^") and one[1:] in self._step.updates)
-        ]
 
     def _updates_to_run(self) -> list[str]:
         step, nodes = self._step, self._imported.nodes
@@ -245,12 +155,8 @@ class CapturedBackend:
         replaced: dict[str, Any] = {}
         for (name, _), gradient in zip(pairs, gradients, strict=True):
             if name not in step.applied and self._scale is not None:
-                gradient = _times(gradient, self._scale)
-            names = step.applied.get(name) or step.gradients[name]
-            parts = (
-                (gradient.values, gradient.indices) if len(names) > 1 else (tf.convert_to_tensor(gradient),)
-            )
-            replaced.update(zip(names, parts, strict=False))
+                gradient = times(gradient, self._scale)
+            replaced |= self._imported.in_place_of(step.applied.get(name) or step.gradients[name], gradient)
         return replaced
 
     def _report_update(self, watcher: Watcher, find: Callable[[str], Any], needed: set[str], op: Any) -> None:
@@ -260,7 +166,7 @@ class CapturedBackend:
             there = needed | self._imported.imported
             chosen = {name: parts for name, parts in names.items() if name in self._weights and parts}
             return {
-                name: _gradient(parts, find, self._weights[name])
+                name: self._imported.gradient(parts, self._weights[name], find)
                 for name, parts in chosen.items()
                 if there.issuperset(map(walks.node_of, parts[:2]))
             }
@@ -277,22 +183,3 @@ class CapturedBackend:
             rate = find(step.rates[0])
         pairs = [(gradient, self._weights[name]) for name, gradient in applied.items()]
         watcher.report_update(pairs, step.optimizer, [clips.get(name) for name in applied], rate, op)
-
-
-def _gradient(names: Sequence[str], find: Callable[[str], Any], weight: Any) -> Any | None:
-    if len(names) > 1:
-        values, indices = map(find, names[:2])
-        values.set_shape([None, *weight.shape[1:]])
-        indices.set_shape([None])
-        with values.graph.as_default():
-            return tf.IndexedSlices(values, indices, tf.constant(weight.shape.as_list()))
-    for gradient in map(find, names):
-        gradient.set_shape(weight.shape)
-        return gradient
-    return None
-
-
-def _times(gradient: Any, factor: Any) -> Any:
-    if isinstance(gradient, tf.IndexedSlices):
-        return tf.IndexedSlices(_times(gradient.values, factor), gradient.indices, gradient.dense_shape)
-    return None if gradient is None else gradient * tf.cast(factor, gradient.dtype)

@@ -12,7 +12,7 @@ from gradviz.core.graph import Graph
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array, ClipKind
 from gradviz.core.tuning import Tuning
-from gradviz.engine.capture.captured_step import CapturedStep
+from gradviz.engine.capture.imported_step import ImportedStep
 from gradviz.engine.capture.step_file import read_step
 from gradviz.engine.data.source import Batch
 from gradviz.engine.loaders.graph_screen import find_hazards
@@ -20,7 +20,7 @@ from gradviz.engine.loaders.trust import NeedsTrust
 from gradviz.engine.model.ports import Input
 from gradviz.engine.ops import op_types, walks
 from gradviz.engine.ops.devices import ChosenDevices
-from gradviz.engine.training.captured_backend import CapturedBackend, ImportedStep
+from gradviz.engine.training.captured_backend import CapturedBackend
 from gradviz.engine.training.differentiation import Differentiation, choose_variables
 from gradviz.engine.training.graph_optimizers import GRAPH_OPTIMIZERS, GraphOptimizer
 from gradviz.engine.training.task import Task
@@ -91,7 +91,7 @@ class CapturedPlan:
         """None if it is computed, or not known."""
         if self._fresh:
             return float(self._fresh.rate)
-        return _own_rate(self._captured) if self.options.learning_rate is None else self.options.learning_rate
+        return self._captured.own_rate if self.options.learning_rate is None else self.options.learning_rate
 
     def settings(self) -> dict[str, str]:
         tuning, trainable = self.tuning(), len(self._captured.graph.gradients)
@@ -143,10 +143,10 @@ class CapturedPlan:
             options.optimizer
             or options.decay_rate
             or options.none_as_zero
-            or not _updates_weights(self._captured)
+            or not self._captured.graph.updates_weights
         ):
             own = (step.optimizer or "").lower().removesuffix("optimizer").replace("gradientdescent", "sgd")
-            rate = _own_rate(self._captured) if options.learning_rate is None else options.learning_rate
+            rate = self._captured.own_rate if options.learning_rate is None else options.learning_rate
             name = options.optimizer or (own if own in GRAPH_OPTIMIZERS else "sgd")
             fresh = GraphOptimizer(None, replace(options, optimizer=name, learning_rate=rate))
         elif options.learning_rate is not None and step.rate_variable is None and not step.rates:
@@ -165,7 +165,11 @@ class CapturedPlan:
     def _notes(self) -> list[str]:
         if self._fresh is None:
             return []
-        why = "" if _updates_weights(self._captured) else "The script made its update apart from this step. "
+        why = (
+            ""
+            if self._captured.graph.updates_weights
+            else "The script made its update apart from this step. "
+        )
         return [f"{why}Using a fresh {self._fresh.name} at the rate {self._fresh.describe_rate()}."]
 
 
@@ -181,15 +185,3 @@ def _check(options: TrainOptions, placement: ChosenDevices) -> None:
     }
     for flag in (flag for flag, value in refused.items() if value):
         raise InputError(f"{flag} does not go with a captured step, which has its own graph and batches.")
-
-
-def _own_rate(captured: CapturedStep) -> float | None:
-    step = captured.graph
-    return None if step.rate_variable is None else float(f"{float(captured.state[step.rate_variable]):.7g}")
-
-
-def _updates_weights(captured: CapturedStep) -> bool:
-    step = captured.graph
-    trained = {entry.node for entry in step.state if entry.variable and entry.variable.name in step.gradients}
-    updates = (node for node in step.definition.node if node.name in step.updates)
-    return any(walks.node_of(name) in trained for node in updates for name in node.input)

@@ -1,4 +1,4 @@
-"""Hooks on Keras's `fit`: epochs, and where each layer and optimizer was made."""
+"""Hooks on Keras's `fit`: epochs, and where each layer, optimizer and loss was made."""
 
 from __future__ import annotations
 
@@ -17,13 +17,36 @@ from gradviz.engine.watch.tracker import Tracker
 def install(patches: Patches, tracker: Tracker, package: str) -> None:
     marked = weakref.WeakKeyDictionary[Site, int]()
 
-    def on_epoch_end(original: Any, callbacks: Any, epoch: int, *args: Any, **kwargs: Any) -> Any:
+    def on_epoch_begin(original: Any, callbacks: Any, epoch: int, *args: Any, **kwargs: Any) -> Any:
+        with tracker.recorder.attempt("The last step is not examined"):
+            plan = getattr(callbacks, "params", None) or {}
+            if epoch + 1 == plan.get("epochs") and plan.get("steps"):
+                tracker.announce_end(int(plan["steps"]))
+        return original(callbacks, epoch, *args, **kwargs)
+
+    def on_epoch_end(
+        original: Any, callbacks: Any, epoch: int, logs: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
         with tracker.attempt("Epochs are not marked"):
             for site in list(tracker.streams.sites):
                 if (steps := site.stream.steps_begun()) > marked.get(site, 0):
                     marked[site] = steps
                     site.stream.on_recorded.append(_epoch_marker(tracker, epoch + 1, steps))
-        return original(callbacks, epoch, *args, **kwargs)
+                    for listener in tracker.listeners:
+                        listener.epoch_ended(site, steps - 1, logs or {})
+        return original(callbacks, epoch, logs, *args, **kwargs)
+
+    def compile_model(original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with tracker.recorder.attempt("The line that chose a loss is not known"):
+            tracker.program.origins.compiled(model, here())
+        return original(model, *args, **kwargs)
+
+    def add_loss(original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with tracker.recorder.attempt("A layer's own loss has no line"):
+            for loss in (one for one in tf.nest.flatten([args, kwargs]) if isinstance(one, tf.Tensor)):
+                for listener in tracker.listeners:
+                    listener.loss_added(loss, here())
+        return original(layer, *args, **kwargs)
 
     def made(original: Any, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = original(instance, *args, **kwargs)
@@ -40,6 +63,9 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
                 listener.training_starts(model)
         return original(model, *args, **kwargs)
 
+    patches.install(hook_places.COMPILE[package], compile_model)
+    patches.install(hook_places.ADD_LOSS[package], add_loss)
+    patches.install(hook_places.EPOCH_BEGIN[package], on_epoch_begin)
     patches.install(hook_places.EPOCH_END[package], on_epoch_end)
     patches.install(hook_places.TRAIN_FUNCTION[package], make_train_function)
     for place in hook_places.CONSTRUCTORS[package]:

@@ -69,7 +69,7 @@ class _FunctionHooks:
             return tracker.log.call(run, graph, tensor_inputs, captured_inputs)
         if eager:
             tracker.before_step()
-        if not (eager and held.is_direct and held.watch is tracker.streams.watch):
+        if not (eager and held.direct_during is tracker.streams.watch.round_of_looks):
             with tracker.attempt("A function's gradients are not watched", unwatched=True):
                 captured_inputs = tracker.router.captures_for(graph, held, tensor_inputs, captured_inputs)
         return tracker.log.call(run, graph, tensor_inputs, captured_inputs)

@@ -20,7 +20,7 @@ class GraphSteps:
     is_compiled: bool = False  # Known as its trace ends: a compiled call marks its caller while it lasts.
     watch: object = None  # The one that the next two are for.
     routes: dict[Any, Any] = field(default_factory=dict)
-    is_direct: bool = False  # Every call can be left as it is.
+    direct_during: object = None  # In this round of looks, every call can be left as it is.
 
 
 def steps_of(graph: Any) -> GraphSteps | None:

@@ -11,9 +11,8 @@ import tensorflow as tf
 from gradviz.engine.ops.eager_ops import outline
 from gradviz.engine.private import tf_private
 
-# In elements. What a step is given, it mostly holds itself; its results it would have freed.
-_MOST_GIVEN, _MOST_RESULTS = 2**26, 2**23
-_ALWAYS_HELD = 64
+_MOST_GIVEN = 2**26  # Elements. What a step is given, it mostly holds itself.
+_ALWAYS_HELD = 64  # Such a result may be a loss scale or a loss weight.
 _MOST_TENSORS = 400_000
 _OF_UNKNOWN_WEIGHT = (tf.resource, tf.variant)
 
@@ -27,7 +26,7 @@ def cannot_be_repeated(op_type: str) -> bool:
 class HeldValues:
     def __init__(self) -> None:
         self._kept: dict[int, Any] = {}  # A tensor or its outline, by number.
-        self._room = {True: _MOST_GIVEN, False: _MOST_RESULTS}
+        self._room = _MOST_GIVEN
 
     def keep(self, tensors: Iterable[Any], are_given: bool) -> list[Any]:
         """Return each tensor, or its outline once there is no room."""
@@ -48,7 +47,7 @@ class HeldValues:
         count = tf_private.element_count(tensor)
         if count <= _ALWAYS_HELD:
             return count > 1 or tensor.dtype not in _OF_UNKNOWN_WEIGHT
-        if count > self._room[is_given]:
+        if not is_given or count > self._room:
             return False
-        self._room[is_given] -= count
+        self._room -= count
         return True

@@ -42,6 +42,7 @@ class FunctionCall:
     graph: Any
     steps: Sequence[TrainingStep]
     inputs: Sequence[Tensor]
+    captured: Sequence[Tensor]
     traced_as: Mapping[int, Any]  # A passed variable's handle in the trace, by the id of its own.
 
 
@@ -101,6 +102,15 @@ class StepListener:
 
     def training_starts(self, model: Any) -> None:
         """A Keras model is about to make its training function."""
+
+    def loss_added(self, loss: Any, location: Location | None) -> None:
+        """By a Keras layer, as it runs."""
+
+    def end_announced(self, steps: int) -> None:
+        """The training is meant to end after so many more steps."""
+
+    def epoch_ended(self, site: Site, step: int, metrics: Mapping[str, Any]) -> None:
+        """Of Keras's `fit`, with that step."""
 
     # The watch itself.
 

@@ -1,7 +1,7 @@
 """A log of eager ops, and of when each tape was recording.
 
-Inside a tape the log holds the ops' tensors, up to a bound, so that a NaN can be named in the step that made
-it. Outside tapes it holds only their outlines, and only for the first steps or once a gradient is None.
+Inside a tape the log holds what the ops were given, up to a bound, so that a step with a NaN can be captured
+afterwards. Outside tapes it holds only their outlines, and only for the first steps or once a gradient is None.
 """
 
 from __future__ import annotations
@@ -60,6 +60,8 @@ class _ThreadLog(threading.local):
         self.pauses = 0
         self.open_tapes = 0  # A backward pass counts as one.
         self.backward_of: Differentiated | None = None
+        self.calling: Any = None  # The graph of the function that is being called...
+        self.executed: list[EagerOp] = []  # ...and what really ran for it.
         self.outside_allowance = 0
         self.whole_since = 0  # No op after this position is missing.
         self.gradients_to_trace = _FIRST_GRADIENTS
@@ -154,15 +156,20 @@ class OpLog:
 
     def call(self, run: Callable[[], Any], graph: Any, inputs: Any, captures: Any) -> Any:
         """Run a concrete function as one op that knows its body."""
-        if not self.thread.listening and tf.executing_eagerly():
-            return run()
-        with self.paused():
-            result = run()
+        thread, executed = self.thread, list[EagerOp]()
+        outer, thread.calling, thread.executed = (thread.calling, thread.executed), graph, executed
+        try:
+            if not thread.listening and tf.executing_eagerly():
+                return run()
+            with self.paused():
+                result = run()
+        finally:
+            thread.calling, thread.executed = outer
         outputs = [
             one for one in tf.nest.flatten(result, expand_composites=True) if isinstance(one, tf.Tensor)
         ]
         if tf.executing_eagerly():
-            self.on_op(graph.name, [*inputs, *captures], None, outputs, callee=graph)
+            self.on_op(graph.name, [*inputs, *captures], executed, outputs, callee=graph)
         elif outputs and tf.is_symbolic_tensor(outputs[0]) and outputs[0].op.type in CALLS:
             tf_private.keep_function_graph(outputs[0].op, graph)
         return result
@@ -180,6 +187,10 @@ class OpLog:
         thread = self.thread
         if graph is not None and outputs is not None:
             return list(outputs)  # TensorFlow hands this to the program, which may change it.
+        if thread.pauses == 1 and thread.calling is not None and thread.open_tapes and outputs is not None:
+            for entry in self.describe(op_type, inputs, attrs, outputs, sys._getframe(1)):
+                held_inputs, held_outputs = _held(thread.held, entry.type, entry.inputs, entry.outputs)
+                thread.executed.append(entry._replace(inputs=held_inputs, outputs=held_outputs))
         if thread.pauses or not self._active or outputs is None:
             return outputs
         if thread.backward_of is None:
@@ -196,13 +207,20 @@ class OpLog:
             op_type.decode() if isinstance(op_type, bytes) else op_type,
             self.thread.backward_of,
         )
-        place = place_of(_stack(caller), tf_private.name_scope_now())
+        place, position = place_of(_stack(caller), tf_private.name_scope_now()), self.thread.position + 1
         reads = [
-            EagerOp(0, "ReadVariableOp", (handle,), (value,), place, None, None, ("dtype", value.dtype))
+            EagerOp(
+                position, "ReadVariableOp", (handle,), (value,), place, None, None, ("dtype", value.dtype)
+            )
             for handle, value in unseen_reads(op_type, inputs, caller)
         ]
-        callee = None if tf_private.op_definition(name) else name
-        return [*reads, EagerOp(0, name, inputs, outputs, place, backward_of, callee, attrs)]
+        callee = None if tf_private.op_definition(name) else self.thread.calling
+        return [
+            *reads,
+            EagerOp(
+                position, name, inputs, outputs, place, backward_of, callee, attrs, self.thread.open_tapes > 0
+            ),
+        ]
 
     def _add(self, op_type: str, inputs: Any, attributes: Any, outputs: Any, callee: Any = None) -> None:
         thread = self.thread
@@ -312,7 +330,10 @@ class OpLog:
             if entry.is_taped:
                 is_held, parts = entry.position > stop, (entry.type, entry.inputs, entry.outputs)
                 inputs, outputs = _held(thread.held, *parts) if is_held else _outlined(*parts)
-                entry = entry._replace(inputs=inputs, outputs=outputs, is_taped=is_held)
+                attributes = entry.attributes if is_held or entry.callee is None else ()
+                entry = entry._replace(
+                    inputs=inputs, outputs=outputs, attributes=attributes, is_taped=is_held
+                )
             thread.entries.append(entry)
 
     def _listen_if_needed(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,17 +16,40 @@ from gradviz.engine.watch.op_log import OpLog
 from gradviz.engine.watch.streams import Streams
 
 
+class Inside(threading.local):
+    """True while the present thread is inside a `with` block on it."""
+
+    _depth = 0
+
+    def __enter__(self) -> None:
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+
+    def __bool__(self) -> bool:
+        return self._depth > 0
+
+
 @dataclass(frozen=True)
 class WatchedProgram:
     recorder: Recorder
     streams: Streams
     log: OpLog = field(default_factory=OpLog)
     origins: Origins = field(default_factory=Origins)
+    # A gradient inside another, as in a custom gradient, is not a step.
+    differentiating: Inside = field(default_factory=Inside)
 
     @contextmanager
     def attempt(self, consequence: str, unwatched: bool = False) -> Iterator[None]:
         """Guard our own ops and arithmetic in the user's program."""
         with self.recorder.attempt(consequence, unwatched), self.unchecked():
+            yield
+
+    @contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """Neither log this thread's ops nor take its gradients for steps."""
+        with self.differentiating, self.unchecked():
             yield
 
     @contextmanager

@@ -67,6 +67,7 @@ class Router:
     ) -> list[Any]:
         """Prepare for a call, and return what it is to be given in place of `captured`."""
         self._take_over(held)
+        round_of_looks = self._streams.watch.round_of_looks
         steps, eager = self.usable(held), tf.executing_eagerly()
         passed = _passed_variables(graph, held, inputs, steps)
         device, is_fixed = _xla_device(held, steps, inputs, captured)
@@ -79,10 +80,13 @@ class Router:
             ]
         for step in route.steps:
             self._open_steps.expect_update(step)
-        call = FunctionCall(graph, route.steps, inputs, {id(actual): traced for traced, actual in passed})
+        call = FunctionCall(
+            graph, route.steps, inputs, captured, {id(actual): traced for traced, actual in passed}
+        )
         wanted = [listener.before_call(call) for listener in self._listeners]
         if eager:
-            held.is_direct = is_fixed and not (passed or route.swaps or any(wanted))
+            is_direct = is_fixed and not (passed or route.swaps or any(wanted))
+            held.direct_during = round_of_looks if is_direct else None
         else:
             pinned = [replace(step, is_pinned=step.is_pinned or bool(device)) for step in route.steps]
             self._open_steps.finish_around({step.site for step in pinned}, tf.compat.v1.get_default_graph())
@@ -111,7 +115,7 @@ class Router:
 
     def _take_over(self, held: GraphSteps) -> None:
         if held.watch is not self._streams.watch:
-            held.watch, held.routes, held.is_direct = self._streams.watch, {}, False
+            held.watch, held.routes, held.direct_during = self._streams.watch, {}, None
             self._routed.add(held)
 
     def _route(

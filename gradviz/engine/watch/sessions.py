@@ -60,7 +60,7 @@ class _SessionHooks:
 
         plan: list[ExtraFetches] = []
         with self._tracker.recorder.attempt(_UNWATCHED_RUN, unwatched=True):
-            if not handle:
+            if not (handle or (self._tracker.differentiating and not steps_of(session.graph))):
                 plan = self._plan(session.graph, [*targets, *fetches], [one.deref() for one in feeds])
         return self._run_measured(session, plan, run_with) if plan else run_with([])
 

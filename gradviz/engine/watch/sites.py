@@ -23,6 +23,11 @@ class Watch:
 
     selection: tuple[str, str] | None  # A pattern, and how it matches.
     has_ended: bool = False
+    round_of_looks: object = field(default_factory=object)
+
+    def look_at_calls_again(self) -> None:
+        """The listeners hear of each function's next call, though they had no need to."""
+        self.round_of_looks = object()
 
 
 @dataclass(eq=False)

@@ -18,27 +18,12 @@ from gradviz.engine.watch.calls import GradientCall
 from gradviz.engine.watch.listener import StepListener
 from gradviz.engine.watch.loss_scales import LossScales
 from gradviz.engine.watch.open_steps import OpenSteps
-from gradviz.engine.watch.program import WatchedProgram
+from gradviz.engine.watch.program import Inside, WatchedProgram
 from gradviz.engine.watch.routing import Router
 from gradviz.engine.watch.sites import Site
 from gradviz.engine.watch.streams import Streams
 
 MakeListeners = Callable[[WatchedProgram], Sequence[StepListener]]
-
-
-class Inside(threading.local):
-    """True while the present thread is inside a `with` block on it."""
-
-    _depth = 0
-
-    def __enter__(self) -> None:
-        self._depth += 1
-
-    def __exit__(self, *_: object) -> None:
-        self._depth -= 1
-
-    def __bool__(self) -> bool:
-        return self._depth > 0
 
 
 class Tracker:
@@ -51,7 +36,7 @@ class Tracker:
         self.steps = OpenSteps(self.program, self.listeners)
         self.router = Router(self.streams, self.steps, self.listeners, self._start)
         self.loss_scales = LossScales()
-        self.differentiating = Inside()  # A gradient inside another, as in a custom gradient, is not a step.
+        self.differentiating = self.program.differentiating
         self.optimizer_clipping = Inside()
         self.applying = Inside()
         self.session_graphs: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -63,6 +48,10 @@ class Tracker:
     def before_step(self, session: Any = None) -> None:
         for listener in self.listeners:
             listener.before_step(session)
+
+    def announce_end(self, steps: int) -> None:
+        for listener in self.listeners:
+            listener.end_announced(steps)
 
     @contextmanager
     def meeting_a_gradient(self) -> Iterator[None]:

@@ -65,6 +65,10 @@ class Watcher:
         assert self._tracker is not None, "TensorFlow is imported once there are tensors"
         self._tracker.streams.catalog.tensor_names = names
 
+    def announce_end(self, steps: int) -> None:
+        assert self._tracker is not None, "TensorFlow is imported once there are steps"
+        self._tracker.announce_end(steps)
+
     def report_gradients(self, call: GradientCall) -> None:
         """For gradient ops that were imported, and so passed no hook."""
         assert self._tracker is not None, "TensorFlow is imported once there are ops"
@@ -82,7 +86,7 @@ class Watcher:
     def looking_away(self) -> Iterator[None]:
         """Neither log this thread's ops nor take its gradients for steps."""
         assert self._tracker is not None, "TensorFlow is imported once there are ops"
-        with self._tracker.differentiating, self._tracker.log.paused():
+        with self._tracker.program.looking_away():
             yield
 
     def forget_old_steps(self) -> None:

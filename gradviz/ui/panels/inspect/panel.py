@@ -26,7 +26,7 @@ _IN_TRAINING: dict[object, str] = {
     "activation_gradient": "Activation's gradient",
     "batch": "Batch",
 }
-_IN_A_SCRIPT: dict[object, str] = {"weights": "Weights", "captured": "Captured"}
+_IN_A_SCRIPT = _IN_TRAINING
 _OF_VARIABLES = ("gradient", "weights", "update")
 _LEAST_HEIGHT = 290
 

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
-from gradviz.engine.explain.leaves import Slice, leaf_type
+from gradviz.engine.capture.cut import StepCut, kept_type
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.placement import Placement, outermost
 from gradviz.engine.private import tf_private
@@ -32,22 +32,22 @@ def is_bad(norms: Tensor, loss: Tensor | None, adapting_scale: Any | None) -> Te
     return bad if loss is None else bad | ~tf.math.is_finite(loss)
 
 
-class Stash:
+class BadStepBuffers:
     """For a `tf.function`: flat buffers on the device. The integers start with the step and the shapes."""
 
-    def __init__(self, part: Slice, placement: Placement, weights: Collection[Any]) -> None:
-        self.slice = part
+    def __init__(self, cut: StepCut, placement: Placement, weights: Collection[Any]) -> None:
+        self.cut = cut
         self._placement = placement
         self._weights = {id(variable.handle): variable for variable in weights}
         self._shapes = [
             tf_private.resource_shape(leaf) if leaf.dtype == tf.resource else leaf.shape
-            for leaf in part.leaves
+            for leaf in cut.leaves
         ]
         if any(shape.rank is None for shape in self._shapes) or any(
-            leaf_type(one) is None for one in part.leaves
+            kept_type(one) is None for one in cut.leaves
         ):
             raise KnownLimit("an input's rank or type is unknown")
-        self._types = [_buffer_type(leaf_type(leaf)) for leaf in part.leaves]
+        self._types = [_buffer_type(kept_type(leaf)) for leaf in cut.leaves]
         room = {tf.int64: 1 + sum(shape.rank for shape in self._shapes)}
         for shape, dtype in zip(self._shapes, self._types, strict=True):
             room[dtype] = room.get(dtype, 0) + math.prod(
@@ -64,11 +64,11 @@ class Stash:
     def buffers(self) -> list[Any]:
         return list(self._buffers.values())
 
-    def anew(self, placement: Placement) -> Stash:
+    def anew(self, placement: Placement) -> BadStepBuffers:
         """An empty one for the same ops."""
-        stash = copy.copy(self)
-        stash._buffers = self._new_buffers(placement)
-        return stash
+        other = copy.copy(self)
+        other._buffers = self._new_buffers(placement)
+        return other
 
     def empty(self) -> None:
         """Make room for the next bad step. Call it eagerly."""
@@ -92,12 +92,12 @@ class Stash:
         flat = {dtype: np.asarray(memoryview(read(buffer))) for dtype, buffer in self._buffers.items()}
         step, *sizes = flat[tf.int64][: 1 + sum(shape.rank for shape in self._shapes)].tolist()
         starts, values = dict.fromkeys(flat, 0) | {tf.int64: 1 + len(sizes)}, []
-        for leaf, shape, dtype in zip(self.slice.leaves, self._shapes, self._types, strict=True):
+        for leaf, shape, dtype in zip(self.cut.leaves, self._shapes, self._types, strict=True):
             own, sizes = sizes[: shape.rank], sizes[shape.rank :]
             start, starts[dtype] = starts[dtype], starts[dtype] + math.prod(own)
             if starts[dtype] > len(flat[dtype]):
                 raise KnownLimit("the batch was too large to keep")
-            original: Any = leaf_type(leaf)
+            original: Any = kept_type(leaf)
             values.append(
                 flat[dtype][start : starts[dtype]].reshape(own).astype(original.as_numpy_dtype, copy=False)
             )
@@ -110,7 +110,7 @@ class Stash:
         }
 
     def _write(self, step: Tensor, only_if: Tensor | None) -> None:
-        values = [self._value(leaf) for leaf in self.slice.leaves]
+        values = [self._value(leaf) for leaf in self.cut.leaves]
         parts: dict[Any, list[Tensor]] = {dtype: [] for dtype in self._buffers}
         parts[tf.int64] = [step, *_shapes(values)]
         for value, dtype in zip(values, self._types, strict=True):
@@ -127,7 +127,7 @@ class Stash:
 
     def _value(self, leaf: Tensor) -> Tensor:
         if leaf.dtype == tf.resource:
-            return tf.raw_ops.ReadVariableOp(resource=leaf, dtype=leaf_type(leaf))
+            return tf.raw_ops.ReadVariableOp(resource=leaf, dtype=kept_type(leaf))
         # Reading a weight again costs nothing on other steps; holding on to its first reading does.
         variable = (
             self._weights.get(id(outermost(leaf.op.inputs[0]))) if leaf.op.type == "ReadVariableOp" else None

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.explain.leaves import Slice, leaf_type
-from gradviz.engine.explain.stash import MOST_ELEMENTS, is_bad
+from gradviz.engine.capture.bad_step_buffers import MOST_ELEMENTS, is_bad
+from gradviz.engine.capture.cut import StepCut, kept_type
 from gradviz.engine.ops.op_types import REFERENCE_VARIABLES, V1_FLOW_ENDS
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 
-OnKept = Callable[[Slice, Sequence[Any], int], None]  # Takes the leaves' values, and the step.
+OnKept = Callable[[StepCut, Sequence[Any], int], None]  # Takes the leaves' values, and the step.
 _CONTROL_FLOW = (*V1_FLOW_ENDS, "Switch")
 
 
-class SessionGuard:
+class BadStepFetches:
     def __init__(
         self,
         pairs: Sequence[tuple[Any, Any]],
@@ -32,14 +32,14 @@ class SessionGuard:
         self._adapting_scale = adapting_scale
         self._whole_tables = whole_tables
         self._on_kept = on_kept
-        self._slices: dict[str, Slice] = {}  # By the name of the first fetch.
+        self._cuts: dict[str, StepCut] = {}  # By the name of the first fetch.
         self._copies: dict[Any, Tensor] = {}  # By the variable's op.
         references = [pair for pair in pairs if tf.is_symbolic_tensor(pair[0]) and _is_reference(pair[1])]
         self._is_affordable = sum(one.shape.num_elements() or 0 for _, one in references) <= MOST_ELEMENTS
         for gradient, variable in references if self._is_affordable else ():
             self._copy_before(gradient.op, variable)
 
-    def telling(self, on_kept: OnKept) -> SessionGuard:
+    def telling(self, on_kept: OnKept) -> BadStepFetches:
         guard = copy.copy(self)
         guard._on_kept = on_kept
         return guard
@@ -49,16 +49,16 @@ class SessionGuard:
     ) -> list[Tensor]:
         if not self._is_affordable:
             return []
-        part, bad = (
-            Slice.of([loss, *gradients], fed, self._whole_tables),
+        cut, bad = (
+            StepCut.up_to_state([loss, *gradients], fed, self._whole_tables),
             is_bad(norms, loss, self._adapting_scale),
         )
-        self._slices[bad.name] = part
-        return [bad, *(_gated(self._value(leaf), bad) for leaf in part.leaves)]
+        self._cuts[bad.name] = cut
+        return [bad, *(_gated(self._value(leaf), bad) for leaf in cut.leaves)]
 
     def inspect(self, fetches: list[Tensor], values: list[Any], step: int) -> None:
         if values[0]:
-            self._on_kept(self._slices[fetches[0].name], [np.array(value) for value in values[1:]], step)
+            self._on_kept(self._cuts[fetches[0].name], [np.array(value) for value in values[1:]], step)
 
     def _copy_before(self, gradient_op: Any, variable: Any) -> None:
         """The update overwrites a reference variable in place, in the same run. It waits for the gradient."""
@@ -69,7 +69,7 @@ class SessionGuard:
 
     def _value(self, leaf: Tensor) -> Tensor:
         if leaf.dtype == tf.resource:
-            return tf.raw_ops.ReadVariableOp(resource=leaf, dtype=leaf_type(leaf))
+            return tf.raw_ops.ReadVariableOp(resource=leaf, dtype=kept_type(leaf))
         return self._copies.get(leaf.op, leaf)
 
 

@@ -1,0 +1,76 @@
+"""Which of the program's variables a step's state is made of."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from gradviz.engine.capture.cut import StepCut
+from gradviz.engine.capture.step_tensors import StepTensors
+from gradviz.engine.model.catalog import Source, SourceCatalog
+from gradviz.engine.ops.graph import key_of
+from gradviz.engine.private import tf_private
+from gradviz.engine.private.tf_private import Tensor
+
+
+@dataclass(frozen=True)
+class StateVariable:
+    handle: Tensor | None  # In the step's graph, if the step uses it.
+    own: Callable[[], Any | None] = lambda: None  # The program's variable, by a weak reference.
+    source: Source | None = None
+
+    @property
+    def is_trainable(self) -> bool:
+        return bool(getattr(self.own(), "trainable", False))
+
+
+def state_of(
+    tensors: StepTensors,
+    cut: StepCut,
+    outer: Callable[[Tensor], Any],
+    catalog: SourceCatalog,
+    others: Iterable[Any],
+) -> list[StateVariable]:
+    """`outer` gives the program's handle for one in the graph, or None for one of the probe's.
+
+    `others` are variables that the step may use, though no model is known to hold them.
+    """
+    known: dict[int, tuple[Any, Source | None]] = {
+        _key(variable): (variable, source) for source, variable in catalog.living_sources()
+    }
+    for variable in filter(
+        lambda one: one is not None, map(tf_private.plain_variable, (tensors.rate, *others))
+    ):
+        known.setdefault(_key(variable), (variable, None))
+    used = {_key(own): handle for handle in cut.handles if (own := outer(handle)) is not None}
+    wanted = {_key(variable) for variable in tensors.site.weights(set(tensors.gradients)).values()}
+    state = [
+        StateVariable(used.get(key), weakref.ref(variable), source)
+        for key, (variable, source) in known.items()
+        if key in used or key in wanted
+    ]
+    return [*state, *(StateVariable(handle) for key, handle in used.items() if key not in known)]
+
+
+def readings_of(cut: StepCut, catalog: SourceCatalog) -> list[StateVariable]:
+    """For a cut in which each reading of a variable stands for it."""
+    known = {
+        key_of(variable): (weakref.ref(variable), source) for source, variable in catalog.living_sources()
+    }
+    return [
+        StateVariable(
+            one, *known.get(key_of(one.op.inputs[0] if one.op.type == "ReadVariableOp" else one), ())
+        )
+        for one in cut.handles
+    ]
+
+
+def _key(variable: Any) -> int:
+    """The same for a variable and its handle, or a TensorFlow 1 variable and its op's result."""
+    if isinstance(variable, tf.Variable):
+        variable = variable.handle if hasattr(variable, "handle") else variable.op.outputs[0]
+    return id(variable.op if tf.is_symbolic_tensor(variable) else variable)

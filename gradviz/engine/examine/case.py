@@ -1,0 +1,108 @@
+"""What a rule is given to judge a step by, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gradviz.core.findings import Finding, Severity
+from gradviz.core.locations import Location
+from gradviz.core.stream_info import Baseline
+from gradviz.diagnosis.rule import Rule
+from gradviz.diagnosis.trend import Trend
+from gradviz.engine.capture.captured_step import CapturedStep, as_location
+from gradviz.engine.examine.change import Change
+from gradviz.engine.examine.examined_step import ExaminedStep
+from gradviz.engine.examine.step_trace import RanOp
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    """What is remembered of a stream's first examined step."""
+
+    term_losses: Mapping[str, float]
+    term_norms: Mapping[tuple[str, ...], float]  # By term and variable.
+    cosines: Mapping[tuple[str, ...], float]
+
+
+@dataclass(frozen=True)
+class Lead:
+    finding: Finding
+    changes: Sequence[Change] = ()  # Fixes that can be tried on a copy.
+    # Then it is a finding only if a change lowers the loss by this share.
+    must_gain: float | None = None
+    stands_untested: bool = False  # Unless no trial can be run.
+    is_lasting: bool = False  # It holds for the run, whatever later steps show.
+
+
+@dataclass(frozen=True)
+class Case:
+    step: ExaminedStep
+    first: CapturedStep
+    first_look: FirstLook
+    follows_an_update: bool = False
+    differentiated: frozenset[str] = frozenset()  # The variables of all streams.
+    trend: Trend | None = None
+    rivals: Sequence[Trend] = ()  # Of the streams that are trained against this one.
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)  # By term. The empty name has all.
+    symptoms: Sequence[Finding] = ()  # The warnings that the statistics gave.
+    is_in_trouble: bool = False
+    is_stalled: bool = False  # Or getting worse.
+
+    @property
+    def optimizer_line(self) -> Location | None:
+        return as_location(self.step.graph.optimizer_line or self.step.graph.line)
+
+    def finding(
+        self,
+        kind: str,
+        cause: str,
+        message: str,
+        fix: str,
+        at: RanOp | Location | None,
+        variables: Iterable[str] = (),
+        severity: Severity = "warning",
+    ) -> Finding:
+        op = at if isinstance(at, RanOp) else None
+        location = (at.location if isinstance(at, RanOp) else at) or as_location(self.step.graph.line)
+        layer = self.step.layers.of(op) if op else None
+        shown = self.step.captured.shown_graph
+        return Finding(
+            kind,
+            severity,
+            message,
+            fix,
+            cause,
+            tuple(variables),
+            first_step=self.step.number,
+            op=op and op.type,
+            node=next(
+                (
+                    one.id
+                    for one in (shown.nodes if shown and layer else ())
+                    if layer and one.id == layer.name
+                ),
+                None,
+            ),
+            file=location and location.file,
+            line=location and location.line,
+        )
+
+    def describe(self, op: RanOp) -> str:
+        """Such as "the softmax in head"."""
+        layer = self.step.layers.of(op)
+        place = f" in {layer.name}" if layer else f" at {op.location}" if op.location else ""
+        return f"the {_PLAIN_NAMES.get(op.type, op.type)}{place}"
+
+
+StepRule = Rule[Case, Lead]
+_PLAIN_NAMES = {
+    "Softmax": "softmax",
+    "Sigmoid": "sigmoid",
+    "Tanh": "tanh",
+    "Relu": "ReLU",
+    "Softplus": "softplus",
+    "BiasAdd": "linear output",
+    "MatMul": "linear output",
+    **dict.fromkeys(("Minimum", "Maximum", "ClipByValue"), "clip"),
+}

@@ -1,0 +1,1 @@
+"""One recorded quantity a file. `registry` lists them."""

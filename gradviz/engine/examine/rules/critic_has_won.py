@@ -1,0 +1,42 @@
+"""A generator whose gradient has vanished, because its critic is never wrong."""
+
+from __future__ import annotations
+
+from gradviz.core.formatting import format_number
+from gradviz.diagnosis.rule import Rule
+from gradviz.engine.examine.case import Case, Lead
+from gradviz.engine.ops import op_types
+
+_GONE = 0.01
+
+
+def judge(case: Case) -> Lead | None:
+    trend, step = case.trend, case.step
+    if trend is None or not trend.gradient_share < _GONE:
+        return None
+    fixed = step.trace.root.state & ~step.trace.trained
+    is_judged = any(
+        fit_op.inputs[0].state & step.trace.trained
+        and any(one.state & fixed and not one.data for one in fit_op.inputs)
+        for fit_op in step.path
+        if fit_op.type in op_types.PRODUCTS
+    )
+    for rival in case.rivals if is_judged else ():
+        if 0 <= rival.late < _GONE * rival.opening:
+            message = (
+                f"The critic has won: its loss fell from {format_number(rival.opening)} to {format_number(rival.late)}, "
+                f"and this model's gradient to {trend.gradient_share:.2%} of its first size."
+            )
+            fix = "Minimise -log D(G(z)) instead of log(1 - D(G(z))), and give the critic a lower rate or fewer steps."
+            return Lead(
+                case.finding("vanishing", "critic_has_won", message, fix, step.terms[0].location, step.places)
+            )
+    return None
+
+
+RULE = Rule(
+    judge,
+    "a critic that has won",
+    needs=("a rest", "many steps"),
+    hides=("vanishing", "zero_gradient", "not_updated"),
+)

@@ -1,0 +1,33 @@
+"""A learning rate that decays to nothing early in the run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gradviz.core.formatting import format_number
+from gradviz.diagnosis.rule import Rule
+from gradviz.engine.examine.case import Case, Lead
+from gradviz.engine.examine.change import Change
+
+_EARLY = 0.3  # Of the run.
+
+
+def judge(case: Case) -> Lead | None:
+    trend = case.trend
+    if trend is None or trend.rate_dies_at is None or trend.rate_dies_at > _EARLY * trend.steps:
+        return None
+    peak = format_number(trend.peak_rate)
+    message = (
+        f"The schedule takes the learning rate from {peak} to under a hundredth of that by step {trend.rate_dies_at:,} "
+        f"of {trend.steps:,}. The rest of the run changes almost nothing."
+    )
+    fix = "Let the rate decay more slowly: a schedule's decay_steps count batches, not epochs."
+    finding = replace(
+        case.finding("bad_scale", "schedule_dies", message, fix, case.optimizer_line),
+        first_step=trend.rate_dies_at,
+    )
+    change = Change(f"a constant learning rate of {peak}", f"a constant rate of {peak}", rate=trend.peak_rate)
+    return Lead(finding, [change], must_gain=0.25, stands_untested=case.is_in_trouble)
+
+
+RULE = Rule(judge, "a schedule that dies early", needs=("a rest", "many steps"), hides=("not_updated",))

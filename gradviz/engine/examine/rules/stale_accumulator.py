@@ -1,0 +1,65 @@
+"""Gradients are summed in variables that are not set to zero after the update."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gradviz.core.formatting import format_number
+from gradviz.diagnosis.rule import SYMPTOMS, Rule
+from gradviz.engine.examine.case import Case, Lead
+from gradviz.engine.examine.examined_step import cosine
+from gradviz.engine.examine.step_trace import Write
+from gradviz.engine.ops import reductions
+
+
+def judge(case: Case) -> Lead | None:
+    step, trace = case.step, case.step.trace
+    if not case.follows_an_update:
+        return None
+    places = [write.place for write in step.writes]
+    sums = [
+        write for write in step.writes if places.count(write.place) == 1 and _adds_a_gradient(case, write)
+    ]
+    stale = [write for write in sums if np.any(step.captured.state[write.place])]
+    bits = sum(1 << write.place for write in sums)
+    updates = [write.value for write in step.writes if trace.trained >> write.place & 1]
+    # Sums that the update does not use are the program's own statistics.
+    if not stale or (updates and not any(value.state & bits for value in updates)):
+        return None
+    norm = math.hypot(*(reductions.norm(step.captured.state[write.place]) for write in stale))
+    message = (
+        f"The weights were updated on step {step.number - 1:,}, but the accumulators still hold gradients of norm "
+        f"{format_number(norm)} on step {step.number:,}. They are never reset, so each update applies all earlier gradients again."
+    )
+    fix = "After each update, reset every accumulator: total.assign(tf.zeros_like(total))."
+    return Lead(
+        case.finding("wrong_update", "accumulator_not_reset", message, fix, stale[0].location),
+        is_lasting=True,
+    )
+
+
+def _adds_a_gradient(case: Case, write: Write) -> bool:
+    """An optimizer's slots decay, or add up squares."""
+    op, trace = write.value.op, case.step.trace
+    if (
+        op is None
+        or op.type not in ("AddV2", "Add")
+        or write.before not in op.inputs
+        or trace.root.state >> write.place & 1
+    ):
+        return False
+    added = next((value for value in op.inputs if value is not write.before), write.value)
+    if added.gradients.bit_count() != 1 or added.state >> write.place & 1:
+        return False
+    (name,) = trace.names_in(added.gradients)
+    gradient = case.step.gradients[name]
+    return (
+        added.size == gradient.size
+        and cosine({name: added.numbers.reshape(gradient.shape)}, {name: gradient}) > 0.999
+        and added.made_by != "Square"
+    )
+
+
+RULE = Rule(judge, "accumulators that are never reset", needs=("the update",), hides=SYMPTOMS)

@@ -1,0 +1,255 @@
+"""Examines one stream's captured steps: records their quantities, and judges them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import cast
+
+import numpy as np
+
+from gradviz.core import quantities
+from gradviz.core.findings import Finding
+from gradviz.core.quantities import Term
+from gradviz.core.statistics import Array
+from gradviz.core.stream_info import Baseline, StoredLayer, StoredTerm, StreamInfo
+from gradviz.diagnosis import learning
+from gradviz.diagnosis.rule import SYMPTOMS, Need
+from gradviz.diagnosis.trend import Trend
+from gradviz.engine.capture.captured_step import CapturedStep
+from gradviz.engine.capture.contents import weights_of
+from gradviz.engine.examine.baseline import baselines
+from gradviz.engine.examine.case import Case, FirstLook, Lead, StepRule
+from gradviz.engine.examine.examined_step import ExaminedStep
+from gradviz.engine.examine.proof import proven, untested
+from gradviz.engine.examine.quantities.registry import OF_A_STEP
+from gradviz.engine.examine.rules.registry import RULES
+from gradviz.engine.examine.stream_steps import StreamSteps
+from gradviz.engine.examine.trials import Trials
+from gradviz.engine.watch.program import WatchedProgram
+from gradviz.engine.watch.sites import Site
+
+_STEPS_FOR_A_BASELINE = 200  # While the run goes on.
+_STEPS_FOR_TROUBLE = 50
+_POOR_GAIN = 0.05
+
+
+class StreamExaminer:
+    def __init__(self, program: WatchedProgram, site: Site, number: int, most_bytes: float) -> None:
+        self._author = f"examined {number}"
+        self._unjudged_loss = 0.0  # Of the terms that have no baseline.
+        self.site, self.kept = site, StreamSteps()
+        self.next_number: int | None = 0  # To capture. None once that has proved impossible.
+        self.last_number: int | None = None  # If the program has told.
+        self.seconds_each = 0.0
+        self.failures = 0
+        self._reads: frozenset[str] = frozenset()  # The variables that its loss depends on.
+        self.leads: dict[StepRule, Lead] = {}
+        self._program, self._recorder, self._most_bytes = program, program.recorder, most_bytes
+        self._first_look: FirstLook | None = None
+        self._baselines: dict[str, Baseline] = {}
+        self._settled: dict[StepRule, Finding | None] = {}  # By trials.
+        self._checked: dict[str, None] = {}
+        self._judged = -1
+
+    @property
+    def trend(self) -> Trend | None:
+        return self._recorder.trends.get(self.site.stream.name)
+
+    @property
+    def is_no_better(self) -> bool:
+        """Than a constant guess."""
+        baseline, steps = self._baselines.get(""), self.trend.steps if self.trend else 0
+        is_judged = steps >= _STEPS_FOR_TROUBLE and not self.site.stream.info.get("has_rival")
+        return is_judged and baseline is not None and learning.gain(baseline) < _POOR_GAIN
+
+    def moved_by_others(self) -> set[str]:
+        """The variables that its loss depends on, and that something else has changed since its first step."""
+        own = {source.name for source in list(self.site.members)}
+        first, latest = (weights_of(step) for step in (self.kept.steps[0], self.kept.steps[-1]))
+        others = (self._reads - own) & first.keys() & latest.keys()
+        return {name for name in others if not np.array_equal(first[name], latest[name])}
+
+    def examine(
+        self,
+        captured: CapturedStep,
+        rivals: Sequence[Trend],
+        has_time: Callable[[], bool],
+        at_rest: bool = False,
+    ) -> None:
+        is_new, is_latest = captured.number not in self.kept.examined, captured.number >= self._judged
+        self.kept.examined.add(captured.number)
+        with self._opened(captured) as step:
+            if is_new:
+                self._record(step)
+            if at_rest or (is_latest and captured.number >= _STEPS_FOR_A_BASELINE):
+                self._measure_baselines(step, has_time)
+            self._judge(step, rivals, at_rest, is_latest or at_rest)
+        self._judged = max(self._judged, captured.number)
+        self.publish()
+
+    def test_leads(self, make_trials: Callable[[], Trials], at_most_one: bool = True) -> None:
+        """A cause that needs no proof comes first, and then nothing else is guessed at."""
+        leads = [(rule, lead) for rule, lead in self.leads.items() if lead.changes]
+        has_a_cause = any(
+            lead.must_gain is None and lead.finding.reaches("warning") for lead in self.leads.values()
+        )
+        for rule, lead in leads:
+            if has_a_cause and at_most_one and lead.must_gain is not None:
+                self._settled[rule] = None
+                continue
+            is_sought = lead.must_gain is not None and self.is_no_better
+            found = self._settled[rule] = proven(
+                lead, make_trials(), self._loss_to_beat() if is_sought else math.inf
+            )
+            has_a_cause |= found is not None
+            self.publish()
+
+    @property
+    def wants_trials(self) -> bool:
+        is_ill = self.is_no_better or bool(self._symptoms())
+        is_broken = any(one.kind in ("non_finite", "no_gradient", "setup_error") for one in self._others())
+        return not is_broken and any(
+            lead.changes and (is_ill or lead.must_gain is not None or lead.finding.kind == "bad_scale")
+            for lead in self.leads.values()
+        )
+
+    def publish(self, gives_untested: bool = False) -> None:
+        if gives_untested:
+            for rule, lead in self.leads.items():
+                has_a_cause = any(one and one.reaches("warning") for one in self._settled.values())
+                if rule not in self._settled:
+                    self._settled[rule] = (
+                        None if has_a_cause and lead.must_gain is not None else untested(lead)
+                    )
+        is_broken = any(one.severity == "error" for one in self._others())
+        findings, hides = {}, {}
+        for index, rule in enumerate(RULES):
+            lead = self.leads.get(rule)
+            finding = lead and self._settled.get(rule, lead.finding if lead.must_gain is None else None)
+            if finding:  # A root cause is as grave as what it causes.
+                severity = (
+                    "error" if is_broken and finding.reaches("warning") and rule.hides else finding.severity
+                )
+                findings[f"{index:02}"] = replace(finding, stream=self.site.stream.name, severity=severity)
+                hides[f"{index:02}"] = rule.hides
+        self._recorder.findings.replace(self._author, findings, hides)
+
+    def _opened(self, captured: CapturedStep, batch: Sequence[Array] | None = None) -> ExaminedStep:
+        return ExaminedStep(captured, batch, self.site.stream.is_scaled_by_hand, self._most_bytes)
+
+    def _others(self) -> list[Finding]:
+        found = self._recorder.findings.apart_from(self._author)
+        return [
+            one for one in found if one.stream in (None, self.site.stream.name) and one.reaches("warning")
+        ]
+
+    def _symptoms(self) -> list[Finding]:
+        return [finding for finding in self._others() if finding.kind in SYMPTOMS]
+
+    def _loss_to_beat(self) -> float:
+        """A change that only reaches the constant's loss is no cure."""
+        baseline = self._baselines[""]
+        return baseline["constant"] - 2 * _POOR_GAIN * abs(baseline["constant"]) + self._unjudged_loss
+
+    def _record(self, step: ExaminedStep) -> None:
+        stream, measured = self.site.stream, {}
+        for quantity in OF_A_STEP:
+            measured[quantity.name] = quantity.measure(step)
+            stream.put_sample(quantity.name, quantity.axes, step.number, measured[quantity.name])
+        if (
+            not step.can_be_differentiated
+            and all(map(math.isfinite, measured[quantities.TERM_LOSS].values()))
+            and step.has_finite_gradients
+        ):
+            self._recorder.note(
+                f"The gradients of {stream.name} could not be split by term or by layer: derived anew, they "
+                "differ from the program's own."
+            )
+        self._reads = frozenset(step.trace.names_in(step.trace.root.state))
+        if self._first_look is None:
+            losses = {name: value for (name,), value in measured[quantities.TERM_LOSS].items()}
+            self._first_look = FirstLook(
+                losses, measured[quantities.TERM_GRAD_NORM], measured[quantities.TERM_COSINE]
+            )
+        terms = {term["name"]: term for term in stream.info.get("terms", ())}
+        for term in step.terms:
+            terms.setdefault(term.name, cast("StoredTerm", asdict(Term(term.name, *(term.location or ())))))
+        layers = {layer["name"]: layer for layer in stream.info.get("layers", ())}
+        roles = [*step.batch_layers, *(("layer", layer) for layer in step.layers.all)]
+        for role, layer in sorted(roles, key=lambda pair: ("input", "layer", "target").index(pair[0])):
+            layers.setdefault(
+                layer.name,
+                cast("StoredLayer", {"name": layer.name, "role": role, "variables": list(layer.variables)}),
+            )
+        stream.describe({"terms": list(terms.values()), "layers": list(layers.values())})
+
+    def _measure_baselines(self, step: ExaminedStep, has_time: Callable[[], bool]) -> None:
+        def on_each_batch() -> Iterator[ExaminedStep]:
+            yield step
+            for batch in self.kept.recent_batches(step.captured):
+                with self._opened(step.captured, batch) as other:
+                    yield other
+
+        if self._recorder.has_synthetic_data:
+            return
+        self._baselines = baselines(on_each_batch(), has_time)
+        self._unjudged_loss = sum(
+            step.term_loss(term) for term in step.terms if term.name not in self._baselines
+        )
+        if "" in self._baselines:
+            self.site.stream.describe({"baseline": self._baselines[""]})
+
+    def _judge(self, step: ExaminedStep, rivals: Sequence[Trend], at_rest: bool, is_latest: bool) -> None:
+        assert self._first_look is not None
+        symptoms, sites = self._symptoms(), list(self._program.streams.sites)
+        is_in_trouble = at_rest and (
+            self.is_no_better or bool(symptoms) or any(one.kind == "non_finite" for one in self._others())
+        )
+        case = Case(
+            step,
+            self.kept.steps[0],
+            self._first_look,
+            step.number in self.kept.after_an_update,
+            frozenset(source.name for site in sites for source in list(site.members)),
+            self.trend,
+            rivals,
+            self._baselines,
+            symptoms,
+            is_in_trouble,
+            self.trend is not None
+            and learning.judge(self.trend, self.site.stream.info, self._recorder.has_synthetic_data).state
+            in ("stalled", "worsening"),
+        )
+        met: dict[Need, bool] = {
+            "many steps": step.number >= _STEPS_FOR_TROUBLE,
+            "real data": not self._recorder.has_synthetic_data,
+            "a script": self._program.streams.users_code,
+            "the update": at_rest
+            or step.captured is case.first
+            or step.number == min(self.kept.after_an_update, default=-1),
+            "a rest": at_rest,
+            "trouble": is_in_trouble,
+        }
+        for rule in (rule for rule in RULES if all(met[need] for need in rule.needs)):
+            earlier = self.leads.get(rule)
+            with self._recorder.attempt(f"A step was not checked for {rule.checks}"):
+                lead = rule.judge(case)
+                self._checked[rule.checks] = None
+                if lead and earlier:
+                    first_step = min(earlier.finding.first_step or 0, step.number)
+                    kept = (
+                        earlier.finding
+                        if earlier.is_lasting and earlier.finding.reaches(lead.finding.severity)
+                        else lead.finding
+                    )
+                    lead = replace(lead, finding=replace(kept, first_step=first_step))
+                if lead and (is_latest or (lead.is_lasting and not earlier)):
+                    self.leads[rule] = lead
+                    self._settled.pop(rule, None)
+                elif is_latest and earlier and not earlier.is_lasting:
+                    del self.leads[rule]
+        self.leads = {rule: self.leads[rule] for rule in RULES if rule in self.leads}
+        info: StreamInfo = {"checked": list(self._checked)}
+        self.site.stream.describe(info)
