@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
-from gradviz.core.statistics import ClipKind
+if TYPE_CHECKING:  # That module imports NumPy, which a watched script must be first to do.
+    from gradviz.core.statistics import ClipKind
 
 Learning = Literal["learning", "converged", "stalled", "worsening", "unknown"]
 
@@ -31,7 +32,7 @@ class StoredLayer(TypedDict):
 
 
 class Baseline(TypedDict):
-    """Mean losses over some batches, with one step's weights. An error is that of the difference to `loss`."""
+    """Mean losses on some batches, with one step's weights. An error is that of the difference to `loss`."""
 
     step: int
     batches: int
@@ -58,7 +59,7 @@ class StreamInfo(TypedDict, total=False):
     terms: list[StoredTerm]  # Of its loss.
     layers: list[StoredLayer]  # From input to output.
     baseline: Baseline
-    has_rival: bool  # Its loss runs through a model that another stream trains meanwhile, or the reverse.
+    has_rival: bool  # Its loss runs through what another stream trains meanwhile, or the reverse.
     learning: Learning
     learning_reason: str  # A sentence with the numbers.
     checked: list[str]  # What its examined steps were checked for.

@@ -63,7 +63,11 @@ def judge(trend: Trend, info: StreamInfo, is_synthetic: bool) -> LearningState:
             if has_learned
             else LearningState("unknown", f"{story}, and there is no target to judge that by.")
         )
-    story += f". On {baseline['batches']} late {'batch' if baseline['batches'] == 1 else 'batches'} the model scores {format_number(baseline['loss'])}, and the best constant guess {format_number(baseline['constant'])}"
+    story += (
+        f". On {baseline['batches']} late {'batch' if baseline['batches'] == 1 else 'batches'} the model "
+        f"scores {format_number(baseline['loss'])}, and the best constant guess "
+        f"{format_number(baseline['constant'])}"
+    )
     if gain(baseline, -2) > _WORTHWHILE and uses_its_input(baseline):
         return LearningState("unknown" if trend.has_risen else progress, f"{story}.")
     is_no_better = gain(baseline, 2) < _WORTHWHILE and (

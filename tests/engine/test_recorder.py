@@ -50,7 +50,7 @@ class Run:
             self.writer.put(self.stream, name, steps, values, self.columns)
         self.writer.put(self.stream, series.LOSS, steps, norms)
         self.writer.put(self.stream, series.LOSS_STATUS, steps, series.status_of(norms))
-        self.recorder.judge.is_at_rest = True  # So that it looks each time.
+        self.recorder._rules.look_at_every_step()  # So that it looks each time.
         self.recorder.catch_up(commit=True)
 
     def close(self):

@@ -18,7 +18,7 @@ from gradviz.engine.recorder.buffers import HOST, read
 
 
 class BatchQueue:
-    """In a graph it is a list of serialised tensors: any type and shape fits, and no device's memory is taken."""
+    """In a graph it is a list of serialised tensors on the host, which any type and shape fits."""
 
     def __init__(self) -> None:
         self.wanted = 0

@@ -29,6 +29,7 @@ class StateEntry:
     is_trainable: bool = False  # As the step was captured.
     is_regularised: bool = False
     line: Line | None = None  # Where its layer was made.
+    copy_of: int | None = None  # For a replica's variable, the place of the first replica's.
 
     @property
     def name(self) -> str:
@@ -71,7 +72,7 @@ class StepGraph:
     inputs: tuple[str, ...]  # Placeholders that take each batch, and its random numbers...
     constants: tuple[str, ...]  # ...and those that take the same value on every step.
     gradients: dict[str, GradientNames]  # By variable. They still hold the loss scale.
-    lines: dict[str, Line]  # Of each node that has one.
+    lines: dict[str, Line]  # Of each node that has one. A backward node has its forward node's.
     forward_nodes: dict[str, str]  # Of each backward node, the one that it differentiates.
     input_ops: tuple[str, ...] = ()  # The type of the op that made each input in the program.
     signature: str = ""  # The same for two graphs whose inputs play the same parts.
@@ -94,7 +95,7 @@ class StepGraph:
     is_fitted: bool = False  # By Keras's own `train_step`.
 
     def location_of(self, node: str) -> Location | None:
-        return as_location(self.lines.get(node))
+        return as_location(self.lines.get(node) or self.lines.get(self.forward_nodes.get(node, "")))
 
     def fits(self, batch: KeptBatch) -> bool:
         pairs = zip(self._input_shapes, batch.arrays, strict=False)

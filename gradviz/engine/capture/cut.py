@@ -78,6 +78,10 @@ class StepCut:
 
         updates = [op for op in ops if not is_probe(op) and _changes_a_variable(op)]
         kept = set(reach([*(one.op for one in results if not is_given(one)), *updates], needs))
+
+        def is_new(op: Any) -> bool:
+            return op not in kept
+
         known = {one.name for op in kept for one in op.inputs}
         # Keras's losses reach back to the logits, which leaves out the model's own last op.
         last_ops = [
@@ -88,7 +92,7 @@ class StepCut:
             if after.type in _SQUASHES
         ]
         for extra in (*last_ops, *(tensor.op for tensor in extras if not is_given(tensor))):
-            more = set(reach([extra], lambda op: [other for other in needs(op) if other not in kept]))
+            more = set(reach([extra], lambda op: [*filter(is_new, needs(op))]))
             starts = (
                 one
                 for op in more
@@ -96,7 +100,7 @@ class StepCut:
                 if is_given(one) or one.dtype == tf.resource or _is_variable(one)
             )
             if known.issuperset(tensor.name for tensor in starts):
-                kept |= more
+                kept.update(more)
         ordered = in_dependency_order(sorted(kept, key=tf_private.op_position), needs)
         read = {one.name: one for one in (*results, *(one for op in ordered for one in op.inputs))}.values()
         given, handles = [*filter(is_given, read)], [*filter(_is_variable, read)]
@@ -109,7 +113,7 @@ class StepCut:
     def up_to_state(
         cls, results: Sequence[Any], fed: Collection[str] = (), whole_tables: bool = False
     ) -> StepCut:
-        """Only the ops that can be run again as often as needed. All else gives an input, so this never fails.
+        """Only the ops that can be run again at will. All else gives an input, so this never fails.
 
         Each reading of a variable counts as one. Without `whole_tables`, an embedding's rows are inputs.
         """

@@ -41,7 +41,7 @@ class EagerWindow:
 
     @classmethod
     def of_log(cls, entries: Iterable[EagerOp], variables: Iterable[Any]) -> EagerWindow:
-        """For a step that is known to be wanted only now that it has its gradients. No update has come yet."""
+        """For a step that is wanted only now that it has its gradients. No update has come yet."""
         taped = [
             one
             for entry in entries

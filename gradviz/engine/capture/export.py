@@ -52,9 +52,10 @@ class Exporter:
         """All that is needed to run it."""
         cut, lines, forward_nodes = self._cut, {}, {}
         for prefix, op in _with_inner_ops(cut.ops, "", set()):
-            lines[prefix + op.name] = self._line_of(op)
             if (forward := forward_op_of(op)) is not None and forward.graph is op.graph:
                 forward_nodes[prefix + op.name] = prefix + forward.name
+            elif op.type != "Const":  # Reading a traceback is most of the work.
+                lines[prefix + op.name] = self._line_of(op)
         lines |= {walks.node_of(self._given[tensor.name]): self._line_of(tensor.op) for tensor in cut.inputs}
         lines |= {name: place.location for name, place in given_places(self._graph).items() if ":" in name}
         made_by = getattr(self._graph, "gradviz_input_ops", {})
@@ -86,7 +87,8 @@ class Exporter:
             if name_of(tensors.rate)
             else [one for op in cut.updates for one in _rate_inputs(op)]
         )
-        optimizer, marks = site.optimizer(), marks_of(self._graph)
+        optimizer, collected = site.optimizer(), _collected_losses(self._graph)
+        added = [*marks_of(self._graph).added_losses, *((one, self._line_of(one.op)) for one in collected)]
         return replace(
             graph,
             gradients=self._by_variable(tensors.gradients),
@@ -103,12 +105,7 @@ class Exporter:
             optimizer_line=None if optimizer is None else self._origins.of(optimizer),
             untaped=tuple(op.name for op in cut.ops if op.inputs and tensors.missed(op)),
             custom_gradients=tuple(self._custom_gradients()),
-            added_losses={name: line for tensor, line in marks.added_losses if (name := name_of(tensor))}
-            | {
-                name: self._line_of(one.op)
-                for one in _collected_losses(self._graph)
-                if (name := name_of(one))
-            },
+            added_losses={name: line for tensor, line in added if (name := name_of(tensor))},
             replicas=tensors.replicas,
             is_fitted=site.model is not None,
         )
@@ -123,11 +120,12 @@ class Exporter:
         own, source = variable.own(), variable.source
         return StateEntry(
             None if variable.handle is None else variable.handle.op.name,
-            source and source.variable,
+            source.variable if source else None,
             str(getattr(own, "name", "")).removesuffix(":0"),
             variable.is_trainable,
             bool(source and source.is_regularised),
-            source and self._origins.of_variable(source.name),
+            self._origins.of_variable(source.name) if source else None,
+            variable.copy_of,
         )
 
     def _by_variable(self, gradients: Mapping[int, Any]) -> dict[str, GradientNames]:

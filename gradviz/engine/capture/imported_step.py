@@ -105,7 +105,7 @@ class ImportedStep:
     def add_updates(
         self, updates: Sequence[str], replaced: Mapping[str, Any], ready: Any
     ) -> tuple[list[Any], Callable[[str], Any], set[str]]:
-        """Import these nodes, to run once `ready` is. Return them, what finds a tensor, and all that is new."""
+        """Import these nodes, to run after `ready`. Return them, what finds a tensor, and the new names."""
         scope, every = self.graph.unique_name("update", mark_as_used=False), set(self.captured.graph.updates)
 
         def needs(name: str) -> list[str]:

@@ -42,10 +42,7 @@ class Instruction:
     def attributes(self) -> dict[str, Any]:
         declared = getattr(tf_private.op_definition(self.type), "attr", ())
         stored = self.definition.attr
-        return {
-            one.name: _plain(stored[one.name] if one.name in stored else one.default_value)
-            for one in declared
-        }
+        return {one.name: _plain(stored.get(one.name, one.default_value)) for one in declared}
 
     @cached_property
     def output_starts(self) -> dict[str, int]:
@@ -73,7 +70,7 @@ class Body:
     effects: list[str] = field(default_factory=list)
 
     def needed_for(self, names: list[str], known: set[str]) -> list[Instruction]:
-        """As they were made, so that no result lives longer than it did. A rewired op waits for its inputs."""
+        """As they were made, so that no result lives longer than it did. A rewired op comes later."""
 
         def needs(name: str) -> list[str]:
             instruction = self.instructions[name]

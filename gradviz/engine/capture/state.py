@@ -22,6 +22,7 @@ class StateVariable:
     handle: Tensor | None  # In the step's graph, if the step uses it.
     own: Callable[[], Any | None] = lambda: None  # The program's variable, by a weak reference.
     source: Source | None = None
+    copy_of: int | None = None
 
     @property
     def is_trainable(self) -> bool:
@@ -48,12 +49,21 @@ def state_of(
         known.setdefault(_key(variable), (variable, None))
     used = {_key(own): handle for handle in cut.handles if (own := outer(handle)) is not None}
     wanted = {_key(variable) for variable in tensors.site.weights(set(tensors.gradients)).values()}
-    state = [
-        StateVariable(used.get(key), weakref.ref(variable), source)
-        for key, (variable, source) in known.items()
-        if key in used or key in wanted
+    keys = [
+        *(key for key in known if key in used or key in wanted),
+        *(key for key in used if key not in known),
     ]
-    return [*state, *(StateVariable(handle) for key, handle in used.items() if key not in known)]
+    firsts = {
+        _key(copy): at
+        for at, key in enumerate(keys)
+        for copy in (tf_private.replicas_of(known[key][0])[1:] if key in known and known[key][1] else ())
+    }
+    return [
+        StateVariable(used.get(key), weakref.ref(known[key][0]), known[key][1], firsts.get(key))
+        if key in known
+        else StateVariable(used[key], copy_of=firsts.get(key))
+        for key in keys
+    ]
 
 
 def readings_of(cut: StepCut, catalog: SourceCatalog) -> list[StateVariable]:

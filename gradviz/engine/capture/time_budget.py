@@ -6,9 +6,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
+Work = Literal["capturing", "examining"]
 SHARE = 0.02
-SHORT_RUN_SECONDS = 2.0  # What any run may spend, however short it is.
+SHORT_RUN_SECONDS = 3.0  # What any run may spend, however short it is.
 
 
 class Stopwatch:
@@ -25,20 +27,26 @@ class Stopwatch:
 class TimeBudget:
     def __init__(self) -> None:
         self.run = Stopwatch()
-        self._spent = 0.0
+        self._spent = {"capturing": 0.0, "examining": 0.0}
         self._lock = threading.Lock()
 
-    def allows(self, seconds: float, share: float = SHARE, at_least: float = SHORT_RUN_SECONDS) -> bool:
-        return self._spent + seconds <= max(at_least, share * self.run.seconds)
+    @property
+    def allows_capturing(self) -> bool:
+        return self._spent["capturing"] <= max(SHORT_RUN_SECONDS / 2, SHARE / 4 * self.run.seconds)
 
-    def spend(self, seconds: float) -> None:
+    def allows(self, seconds: float, share: float = SHARE, at_least: float = SHORT_RUN_SECONDS) -> bool:
+        """Whether so much more leaves all the work within that share of the run."""
+        return sum(self._spent.values()) + seconds <= max(at_least, share * self.run.seconds)
+
+    def spend(self, seconds: float, work: Work = "capturing") -> None:
         with self._lock:
-            self._spent += seconds
+            self._spent[work] += seconds
 
     @contextmanager
-    def spending(self) -> Iterator[Stopwatch]:
-        stopwatch = Stopwatch()
+    def spending(self, work: Work = "capturing") -> Iterator[Stopwatch]:
+        """Capturing is timed on its own thread, since the examiner's may run beside it."""
+        stopwatch, started = Stopwatch(), time.thread_time()
         try:
             yield stopwatch
         finally:
-            self.spend(stopwatch.seconds)
+            self.spend(time.thread_time() - started if work == "capturing" else stopwatch.seconds, work)

@@ -127,7 +127,7 @@ class ScriptDebugger(StepListener):
         self._recorder.catch_up(commit=True)
         pause, self._pause = self._pause, Pause()
         self._shown = self._steps.choose(pause.stream, pause.hit_step)
-        self._recorder.send(Paused(replace(pause, step=self._shown and self._shown.number)))
+        self._recorder.send(Paused(replace(pause, step=self._shown.number if self._shown else None)))
         if self._examiner and not pause.reason:
             self._examiner.at_rest()
 

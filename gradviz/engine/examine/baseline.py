@@ -31,7 +31,7 @@ class _Scored:
 
 
 def baselines(steps: Iterable[ExaminedStep], has_time: Callable[[], bool]) -> dict[str, Baseline]:
-    """By term, and under the empty name for all together. `steps` are one step's weights on several batches."""
+    """By term; the empty name has all together. `steps` are one step's weights on several batches."""
     scored: dict[tuple[str, int], list[_Scored]] = {}
     number = count = elements = 0
     for step in steps:

@@ -75,7 +75,7 @@ class Case:
             cause,
             tuple(variables),
             first_step=self.step.number,
-            op=op and op.type,
+            op=op.type if op else None,
             node=next(
                 (
                     one.id

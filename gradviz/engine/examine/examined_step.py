@@ -161,7 +161,7 @@ class ExaminedStep:
 
     @cached_property
     def can_be_differentiated(self) -> bool:
-        """Whether our backward pass gives the step's own gradients. If not, no part of it is to be believed."""
+        """Whether our backward pass gives the step's own gradients. If not, no part of it counts."""
         ours, own = self._by_name(self.backward), self.gradients
         whole = math.hypot(*map(reductions.norm, own.values()))
         apart = math.hypot(

@@ -1,4 +1,4 @@
-"""Decides which steps are captured and examined, within a budget of time, and does that on a thread of its own."""
+"""Decides which steps are captured, and examines them on a thread of its own, within a budget of time."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from gradviz.engine.capture.captured_step import CapturedStep, KeptBatch
 from gradviz.engine.capture.capturer import Capturer
 from gradviz.engine.capture.interpreter import on_the_host
 from gradviz.engine.capture.recipients import Recipient
-from gradviz.engine.capture.time_budget import SHARE
+from gradviz.engine.capture.time_budget import SHARE, SHORT_RUN_SECONDS
 from gradviz.engine.examine.step_trace import MOST_BYTES
 from gradviz.engine.examine.stream_examiner import StreamExaminer
 from gradviz.engine.examine.stream_steps import is_finite, next_after
@@ -32,6 +32,7 @@ _ON_REQUEST = 8  # With `--examine N`, the limits are this many times higher.
 _MOST_STREAMS = 16
 _CERTAIN_STREAMS = 4  # Their first and last steps are examined, whatever the budget.
 _MOST_WAITING = 4
+_ENOUGH_FOR_A_CURVE = 12
 _FEWEST_STEPS_AT_REST = 50
 
 
@@ -71,7 +72,7 @@ class Examiner(Recipient, StepListener):
             return 0 if len(self.streams) < _CERTAIN_STREAMS or self._budget.allows(0) else None
         if site in self._refused or (stream := self.streams[site]).next_number is None:
             return None
-        if self._every is None and not self._may_spend(0, at_least=1.0):
+        if self._every is None and not self._budget.allows_capturing:
             stream.next_number = max(stream.next_number, next_after(site.stream.steps_begun()))
         return (
             stream.next_number if stream.last_number is None else min(stream.next_number, stream.last_number)
@@ -119,7 +120,7 @@ class Examiner(Recipient, StepListener):
         stream = self.streams.get(site)
         if stream is None or site in self._refused:
             return 0
-        if not self._may_spend(0, at_least=1.0):
+        if not self._budget.allows_capturing:
             stream.kept.wants_early = False
             return 0
         return stream.kept.missing
@@ -180,7 +181,9 @@ class Examiner(Recipient, StepListener):
         self._examine_the_latest()
         while waiting := [(one, step) for one in self._living() if (step := one.kept.most_telling())]:
             stream, step = min(waiting, key=lambda pair: len(pair[0].kept.examined))
-            if not self._budget.allows(stream.seconds_each):
+            if len(stream.kept.examined) >= _ENOUGH_FOR_A_CURVE or not self._budget.allows(
+                stream.seconds_each
+            ):
                 break
             self._examine(stream, step)
         self._test_leads(secure)
@@ -234,11 +237,13 @@ class Examiner(Recipient, StepListener):
             if not is_finite(step):
                 stream.kept.examined.add(step.number)
                 return
-            with self._examining(stream), self._budget.spending() as stopwatch:
+            with self._examining(stream), self._budget.spending("examining") as stopwatch:
                 stream.examine(
                     step,
                     self._rival_trends(stream),
-                    lambda: at_rest and self._budget.allows(stopwatch.seconds, at_least=4.0),
+                    lambda: (
+                        at_rest and self._budget.allows(stopwatch.seconds, at_least=2 * SHORT_RUN_SECONDS)
+                    ),
                     at_rest,
                 )
             stream.seconds_each = stream.seconds_each if at_rest else stopwatch.seconds

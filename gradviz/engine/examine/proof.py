@@ -19,7 +19,7 @@ _ENOUGH = 0.5  # A change that gains this much ends the search.
 
 
 def proven(lead: Lead, trials: Trials, to_beat: float) -> Finding | None:
-    """The lead's finding as its trials leave it. A cause that they must prove has to bring the loss below `to_beat`."""
+    """The finding as its trials leave it. To prove a cause, a change must get the loss below `to_beat`."""
     tried: list[tuple[Change, Trial]] = []
     for change in lead.changes:
         try:
@@ -59,8 +59,8 @@ def with_test(finding: Finding, change: Change, without: Trial, best: Trial, tri
         else " Both are scored on the examples that they trained on, as the script has no others."
     )
     sentence = (
-        f"Tested: with {change.phrase}, {subject} after {trials.steps:,} steps is {format_number(best.score)}, "
-        f"against {format_number(without.score)}.{examples}"
+        f"Tested: with {change.phrase}, {subject} after {trials.steps:,} steps is "
+        f"{format_number(best.score)}, against {format_number(without.score)}.{examples}"
     )
     tested = (
         Tested(change.text, trials.steps, without.score, best.score) if math.isfinite(without.score) else None

@@ -107,7 +107,6 @@ class StepTrace(Interpreter[Value]):
         graph = self.graph
         self.ops: list[RanOp] = []
         self.writes: list[Write] = []
-        self.variable_values: list[Value] = []
         self.batch_values: dict[int, Value] = {}  # By their bit: the inputs' places, and then others.
         self.trained = sum(1 << at for at, entry in enumerate(graph.state) if entry.name in graph.gradients)
         self._most_bytes, self._bytes, self._is_recording = most_bytes, 0, True
@@ -204,7 +203,7 @@ class StepTrace(Interpreter[Value]):
     def wrote(self, instruction: Instruction, cell: Cell[Value]) -> None:
         """No gradient flows back through an assignment."""
         assert cell.value is not None
-        if cell.place >= 0:
+        if cell.place >= 0 and self.graph.state[cell.place].copy_of is None:
             written = cell.value
             self.writes.append(
                 Write(cell.place, self._latest.get(cell.place), written, self._location(instruction))
@@ -213,12 +212,14 @@ class StepTrace(Interpreter[Value]):
             cell.value = self._as_variable(Value(written.tensor, gradients=passed_on), cell.place)
 
     def _as_variable(self, value: Value, place: int) -> Value:
-        value.place, value.state, self._latest[place] = place, 1 << place, value
-        self.variable_values.append(value)
+        first = self.graph.state[place].copy_of
+        place = place if first is None else first
+        value.place, value.state = place, 1 << place
+        self._latest[place] = value if first is None else self._latest.get(place, value)
         return value
 
     def _is_data(self, value: Value, role: Role | None, place: int) -> bool:
-        """An eager step is also given shapes and fixed matrices, and a graph may hold its data as a literal."""
+        """An eager step is also given shapes and fixed matrices. A graph may hold its data as a literal."""
         if value.size <= 1 or value.tensor.dtype == tf.variant:
             return False
         if role == "input" and self.graph.input_ops[place : place + 1] != (EAGER_INPUT,):
@@ -231,9 +232,9 @@ class StepTrace(Interpreter[Value]):
 
     def _record(self, op: PureOp, inputs: list[Value], outputs: list[Value]) -> None:
         instruction, top = op.instruction, self.callers[0] if self.callers else op.instruction
-        name = "/".join(
-            [*(one.name.rpartition("/")[0] for one in self.callers if "/" in one.name), instruction.name]
-        )
+        name = instruction.name
+        for scope in (caller.name.rpartition("/")[0] for caller in reversed(self.callers)):
+            name = name if name.startswith(scope) else f"{scope}/{name}"  # A loop's body repeats its scope.
         is_backward = top.name in self.graph.forward_nodes or any(scope in name for scope in _BACKWARD_SCOPES)
         location, is_taped = self._location(instruction), top.name not in self._untaped
         ran = RanOp(

@@ -65,7 +65,7 @@ class StreamExaminer:
         return is_judged and baseline is not None and learning.gain(baseline) < _POOR_GAIN
 
     def moved_by_others(self) -> set[str]:
-        """The variables that its loss depends on, and that something else has changed since its first step."""
+        """The variables that its loss depends on, and that others have changed since its first step."""
         own = {source.name for source in list(self.site.members)}
         first, latest = (weights_of(step) for step in (self.kept.steps[0], self.kept.steps[-1]))
         others = (self._reads - own) & first.keys() & latest.keys()
@@ -126,9 +126,10 @@ class StreamExaminer:
         is_broken = any(one.severity == "error" for one in self._others())
         findings, hides = {}, {}
         for index, rule in enumerate(RULES):
-            lead = self.leads.get(rule)
-            finding = lead and self._settled.get(rule, lead.finding if lead.must_gain is None else None)
-            if finding:  # A root cause is as grave as what it causes.
+            held = self.leads.get(rule)
+            if held and (
+                finding := self._settled.get(rule, held.finding if held.must_gain is None else None)
+            ):  # A root cause is as grave as what it causes.
                 severity = (
                     "error" if is_broken and finding.reaches("warning") and rule.hides else finding.severity
                 )

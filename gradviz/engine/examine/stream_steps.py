@@ -76,7 +76,7 @@ class StreamSteps:
                 yield batch.arrays
 
     def most_telling(self) -> CapturedStep | None:
-        """Of the steps that wait, the first after a late update, or else the farthest from any examined one."""
+        """Of those that wait, the first after a late update, or else the farthest from any examined one."""
         waiting = [step for step in self.steps if step.number not in self.examined]
         first_update = min(self.after_an_update, default=0)
 

@@ -103,7 +103,7 @@ def _operand_names(summands: list[Summand]) -> dict[int, tuple[str, bool]]:
     written = [line for line in dict.fromkeys(lines) if len(operand_names(line)) > 1]
     for line in written:
         # What lies below one operand of this line, by the line's outermost addition and the way from there.
-        groups: dict[tuple[object, ...], list[Summand]] = {}
+        groups: dict[tuple[tuple[int, int], ...], list[Summand]] = {}
         for summand in summands:
             if way := tuple((id(op), at) for op, at in summand.sums if op.location == line):
                 groups.setdefault(way, []).append(summand)

@@ -14,6 +14,7 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.core.trials import Trial
 from gradviz.engine.capture.captured_step import CapturedStep, StepGraph
+from gradviz.engine.capture.eager_graph import EAGER_INPUT
 from gradviz.engine.examine.change import Change, WeightedTensors
 from gradviz.engine.examine.stream_steps import StreamSteps
 from gradviz.engine.examine.trial_data import TrialData
@@ -39,10 +40,10 @@ class Trials:
         goes_on: Callable[[str], bool],
     ) -> None:
         """`like` has the ops that changes refer to. `goes_on` is told which trial runs, and may cancel it."""
-        if not like.graph.updates_weights or (
-            kept.steps[0].number + 1 not in kept.after_an_update
-            and any(one.number == kept.steps[0].number + 1 for one in kept.steps)
-        ):
+        first = kept.steps[0].number
+        # An eager loop that updates only now and then has steps of two kinds.
+        waits = first + 1 not in kept.after_an_update and any(one.number == first + 1 for one in kept.steps)
+        if not like.graph.updates_weights or (waits and EAGER_INPUT in like.graph.input_ops):
             raise KnownLimit("the update is made apart from the step")
         batches = [batch.arrays for batch in kept.early if like.graph.fits(batch)]
         if not batches:

@@ -1,4 +1,4 @@
-"""Runs a bad step again, and follows its NaN or Inf from op to op. Each value is kept only while it is needed."""
+"""Runs a bad step again, and follows its NaN or Inf from op to op, within a bound on memory."""
 
 from __future__ import annotations
 

@@ -56,5 +56,5 @@ def place_in_graph(op: Any) -> Place:
     if (places := getattr(op.graph, "gradviz_places", None)) is not None:
         given: Place = places.get(op.name, Place(None))
         return given
-    stack = [(frame.filename, frame.lineno) for frame in op.traceback or ()]
-    return place_of(reversed(stack), op.name.rpartition("/")[0])
+    stack = ((frame.filename, frame.lineno) for frame in reversed(op.traceback or ()))
+    return place_of(stack, op.name.rpartition("/")[0])

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
+from tensorflow.python.distribute import distribute_utils
 from tensorflow.python.distribute.values import PerReplica
 from tensorflow.python.eager import backprop, context, execute, record
 from tensorflow.python.framework import (
@@ -118,6 +119,12 @@ def plain_variable(source: Any) -> Any | None:
         listed = (one for key in keys for one in source.graph.get_collection(key))
         return next((one for one in listed if one.op is source.op), None)
     return None
+
+
+def replicas_of(variable: Any) -> list[Any]:
+    """Each replica's copy of a variable, which is the first of them."""
+    container = distribute_utils.value_container(variable)
+    return list(container.values) if isinstance(container, tf.distribute.DistributedValues) else [variable]
 
 
 def is_variable_spec(spec: Any) -> bool:

@@ -1,7 +1,8 @@
 """A log of eager ops, and of when each tape was recording.
 
 Inside a tape the log holds what the ops were given, up to a bound, so that a step with a NaN can be captured
-afterwards. Outside tapes it holds only their outlines, and only for the first steps or once a gradient is None.
+afterwards. Outside tapes it holds only their outlines, and only for the first steps or once a gradient is
+None.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from gradviz.engine.examine.quantities.quantity import SparseQuantity, by_unit, 
 
 
 def measure(layer: TracedLayer) -> float | None:
-    return mean_of([~array.any(axis=0) for array in by_unit(layer)])
+    return mean_of([(array == 0).sum(axis=0) == len(array) for array in by_unit(layer)])
 
 
 QUANTITY = SparseQuantity(

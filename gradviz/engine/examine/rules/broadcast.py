@@ -39,8 +39,8 @@ def judge(case: Case) -> Lead | None:
         if op.type in _PAIRING and _pairs_all_examples(op) and not _is_meant(case, op):
             first, second, made = (format_shape(value.shape) for value in (*op.inputs, op.outputs[0]))
             message = (
-                f"In the loss, {op.type} broadcasts the shapes {first} and {second} to {made}. Each example is "
-                "then matched with every other one's value, so the best answer is the same for all."
+                f"In the loss, {op.type} broadcasts the shapes {first} and {second} to {made}. Each example "
+                "is then matched with every other one's value, so the best answer is the same for all."
             )
             fix = "Give both the same shape, with tf.squeeze(x, -1) on one or x[:, None] on the other."
             return Lead(case.finding("wrong_loss", "broadcast", message, fix, op), is_lasting=True)

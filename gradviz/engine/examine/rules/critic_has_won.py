@@ -24,10 +24,14 @@ def judge(case: Case) -> Lead | None:
     for rival in case.rivals if is_judged else ():
         if 0 <= rival.late < _GONE * rival.opening:
             message = (
-                f"The critic has won: its loss fell from {format_number(rival.opening)} to {format_number(rival.late)}, "
-                f"and this model's gradient to {trend.gradient_share:.2%} of its first size."
+                f"The critic has won: its loss fell from {format_number(rival.opening)} to "
+                f"{format_number(rival.late)}, and this model's gradient to {trend.gradient_share:.2%} of "
+                "its first size."
             )
-            fix = "Minimise -log D(G(z)) instead of log(1 - D(G(z))), and give the critic a lower rate or fewer steps."
+            fix = (
+                "Minimise -log D(G(z)) instead of log(1 - D(G(z))), and give the critic a lower rate or "
+                "fewer steps."
+            )
             return Lead(
                 case.finding("vanishing", "critic_has_won", message, fix, step.terms[0].location, step.places)
             )

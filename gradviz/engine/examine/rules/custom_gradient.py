@@ -44,10 +44,14 @@ def judge(case: Case) -> Lead | None:
                 slopes := _contradiction(case, value, output, upstream[output], claimed)
             ):
                 message = (
-                    f"The custom gradient at {as_location(custom.line)} is not the gradient of its function. Along one "
-                    f"direction it claims a slope of {format_number(slopes[0])}, where finite differences measure {format_number(slopes[1])}."
+                    f"The custom gradient at {as_location(custom.line)} is not the gradient of its "
+                    f"function. Along one direction it claims a slope of {format_number(slopes[0])}, where "
+                    f"finite differences measure {format_number(slopes[1])}."
                 )
-                fix = "Derive it again, and look for a missing transpose, sign or factor of upstream. Or remove @tf.custom_gradient: these ops have a gradient."
+                fix = (
+                    "Derive it again, and look for a missing transpose, sign or factor of upstream. Or "
+                    "remove @tf.custom_gradient: these ops have a gradient."
+                )
                 return Lead(
                     case.finding("wrong_gradient", "custom_gradient", message, fix, as_location(custom.line)),
                     is_lasting=True,
@@ -58,7 +62,7 @@ def judge(case: Case) -> Lead | None:
 def _contradiction(
     case: Case, value: Value, output: Value, upstream: Tensor, claimed: Tensor
 ) -> tuple[float, float] | None:
-    """A function without a slope of its own, or one that changes nothing, has a custom gradient on purpose."""
+    """A function that has no slope of its own, or changes nothing, has a custom gradient on purpose."""
     trace, given = case.step.trace, value.numbers
     run = Recomputation(trace, value, output)
     derived = backpropagate(

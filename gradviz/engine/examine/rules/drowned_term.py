@@ -37,11 +37,15 @@ def judge(case: Case) -> Lead | None:
             continue
         ratio = float(f"{at_first[0] / at_first[1]:.1g}")
         message = (
-            f"The term {large.name} drowns the term {small.name}. In the variables that they share, its gradient was {at_first[0] / at_first[1]:,.0f} times "
-            f"as large at first, and is {now[0] / now[1]:,.0f} times now. {small.name} has only gone from "
+            f"The term {large.name} drowns the term {small.name}. In the variables that they share, its "
+            f"gradient was {at_first[0] / at_first[1]:,.0f} times as large at first, and is "
+            f"{now[0] / now[1]:,.0f} times now. {small.name} has only gone from "
             f"{format_number(first.term_losses[small.name])} to {format_number(step.term_loss(small))}."
         )
-        fix = f"Bring the terms to one scale: standardise the targets or units behind {large.name}, or give it a loss weight of about {format_number(1 / ratio)}."
+        fix = (
+            f"Bring the terms to one scale: standardise the targets or units behind {large.name}, or give "
+            f"it a loss weight of about {format_number(1 / ratio)}."
+        )
         finding = case.finding("bad_scale", "drowned_term", message, fix, large.location, shared)
         added, scored = as_tensors(step, large, 1 / ratio - 1), as_tensors(step, small, 1)
         text = f"{large.name} weighted by {format_number(1 / ratio)}"

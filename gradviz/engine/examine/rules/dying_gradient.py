@@ -4,34 +4,42 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
+from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names, format_number
 from gradviz.diagnosis.rule import Rule
 from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.change import replacing
 from gradviz.engine.examine.examined_step import total_norm
 from gradviz.engine.examine.fits import CLIPS
+from gradviz.engine.examine.step_trace import RanOp, Value
 from gradviz.engine.ops import op_types
 
 _DEAD = 1e-4  # Of what came in.
-_FLAT = "It is flat where it is used."
+_SATURATED = 4
+_FLAT = "It is flat where it is used.", "Replace it with an op that has a slope there."
 _WHY = {
     **dict.fromkeys(
         CLIPS,
         (
             "Its inputs all lie beyond its bound, where a clip is flat.",
-            "Clip only when predicting, not in the loss. Or start the output inside the bounds, as with its bias.",
+            "Clip only when predicting, not in the loss. Or start the output inside the bounds, as with "
+            "its bias.",
         ),
     ),
     **dict.fromkeys(
         ("Sigmoid", "Tanh", "Softmax", "Softplus", "Elu", "Selu"),
         (
             "It is saturated.",
-            "Scale the inputs, start from smaller weights, or lower the learning rate. Compute the loss from logits.",
+            "Scale the inputs, start from smaller weights, or lower the learning rate. Compute the loss "
+            "from logits.",
         ),
     ),
     "Sign": (
         "A sign has no slope.",
-        "Use a smooth stand-in such as tanh, or a straight-through estimator: x + tf.stop_gradient(tf.sign(x) - x).",
+        "Use a smooth stand-in such as tanh, or a straight-through estimator: x + "
+        "tf.stop_gradient(tf.sign(x) - x).",
     ),
     "Mul": (
         "It multiplies by zero.",
@@ -39,78 +47,95 @@ _WHY = {
     ),
 }
 _CANCELLED = (
-    "What it subtracts is the value itself, as when a single feature is normalised, so nothing of the input is left.",
+    "What it subtracts is the value itself, as when a single feature is normalised, so nothing of the "
+    "input is left.",
     "Normalise over more than one feature, or remove this normalisation.",
 )
 # These have findings of their own, which know more of the run.
-_OWN_CAUSES = ("zero_weights", "switched_off", "cancelled")
+_OWN_CAUSES = ("zero_weights", "switched_off", "cancelled", "saturation")
 
 
 def judge(case: Case) -> Lead | None:
-    step, norms = case.step, case.step.backward.norms
-    symptoms = [one for one in case.symptoms if one.kind in ("zero_gradient", "vanishing")]
-    if not step.can_be_differentiated or any(
-        one.kind not in ("zero_gradient", "vanishing", "not_updated") or one.cause in _OWN_CAUSES
-        for one in case.symptoms
-    ):
+    step, kinds = case.step, ("zero_gradient", "vanishing")
+    like = next((one for one in case.symptoms if one.kind in kinds), None)
+    if any(one.kind not in (*kinds, "not_updated") or one.cause in _OWN_CAUSES for one in case.symptoms):
         return None
-    for op in reversed(step.path):
-        arriving = max((norms.get(value, 0) for value in op.outputs), default=0)
-        for value in (
-            one for one in op.inputs if one.state & step.trace.trained and one.data and one in norms
-        ):
-            part, giver = step.backward.largest_parts.get(value, (0.0, op))
-            is_cancelled = norms[value] < _DEAD * part and giver is op
-            if not (
-                is_cancelled
-                or (
-                    norms[value] < _DEAD * arriving
-                    and part < _DEAD * arriving
-                    and op.type not in op_types.PRODUCTS | op_types.DIVISIONS | {"Mean", "Relu"}
-                )
-            ):
+    for op in reversed(step.path) if step.can_be_differentiated else ():
+        for value in (one for one in op.inputs if one.state & step.trace.trained and one.data):
+            if (death := _death_at(case, op, value, is_zero_only=like is not None)) is None:
                 continue
-            names = [
-                name
-                for name in step.trace.names_in(value.state)
-                if name in step.gradients
-                and total_norm(step.gradients, [name]) <= 100 * _DEAD * max(arriving, part) / step.scale
-            ]
-            is_zero = norms[value] == 0
-            if not names or (
-                not (is_zero or is_cancelled) and (symptoms or op.type not in _WHY or op.type == "Mul")
-            ):
-                continue
-            why, fix = (
-                _CANCELLED
-                if is_cancelled
-                else _WHY.get(op.type, (_FLAT, "Replace it with an op that has a slope there."))
-            )
-            left = "exactly zero" if is_zero else f"only {format_number(norms[value] / step.scale)}"
-            numbers = value.numbers
-            message = (
-                f"The gradient dies at {case.describe(op)}: its norm is {format_number(max(arriving, part) / step.scale)} after that op, and {left} before it. "
-                f"{why} Its inputs lie from {format_number(numbers.min())} to {format_number(numbers.max())}. So {format_names(names)} cannot learn."
-            )
-            like = symptoms[0] if symptoms else None
-            if like and like.cause == "saturation":
-                return None  # The updates drove it there, which the rate's rule looks into.
-            finding = case.finding(
-                like.kind if like else "zero_gradient",
-                "flat_op",
-                message,
-                fix,
-                op,
-                like.variables if like else names,
-                like.severity if like else "warning",
-            )
-            changes = (
-                replacing(op, "Identity", "without that op", "that op removed")
-                if op.type in ("Maximum", "Minimum", "Sign") and value is op.inputs[0]
-                else []
-            )
-            return Lead(replace(finding, first_step=like.first_step if like else 0), changes)
+            arriving, is_cancelled = death
+            names = _dead_variables(case, value, _DEAD * arriving, from_the_start=like is None)
+            if names:
+                return _lead(case, op, value, arriving, is_cancelled, names, like)
     return None
+
+
+def _death_at(case: Case, op: RanOp, value: Value, is_zero_only: bool) -> tuple[float, bool] | None:
+    """The norm that comes in, and whether it is lost because parts cancel."""
+    backward, scale = case.step.backward, case.step.scale
+    if (left := backward.norms.get(value)) is None:
+        return None
+    part, giver = backward.largest_parts.get(value, (0.0, op))
+    if left < _DEAD * part:
+        return (part / scale, True) if giver is op else None
+    arriving = max(backward.norms.get(output, 0) for output in op.outputs)
+    is_saturated = op.type in ("Sigmoid", "Tanh") and np.median(np.abs(value.numbers)) > _SATURATED
+    is_flat = left == 0 or (is_saturated and not is_zero_only)
+    # A dead ReLU and a matrix of zeros have findings of their own.
+    is_named = op.type not in op_types.PRODUCTS | {"Relu"}
+    return (arriving / scale, False) if is_flat and is_named and left < _DEAD * arriving else None
+
+
+def _dead_variables(case: Case, value: Value, bound: float, from_the_start: bool) -> list[str]:
+    """None, unless the nearest layer before the value is among them: else the gradient has another way."""
+    step, trace = case.step, case.step.trace
+    dead = [
+        name
+        for name in trace.names_in(value.state)
+        if name in step.gradients and total_norm(step.gradients, [name]) <= bound
+    ]
+    if from_the_start:
+        first = case.first_look.term_norms
+        largest = max(first.values(), default=0)
+        dead = [
+            name
+            for name in dead
+            if all(norm <= _DEAD * largest for cell, norm in first.items() if cell[1] == name)
+        ]
+    weights = (
+        one
+        for op in reversed(trace.leading_to([value]))
+        for one in op.inputs
+        if one.state & trace.trained and not one.data
+    )
+    nearest = next(weights, None)
+    return dead if nearest and set(trace.names_in(nearest.state & trace.trained)) <= set(dead) else []
+
+
+def _lead(
+    case: Case,
+    op: RanOp,
+    value: Value,
+    arriving: float,
+    is_cancelled: bool,
+    names: list[str],
+    like: Finding | None,
+) -> Lead:
+    why, fix = _CANCELLED if is_cancelled else _WHY.get(op.type, _FLAT)
+    left, numbers = case.step.backward.norms[value] / case.step.scale, value.numbers
+    message = (
+        f"The gradient dies at {case.describe(op)}: its norm is {format_number(arriving)} after that op, "
+        f"and {f'only {format_number(left)}' if left else 'exactly zero'} before it. {why} Its inputs lie "
+        f"from {format_number(numbers.min())} to {format_number(numbers.max())}. So {format_names(names)} "
+        "cannot learn."
+    )
+    finding = case.finding("zero_gradient", "flat_op", message, fix, op, names)
+    if like:
+        finding = replace(finding, kind=like.kind, severity=like.severity, variables=like.variables)
+    is_removable = op.type in CLIPS | {"Sign"} and value is op.inputs[0]
+    changes = replacing(op, "Identity", "without that op", "that op removed") if is_removable else []
+    return Lead(replace(finding, first_step=like.first_step if like else 0), changes)
 
 
 RULE = Rule(

@@ -18,8 +18,8 @@ def judge(case: Case) -> Lead | None:
         return None
     peak = format_number(trend.peak_rate)
     message = (
-        f"The schedule takes the learning rate from {peak} to under a hundredth of that by step {trend.rate_dies_at:,} "
-        f"of {trend.steps:,}. The rest of the run changes almost nothing."
+        f"The schedule takes the learning rate from {peak} to under a hundredth of that by step "
+        f"{trend.rate_dies_at:,} of {trend.steps:,}. The rest of the run changes almost nothing."
     )
     fix = "Let the rate decay more slowly: a schedule's decay_steps count batches, not epochs."
     finding = replace(

@@ -19,10 +19,14 @@ def judge(case: Case) -> Lead | None:
         at_first, now = case.first_look.cosines.get((first.name, second.name), 0), cosine(ours, theirs)
         if max(at_first, now) < _OPPOSED and 1 / _MATCHED < total_norm(ours) / total_norm(theirs) < _MATCHED:
             message = (
-                f"The terms {first.name} and {second.name} pull against each other: the cosine of their gradients was "
-                f"{at_first:.2f} on the first step, and is {now:.2f} now. What one gains the other loses, and the model does not learn."
+                f"The terms {first.name} and {second.name} pull against each other: the cosine of their "
+                f"gradients was {at_first:.2f} on the first step, and is {now:.2f} now. What one gains the "
+                "other loses, and the model does not learn."
             )
-            fix = f"Check the sign and the targets of {second.name}. If both are meant, lower the weight of one."
+            fix = (
+                f"Check the sign and the targets of {second.name}. If both are meant, lower the weight of "
+                "one."
+            )
             return Lead(
                 replace(
                     case.finding("bad_scale", "fighting_terms", message, fix, second.location), first_step=0

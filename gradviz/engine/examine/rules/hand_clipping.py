@@ -46,8 +46,14 @@ def judge(case: Case) -> Lead | None:
         if is_one_sided
         else f"leaves {kept:.2%} of their norm"
     )
-    fix = "Clip to the same bound on both sides, or better by tf.clip_by_global_norm, with a bound near the gradient's usual norm."
-    message = f"The gradients are clipped by hand, which {what}. Their norm goes from {format_number(total_norm(before))} to {format_number(total_norm(after))}."
+    fix = (
+        "Clip to the same bound on both sides, or better by tf.clip_by_global_norm, with a bound near the "
+        "gradient's usual norm."
+    )
+    message = (
+        f"The gradients are clipped by hand, which {what}. Their norm goes from "
+        f"{format_number(total_norm(before))} to {format_number(total_norm(after))}."
+    )
     return Lead(replace(case.finding("over_clipping", "by_hand", message, fix, clips[0]), first_step=0))
 
 

@@ -24,8 +24,9 @@ def judge(case: Case) -> Lead | None:
         )
         if now < _SHRUNK * before and scored and (added := as_tensors(step, term, -0.99)):
             message = (
-                f"The term {term.name} outweighs the rest of the loss. It has shrunk the norm of {format_names(names, 3)} "
-                f"from {format_number(before)} to {format_number(now)}, and the model does not learn."
+                f"The term {term.name} outweighs the rest of the loss. It has shrunk the norm of "
+                f"{format_names(names, 3)} from {format_number(before)} to {format_number(now)}, and the "
+                "model does not learn."
             )
             finding = case.finding(
                 "bad_scale",

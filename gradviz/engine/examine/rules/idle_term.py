@@ -15,7 +15,10 @@ def judge(case: Case) -> Lead | None:
     for term, gradients in step.term_gradients.items() if len(step.terms) > 1 else ():
         if gradients or not term.state & step.trace.trained or (op := _blocker(case, term)) is None:
             continue
-        start = f"The term {term.name} adds {format_number(step.term_loss(term))} to the loss but has no gradient, so it trains nothing"
+        start = (
+            f"The term {term.name} adds {format_number(step.term_loss(term))} to the loss but has no "
+            "gradient, so it trains nothing"
+        )
         if op.type == "StopGradient":
             fix = "Nothing, if it is meant to be a constant."
             found = Lead(

@@ -34,7 +34,8 @@ def _binary(fit: Fit) -> tuple[str, str] | None:
     return (
         f"The binary cross-entropy needs labels from 0 to 1, and gets {format_number(labels.min())} to "
         f"{format_number(labels.max())}. It then has no minimum: it turns negative and falls for ever.",
-        "Make the labels 0 and 1. For more classes use a categorical cross-entropy, and for amounts a squared error.",
+        "Make the labels 0 and 1. For more classes use a categorical cross-entropy, and for amounts a "
+        "squared error.",
     )
 
 
@@ -68,7 +69,8 @@ def _not_one_hot(fit: Fit) -> tuple[str, str] | None:
     ):
         return None
     return (
-        f"The cross-entropy needs one-hot labels of {shape[-1]} columns, and gets class numbers up to {labels.max():.0f}.",
+        f"The cross-entropy needs one-hot labels of {shape[-1]} columns, and gets class numbers up to "
+        f"{labels.max():.0f}.",
         "Use the sparse cross-entropy, or pass the labels through tf.one_hot.",
     )
 

@@ -66,8 +66,9 @@ def judge(case: Case) -> Lead | None:
     if not ops:
         return None
     message = (
-        f"No activation follows {format_names([layer.name for layer in hidden])}, so all the layers together are "
-        f"one linear map. That scores {format_number(baseline['loss'])}, against {format_number(baseline['constant'])} for a constant guess."
+        f"No activation follows {format_names([layer.name for layer in hidden])}, so all the layers "
+        f"together are one linear map. That scores {format_number(baseline['loss'])}, against "
+        f"{format_number(baseline['constant'])} for a constant guess."
     )
     finding = case.finding(
         "left_out",

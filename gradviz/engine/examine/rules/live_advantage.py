@@ -40,9 +40,11 @@ def judge(case: Case) -> Lead | None:
                 own = [term for term in pulls if term not in terms and pulls[term]]
                 if terms and own and pulls[terms[0]]:
                     message = (
-                        f"The term {terms[0].name} multiplies a log-probability by an advantage that is not held constant. So it also "
-                        f"pulls on {format_names(names, 3)}, against {own[0].name}: there its gradient has the norm "
-                        f"{format_number(total_norm(pulls[terms[0]]))}, and the other's {format_number(total_norm(pulls[own[0]]))}."
+                        f"The term {terms[0].name} multiplies a log-probability by an advantage that is not "
+                        f"held constant. So it also pulls on {format_names(names, 3)}, against "
+                        f"{own[0].name}: there its gradient has the norm "
+                        f"{format_number(total_norm(pulls[terms[0]]))}, and the other's "
+                        f"{format_number(total_norm(pulls[own[0]]))}."
                     )
                     fix = "Wrap the advantage in tf.stop_gradient where it weighs the log-probability."
                     return Lead(

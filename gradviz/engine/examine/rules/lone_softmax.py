@@ -20,8 +20,14 @@ def judge(case: Case) -> Lead | None:
                 if op.type in CROSS_ENTROPIES
                 else case.describe(op).capitalize()
             )
-            message = f"{subject} is over a single unit, so it gives 1 for every example, whatever the model learns."
-            fix = "For two classes use a sigmoid with a binary cross-entropy. Otherwise give the layer one unit for each class."
+            message = (
+                f"{subject} is over a single unit, so it gives 1 for every example, whatever the model "
+                "learns."
+            )
+            fix = (
+                "For two classes use a sigmoid with a binary cross-entropy. Otherwise give the layer one "
+                "unit for each class."
+            )
             return Lead(case.finding("wrong_loss", "softmax_of_one", message, fix, op), is_lasting=True)
     return None
 

@@ -21,7 +21,10 @@ def judge(case: Case) -> Lead | None:
             and write.value.size > 1
         ):
             (giver,), taker = trace.names_in(givers), step.graph.state[write.place].name
-            message = f"The gradient of {giver} is applied to {taker}, and never to {giver}: the gradients and the variables are paired in different orders."
+            message = (
+                f"The gradient of {giver} is applied to {taker}, and never to {giver}: the gradients and "
+                "the variables are paired in different orders."
+            )
             fix = "Give zip the very list of variables that the gradient was taken by."
             return Lead(
                 case.finding("wrong_update", "wrong_variable", message, fix, write.location, [giver]),

@@ -7,7 +7,10 @@ from gradviz.diagnosis.rule import Rule
 from gradviz.engine.capture.captured_step import as_location
 from gradviz.engine.examine.case import Case, Lead
 
-_FIX = "Add them to the loss inside the tape: loss += tf.add_n(model.losses). In a TensorFlow 1 graph, add tf.losses.get_regularization_loss()."
+_FIX = (
+    "Add them to the loss inside the tape: loss += tf.add_n(model.losses). In a TensorFlow 1 graph, add "
+    "tf.losses.get_regularization_loss()."
+)
 
 
 def judge(case: Case) -> Lead | None:
@@ -24,7 +27,10 @@ def judge(case: Case) -> Lead | None:
     ]
     if missing:
         names = [entry.name for entry in missing]
-        message = f"The regulariser of {format_names(names)} has no effect: only fit adds model.losses by itself, and this loss does not hold them."
+        message = (
+            f"The regulariser of {format_names(names)} has no effect: only fit adds model.losses by itself, "
+            "and this loss does not hold them."
+        )
         return Lead(
             case.finding("left_out", "regularisers", message, _FIX, as_location(missing[0].line), names),
             is_lasting=True,
@@ -38,7 +44,10 @@ def judge(case: Case) -> Lead | None:
             and tuple(line or ()) not in held
             and not (not value.data and value.state & penalised)
         ):
-            message = f"A regulariser or a layer's add_loss gives {format_number(value.numbers.sum())}, which has no effect: the loss does not hold it."
+            message = (
+                f"A regulariser or a layer's add_loss gives {format_number(value.numbers.sum())}, which has "
+                "no effect: the loss does not hold it."
+            )
             return Lead(
                 case.finding("left_out", "regularisers", message, _FIX, as_location(line)), is_lasting=True
             )

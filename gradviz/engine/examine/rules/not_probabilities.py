@@ -33,9 +33,9 @@ def judge(case: Case) -> Lead | None:
                 "softmax" if fit.prediction.shape[-1] > 1 and len(fit.prediction.shape) > 1 else "sigmoid"
             )
             message = (
-                f"The cross-entropy takes the logarithm of probabilities, but it is given {case.describe(source)}, "
-                f"with values from {format_number(numbers.min())} to {format_number(numbers.max())}. "
-                "What lies outside 0 to 1, or at 0, gets no gradient."
+                "The cross-entropy takes the logarithm of probabilities, but it is given "
+                f"{case.describe(source)}, with values from {format_number(numbers.min())} to "
+                f"{format_number(numbers.max())}. What lies outside 0 to 1, or at 0, gets no gradient."
             )
             fix = f"End the model in a {wanted}, or in no activation and pass from_logits=True to the loss."
             is_activation = source.type in op_types.ACTIVATIONS

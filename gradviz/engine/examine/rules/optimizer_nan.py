@@ -29,7 +29,10 @@ def judge(case: Case) -> Lead | None:
     if op is None or _is_bad(op.inputs):
         return None
     dtype = op.outputs[0].tensor.dtype.name
-    message = f"The gradients of step {step.number:,} are finite, but {op.type} in the update makes NaN or Inf of them, in {format_names(spoiled)}."
+    message = (
+        f"The gradients of step {step.number:,} are finite, but {op.type} in the update makes NaN or Inf of "
+        f"them, in {format_names(spoiled)}."
+    )
     fix = "Lower the learning rate, clip the gradients, and keep the weights in float32."
     if (op.type in op_types.DIVISIONS | {"Rsqrt"} and (op.inputs[-1].numbers == 0).any()) or (
         op.type.startswith("Resource") and dtype == "float16"

@@ -20,12 +20,21 @@ def judge(case: Case) -> Lead | None:
             continue
         op = reductions_made[0]
         if op.type == "Mean" or not any(one.type in op_types.SCALINGS for one in summand.chain):
-            why = f"Each of the {replicas} replicas takes its own {op.type.lower()}, and their gradients are added up"
+            why = (
+                f"Each of the {replicas} replicas takes its own {op.type.lower()}, and their gradients are "
+                "added up"
+            )
         elif len(op.inputs[0].shape) > 1:
-            why = f"The errors have the shape {format_shape(op.inputs[0].shape)}, and only the first axis is divided by"
+            why = (
+                f"The errors have the shape {format_shape(op.inputs[0].shape)}, and only the first axis is "
+                "divided by"
+            )
         else:
             why = "The sum is divided by less than the global batch's size"
-        message = f"{why}. So the loss and its gradient are {format_number(round(factor, 2))} times the mean over the global batch."
+        message = (
+            f"{why}. So the loss and its gradient are {format_number(round(factor, 2))} times the mean over "
+            "the global batch."
+        )
         fix = (
             "Reduce the errors to one number per example first, then pass them to tf.nn.compute_average_loss."
         )

@@ -29,7 +29,10 @@ def judge(case: Case) -> Lead | None:
                 "logits: the model can never be sure of a class, and its gradients are weak."
             )
             name = first.type.lower()
-            fix = f"Remove this {name} and give the loss the raw logits, or use a loss that takes probabilities (from_logits=False)."
+            fix = (
+                f"Remove this {name} and give the loss the raw logits, or use a loss that takes "
+                "probabilities (from_logits=False)."
+            )
             changes = replacing(first, "Identity", f"without the first {name}", f"the first {name} removed")
             return Lead(
                 case.finding("wrong_loss", "squashed_twice", message, fix, first), changes, is_lasting=True

@@ -30,8 +30,9 @@ def judge(case: Case) -> Lead | None:
         return None
     norm = math.hypot(*(reductions.norm(step.captured.state[write.place]) for write in stale))
     message = (
-        f"The weights were updated on step {step.number - 1:,}, but the accumulators still hold gradients of norm "
-        f"{format_number(norm)} on step {step.number:,}. They are never reset, so each update applies all earlier gradients again."
+        f"The weights were updated on step {step.number - 1:,}, but the accumulators still hold gradients "
+        f"of norm {format_number(norm)} on step {step.number:,}. They are never reset, so each update "
+        "applies all earlier gradients again."
     )
     fix = "After each update, reset every accumulator: total.assign(tf.zeros_like(total))."
     return Lead(

@@ -32,7 +32,10 @@ def judge(case: Case) -> Lead | None:
                 "The cross-entropy takes the logarithm of the targets, and weighs it by the prediction: its "
                 "arguments are swapped. That loss barely pulls on an example that the model gets wrong."
             )
-            fix = "Pass the targets first and the prediction second, or name the arguments: y_true and y_pred, or labels and logits."
+            fix = (
+                "Pass the targets first and the prediction second, or name the arguments: y_true and "
+                "y_pred, or labels and logits."
+            )
             return Lead(case.finding("wrong_loss", "swapped_arguments", message, fix, op), is_lasting=True)
     return None
 

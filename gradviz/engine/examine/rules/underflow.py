@@ -24,10 +24,14 @@ def judge(case: Case) -> Lead | None:
         rounded, size = exact.astype(np.float16).astype(np.float64), reductions.norm(exact)
         if size > 0 and np.isfinite(rounded).all() and reductions.norm(exact - rounded) > _LOST * size:
             message = (
-                f"The gradient underflows as it enters float16: its elements are about {format_number(size / math.sqrt(exact.size))}, "
-                f"and {np.mean(rounded[exact != 0] == 0):.0%} of them become 0. No loss scale is applied."
+                "The gradient underflows as it enters float16: its elements are about "
+                f"{format_number(size / math.sqrt(exact.size))}, and "
+                f"{np.mean(rounded[exact != 0] == 0):.0%} of them become 0. No loss scale is applied."
             )
-            fix = "Wrap the optimizer in keras.optimizers.LossScaleOptimizer and call its scale_loss, or use mixed_bfloat16."
+            fix = (
+                "Wrap the optimizer in keras.optimizers.LossScaleOptimizer and call its scale_loss, or use "
+                "mixed_bfloat16."
+            )
             return Lead(
                 case.finding("wrong_gradient", "float16_underflow", message, fix, case.optimizer_line),
                 is_lasting=is_first,

@@ -42,10 +42,14 @@ def judge(case: Case) -> Lead | None:
             or not 1 / _FAR_SPREAD**2 < spread < _FAR_SPREAD
         )
         message = (
-            f"{layer.name} runs in inference mode, and its moving statistics are still 0 and 1, so it normalises "
-            f"nothing. Its inputs have means of up to {format_number(mean)} and a spread of {format_number(spread)}."
+            f"{layer.name} runs in inference mode, and its moving statistics are still 0 and 1, so it "
+            f"normalises nothing. Its inputs have means of up to {format_number(mean)} and a spread of "
+            f"{format_number(spread)}."
         )
-        fix = "Call the model with training=True while training. In a TensorFlow 1 graph, also run the UPDATE_OPS."
+        fix = (
+            "Call the model with training=True while training. In a TensorFlow 1 graph, also run the "
+            "UPDATE_OPS."
+        )
         lead = Lead(
             case.finding(
                 "left_out",

@@ -43,8 +43,9 @@ def judge(case: Case) -> Lead | None:
         ) > _SHARE_OF_VARIANCE * targets.var():
             bounds = f"from {low} to {high}" if high < math.inf else f"from {low} up"
             message = (
-                f"The model ends in {case.describe(last)}, which gives values {bounds}. The targets lie from "
-                f"{format_number(targets.min())} to {format_number(targets.max())}, so {share:.0%} of them are out of its reach."
+                f"The model ends in {case.describe(last)}, which gives values {bounds}. The targets lie "
+                f"from {format_number(targets.min())} to {format_number(targets.max())}, so {share:.0%} of "
+                "them are out of its reach."
             )
             name = last.type.lower()
             fix = f"Remove the last {name}, or scale the targets into its range."

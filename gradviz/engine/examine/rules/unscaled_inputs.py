@@ -32,10 +32,14 @@ def judge(case: Case) -> Lead | None:
             )
             layer = step.layers.of(op)
             message = (
-                f"The inputs of {layer.name if layer else op.type} are not scaled: column {sizes.argmax()} has an RMS of "
-                f"{format_number(sizes.max())}{others}. Initial weights and learning rates are made for about 1."
+                f"The inputs of {layer.name if layer else op.type} are not scaled: column {sizes.argmax()} "
+                f"has an RMS of {format_number(sizes.max())}{others}. Initial weights and learning rates "
+                "are made for about 1."
             )
-            fix = "Standardise the inputs: subtract each column's mean and divide by its spread, as a Normalization layer does."
+            fix = (
+                "Standardise the inputs: subtract each column's mean and divide by its spread, as a "
+                "Normalization layer does."
+            )
             source = value.before(GLUE | {"Unpack", "Transpose", "StridedSlice"})
             places = [
                 at

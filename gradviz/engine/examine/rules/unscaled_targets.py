@@ -36,8 +36,9 @@ def judge(case: Case) -> Lead | None:
             and (baseline["loss"] > _FAR * baseline["constant"] or reached < size / 20)
         ):
             message = (
-                f"The targets are not scaled: their RMS is {format_number(size)}, and after {case.step.number:,} steps the output's is only "
-                f"{format_number(reached)}. The training is spent on growing the weights."
+                f"The targets are not scaled: their RMS is {format_number(size)}, and after "
+                f"{case.step.number:,} steps the output's is only {format_number(reached)}. The training is "
+                "spent on growing the weights."
             )
             fix = "Standardise the targets, and undo that on the predictions."
             return Lead(

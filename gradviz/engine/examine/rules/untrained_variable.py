@@ -38,7 +38,10 @@ def judge(case: Case) -> Lead | None:
                 )
             )
         if case.is_in_trouble and not case.symptoms:
-            message = f"{start}, and the model does not learn: it is not among the variables that the gradient is taken by."
+            message = (
+                f"{start}, and the model does not learn: it is not among the variables that the gradient is "
+                "taken by."
+            )
             fix = "Add it to that list, or make it with trainable=False if it is meant to stay."
             return Lead(
                 case.finding(

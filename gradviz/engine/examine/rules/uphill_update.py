@@ -44,13 +44,19 @@ def judge(case: Case) -> Lead | None:
     if not alignment * np.sign(loss) > _ALIGNED:
         return None
     if loss < 0:
-        message = f"The loss is the model's error with a minus sign ({format_number(loss)}), so minimising it makes the model worse."
+        message = (
+            f"The loss is the model's error with a minus sign ({format_number(loss)}), so minimising it "
+            "makes the model worse."
+        )
         fix, at = (
             "Flip the loss's sign. A cross-entropy is minus the sum of target times log prediction.",
             terms[0].location,
         )
     else:
-        message = f"The update goes uphill: its cosine with the gradient is {alignment:+.2f}, so each step raises the loss."
+        message = (
+            f"The update goes uphill: its cosine with the gradient is {alignment:+.2f}, so each step raises "
+            "the loss."
+        )
         fix = "Subtract the gradient (assign_sub), and keep the learning rate positive."
         at = next(write.location for write in step.writes if trace.trained >> write.place & 1)
     return Lead(case.finding("wrong_update", "uphill", message, fix, at), is_lasting=True)

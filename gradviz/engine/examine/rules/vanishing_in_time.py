@@ -22,10 +22,14 @@ def judge(case: Case) -> Lead | None:
         if not norms.max() > 0 or (reach > count // 2 and reach > padding):
             continue
         message = (
-            f"The gradient vanishes through time in {found.layer}: its norm is {format_number(norms[-1])} at the last of {count} time steps, "
-            f"and {format_number(norms[0])} at the first. Only the last {reach} get a thousandth of the largest."
+            f"The gradient vanishes through time in {found.layer}: its norm is {format_number(norms[-1])} "
+            f"at the last of {count} time steps, and {format_number(norms[0])} at the first. Only the last "
+            f"{reach} get a thousandth of the largest."
         )
-        fix = "Shorten the sequences, pool or attend over all time steps, or use a GRU or LSTM, also in both directions."
+        fix = (
+            "Shorten the sequences, pool or attend over all time steps, or use a GRU or LSTM, also in both "
+            "directions."
+        )
         if padding > count // 4:
             message += f" In most examples the last {padding} are padding, which is not masked."
             fix = (

@@ -41,8 +41,10 @@ def judge(case: Case) -> Lead | None:
         return None
     rate = f" of {format_number(trend.peak_rate)}" if trend.peak_rate > 0 else ""
     message = (
-        f"The learning rate{rate} is too {'low' if is_low else 'high'}. In {step.number:,} steps the weights have moved by "
-        f"{format_number(moved)} times their first norm, and the model scores {format_number(baseline['loss'])}, where a constant guess scores {format_number(baseline['constant'])}."
+        f"The learning rate{rate} is too {'low' if is_low else 'high'}. In {step.number:,} steps the "
+        f"weights have moved by {format_number(moved)} times their first norm, and the model scores "
+        f"{format_number(baseline['loss'])}, where a constant guess scores "
+        f"{format_number(baseline['constant'])}."
     )
     at = (
         case.optimizer_line
