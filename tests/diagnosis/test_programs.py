@@ -48,7 +48,7 @@ FAULTY = [
     ("exploding large_weights", "recurrent_kernel", lambda: programs.recurrent(0.6)),
     ("zero_gradient zero_weights", "l0/w", lambda: session(2, tf.tanh, Descent(0.05), spread=0.0)),
     ("zero_gradient flat_op", "l0/w", lambda: session(1, tf.sign, Descent(0.01))),
-    ("dead_units large_updates", "h0/bias", lambda: fit(stack(2, "relu", 48), Adam(0.4), UNIFORM)),
+    ("dead_units learning_rate", "h0/bias", lambda: fit(stack(2, "relu", 48), Adam(0.4), UNIFORM)),
     ("dead_units initialisation", "l0/b", lambda: session(2, tf.nn.relu, Descent(0.02), bias=-8.0)),
     ("vanishing saturation", "l1/w", lambda: session(2, tf.tanh, OldAdam(3.0), x=UNIFORM * 10)),
     ("zero_gradient saturation", "h1/kernel", lambda: loop(stack(2, "sigmoid"), Adam(3.0), UNIFORM * 10)),
@@ -133,7 +133,7 @@ def test_a_layer_that_starts_sparse_and_then_dies_is_not_blamed_on_its_biases(tm
         loop(keras.Sequential([keras.Input((10,)), *layers]), Adam(1.0), UNIFORM + 5, size=1)
 
     (finding,) = alarms(program, tmp_path)
-    assert (finding.kind, finding.cause) == ("dead_units", "large_updates")
+    assert (finding.kind, finding.cause) == ("dead_units", "learning_rate")
     assert finding.first_step > 0 and "biases" not in finding.message + finding.fix
 
 

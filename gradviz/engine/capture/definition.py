@@ -10,6 +10,7 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.capture.cut import StepCut, describe, is_probe
 from gradviz.engine.ops import walks
+from gradviz.engine.ops.placement import SCOPE
 from gradviz.engine.ops.scalars import scalar_value
 from gradviz.engine.ops.without_probe import drop_probe
 from gradviz.engine.private.tf_private import Tensor
@@ -93,11 +94,19 @@ def _add_up_replicas(definition: Any, cut: StepCut) -> None:
             node.attr["T"].type, node.attr["N"].i = op.outputs[0].dtype.as_datatype_enum, len(ops)
 
 
+def is_a_stand_in(handle: Tensor) -> bool:
+    return bool(handle.op.type == "VarHandleOp" and handle.op.get_attr("shared_name") == SCOPE.encode())
+
+
 def _stand_in(name: str, tensor: Tensor) -> Any:
     """For what only the probe's ops in a branch were given."""
     with tf.Graph().as_default():
         is_handle = tensor.dtype == tf.resource
-        made = tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[]) if is_handle else tf.constant(0, tensor.dtype)
+        made = (
+            tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[], shared_name=SCOPE)
+            if is_handle
+            else tf.constant(0, tensor.dtype)
+        )
     node = made.op.node_def
     node.name = name
     return node

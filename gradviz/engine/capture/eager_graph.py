@@ -10,7 +10,7 @@ from gradviz.core.errors import KnownLimit
 from gradviz.engine.capture.cut import StepCut, holds_an_array
 from gradviz.engine.capture.eager_window import EagerWindow
 from gradviz.engine.capture.marks import marks_of
-from gradviz.engine.ops import op_types, walks
+from gradviz.engine.ops import op_types
 from gradviz.engine.ops.backward import forward_op_in_log
 from gradviz.engine.ops.eager_ops import EagerOp, identity
 from gradviz.engine.ops.places import Place, give_places
@@ -98,11 +98,12 @@ class EagerGraph:
         if (
             entry.type in op_types.PYTHON
             or any(one is None for one in inputs)
-            or (is_a_function and not self._add_function(entry.type))
+            or (is_a_function and not entry.attributes)
         ):
             self._unknown(entry)
             return None
         if is_a_function:
+            self.graph.gradviz_functions |= {one.signature.name: one for one in entry.attributes}
             op = tf_private.add_call(
                 entry.type,
                 f"{entry.place.scope}call",
@@ -113,20 +114,16 @@ class EagerGraph:
         else:
             kind = "Identity" if entry.type == EAGER_INPUT else entry.type
             attributes = dict(zip((entry.attributes or ())[::2], (entry.attributes or ())[1::2], strict=True))
-            op = tf_private.add_op(kind, f"{entry.place.scope}{kind}", inputs, attributes)
+            try:
+                op = tf_private.add_op(kind, f"{entry.place.scope}{kind}", inputs, attributes)
+            except (TypeError, ValueError):  # A graph checks more than eager execution does.
+                self._unknown(entry)
+                return None
         for output, tensor in zip(entry.outputs, op.outputs, strict=False):
             self._tensors[identity(output)] = tensor
             if is_a_function and output.dtype not in (tf.variant, tf.resource):
                 tensor.set_shape([None] * output.shape.rank)
         return op
-
-    def _add_function(self, name: str) -> bool:
-        functions = self.graph.gradviz_functions
-        if name not in functions and (function := tf_private.function_definition(name)) is not None:
-            functions[name] = function
-            for inner in walks.function_references(function.node_def):
-                self._add_function(inner)
-        return name in functions
 
     def _unknown(self, entry: EagerOp) -> None:
         """What the step goes on from cannot be computed again. That matters only if it is needed."""

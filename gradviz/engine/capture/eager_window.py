@@ -94,13 +94,9 @@ class EagerWindow:
         }
         ops = []
         for index, entry in enumerate(self.entries):
+            attributes = entry.attributes if tf_private.op_definition(entry.type) else None
             ops.append(
-                (
-                    entry.type,
-                    entry.attributes,
-                    [places.get(identity(one)) for one in entry.inputs],
-                    entry.is_taped,
-                )
+                (entry.type, attributes, [places.get(identity(one)) for one in entry.inputs], entry.is_taped)
             )
             for at, output in enumerate(entry.outputs):
                 places.setdefault(identity(output), (index, at))

@@ -88,6 +88,7 @@ class Exporter:
             else [one for op in cut.updates for one in _rate_inputs(op)]
         )
         optimizer, collected = site.optimizer(), _collected_losses(self._graph)
+        untaped = marks_of(self._graph).untaped
         added = [*marks_of(self._graph).added_losses, *((one, self._line_of(one.op)) for one in collected)]
         return replace(
             graph,
@@ -103,7 +104,9 @@ class Exporter:
             rates=() if rate_place is not None else tuple(dict.fromkeys(filter(None, map(name_of, rates)))),
             rate_variable=rate_place,
             optimizer_line=None if optimizer is None else self._origins.of(optimizer),
-            untaped=tuple(op.name for op in cut.ops if op.inputs and tensors.missed(op)),
+            untaped=tuple(
+                op.name for op in cut.ops if op.name in untaped or (op.inputs and tensors.missed(op))
+            ),
             custom_gradients=tuple(self._custom_gradients()),
             added_losses={name: line for tensor, line in added if (name := name_of(tensor))},
             replicas=tensors.replicas,

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from gradviz.core.locations import Location
 from gradviz.core.statistics import Array
-from gradviz.engine.capture.captured_step import CapturedStep, GradientNames
+from gradviz.engine.capture.captured_step import CapturedStep, GradientNames, as_location
+from gradviz.engine.capture.marks import CustomGradientMark, marks_of
 from gradviz.engine.ops import op_types, walks
 from gradviz.engine.ops.places import Place, give_places
 
@@ -26,6 +27,7 @@ class ImportedStep:
         self.graph = tf.Graph()
         results = [name for names in step.gradients.values() for name in names]
         results += [name for name in (step.loss, step.target, step.scale) if isinstance(name, str)]
+        results += [name for custom in step.custom_gradients for name in custom.outputs]
         self.imported = walks.ancestors(self.nodes, [*results, *step.inputs, *step.constants])
         self.state: list[Any] = []
         self.start: dict[Any, Any] = {}  # What the variables' initializers are fed.
@@ -47,6 +49,7 @@ class ImportedStep:
             self.add(self.imported, {}, "")
         places = {name: Place(Location(*line), name.rpartition("/")[0]) for name, line in step.lines.items()}
         give_places(self.graph, places, step.forward_nodes)
+        self._mark()
         for file, lines in captured.source.items():  # The file itself may have changed, or be elsewhere.
             text = [f"{lines.get(number, '')}\n" for number in range(1, max(lines, default=0) + 1)]
             linecache.cache[file] = 0, None, text, file
@@ -70,6 +73,21 @@ class ImportedStep:
 
     def tensor(self, name: str) -> Any:
         return self.handles[name] if name in self.handles else self.graph.get_tensor_by_name(name)
+
+    def _mark(self) -> None:
+        """So that it can be examined as the program's own step was."""
+        step, marks = self.captured.graph, marks_of(self.graph)
+
+        def found(name: str | None) -> Any | None:
+            return self.tensor(name) if name and walks.node_of(name) in self.imported else None
+
+        marks.untaped = frozenset(step.untaped)
+        for custom in step.custom_gradients:
+            parts = [list(part) for part in (custom.inputs, custom.outputs, custom.upstream, custom.results)]
+            mark = CustomGradientMark(
+                parts[0], parts[1], parts[2], parts[3], as_location(custom.line), bool(custom.line)
+            )
+            marks.custom_gradients.append(mark.moved(found))
 
     def feed(self, batch: Sequence[Array]) -> dict[Any, Array]:
         step = self.captured.graph

@@ -38,6 +38,7 @@ class Marks:
     keep: Callable[[Any], Any] = lambda tensor: tensor  # Gives what stands for a tensor here.
     custom_gradients: list[CustomGradientMark] = field(default_factory=list)
     added_losses: list[tuple[Any, Location | None]] = field(default_factory=list)
+    untaped: frozenset[str] = frozenset()  # Of a graph that was imported, and so has no tape.
 
 
 def marks_of(graph: Any) -> Marks:

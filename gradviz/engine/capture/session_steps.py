@@ -13,6 +13,7 @@ from gradviz.core.errors import KnownLimit
 from gradviz.core.statistics import Array
 from gradviz.engine.capture.captured_step import CapturedStep, KeptBatch
 from gradviz.engine.capture.cut import StepCut
+from gradviz.engine.capture.definition import is_a_stand_in
 from gradviz.engine.capture.export import Exporter, extra_results
 from gradviz.engine.capture.recipients import Recipients
 from gradviz.engine.capture.state import StateVariable, state_of
@@ -96,7 +97,13 @@ class SessionSteps:
         for tensor in (tensor for tensor in cut.inputs if not run.graph.is_fetchable(tensor.op)):
             raise KnownLimit(f"{tensor.name} is made inside TensorFlow 1 control flow")
         others = run.graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
-        state = state_of(tensors, cut, lambda handle: handle, self._program.streams.catalog, others)
+        state = state_of(
+            tensors,
+            cut,
+            lambda handle: None if is_a_stand_in(handle) else handle,
+            self._program.streams.catalog,
+            others,
+        )
         with Placement(run.graph).measuring():
             reads = [*map(_reading, state)]
             return _Planned(tensors, cut, cut.signature, state, reads, [*map(tf.identity, cut.inputs)])

@@ -187,7 +187,11 @@ class StepTrace(Interpreter[Value]):
         state = data = gradients = 0
         for value in () if op.type in op_types.SHAPE_ONLY else inputs:
             state, data = state | value.state, data | value.data
-            gradients |= value.gradients if value.gradients and value.size > 1 else 0
+            gradients |= (
+                value.gradients
+                if value.gradients and value.size > 1 and op.type not in op_types.PRODUCTS
+                else 0
+            )
         tensors = op.run([value.tensor for value in inputs])
         outputs = [Value(tensor, None, -1, state, data, gradients) for tensor in tensors]
         if self._is_recording:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from gradviz.engine.ops import walks
 from gradviz.engine.ops.places import Place
 from gradviz.engine.private import tf_private
 
@@ -47,8 +49,22 @@ class EagerOp(NamedTuple):
     place: Place
     backward_of: Differentiated | None = None
     callee: Any = None  # The graph of a tf.function.
-    attributes: Any = None  # For a call in the log, the ops that really ran.
+    attributes: Any = (
+        None  # For a call in the log, the ops that really ran; for one of those, its definitions.
+    )
     is_taped: bool = False  # Whether a tape that may still be asked was open.
+
+
+@functools.lru_cache(64)
+def function_definitions(name: str) -> tuple[Any, ...]:
+    """Of a function that has just run eagerly, and of all that it calls."""
+
+    def called(caller: str) -> list[str]:
+        references = dict.fromkeys(walks.function_references(known[caller].node_def))
+        return [one for one in references if known.setdefault(one, tf_private.function_definition(one))]
+
+    known = {name: tf_private.function_definition(name)}
+    return tuple(known[one] for one in walks.reach([name], called)) if known[name] else ()
 
 
 def backward_spans(graph: Any) -> list[tuple[int, int, Differentiated]]:

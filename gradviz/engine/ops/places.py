@@ -49,7 +49,10 @@ def given_places(graph: Any) -> Mapping[str, Place]:
 
 def given_forward_op(op: Any) -> Any | None:
     name = getattr(op.graph, "gradviz_forward_ops", {}).get(op.name)
-    return None if name is None else op.graph.get_operation_by_name(name)
+    try:
+        return None if name is None else op.graph.get_operation_by_name(name)
+    except KeyError:  # Only its gradient was needed.
+        return None
 
 
 def place_in_graph(op: Any) -> Place:

@@ -329,6 +329,10 @@ def add_op(op_type: str, name: str, inputs: list[Any], attributes: dict[str, Any
         for inferred in (argument.type_attr, argument.number_attr, argument.type_list_attr):
             attributes = {key: value for key, value in attributes.items() if key != inferred}
     arguments |= {key: value for key, value in attributes.items() if value is not None}
+    for attribute in definition.attr:  # A generated function leaves out what it was not given.
+        kind = attribute.default_value.WhichOneof("value")
+        if attributes.get(attribute.name, 0) is None and kind in ("i", "f", "b", "s", "type"):
+            arguments[attribute.name] = getattr(attribute.default_value, kind)
     return op_def_library._apply_op_helper(op_type, name=name, **arguments)[2]
 
 

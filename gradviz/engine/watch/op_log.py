@@ -22,7 +22,14 @@ import tensorflow as tf
 
 from gradviz.core import locations
 from gradviz.core.locations import Location
-from gradviz.engine.ops.eager_ops import Differentiated, EagerOp, backward_spans, identity, outline
+from gradviz.engine.ops.eager_ops import (
+    Differentiated,
+    EagerOp,
+    backward_spans,
+    function_definitions,
+    identity,
+    outline,
+)
 from gradviz.engine.ops.op_types import CALLS, SCALINGS
 from gradviz.engine.ops.places import Place, place_of
 from gradviz.engine.private import hook_places, tf_private
@@ -215,7 +222,9 @@ class OpLog:
             )
             for handle, value in unseen_reads(op_type, inputs, caller)
         ]
-        callee = None if tf_private.op_definition(name) else self.thread.calling
+        callee = None
+        if tf_private.op_definition(name) is None:  # The program may let go of the function before long.
+            callee, attrs = self.thread.calling, function_definitions(name)
         return [
             *reads,
             EagerOp(

@@ -39,7 +39,7 @@ def refusal(path, **settings):
 
 def test_format_1_trains_round_its_batches(tmp_path):
     """The loss is the square of each weight in turn. They start at 1 and 2, and shrink by a quarter."""
-    run = repeat(write_step(read_step(SAMPLE), tmp_path))
+    run = repeat(write_step(read_step(SAMPLE), tmp_path / "copy.gradstep"))
     assert run.series("line/kernel").tolist() == [2, 4, 1.5, 3, 1.125]
 
 
@@ -54,7 +54,7 @@ def test_format_1_trains_round_its_batches(tmp_path):
     )
 )
 def test_any_batch_comes_back_as_it_was(tmp_path_factory, batch):
-    path = write_step(read_step(SAMPLE), tmp_path_factory.mktemp("step"))
+    path = write_step(read_step(SAMPLE), tmp_path_factory.mktemp("step") / "copy.gradstep")
     add_to_step(path, [batch])
     for found, expected in zip(read_step(path).batches[-1], batch, strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)

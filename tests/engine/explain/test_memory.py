@@ -8,13 +8,11 @@ import tensorflow as tf
 
 import gradviz
 from gradviz.engine.explain import shelf
-from gradviz.engine.watch import held_values
 from tests.engine.programs import watched
 
 
 @pytest.fixture(autouse=True)
 def little_room(monkeypatch):
-    monkeypatch.setattr(held_values, "_MOST_RESULTS", 20_000)
     monkeypatch.setattr(shelf, "_MOST_BYTES", 100_000)
 
 

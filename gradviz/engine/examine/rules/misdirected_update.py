@@ -21,6 +21,11 @@ def judge(case: Case) -> Lead | None:
             and write.value.size > 1
         ):
             (giver,), taker = trace.names_in(givers), step.graph.state[write.place].name
+            if (
+                step.gradients[giver].shape != write.value.shape
+                or not step.graph.state[step.places[giver]].is_trainable
+            ):
+                continue
             message = (
                 f"The gradient of {giver} is applied to {taker}, and never to {giver}: the gradients and "
                 "the variables are paired in different orders."

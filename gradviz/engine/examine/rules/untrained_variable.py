@@ -25,7 +25,16 @@ def judge(case: Case) -> Lead | None:
             continue
         start = f"The loss depends on {entry.name or 'a variable'}, but nothing trains it"
         layer = step.layers.of(user)
-        if entry.variable is None and layer and step.layers.is_innermost_keras_layer(layer, user):
+        # A clone of the model has the same scopes, and the same names in them.
+        is_a_twin = layer and any(
+            one.endswith(f"/{entry.own_name.rpartition('/')[2]}") for one in layer.variables
+        )
+        if (
+            entry.variable is None
+            and layer
+            and not is_a_twin
+            and step.layers.is_innermost_keras_layer(layer, user)
+        ):
             message = f"{start}: {layer.name} does not track it, so it is not among the trainable_variables."
             fix = "Make it with self.add_weight in build or __init__, not with tf.Variable and not in call."
             return Lead(case.finding("left_out", "untracked_variable", message, fix, user.location))
