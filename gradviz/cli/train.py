@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import re
 from typing import Any, get_args
 
 from gradviz.cli.common import Options, Subparsers, add_record_options, record_fields, start
 from gradviz.core.errors import InputError
-from gradviz.core.options import TrainOptions, split_function
+from gradviz.core.options import TABLE_FIELDS, HeaderChoice, TrainOptions, split_function
+from gradviz.core.pixels import parse_pixel_range
 from gradviz.core.statistics import ClipKind
 
 _EXAMPLES = """\
@@ -37,7 +39,7 @@ def add_parser(subparsers: Subparsers) -> None:
         metavar="FILE",
         help="arrays, a table, images, a saved dataset or FILE.py:function (default: synthetic)",
     )
-    add("--target", metavar="COLUMN", help="the label column of a table (default: the last)")
+    _add_reading_options(parser)
     add("--train-op", metavar="NAME", help="take the loss and the optimizer from this op of a TF1 graph")
     add(
         "--feed",
@@ -50,9 +52,29 @@ def add_parser(subparsers: Subparsers) -> None:
     add_record_options(parser, "train")
 
 
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("tables and images").add_argument
+    add("--target", metavar="COLUMN", help="the label column (default: the last)")
+    add("--drop", action="append", default=[], metavar="COLUMN", help="leave a column out; may be repeated")
+    add("--header", choices=get_args(HeaderChoice), default="auto", help="whether the first row holds names")
+    add("--encoding", metavar="NAME", help="of a table in text, such as cp1252 (default: a guess)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add("--skip-missing", action="store_true", help="leave out the rows that lack a value")
+    add(
+        "--pixel-range",
+        type=parse_pixel_range,
+        metavar="LOW:HIGH",
+        help="what an image's black and white are fed as (default: 0:255)",
+    )
+    # Before Python 3.13, argparse takes the range -1:1 for a flag.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+
+
 def run(args: argparse.Namespace) -> int:
     fields = model_fields(args) | tuning_fields(args) | record_fields(args)
-    fields |= {"data": args.data, "target": args.target, "train_op": args.train_op}
+    fields |= {
+        name: getattr(args, name) for name in ("data", "target", *TABLE_FIELDS, "pixel_range", "train_op")
+    }
     return start(TrainOptions(feeds=dict(map(_parse_feed, args.feed)), **fields), args)
 
 

@@ -15,22 +15,27 @@ from typing import IO, Any
 
 from gradviz.control.interpreter import engine_command, engine_environment
 from gradviz.core.errors import InputError
+from gradviz.core.options import TrainOptions
+from gradviz.core.table import Table
 from gradviz.messages.channel import Channel
 from gradviz.messages.replies import (
     Exited,
     Printed,
     Reply,
+    TableOpened,
+    TableWanted,
 )
 from gradviz.messages.requests import (
     Quit,
     Request,
+    TakeTable,
 )
 
 _KEPT_OUTPUT_CHUNKS = 200
 
 
 class EngineProcess:
-    """Queues the engine's replies, and two that it makes itself: `Printed` and `Exited`."""
+    """Queues the engine's replies, and those that it makes itself. It answers `TableWanted`."""
 
     def __init__(
         self,
@@ -92,7 +97,20 @@ class EngineProcess:
 
     def _read_messages(self) -> None:
         for message in self._channel:
-            self._messages.put(message)
+            if isinstance(message, TableWanted):
+                self.send(TakeTable(self._read_table(message.options)))
+            else:
+                self._messages.put(message)
+
+    def _read_table(self, options: TrainOptions) -> Table | str:
+        from gradviz.tables.opening import read_table  # Most runs need none of its libraries.
+
+        try:
+            table = read_table(options)
+        except InputError as error:
+            return str(error)
+        self._messages.put(TableOpened(table))
+        return table
 
     def _read_output(self, pipe: IO[bytes]) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")

@@ -7,6 +7,7 @@ from typing import Literal
 
 PREVIEW_ROWS = 8
 PREVIEW_COLUMNS = 50
+IMAGE_KINDS = ("image", "image folder")
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,26 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Severity
+from gradviz.core.pixels import PixelRange
 from gradviz.core.selection import Mode, compile_pattern
 
-if TYPE_CHECKING:  # That module imports NumPy, which a watched script must be first to do.
+if TYPE_CHECKING:  # These modules import NumPy, which a watched script must be first to do.
     from gradviz.core.statistics import ClipKind
+    from gradviz.core.table import Table
+
+HeaderChoice = Literal["auto", "yes", "no"]
+_TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".txt", ".dat", ".data"),
+    *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet"),
+)
+# The options that only a table has a use for.
+TABLE_FIELDS = ("drop", "header", "encoding", "sheet", "skip_missing")
 
 
 @dataclass
@@ -60,6 +71,13 @@ class TrainOptions(RecordOptions):
     variables: list[str] | None = None  # Exact names, from the window's check boxes. Overrides `select`.
     data: str | None = None
     target: str | None = None  # The label column of a table.
+    drop: list[str] = field(default_factory=list)  # Columns to leave out.
+    header: HeaderChoice = "auto"
+    encoding: str | None = None
+    sheet: str | None = None  # Of a workbook.
+    skip_missing: bool = False  # Leave out the rows that lack a value.
+    table: Table | None = field(default=None, compare=False)  # The engine gets it from the app's process.
+    pixel_range: PixelRange | None = None  # The values of an image file's black and white.
     signature: str | None = None  # Of a SavedModel.
     train_op: str | None = None  # Of a TensorFlow 1 graph. Its loss and optimizer become the defaults.
     feeds: dict[str, float] = field(default_factory=dict)  # For scalar placeholders, such as keep_prob.
@@ -106,6 +124,26 @@ class TrainOptions(RecordOptions):
             raise InputError("Clipping needs both a kind and a bound.")
         if not re.fullmatch(r"auto|cpu|mirrored|gpu(:[0-9]{1,4})?", self.device, re.IGNORECASE):
             raise InputError(f"There is no device '{self.device}'. Choose auto, cpu, gpu:N or mirrored.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise InputError(
+                    f"There is no encoding '{self.encoding}'. Give a name such as utf-8, cp1252 or shift_jis."
+                ) from None
+
+    @property
+    def has_table(self) -> bool:
+        return Path(self.data or "").suffix.lower() in _TABLE_SUFFIXES and Path(self.data or "").is_file()
+
+    def with_data(self, data: str) -> TrainOptions:
+        """What was said of one table does not hold for another."""
+        if data == self.data:
+            return self
+        defaults = TrainOptions()
+        return replace(
+            self, data=data, **{name: getattr(defaults, name) for name in ("target", *TABLE_FIELDS)}
+        )
 
 
 def split_function(model: str) -> tuple[str, str | None]:

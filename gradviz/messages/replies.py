@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from gradviz.core.input_gradient import InputFrame
     from gradviz.core.inspection import Answer
     from gradviz.core.model import Device, ModelSummary
+    from gradviz.core.options import TrainOptions
+    from gradviz.core.table import Table
     from gradviz.core.trials import TrialResults
     from gradviz.core.tuning import History, Pause, Tuning
     from gradviz.diagnosis.outcome import Outcome
@@ -30,6 +32,20 @@ class Busy:
 @dataclass(frozen=True)
 class Loaded:
     summary: ModelSummary
+
+
+@dataclass(frozen=True)
+class TableWanted:
+    """The engine waits for `TakeTable`: only the app has the libraries that read `options.data`."""
+
+    options: TrainOptions
+
+
+@dataclass(frozen=True)
+class TableOpened:
+    """Made by the app, for a table that it hands to the engine. It may yet fail to fit the model."""
+
+    table: Table
 
 
 @dataclass(frozen=True)
@@ -206,5 +222,5 @@ DebuggerReply = (
     | TrialsEnded
 )
 RunReply = Started | Noted | Found | ModelSaved | Finished
-Reply = Busy | AnswerReply | DebuggerReply | RunReply | Failed | Printed | Exited
+Reply = Busy | TableWanted | TableOpened | AnswerReply | DebuggerReply | RunReply | Failed | Printed | Exited
 Send = Callable[[Reply], None]

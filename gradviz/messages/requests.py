@@ -11,6 +11,7 @@ from gradviz.core.trials import TrialKind
 
 if TYPE_CHECKING:
     from gradviz.core.inspection import Query
+    from gradviz.core.table import Table
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,6 @@ class ComputeSaliency:
 
     options: TrainOptions
     example: int = 0  # Counted from 0 in `options.data`: an image file, a table, or synthetic without one.
-    pixels: tuple[float, float] | None = None  # The values of an image file's black and white.
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,13 @@ class SavePicture:
     """Write the latest input at full size, also during an ascent. Answered by `PictureSaved`."""
 
     path: str  # A .png or .npy file.
+
+
+@dataclass(frozen=True)
+class TakeTable:
+    """The app's answer to `TableWanted`."""
+
+    table: Table | str  # Or why it cannot be read.
 
 
 @dataclass(frozen=True)
@@ -174,8 +181,8 @@ class ServeDebugger:
 
 
 InputRequest = PreviewData | ComputeSaliency | Ascend | SavePicture
-ServerRequest = LoadModel | Train | InputRequest | DescribeEnvironment | ServeDebugger
 ControlRequest = PauseRun | ResumeRun | StepRun | StopRun | CancelTrials
+ServerRequest = LoadModel | Train | InputRequest | TakeTable | DescribeEnvironment | ServeDebugger
 # These need `options.debug`, also work after a training's end, and may get `RequestRefused`.
 DebuggerRequest = InspectTensor | ChangeSettings | Rewind | GoOn | SaveModel | SaveStep | RunTrials
 Request = ServerRequest | RunScript | ControlRequest | SetBreakpoints | DebuggerRequest | Quit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -9,7 +10,8 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from gradviz.core.errors import InputError
 from gradviz.recording.schema import APPLICATION_ID, FORMAT_VERSION
@@ -124,8 +126,14 @@ class Database:
         self._connection = _connect(copy, "rw")
 
 
+def file_uri(path: PurePath) -> str:
+    """SQLite refuses a host in a URI, so a Windows share's goes into the path: file:////host/share/run."""
+    name = str(path) if path.drive.startswith("\\\\?") else path.as_posix()  # Such a path allows no slashes.
+    return f"file://{'' if name.startswith('/') else '/'}{quote(os.fsencode(name), safe='/:')}"
+
+
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    uri = f"{file_uri(path.absolute())}?mode={mode}"
     connection = sqlite3.connect(uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False)
     connection.execute("PRAGMA trusted_schema = OFF")
     return connection

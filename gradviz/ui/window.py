@@ -45,7 +45,7 @@ _POLL_MILLISECONDS = 50
 _REST_FACTOR = 8
 _FRAME_SECONDS = 0.016
 _LEAST_REST_SECONDS = 0.08
-_DATA_SUFFIXES = (".csv", ".tsv", ".npz", ".npy")
+_DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".npz", ".npy")
 _FILE_TYPES = (
     "Models, scripts and recordings "
     "(*.keras *.h5 *.hdf5 *.pb *.pbtxt *.meta *.index *.gradstep *.py *.gradviz);;"

@@ -128,7 +128,7 @@ def test_consent_then_saliency_and_ascent_on_the_users_picture(window, wait, set
 
     panel = window.workbench.findChild(InputGradientPanel)
     panel.data.show(str(tmp_path / "dot.png"))
-    panel.pixels.show("0 to 1")
+    panel.pixels.show((0, 1))
     window.workbench.show_view(panel)
     wait(lambda: window.side.is_busy_with(ComputeSaliency))
     os.kill(window.side._engine.pid, signal.SIGABRT)

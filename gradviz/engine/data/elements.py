@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gradviz.core import limits
 from gradviz.core.errors import InputError
 from gradviz.core.statistics import Array
-from gradviz.engine.data import limits, npz
+from gradviz.engine.data import npz
 from gradviz.engine.model.ports import Input
 
 WEIGHTS = "sample_weight"

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradviz.core import limits
 from gradviz.core.data_preview import DataPreview
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
-from gradviz.engine.data import fitting, limits, npz
+from gradviz.engine.data import fitting, npz
 from gradviz.engine.data.elements import WEIGHTS
 from gradviz.engine.data.flaws import Flaws, Part
 from gradviz.engine.data.preview import make_preview

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from gradviz.core.cells import quote
 from gradviz.core.formatting import format_names
 from gradviz.core.statistics import Array
-from gradviz.engine.data.cells import quote
 from gradviz.engine.data.reading import Reading
 
 _KEPT_STEPS = 50_000  # A NaN is traced on another thread, which is never this far behind.
@@ -46,7 +46,7 @@ class Flaws:
         }
         self._found.pop(step, None)
         if found:
-            counting = "counting from 0" if self._row_numbers is None else "rows are its lines, from 1"
+            counting = "counting from 0" if self._row_numbers is None else "rows as in the file, from 1"
             self._found[step] = f"{', and '.join(found.values())} in {self._title} ({counting})"
             if len(self._found) > _KEPT_STEPS:
                 del self._found[next(iter(self._found))]

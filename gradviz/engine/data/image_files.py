@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gradviz.core import limits
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.statistics import Array
-from gradviz.engine.data import limits
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif")
 _JPEG_MARKER = re.compile(rb"\xff([^\x00\xff])")

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from gradviz.core import limits
 from gradviz.core.data_preview import PREVIEW_ROWS
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_names, format_shape
 from gradviz.core.options import TrainOptions
+from gradviz.core.pixels import BYTE_RANGE, PixelRange, format_pixel_range, scale_pixels
 from gradviz.core.statistics import Array
-from gradviz.engine.data import limits
 from gradviz.engine.data.image_files import SUFFIXES, load_image
 from gradviz.engine.data.reading import Arrays, Reading
 from gradviz.engine.data.source import ArraySource
@@ -29,7 +30,7 @@ _SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini")
 class _Shaper:
     """Brings images to the shape of the model's input. The first image settles sizes that are open."""
 
-    def __init__(self, ports: Sequence[Input], first: Path) -> None:
+    def __init__(self, ports: Sequence[Input], first: Path, values: PixelRange | None) -> None:
         if len(ports) != 1:
             names = format_names([f"'{port.name}'" for port in ports], 8) or "none"
             raise InputError(f"Images feed one input, but the model has {names}. Use FILE.py:function.")
@@ -52,11 +53,19 @@ class _Shaper:
             )
         limits.check_batch(1, math.prod(filter(None, shape)))
         self._is_whole = "int" in ports[0].dtype
+        self._values, self._is_range_given = values or BYTE_RANGE, values is not None
+        if values and self._is_whole:
+            held = np.iinfo(ports[0].dtype)
+            if values[0] < held.min or values[1] > held.max:
+                raise InputError(
+                    f"The input '{ports[0].name}' takes {ports[0].dtype}, which cannot hold the pixel range "
+                    f"{format_pixel_range(values)}."
+                )
         self.size = load_image(first, shape[0], shape[1], shape[2] or 3).shape
 
     def load(self, paths: Sequence[Path]) -> Array:
         limits.check_batch(len(paths), math.prod(self.size))
-        images = np.stack([load_image(path, *self.size) for path in paths])
+        images = scale_pixels(np.stack([load_image(path, *self.size) for path in paths]), self._values)
         if self._is_whole:
             images = np.rint(images)
         if self._channels_first:
@@ -64,16 +73,15 @@ class _Shaper:
         return images.reshape(len(images), -1) if self._rank == 1 else images
 
     def describe(self, reading: Reading) -> Reading:
-        reading.details |= {"Size": format_shape(self.size), "Values": "0 to 255"}
-        reading.notes.append(
-            f"Images are fed at {format_shape(self.size)}, with values from 0 to 255. "
-            "If the model expects others, scale them in a FILE.py:function."
-        )
+        size, values = format_shape(self.size), format_pixel_range(self._values)
+        reading.details |= {"Size": size, "Values": values}
+        advice = "" if self._is_range_given else " If the model expects others, pass --pixel-range LOW:HIGH."
+        reading.notes.append(f"Images are fed at {size}, with values from {values}.{advice}")
         return reading
 
 
-def read_image(path: Path, ports: Sequence[Input]) -> Reading:
-    shaper = _Shaper(ports, path)
+def read_image(path: Path, ports: Sequence[Input], options: TrainOptions) -> Reading:
+    shaper = _Shaper(ports, path, options.pixel_range)
     reading = Reading("image", {_IMAGES: shaper.load([path])}, inputs=[_IMAGES], targets=[])
     reading.head = [["File"], [path.name]]
     reading.no_targets = "One image has no label. Pass a folder of class folders, or an --objective."
@@ -95,7 +103,7 @@ def read_image_folder(folder: Path, ports: Sequence[Input], options: TrainOption
         raise InputError(
             f"The folders in {folder} are splits of the data, not classes. Pass {folder / split}."
         )
-    shaper = _Shaper(ports, paths[0])
+    shaper = _Shaper(ports, paths[0], options.pixel_range)
     order = ArraySource([np.arange(len(paths))], [], options.batch_size, options.seed, options.shuffle)
 
     def load(rows: Array) -> Arrays:

@@ -10,11 +10,11 @@ from typing import IO
 
 import numpy as np
 
+from gradviz.core import limits
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names, format_shape
 from gradviz.core.statistics import Array
-from gradviz.engine.data import limits
 
 INPUT_NAMES = ("x", "x_train")
 TARGET_NAMES = ("y", "y_train")

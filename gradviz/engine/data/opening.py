@@ -6,25 +6,24 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gradviz.core.data_preview import DataPreview
+from gradviz.core.data_preview import IMAGE_KINDS
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
-from gradviz.core.options import TrainOptions
+from gradviz.core.options import TABLE_FIELDS, TrainOptions
 from gradviz.engine.data import image_files, saved_dataset
-from gradviz.engine.data.columns import read_table
+from gradviz.engine.data.columns import match_columns
 from gradviz.engine.data.feed import Feed
 from gradviz.engine.data.functions import read_function
 from gradviz.engine.data.images import read_image, read_image_folder
 from gradviz.engine.data.npz import read_npy, read_npz
 from gradviz.engine.data.reading import Arrays, Reading
-from gradviz.engine.model.ports import Input, Output
+from gradviz.engine.model.ports import Input
 
 _FUNCTION = re.compile(r"(.+\.py):(\w+)", re.IGNORECASE | re.DOTALL)
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 _ADVICE = {
     (".py",): "Name the function that returns the data, as in FILE.py:load.",
-    (".xlsx", ".xls", ".xlsm", ".ods", ".numbers"): "Save the sheet as CSV.",
+    (".numbers", ".xlsb"): "Save the sheet as .xlsx or .csv.",
     (
         ".pkl",
         ".pickle",
@@ -35,7 +34,7 @@ _ADVICE = {
     (".gz", ".bz2", ".xz", ".zip", ".tar", ".tgz"): "Unpack it first.",
 }
 _KINDS = (
-    "--data takes .npz, .npy, .csv, .tsv, an image, a folder of class folders of images, "
+    "--data takes .npz, .npy, .csv, .tsv, .xlsx, .parquet, an image, a folder of class folders of images, "
     "a saved tf.data.Dataset, or FILE.py:function for anything else."
 )
 
@@ -47,6 +46,7 @@ def open_data(options: TrainOptions, inputs: Sequence[Input]) -> Feed:
         reading = _read(location, inputs, options)
         if options.target and reading.kind != "table":
             _take_targets(reading, options.target)
+        reading.notes += unused_options(options, reading.kind)
         return Feed(reading, location, inputs, options)
 
 
@@ -55,16 +55,19 @@ def open_arrays(arrays: Arrays, title: str, options: TrainOptions, inputs: Seque
     return Feed(Reading("npz", arrays), title, inputs, options)
 
 
-def preview_data(options: TrainOptions, inputs: Sequence[Input], outputs: Sequence[Output]) -> DataPreview:
-    """Describe how `options.data` would feed these inputs, and the outputs that have a loss."""
-    feed = open_data(options, inputs)
-    feed.match_targets(outputs)
-    return feed.preview()
+def unused_options(options: TrainOptions, kind: str | None) -> list[str]:
+    """Return a note on the options that data of this kind has no use for."""
+    names = (*TABLE_FIELDS * (kind != "table"), *("pixel_range",) * (kind not in IMAGE_KINDS))
+    given = [name for name in names if getattr(options, name) != getattr(TrainOptions(), name)]
+    flags = format_names([f"--{name}".replace("_", "-") for name in given], len(names))
+    return [f"Of no use with this data: {flags}."] if given else []
 
 
 def _read(location: str, ports: Sequence[Input], options: TrainOptions) -> Reading:
     if function := _FUNCTION.fullmatch(location):
         return read_function(Path(function[1]), function[2], ports, options)
+    if options.table:
+        return match_columns(options.table, options, ports)
     path = Path(location)
     if not location or not path.exists():
         raise InputError(f"Cannot open the data {location}: there is no such file.")
@@ -80,10 +83,8 @@ def _read(location: str, ports: Sequence[Input], options: TrainOptions) -> Readi
         return Reading("npz", read_npz(path))
     if suffix == ".npy":
         return _read_one_array(path, ports)
-    if suffix in _TABLE_SUFFIXES:
-        return read_table(path, options.target, ports)
     if suffix in image_files.SUFFIXES:
-        return read_image(path, ports)
+        return read_image(path, ports, options)
     advice = next((text for suffixes, text in _ADVICE.items() if suffix in suffixes), _KINDS)
     raise InputError(f"Cannot read the data {path}. {advice}")
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from gradviz.core import limits
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
-from gradviz.engine.data import limits
 from gradviz.engine.data.reading import Reading
 from gradviz.engine.data.streaming import read_stream
 from gradviz.engine.model.ports import Input

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from gradviz.core import limits
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_shape
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
-from gradviz.engine.data import limits, npz
+from gradviz.engine.data import npz
 from gradviz.engine.data.elements import find_roles, name_arrays
 from gradviz.engine.data.fitting import fit_shape
 from gradviz.engine.data.reading import ROWS, Arrays, Reading

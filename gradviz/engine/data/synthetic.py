@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradviz.core import limits
 from gradviz.core.statistics import Array
-from gradviz.engine.data import limits
 from gradviz.engine.model.ports import Input, Output, Shape, Target
 
 _MOST_EXAMPLES = 2048

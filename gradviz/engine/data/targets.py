@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradviz.core.cells import quote
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_names
 from gradviz.core.statistics import Array
 from gradviz.engine.data import fitting
-from gradviz.engine.data.cells import quote
 from gradviz.engine.data.reading import Arrays, Reading
 from gradviz.engine.model.ports import Output, Target
 

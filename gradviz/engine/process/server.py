@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -30,6 +31,7 @@ from gradviz.messages.replies import (
     Previewed,
     RequestRefused,
     Send,
+    TableWanted,
 )
 from gradviz.messages.requests import (
     Ascend,
@@ -44,6 +46,7 @@ from gradviz.messages.requests import (
     SavePicture,
     ServeDebugger,
     ServerRequest,
+    TakeTable,
     Train,
 )
 
@@ -60,6 +63,7 @@ class Server:
         self._control = control
         self._look: InputGradient | None = None
         self._trainer: Trainer | None = None  # The last one, while a window may still go back in it.
+        self._tables: queue.SimpleQueue[TakeTable] = queue.SimpleQueue()
         self.recording = threading.Lock()  # Held while a recording is open.
         self.close_recording: Callable[[], None] = lambda: None
 
@@ -89,6 +93,8 @@ class Server:
                 self._ascend(request)
             case SavePicture(path):
                 self._save_picture(path)
+            case TakeTable():
+                self._tables.put(request)
             case _:
                 self._describe_environment(request)
 
@@ -102,6 +108,7 @@ class Server:
 
     def _preview(self, options: TrainOptions) -> None:
         self._begin(options)
+        options = self._with_table(options)
         from gradviz.engine.training.planning import make_plan
 
         feed = make_plan(options).task.feed
@@ -125,12 +132,13 @@ class Server:
 
         if self._look is None or not self._look.serves(options):
             self._look = None  # Frees one model before the next is loaded.
-            self._look = InputGradient(options)
-        self._look.choose_example(request.example, request.pixels)
+            self._look = InputGradient(self._with_table(options))
+        self._look.choose_example(request.example, options.pixel_range)
         return self._look
 
     def _train(self, options: TrainOptions) -> None:
         self._begin(options)
+        options = self._with_table(options)
         from gradviz.engine.process.trainer import Trainer
 
         self._trainer = None  # Frees one model before the next is loaded.
@@ -169,6 +177,15 @@ class Server:
         if "tensorflow" not in sys.modules:
             self._send(Busy("Starting TensorFlow…"))
 
+    def _with_table(self, options: TrainOptions) -> TrainOptions:
+        if not options.has_table:
+            return options
+        self._send(TableWanted(options))
+        table = self._tables.get().table
+        if isinstance(table, str):
+            raise InputError(table)
+        return replace(options, table=table)
+
 
 def serve(pipe: EnginePipe, first_request: ServerRequest) -> NoReturn:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # The user's keras.json may name JAX or PyTorch.
@@ -193,7 +210,8 @@ def serve(pipe: EnginePipe, first_request: ServerRequest) -> NoReturn:
     threading.Thread(target=work, name="gradviz-trainer", daemon=True).start()
     request: QueuedRequest = first_request
     while not isinstance(request, Quit):
-        if isinstance(request, SavePicture):  # Here, since the worker may be in the middle of an ascent.
+        # Here, since the worker may be in the middle of an ascent, or waiting for the table.
+        if isinstance(request, SavePicture | TakeTable):
             server.answer(request)
         elif isinstance(request, RunScript):
             pipe.send(Failed("A script needs an engine of its own.", "internal"))

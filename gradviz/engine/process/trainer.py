@@ -60,7 +60,7 @@ class Trainer:
 
     def _record(self, branch: PlannedBranch | None) -> None:
         plan = self._plan
-        options, lineage = plan.options, dict[str, Any]()
+        options, lineage = replace(plan.options, table=None), dict[str, Any]()  # A recording holds no data.
         if branch:
             start = branch.snapshot
             options = replace(options, out=branch.out, overwrite=False, steps=branch.end - start.number)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.data_preview import IMAGE_KINDS
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.input_gradient import LONGEST_SIDE, MOST_BARS, InputFrame
-from gradviz.core.options import TrainOptions
+from gradviz.core.options import TABLE_FIELDS, TrainOptions
+from gradviz.core.pixels import BYTE_RANGE, USUAL_RANGES, PixelRange, scale_pixels
 from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
 from gradviz.engine.model.tensors import TOP_LOGIT
@@ -26,9 +28,7 @@ from gradviz.engine.training.task import SYNTHETIC_NOTE
 
 _FRAME_SECONDS = 0.05
 _LEAST_GREY_SIDE = 8
-_IMAGE_FILES = ("image", "image folder")
 _OF_BATCHES = ("Images are fed at", "The data has only", "The model fixes")  # These notes are for training.
-_PIXEL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0))
 
 
 class InputGradient:
@@ -47,7 +47,7 @@ class InputGradient:
     def serves(self, options: TrainOptions) -> bool:
         return _for_looking(options) == self._options
 
-    def choose_example(self, number: int, pixels: Sequence[float] | None = None) -> None:
+    def choose_example(self, number: int, pixels: PixelRange | None = None) -> None:
         """`pixels` are the values of black and white that the model expects of an image file."""
         task = self._plan.task
         count = task.feed.examples if task.feed else None
@@ -63,17 +63,17 @@ class InputGradient:
         self._takes_bytes = dtype == "uint8"
         self._input: Array = inputs[self._place][0].astype(np.float64 if dtype == "float64" else np.float32)
         self._kind = task.feed.preview().kind if task.feed else ""
-        from_file = self._kind in _IMAGE_FILES
+        from_file = self._kind in IMAGE_KINDS
         self._layout = _pixel_layout(self._input.shape, from_file)
         self._is_image = self._layout is not None
         low, high = float(self._input.min()), float(self._input.max())
-        usual = (one for one in _PIXEL_RANGES if self._is_image and one[0] <= low and high <= one[1])
+        usual = (one for one in USUAL_RANGES if self._is_image and one[0] <= low and high <= one[1])
         self._low, self._high = next(usual, (low, high if high > low else low + 1))
         if self._takes_bytes:
-            self._low, self._high = _PIXEL_RANGES[-1]
+            self._low, self._high = BYTE_RANGE
         elif from_file:
-            self._low, self._high = pixels or _PIXEL_RANGES[-1]
-            self._input = self._input * ((self._high - self._low) / 255) + self._low
+            self._low, self._high = pixels or BYTE_RANGE
+            self._input = scale_pixels(self._input, (self._low, self._high))
 
     def frame(self) -> InputFrame:
         return self._frame(*self._differentiate())
@@ -141,7 +141,7 @@ class InputGradient:
             plan.task.is_synthetic,
             tuple(notes),
             plan.task.feed.examples if plan.task.feed else None,
-            self._kind in _IMAGE_FILES and not self._takes_bytes,
+            self._kind in IMAGE_KINDS and not self._takes_bytes,
             any(note.endswith(TOP_LOGIT) for note in plan.differentiation.notes),
         )
 
@@ -185,9 +185,9 @@ def _pixel_layout(shape: tuple[int, ...], from_file: bool) -> str | None:
 
 
 def _for_looking(options: TrainOptions) -> TrainOptions:
-    """Leave out what only training needs."""
+    """Leave out what only training needs. Pixels are scaled later, so that a new range needs no load."""
     kept = ("model", "example", "trust", "code", "data", "target", "signature", "feeds", "objective", "seed")
-    looking = TrainOptions(**{name: getattr(options, name) for name in kept})
+    looking = TrainOptions(**{name: getattr(options, name) for name in (*kept, *TABLE_FIELDS, "table")})
     return replace(
         looking,
         wrt=options.wrt[:1],

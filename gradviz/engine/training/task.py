@@ -14,7 +14,7 @@ from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array
 from gradviz.engine.data import synthetic
 from gradviz.engine.data.feed import Feed
-from gradviz.engine.data.opening import open_arrays, open_data
+from gradviz.engine.data.opening import open_arrays, open_data, unused_options
 from gradviz.engine.data.reading import Arrays
 from gradviz.engine.data.source import ArraySource, Batch, DataSource
 from gradviz.engine.loaders.model import LoadedModel
@@ -130,6 +130,8 @@ def make_task(
         task = _with_data(forward, goal, open_arrays(arrays, "the model's own", options, forward.inputs))
     else:
         task = _with_synthetic_data(forward, goal, options)
+    if options.data is None:
+        task.notes += unused_options(options, None)
     if task.batch_size != (forward.fixed_batch_size or task.batch_size):
         if training:
             raise InputError(

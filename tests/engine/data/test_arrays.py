@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gradviz.core.errors import InputError
-from gradviz.engine.data import limits
+from gradviz.core import limits
 from gradviz.engine.model.ports import Output
 from tests.engine.data.kit import fed, port, written
 

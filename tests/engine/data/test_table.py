@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gradviz.core.data_preview import Connection
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
-from gradviz.engine.data import limits
+from gradviz.core import limits
 from gradviz.engine.data.opening import preview_data
 from gradviz.engine.data.table import Table
 from gradviz.engine.model.ports import Output

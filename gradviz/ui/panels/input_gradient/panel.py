@@ -29,12 +29,12 @@ from gradviz.ui.consent import ask_consent
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.input_gradient.canvas import Canvas
 from gradviz.ui.panels.training.fields import Choice, File, Number
+from gradviz.ui.panels.training.reading_fields import PixelChoice
 from gradviz.ui.panels.training.tensor_field import TensorField
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, button, column, hint, label, row, set_role, show_message
 
-_PIXELS = {"0 to 255": (0, 255), "0 to 1": (0, 1), "−1 to 1": (-1, 1)}
 _STEPS, _RATE = 100, 0.01
 
 
@@ -59,8 +59,7 @@ class InputGradientPanel(Panel):
         self.example.setAccessibleName("Example")
         self.example.lineEdit().setAccessibleName("Example")
         self.example.setToolTip("Which example of the data, counted from 0")
-        choices = {one: one for one in _PIXELS}
-        self.pixels = Choice("pixels", "Pixel values", "What the model expects of black and white.", choices)
+        self.pixels = PixelChoice("as in Training")
         self.steps = Number("steps", "Steps", "How many steps the ascent takes.", int)
         self.rate = Number(
             "rate", "Rate", "How far a step moves the average element, as a share of the range."
@@ -79,6 +78,7 @@ class InputGradientPanel(Panel):
         self.setLayout(column(self._controls, self._result, self.hint))
         self.objective.picked.connect(lambda _: self.look())
         self.objective.edit.returnPressed.connect(self.look)
+        self.pixels.typed.connect(lambda _: self.look())
         self.data.edit.returnPressed.connect(self._take_data)
         self.data.browsed.connect(lambda _: self._take_data())
         for changed in (self.input.box.activated, self.pixels.box.activated, self.example.valueChanged):
@@ -121,7 +121,7 @@ class InputGradientPanel(Panel):
         for sized, digits in (
             (self.input.box, 12),
             (self.example, 12),
-            (self.pixels.box, 13),
+            (self.pixels.box, 17),
             (self.steps.edit, 7),
             (self.rate.edit, 7),
         ):
@@ -170,9 +170,10 @@ class InputGradientPanel(Panel):
     def _saliency_request(self) -> ComputeSaliency:
         options = self._training_options()
         if data := self.data.read():
-            options = replace(options, data=data, target=options.target if data == options.data else None)
+            options = options.with_data(data)
         options = replace(options, objective=next(iter(self.objective.names), None), wrt=[self.input.read()])
-        return ComputeSaliency(options, self.example.value(), _PIXELS[self.pixels.read()])
+        options = replace(options, pixel_range=self.pixels.read() or options.pixel_range)
+        return ComputeSaliency(options, self.example.value())
 
     def _ask(self, make_request: Callable[[ComputeSaliency], InputRequest]) -> None:
         if not self.input.box.count():

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QDialog, QLineEdit, QSizePolicy, QTreeWidget, QTreeWidgetItem, QWidget
 
-from gradviz.core.data_preview import Connection, DataPreview
+from gradviz.core.data_preview import IMAGE_KINDS, PREVIEW_COLUMNS, Connection, DataPreview
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_names, format_shape
 from gradviz.core.options import TrainOptions
@@ -16,13 +17,15 @@ from gradviz.messages.replies import (
     Failed,
     Previewed,
     Reply,
+    TableOpened,
 )
 from gradviz.messages.requests import (
     PreviewData,
 )
 from gradviz.ui.consent import ask_consent
 from gradviz.ui.panel import Context
-from gradviz.ui.panels.training.fields import Choice, Text
+from gradviz.ui.panels.training.fields import Choice, Field
+from gradviz.ui.panels.training.forms import ModelForm
 from gradviz.ui.widgets import button, column, flat_table, hint, label, row, set_role
 
 _WIDEST_COLUMN = 260
@@ -30,30 +33,51 @@ _WIDEST_COLUMN = 260
 
 class DataPreviewDialog(QDialog):
     def __init__(
-        self, parent: QWidget, context: Context, options: Callable[[], TrainOptions], target: Text
+        self, parent: QWidget, context: Context, options: Callable[[], TrainOptions], form: ModelForm
     ) -> None:
-        """`target` is the form's field for the label column, which is kept up with the choice here."""
+        """It shows the form's fields for reading data, and keeps its label column up with the one here."""
         super().__init__(parent)
         self.setWindowTitle("Data")
-        self._context, self._options, self._form_target = context, options, target
+        self._context, self._options, self._form_target = context, options, form.target
+        self._data: str | None = ""
+        self.reading = reading = form.reading
         self.facts, self.notes, self.hint = label("", "strong", True), label("", "muted", True), hint()
         self.connections = _table("What feeds the model")
         self.rows = _table("The first rows")
-        self.target = Choice("target", "Label column", "The column that holds the labels.", {}, True)
+        self.target = Choice(
+            "target", "Label column", "The column that holds the labels.", {None: "the last"}, True
+        )
         self.target.box.activated.connect(self._take_target)
         self.target.box.setMinimumWidth(180)
-        self._target_row, self._content = QWidget(), QWidget()
-        self._target_row.setLayout(row(label("Label column", "muted"), self.target.box))
+        self._table_options = _labelled(self.target, reading.header, reading.encoding, reading.sheet)
+        self._pixel_options, self._content = _labelled(reading.pixels), QWidget()
+        reading.header.box.setMinimumWidth(100)
+        reading.pixels.box.setMinimumWidth(180)
+        reading.columns.tree.setFixedWidth(190)
+        for chosen in (
+            reading.header.box.activated,
+            reading.pixels.box.activated,
+            reading.skip_missing.box.clicked,
+        ):
+            chosen.connect(self.read_data)
+        for edit in (reading.encoding.edit, reading.sheet.edit):
+            edit.editingFinished.connect(partial(self._take_text, edit))
+        for changed in (reading.columns.changed, reading.pixels.typed):
+            changed.connect(lambda _: self.read_data())
         self._content.setLayout(column(self.facts, self.connections, self.rows, self.notes, spacing=10))
         close = button("Close", self.accept)
         close.setAutoDefault(False)
-        parts = self._content, self.hint, row(self._target_row, None, close)
+        parts = (
+            row(reading.columns.tree, self._content, self.hint, spacing=12),
+            self._table_options,
+            row(reading.skip_missing.box, self._pixel_options, None, close),
+        )
         self.setLayout(column(*parts, spacing=10, margins=(12, 12, 12, 12)))
-        self.resize(860, 560)
+        self.hint.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.resize(1000, 600)
         context.runner.opened.connect(lambda _: self.close())
 
     def read_data(self) -> None:
-        self._target_row.hide()
         self._say("Reading the data…")
         self.show()
         try:
@@ -61,17 +85,28 @@ class DataPreviewDialog(QDialog):
         except InputError as error:
             self._say(str(error), "error")
             return
+        for widget in (self._table_options, self.reading.skip_missing.box, self.reading.columns.tree):
+            widget.setVisible(options.has_table)
+        if options.data != self._data:  # What the last data showed does not hold for this.
+            self._data = options.data
+            self.reading.columns.show(options.drop)
+            self._pixel_options.setVisible(options.pixel_range is not None)
+        self.target.show(options.target)
         self._context.side.ask(self._hear, PreviewData(options))
 
     def _hear(self, reply: Reply) -> None:
         match reply:
+            case TableOpened(table):  # Before it is matched, so that a table that does not fit can be mended.
+                self.reading.columns.offer(table)
+                titles = [column.name or str(column.number) for column in table.columns[:PREVIEW_COLUMNS]]
+                self.target.offer({None: "the last"} | {title: title for title in titles})
+                self.target.show(self._form_target.read())
             case Previewed(None):
                 self._say(self._describe_synthetic())
             case Previewed(DataPreview() as preview):
                 self._show(preview)
             case Failed(text, code, hazards):
                 self._say(text, "error")
-                self._target_row.setVisible(self.target.box.count() > 0)
                 if code == "needs_trust":
                     ask_consent(self, self._context.runner.title, hazards, self._trust)
 
@@ -82,6 +117,11 @@ class DataPreviewDialog(QDialog):
     def _take_target(self) -> None:
         self._form_target.show(self.target.read())
         self.read_data()
+
+    def _take_text(self, edit: QLineEdit) -> None:
+        if edit.isModified() and self.isVisible():  # Closing the dialog also ends the editing.
+            edit.setModified(False)
+            self.read_data()
 
     def _say(self, text: str, role: str = "muted") -> None:
         self.hint.setText(text)
@@ -108,13 +148,16 @@ class DataPreviewDialog(QDialog):
         _fill(self.rows, [f"{one}\n{uses.get(one, unused)}".strip() for one in preview.titles], preview.rows)
         self.notes.setText("\n".join(preview.notes))
         self.notes.setVisible(bool(preview.notes))
-        is_table = preview.kind == "table"
-        self.target.offer({None: "the last"} | {one: one for one in preview.titles} if is_table else {})
-        if is_table:
-            self.target.show(self._form_target.read())
-        self._target_row.setVisible(is_table)
+        if preview.kind in IMAGE_KINDS:
+            self._pixel_options.show()
         self.hint.hide()
         self._content.show()
+
+
+def _labelled(*fields: Field) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(row(*(part for field in fields for part in (label(field.title, "muted"), field.widget))))
+    return widget
 
 
 def _describe(connection: Connection) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from gradviz.core.model import LOSSES, ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.core.selection import MODES
 from gradviz.ui.panels.training.fields import Arguments, Choice, Feeds, Field, File, Number, Switch, Text
+from gradviz.ui.panels.training.reading_fields import ReadingFields
 from gradviz.ui.panels.training.tensor_field import TensorField
 from gradviz.ui.widgets import button, label, row
 
@@ -162,6 +163,8 @@ class ModelForm(Form):
             File("code", "Custom layers", "A Python file that defines the model's own layers.", "none"),
             *_recording_fields(),
         )
+        self.reading = ReadingFields()
+        self.fields |= self.reading.by_option
         self._clip.box.currentIndexChanged.connect(lambda: self._bound.edit.setEnabled(self._clips))
         self.objective.edit.textChanged.connect(lambda: self._loss.box.setEnabled(self._takes_loss))
 

@@ -46,7 +46,7 @@ class TrainingPanel(Panel):
         self.runner.opened.connect(lambda _: self._fill())
         self.workspace.changed.connect(self._forget_used_file)
         self.runner.debugger.changed_to.connect(self.model.follow_change)
-        self.preview = DataPreviewDialog(self, context, self.model_options, self.model.target)
+        self.preview = DataPreviewDialog(self, context, self.model_options, self.model)
         self.model.preview.clicked.connect(self.preview.read_data)
         self.model.data.browsed.connect(lambda _: self.preview.read_data())
         self.model.signature.box.activated.connect(lambda: self._open_again("signature"))

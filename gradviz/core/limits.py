@@ -12,6 +12,7 @@ ARRAY_ELEMENTS = 2**36
 ARRAY_HEADER_BYTES = 10_000  # NumPy's own limit, which it checks only after reading.
 BATCH_ELEMENTS = 2**30
 TABLE_BYTES = 256 * 2**20
+UNPACKED_TABLE_BYTES = 2**30  # Of a workbook or a Parquet file.
 TABLE_CELLS = 64_000_000
 TABLE_COLUMNS = 200_000
 TEXT_BYTES = 2**30  # Of a text column, in which each cell takes the room of the longest.
@@ -25,6 +26,18 @@ DATASET_DESCRIPTION_BYTES = 2**20
 def check(amount: int, limit: int, subject: str, unit: str, advice: str = "") -> None:
     if amount > limit:
         raise InputError(f"{subject} {amount:,} {unit}, and the limit is {limit:,}. {advice}".strip())
+
+
+def check_cells(count: int) -> None:
+    check(count, TABLE_CELLS, "it has", "cells", "Save it as .npy.")
+
+
+def check_columns(count: int) -> None:
+    check(count, TABLE_COLUMNS, "it has", "columns")
+
+
+def check_unpacked_table(size: int) -> None:
+    check(size, UNPACKED_TABLE_BYTES, "it would unpack to at least", "bytes", "Save it as .npy.")
 
 
 def check_batch(batch_size: int, elements: int) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Iterable
 
 POINT, COMMA = ".", ","
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—", "--", ".", "<na>", "\\n"))
@@ -48,11 +47,6 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
-
-
-def marks_shown(cells: Iterable[str]) -> set[str]:
-    """Return the decimal marks that some cell cannot be read without."""
-    return {next(iter(values)) for values in map(meanings, cells) if len(values) == 1}
 
 
 def quote(cell: str) -> str:
