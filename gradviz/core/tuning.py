@@ -8,6 +8,10 @@ from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.statistics import ClipKind
 
 
+def format_clipping(kind: ClipKind | None, bound: float | None) -> str:
+    return "none" if kind is None or bound is None else f"{kind.replace('_', ' ')} {format_number(bound)}"
+
+
 @dataclass(frozen=True)
 class Tuning:
     rate: str  # A number, or a schedule in words.
@@ -18,9 +22,7 @@ class Tuning:
 
     @property
     def clipping(self) -> str:
-        if self.clip_kind is None or self.clip_bound is None:
-            return "none"
-        return f"{self.clip_kind.replace('_', ' ')} {format_number(self.clip_bound)}"
+        return format_clipping(self.clip_kind, self.clip_bound)
 
     def changes_since(self, old: Tuning) -> str:
         parts = []

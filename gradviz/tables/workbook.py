@@ -5,11 +5,19 @@ from __future__ import annotations
 import zipfile
 from pathlib import Path
 
-from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from gradviz.core import limits
 from gradviz.core.cells import quote
 from gradviz.core.errors import InputError
+from gradviz.core.failures import describe_failure
 from gradviz.core.formatting import format_names
 from gradviz.tables.grid import Grid, as_cell, make_row
 
@@ -23,6 +31,8 @@ def read_workbook(path: Path, wanted: str | None) -> Grid:
             sheet, others = _choose_sheet(book, wanted)
     except PasswordError:
         raise InputError("it is locked with a password. Save a copy without one.") from None
+    except CalamineError as error:
+        raise InputError(f"it is no whole workbook, or too large ({describe_failure(error)}).") from None
     last_row, last_column = sheet.end or (0, 0)
     limits.check_cells((last_row + 1) * (last_column + 1))
     values = enumerate(sheet.to_python(skip_empty_area=False), 1)

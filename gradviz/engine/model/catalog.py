@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
-from gradviz.engine.model.keras_model import layer_graph, name_variables
+from gradviz.engine.model.keras_model import is_overwritten, layer_graph, name_variables
 from gradviz.engine.model.namespace import Namespace, is_keras
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.keras_private import direct_sublayers
@@ -42,6 +42,7 @@ class Source:
     storage: Callable[[], Any | None] = lambda: None  # Outlives `reference` after `w = w.assign_sub(...)`.
     uses: int = 0
     is_regularised: bool = False
+    is_overwritten: bool = False  # What it gets is no gradient, and is not recorded.
 
     @property
     def name(self) -> str:
@@ -99,7 +100,8 @@ class SourceCatalog:
     def declare(self, name: str, graph: Graph | None, variables: Sequence[tuple[Variable, Any]]) -> Owner:
         owner = Owner(name, graph, [variable for variable, _ in variables])
         for variable, weight in variables:
-            self._add(variable, tf_private.plain_variable(weight), owner)
+            source = self._add(variable, tf_private.plain_variable(weight), owner)
+            source.is_overwritten = is_overwritten(weight)
         return owner
 
     def adopt(self, sources: Sequence[Any], namespace: Namespace, fitted: Any | None) -> None:
@@ -141,6 +143,7 @@ class SourceCatalog:
                 name = f"{owner.name}/{variable.name}" if name in self._taken else name
                 source = self._add(replace(variable, name=unique_name(name, self._taken)), plain, owner)
             source.owner, source.is_regularised = owner, getattr(weight, "regularizer", None) is not None
+            source.is_overwritten = is_overwritten(weight)
             names[id(weight)] = source.name
             owner.variables.append(source.variable)
         owner.graph = None if scope else layer_graph(model, names)
@@ -156,7 +159,7 @@ class SourceCatalog:
         ]
         counts = Counter(given)
         owners: dict[str, Owner] = {}
-        for (plain, _), name in zip(variables, given, strict=True):
+        for (plain, weight), name in zip(variables, given, strict=True):
             path = namespace.paths.get(id(plain))
             if path and (_UNNAMED_VARIABLE.search(name) or counts[name] > 1 or name in self._taken):
                 name = path
@@ -164,7 +167,8 @@ class SourceCatalog:
             owner = owners.setdefault(module, Owner(module)) if module else None
             shape = None if plain.shape.rank is None else tuple(plain.shape.as_list())
             name = unique_name(name or "Variable", self._taken)
-            self._add(Variable(name, shape, plain.dtype.base_dtype.name, bool(plain.trainable)), plain, owner)
+            variable = Variable(name, shape, plain.dtype.base_dtype.name, bool(plain.trainable))
+            self._add(variable, plain, owner).is_overwritten = is_overwritten(weight)
 
     def _add(self, variable: Variable, plain: Any, owner: Owner | None) -> Source:
         self._taken.add(variable.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,11 +17,15 @@ from gradviz.engine.model.keras_model import all_layers
 from gradviz.engine.model.ports import Input, Output
 from gradviz.engine.model.signature import final_activation, token_limit
 from gradviz.engine.model.taps import name_results, tapped
+from gradviz.engine.ops.tensors import static_shape
 from gradviz.engine.private.keras_private import functional_calls
 
 # Tried in turn for sizes that a model leaves open. Deep networks shrink small images to nothing.
-_OPEN_SIZES = (32, 96, 224)
+_OPEN_SIZES = (32, 96, 224, 512, 1024, 4096, 16_000, 65_536)
+_USUAL_SIZE = 224  # Larger ones are tried only while an example stays small, as one of sound does.
+_MOST_ELEMENTS = 2**21
 Traced = tuple[list[Input], list[Output]]
+Trial = tuple[Traced, bool]  # And whether the example was cut down to nothing, which need raise no error.
 
 
 class Forward:
@@ -86,7 +90,7 @@ class Forward:
         names = _leaf_names(structure, getattr(self.model, "output_names", None) or (), "output")
         return dict(zip(names, tf.nest.flatten(structure), strict=True))
 
-    def _trace(self, inputs: list[Input], batch_size: int) -> tuple[list[Input], list[Output]]:
+    def _trace(self, inputs: list[Input], batch_size: int) -> Trial:
         specs = self._specs(inputs, batch_size)
         shapes = ", ".join(format_shape(spec.shape.as_list()) for spec in specs)
         with as_input_error(f"The model fails on an input of the shape {shapes}"):
@@ -96,20 +100,40 @@ class Forward:
                 for name, tensor in self._named_outputs(traced.graph.structured_outputs).items()
             ]
         limits = map(token_limit, traced.graph.inputs)
-        return [
+        ports = [
             replace(port, tokens=tokens, all_tokens=whole)
             for port, (tokens, whole) in zip(inputs, limits, strict=False)
-        ], outputs
+        ]
+        results = (result for op in traced.graph.get_operations() for result in op.outputs)
+        return (ports, outputs), any(0 in (static_shape(result) or ())[1:] for result in results)
 
 
-def with_fitting_sizes(inputs: Sequence[Input], attempt: Callable[[list[Input]], Traced]) -> Traced:
+def with_fitting_sizes(inputs: Sequence[Input], attempt: Callable[[list[Input]], Trial]) -> Traced:
     """Fill in the sizes that the inputs leave open, with the first value that the model takes."""
-    *early_sizes, last_size = _OPEN_SIZES
-    if any(None in (port.shape or ()) for port in inputs):
-        for size in early_sizes:
-            with contextlib.suppress(InputError):
-                return attempt(_with_size(inputs, size))
-    return attempt(_with_size(inputs, last_size))
+    if not any(None in (port.shape or ()) for port in inputs):
+        return attempt(_with_size(inputs, _USUAL_SIZE))[0]
+    sizes = [size for size in _OPEN_SIZES if size <= _USUAL_SIZE or _is_small(_with_size(inputs, size))]
+    emptied: list[Traced] = []
+    failures: dict[int, InputError] = {}
+    for size in sizes:
+        try:
+            traced, is_emptied = attempt(_with_size(inputs, size))
+        except InputError as error:
+            failures[size] = error
+            continue
+        if not is_emptied:
+            return traced
+        emptied.append(traced)
+    if emptied:  # The model may mean to, or give NaN by itself.
+        return emptied[0]
+    raise InputError(
+        f"{failures[_USUAL_SIZE]} The model leaves sizes open, and none of those tried, from {sizes[0]} to "
+        f"{sizes[-1]:,}, fits. Pass examples with --data."
+    )
+
+
+def _is_small(inputs: Sequence[Input]) -> bool:
+    return sum(math.prod(filter(None, port.shape or ())) for port in inputs) <= _MOST_ELEMENTS
 
 
 def _with_size(inputs: Sequence[Input], size: int) -> list[Input]:

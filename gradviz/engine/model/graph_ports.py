@@ -123,11 +123,22 @@ def input_shape(tensor: Any) -> Shape | None:
     """Return the shape with its batch axis. What the graph leaves open is taken from the first layer."""
     shape = static_shape(tensor)
     if shape is not None and (len(shape) < 2 or shape[-1] is not None):
-        return shape
+        return _as_reshaped(tensor, shape)
     for op, place in _takers(tensor, _SAME_SHAPE):
         hint = _shape_taken(op) if place == 0 else None
         if hint is not None and (shape is None or len(shape) == len(hint)):
             return tuple(own or size for own, size in zip(shape or hint, hint, strict=True))
+    return shape
+
+
+def _as_reshaped(tensor: tf.Tensor, shape: Shape) -> Shape:
+    """One open size, such as a spectrogram's length, follows from a reshape to examples of a known size."""
+    known = math.prod(size or 1 for size in shape[1:])
+    for op, place in _takers(tensor, {"Identity"}) if shape[1:].count(None) == 1 else ():
+        if op.type == "Reshape" and place == 0 and (taken := _shape_taken(op)):
+            length, rest = divmod(taken[1] or 0, known)
+            if length > 1 and not rest:
+                return shape[0], *(size or length for size in shape[1:])
     return shape
 
 

@@ -34,7 +34,7 @@ class _Place:
 
 def name_variables(model: Any) -> list[tuple[Variable, Any]]:
     """Return every weight in forward order, with a unique name and the framework's own object."""
-    trainable = {id(weight) for weight in _weights(model, "trainable_weights")}
+    trainable = {id(weight) for weight in _weights(model, "trainable_weights") if not is_overwritten(weight)}
     named: dict[str, tuple[Variable, Any]] = {}
     for place in _layer_tree(model).walk():
         for weight, own_name in zip(place.weights, _own_names(place.weights), strict=True):
@@ -42,6 +42,11 @@ def name_variables(model: Any) -> list[tuple[Variable, Any]]:
             dtype = str(getattr(weight.dtype, "name", weight.dtype))
             named[name] = Variable(name, _shape(weight), dtype, id(weight) in trainable), weight
     return list(named.values())
+
+
+def is_overwritten(weight: object) -> bool:
+    """A float8 layer's scales and amax histories pass their next value off as a gradient."""
+    return bool(getattr(weight, "overwrite_with_gradient", False))
 
 
 def _own_names(weights: list[Any]) -> list[str]:

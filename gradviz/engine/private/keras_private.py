@@ -32,6 +32,12 @@ def scoped_name(weight: Any) -> str:
     return str(inner or getattr(weight, "path", None) or weight.name)
 
 
+def part_for(optimizer: Any, variable: Any) -> Any:
+    """The part of a `MultiOptimizer` that updates a variable, or else the optimizer itself."""
+    choose = vars(optimizer).get("_optimizer_map")
+    return optimizer if choose is None else choose(variable)
+
+
 def functional_calls(model: Any) -> list[Call]:
     """Return a model's calls in forward order, or none if it has no symbolic graph."""
     graph = getattr(model, "_functional", None) or model  # Where Keras 3's Sequential keeps its graph.

@@ -11,12 +11,14 @@ from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.options import TrainOptions
 from gradviz.engine.data.source import Batch
+from gradviz.engine.model.keras_model import is_overwritten
 from gradviz.engine.model.tensors import objective_tensor, source_tensor
 from gradviz.engine.ops.devices import ChosenDevices
 from gradviz.engine.private.keras_private import prepare_for_replicas
 from gradviz.engine.private.tf_private import plain_variable
 from gradviz.engine.training.differentiation import Differentiation
 from gradviz.engine.training.losses import Term, with_weights
+from gradviz.engine.training.optimizers import share_out
 from gradviz.engine.training.task import Task
 
 
@@ -157,10 +159,11 @@ class TapeBackend:
         pairs = [
             (tf.zeros(variable.shape, variable.dtype) if gradient is None else gradient, variable)
             for gradient, variable in zip(gradients, self._variables, strict=True)
-            if gradient is not None or self._options.none_as_zero
+            if gradient is not None or (self._options.none_as_zero and not is_overwritten(variable))
         ]
-        if pairs:  # An optimizer raises if all are None, and seeing that is the point of such a run.
-            self.optimizer.apply_gradients(pairs)
+        # An optimizer raises if all are None, and seeing that is the point of such a run.
+        for optimizer, share in share_out(self.optimizer, pairs):
+            optimizer.apply_gradients(share)
 
     def _one_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
         gradients = self.compute(inputs, targets)

@@ -8,7 +8,7 @@ from typing import Any
 
 from gradviz.core.options import TrainOptions
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
-from gradviz.engine.training.optimizers import OptimizerPlan
+from gradviz.engine.training.optimizers import AnyOptimizerPlan, OptimizerPlan, SplitOptimizerPlan
 
 _GRAPH_CLIPS = {
     "value": "gradients = [tf.clip_by_value(gradient, -{0}, {0}) for gradient in gradients]",
@@ -19,7 +19,7 @@ _GRAPH_CLIPS = {
 
 def keras_code(
     keras: Any,
-    plan: OptimizerPlan,
+    plan: AnyOptimizerPlan,
     chosen: Mapping[int, str] | None,
     scales_loss: bool,
     none_as_zero: bool,
@@ -33,22 +33,21 @@ def keras_code(
     else:
         picks = [f"    model.trainable_variables[{at}],  # {name!r}" for at, name in chosen.items()]
         lines += ["variables = [", *picks, "]"]
-    arguments = dict(plan.arguments)
-    rate = arguments.pop("learning_rate")
-    if callable(rate):
-        settings = {key: value for key, value in rate.get_config().items() if key != "name"}
-        lines.append(f"learning_rate = {_call(keras, 'optimizers.schedules', type(rate), settings)}")
+    if isinstance(plan, SplitOptimizerPlan):
+        lines += [*_optimizer_lines(keras, plan.default), "parts = keras.optimizers.OptimizerMap(optimizer)"]
+        for pattern, part in plan.by_pattern.items():
+            lines += [*_optimizer_lines(keras, part), f"parts[{pattern!r}] = optimizer"]
+        fixed_scale = plan.loss_scale_factor
+        lines.append(f"optimizer = keras.optimizers.MultiOptimizer(parts, loss_scale_factor={fixed_scale!r})")
     else:
-        lines.append(f"learning_rate = {plan.fixed_rate!r}")
-    lines.append(
-        f"optimizer = {_call(keras, 'optimizers', plan.kind, arguments, 'learning_rate=learning_rate')}"
-    )
+        lines += _optimizer_lines(keras, plan)
+        fixed_scale = plan.arguments.get("loss_scale_factor")
     if scales_loss:
         lines.append("optimizer = keras.mixed_precision.LossScaleOptimizer(optimizer)")
     lines += ["", "", "@tf.function", "def train_step(x, y):", "    with tf.GradientTape() as tape:"]
     lines.append("        loss = loss_function(y, model(x, training=True)) + sum(model.losses)")
     target = "loss"
-    if scales_loss or arguments.get("loss_scale_factor"):
+    if scales_loss or fixed_scale:
         lines.append(f"        scaled = optimizer.{'get_scaled_loss' if is_old else 'scale_loss'}(loss)")
         target = "scaled"
     zeros = ', unconnected_gradients="zero"' * none_as_zero
@@ -57,6 +56,16 @@ def keras_code(
         lines.append("    gradients = optimizer.get_unscaled_gradients(gradients)")
     lines += ["    optimizer.apply_gradients(zip(gradients, variables))", "    return loss", ""]
     return "\n".join(lines)
+
+
+def _optimizer_lines(keras: Any, plan: OptimizerPlan) -> list[str]:
+    arguments = dict(plan.arguments)
+    rate, written = arguments.pop("learning_rate"), repr(plan.fixed_rate)
+    if callable(rate):
+        settings = {key: value for key, value in rate.get_config().items() if key != "name"}
+        written = _call(keras, "optimizers.schedules", type(rate), settings)
+    made = _call(keras, "optimizers", plan.kind, arguments, "learning_rate=learning_rate")
+    return [f"learning_rate = {written}", f"optimizer = {made}"]
 
 
 def graph_code(optimizer: GraphOptimizer, names: Sequence[str] | None, options: TrainOptions) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
@@ -21,7 +22,7 @@ from gradviz.engine.data.reading import Arrays
 from gradviz.engine.data.source import Batch
 from gradviz.engine.loaders.stored_graph import StoredGraph
 from gradviz.engine.model import graph_ports
-from gradviz.engine.model.forward import Traced, with_fitting_sizes
+from gradviz.engine.model.forward import Traced, Trial, with_fitting_sizes
 from gradviz.engine.model.ports import Input, Output
 from gradviz.engine.model.signature import final_activation
 from gradviz.engine.model.tensors import find_name
@@ -40,13 +41,17 @@ class GraphFeeds:
         outputs: dict[str, Any],
         options: TrainOptions,
         training: bool,
+        cuts: Sequence[tf.Tensor],
     ) -> None:
-        """`outputs` are those that a Keras loss will compare with targets."""
-        self._outputs = outputs
-        held = _array_names(options.data)  # The data may go by a signature's names, or by the tensors'.
+        """`outputs` are those that a Keras loss will compare with targets: the `fetches`, or none.
+
+        `cuts` are fed in place of all that leads to them.
+        """
+        self._fetches, self._outputs = fetches, outputs
+        held = array_names(options.data)  # The data may go by a signature's names, or by the tensors'.
         self._names = {one.name: name for name, one in stored.inputs.items() if tensor_name(one) not in held}
         self.run: Callable[[list[Any], dict[Any, Any]], list[Any]] = lambda fetches, feeds: []
-        needed = graph_ports.needed_inputs(fetches, stored.model.inputs.values())
+        needed = graph_ports.needed_inputs(fetches, [*stored.model.inputs.values(), *cuts])
         batched = [one for one in needed if not graph_ports.is_setting(one)]
         weights = [weight.op.outputs[0] for variable, weight in stored.variables if variable.trainable]
         ops = executed(fetches, needed)
@@ -103,19 +108,20 @@ class GraphFeeds:
             feeds[tensor] = array[..., np.newaxis] if lacks_last_axis else array
         return feeds
 
-    def _try(self, inputs: list[Input], batch_size: int) -> Traced:
+    def _try(self, inputs: list[Input], batch_size: int) -> Trial:
         synthetic.count_examples([port.shape or () for port in inputs], batch_size)
         random = np.random.default_rng(0)
         arrays = [synthetic.make_input(port, batch_size, random) for port in inputs]
         labels = [synthetic.make_target(arrays, term.output, term.target, random) for term in self.terms]
         shapes = ", ".join(format_shape(array.shape) for array in arrays)
         with as_input_error(f"The model fails on an input of the shape {shapes}"):
-            values = self.run(list(self._outputs.values()), self.feed(Batch(arrays, labels), self.labels))
+            values = self.run(self._fetches, self.feed(Batch(arrays, labels), self.labels))
         outputs = [
             Output(name, value.shape[1:], final_activation(tensor))
-            for (name, tensor), value in zip(self._outputs.items(), values, strict=True)
+            for (name, tensor), value in zip(self._outputs.items(), values, strict=False)
         ]
-        return inputs, outputs
+        # The mean of nothing is NaN.
+        return (inputs, outputs), any(np.isnan(value).all() for value in values)
 
     def _port(self, tensor: Any) -> Input:
         shape = graph_ports.input_shape(tensor)
@@ -149,7 +155,7 @@ class GraphFeeds:
         ] + [f"{name} is not fed: the objective does not depend on it." for name in self._idle]
 
 
-def _array_names(data: str | None) -> set[str]:
+def array_names(data: str | None) -> set[str]:
     if data is None or not Path(data).is_file():
         return set()
     with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(data) as archive:

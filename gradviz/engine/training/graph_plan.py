@@ -22,14 +22,21 @@ from gradviz.engine.loaders.graph_session import SessionMaker
 from gradviz.engine.loaders.model import Compiled, LoadedModel
 from gradviz.engine.loaders.stored_graph import StoredGraph, TrainOp
 from gradviz.engine.model.graph_ports import is_setting, needed_inputs
-from gradviz.engine.model.tensors import LOSS, nearest, objective_tensor, source_tensor
+from gradviz.engine.model.tensors import (
+    LOSS,
+    find_name,
+    nearest,
+    objective_tensor,
+    source_tensor,
+    split_channel,
+)
 from gradviz.engine.ops.devices import ChosenDevices
 from gradviz.engine.ops.tensors import tensor_name
-from gradviz.engine.ops.walks import source_before
+from gradviz.engine.ops.walks import downstream, executed, source_before
 from gradviz.engine.training.code import graph_code
 from gradviz.engine.training.differentiation import choose_aim, choose_objective
 from gradviz.engine.training.graph_backend import SessionBackend
-from gradviz.engine.training.graph_feeds import GraphFeeds
+from gradviz.engine.training.graph_feeds import GraphFeeds, array_names
 from gradviz.engine.training.graph_optimizers import GraphOptimizer
 from gradviz.engine.training.graph_saving import check_saving, read_changes, save_graph
 from gradviz.engine.training.losses import describe_terms, with_weights
@@ -77,11 +84,22 @@ class GraphPlan:
         ]
         self.tensor_names = [""] * len(weights) + list(sources)
 
-        feeds = GraphFeeds(stored, ends, outputs, options, bool(weights))
+        def connect(cuts: list[tf.Tensor]) -> tuple[GraphFeeds, list[tf.Operation], SessionMaker]:
+            feeds = GraphFeeds(stored, ends, outputs, options, bool(weights), cuts)
+            side_effects = self._side_effects(feeds.fed) if weights else []
+            maker = SessionMaker(loaded, [*ends, *side_effects], feeds.fed, options.trust)
+            self.task = self._make_task(feeds, maker, ends, bool(objective), training)
+            return feeds, side_effects, maker
+
+        try:
+            feeds, side_effects, maker = connect([])
+        except InputError:  # As for the bytes of a sound file, which cannot be made up.
+            if not (cuts := self._sources_to_feed(ends)):
+                raise
+            feeds, side_effects, maker = connect(cuts)
+            names = format_names([tensor_name(cut) for cut in cuts])
+            self.notes.append(f"Feeding {names} directly: what leads there cannot run on this data.")
         self.ports_behind = {name: feeds.name_of(one) for name, one in stored.float_inputs.items()}
-        side_effects = self._side_effects(feeds.fed) if weights else []
-        maker = SessionMaker(loaded, [*ends, *side_effects], feeds.fed, options.trust)
-        self.task = self._make_task(feeds, maker, ends, bool(objective), training)
         loss, targets = (ends[0], feeds.labels) if objective else self._keras_loss(ends)
         self.fed, self._train_op = [*feeds.fed, *targets], train_op
         self._optimizer = GraphOptimizer(train_op, options) if weights else None
@@ -158,6 +176,15 @@ class GraphPlan:
         if not outputs:
             raise InputError("The graph has no output for a loss. Name a tensor with --objective.")
         return outputs
+
+    def _sources_to_feed(self, ends: list[tf.Tensor]) -> list[tf.Tensor]:
+        """The earliest of the computed tensors to differentiate by. Data must have an array of their name."""
+        tensors, data, ops = self._stored.tensors, self.options.data, executed(ends, ())
+        names = (split_channel(name, tensors)[0] for name in self.differentiation.tensors)
+        sources = [tensors[find_name(name, tensors, "--wrt")] for name in names]
+        later = downstream(sources)
+        cuts = [source for source in sources if source.op.inputs and source.op in ops - later]
+        return [cut for cut in cuts if data is None or tensor_name(cut) in array_names(data)]
 
     def _side_effects(self, fed: list[Any]) -> list[Any]:
         """The graph's update ops, if they need nothing more to be fed."""

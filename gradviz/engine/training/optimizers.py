@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from gradviz.core.errors import InputError
@@ -11,8 +14,10 @@ from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import ClipKind
+from gradviz.core.tuning import format_clipping
 from gradviz.engine.loaders.model import LoadedModel
 from gradviz.engine.model.keras_model import all_layers
+from gradviz.engine.private.keras_private import part_for
 
 _CLIP_ARGUMENTS: dict[ClipKind, str] = {
     "value": "clipvalue",
@@ -20,6 +25,7 @@ _CLIP_ARGUMENTS: dict[ClipKind, str] = {
     "global_norm": "global_clipnorm",
 }
 _DEFAULT = "adam"
+_MULTI = "MultiOptimizer"
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,106 @@ class OptimizerPlan:
             return self.kind(**self.arguments)
 
 
-def plan_optimizer(loaded: LoadedModel, options: TrainOptions) -> OptimizerPlan:
+@dataclass(frozen=True)
+class SplitOptimizerPlan:
+    """Keras's `MultiOptimizer`, which picks each variable's optimizer by a pattern on its path."""
+
+    keras: ModuleType
+    default: OptimizerPlan
+    by_pattern: dict[str, OptimizerPlan]
+    loss_scale_factor: float | None
+    notes: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self._describe(lambda part: part.name)
+
+    @property
+    def fixed_rate(self) -> float | None:
+        is_shared = all(part.fixed_rate == self.default.fixed_rate for part in self.by_pattern.values())
+        return self.default.fixed_rate if is_shared else None
+
+    @property
+    def clipping(self) -> tuple[ClipKind, float] | tuple[None, None]:
+        """That which all parts share."""
+        is_shared = all(part.clipping == self.default.clipping for part in self.by_pattern.values())
+        return self.default.clipping if is_shared else (None, None)
+
+    def describe_rate(self) -> str:
+        return self._describe(OptimizerPlan.describe_rate)
+
+    def describe_clipping(self) -> str:
+        return self._describe(lambda part: format_clipping(*part.clipping))
+
+    def build(self) -> Any:
+        parts = {pattern: part.build() for pattern, part in self.by_pattern.items()}
+        choose = self.keras.optimizers.OptimizerMap(self.default.build(), parts)
+        return self.keras.optimizers.MultiOptimizer(choose, self.loss_scale_factor)
+
+    def _describe(self, describe: Callable[[OptimizerPlan], str]) -> str:
+        usual = describe(self.default)
+        texts = {pattern: describe(part) for pattern, part in self.by_pattern.items()}
+        return "; ".join(
+            [usual, *(f"{text} for {pattern}" for pattern, text in texts.items() if text != usual)]
+        )
+
+
+AnyOptimizerPlan = OptimizerPlan | SplitOptimizerPlan
+
+
+def plan_optimizer(loaded: LoadedModel, options: TrainOptions) -> AnyOptimizerPlan:
     problem = loaded.compiled.optimizer_problem
     if problem and options.optimizer is None:
         raise InputError(f"The optimizer in {loaded.title} {problem} Or choose another with --optimizer.")
+    with as_input_error(f"Cannot read the optimizer in {loaded.title}", "Choose another with --optimizer."):
+        name, stored = _stored(None if problem else loaded.compiled.optimizer)
+        if name == _MULTI:
+            return _plan_split(loaded, options, stored)
+    return _plan_one(loaded, options, name, stored)
+
+
+def _plan_split(loaded: LoadedModel, options: TrainOptions, stored: dict[str, Any]) -> AnyOptimizerPlan:
+    """The options hold for every part. Another optimizer takes the place of them all."""
+    keras, weights = loaded.keras, loaded.model.trainable_variables
+    choose = keras.saving.deserialize_keras_object(stored["optimizer_map"], loaded.custom_objects)
+    if isinstance(choose, keras.optimizers.OptimizerMap):
+        default, by_pattern = choose.default_optimizer, dict(choose)
+    else:  # A function, from --code.
+        default, by_pattern = (
+            choose(weights[0]),
+            {re.escape(weight.path): choose(weight) for weight in weights},
+        )
+        by_pattern = _joined({pattern: part for pattern, part in by_pattern.items() if part is not default})
+
+    def plan(part: object) -> OptimizerPlan:
+        return _plan_one(loaded, options, *_stored(keras.saving.serialize_keras_object(part)))
+
+    if options.optimizer is not None:
+        return plan(default)
+    parts = {pattern: plan(part) for pattern, part in by_pattern.items()}
+    notes = tuple(
+        f"The stored {_MULTI}'s pattern {pattern} matches no variable, such as {weights[0].path}."
+        for pattern in parts
+        if weights
+        and not any(re.fullmatch(pattern, weight.path) or pattern == weight.path for weight in weights)
+    )
+    if options.clip_kind == "global_norm":
+        notes += (f"Each part of the {_MULTI} clips by the global norm of its own variables.",)
+    return SplitOptimizerPlan(keras, plan(default), parts, stored.get("loss_scale_factor"), notes)
+
+
+def _joined(by_pattern: dict[str, object]) -> dict[str, object]:
+    """One pattern for each optimizer, since variables that share one are clipped together."""
+    patterns: dict[object, list[str]] = {}
+    for pattern, part in by_pattern.items():
+        patterns.setdefault(part, []).append(pattern)
+    return {"|".join(group): part for part, group in patterns.items()}
+
+
+def _plan_one(
+    loaded: LoadedModel, options: TrainOptions, stored_name: str | None, stored: dict[str, Any]
+) -> OptimizerPlan:
     with as_input_error(f"Cannot read the optimizer in {loaded.title}"):
-        stored_name, stored = _stored(None if problem else loaded.compiled.optimizer)
         kind = _find_class(loaded, options.optimizer or stored_name or _DEFAULT)
         is_stored_kind = stored_name is not None and stored_name.lower() == kind.__name__.lower()
         # The rate and the clipping carry over to another optimizer. Its other settings would not make sense.
@@ -82,6 +182,14 @@ def with_loss_scaling(loaded: LoadedModel, optimizer: Any) -> Any:
     return optimizer
 
 
+def share_out(optimizer: Any, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, list[tuple[Any, Any]]]]:
+    """A `MultiOptimizer` insists on a gradient for each of its variables, but its parts do not."""
+    shares: dict[Any, list[tuple[Any, Any]]] = {}
+    for gradient, variable in pairs:
+        shares.setdefault(part_for(optimizer, variable), []).append((gradient, variable))
+    return list(shares.items())
+
+
 def _stored(config: Any) -> tuple[str | None, dict[str, Any]]:
     if not isinstance(config, dict):
         return config, {}
@@ -100,6 +208,7 @@ def _find_class(loaded: LoadedModel, name: str) -> Any:
         and issubclass(kind, base)
         and kind is not base
         and "LossScale" not in kind.__name__
+        and kind.__name__ != _MULTI
     }
     if name.lower() not in classes:
         raise InputError(

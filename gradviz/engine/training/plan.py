@@ -15,14 +15,19 @@ from gradviz.core.statistics import Array
 from gradviz.core.tuning import Tuning
 from gradviz.engine.loaders.model import LoadedModel
 from gradviz.engine.model.forward import Forward
-from gradviz.engine.model.keras_model import graph_of, name_variables
+from gradviz.engine.model.keras_model import graph_of, is_overwritten, name_variables
 from gradviz.engine.model.tensors import objective_tensor, source_tensor
 from gradviz.engine.ops.devices import ChosenDevices
 from gradviz.engine.training.backend import TapeBackend
 from gradviz.engine.training.code import keras_code
 from gradviz.engine.training.differentiation import choose_aim, choose_objective
 from gradviz.engine.training.losses import as_compiled, describe_terms
-from gradviz.engine.training.optimizers import OptimizerPlan, plan_optimizer, with_loss_scaling
+from gradviz.engine.training.optimizers import (
+    AnyOptimizerPlan,
+    SplitOptimizerPlan,
+    plan_optimizer,
+    with_loss_scaling,
+)
 from gradviz.engine.training.settings import describe_settings
 from gradviz.engine.training.task import GivenTargets, KerasLosses, make_task
 
@@ -56,6 +61,7 @@ class Plan:
                 for variable, weight in self.variables
                 if variable.name in self.differentiation.variables
             ]
+            trained = self._with_overwritten(trained)
             self.tensor_names = [""] * len(trained) + self._check_tensors(forward)
             self._optimizer_plan = plan_optimizer(loaded, options) if trained else None
             self._ever_trained = trained
@@ -78,7 +84,7 @@ class Plan:
 
     def settings(self) -> dict[str, str]:
         loss = describe_terms(self.task.terms, self.task.outputs) or "the model's own"
-        return describe_settings(
+        settings = describe_settings(
             self.loaded.format,
             loss,
             self._optimizer_plan,
@@ -87,6 +93,9 @@ class Plan:
             self.variables,
             self.options,
         )
+        if isinstance(self._optimizer_plan, SplitOptimizerPlan):
+            settings["Clipping"] = self._optimizer_plan.describe_clipping()
+        return settings
 
     def tuning(self) -> Tuning | None:
         if (plan := self._optimizer_plan) is None:
@@ -97,7 +106,8 @@ class Plan:
             if one.name in self.differentiation.variables
         }
         every = list(enumerate(self.loaded.model.trainable_variables))
-        chosen = {at: names[id(weight)] for at, weight in every if id(weight) in names}
+        stepped = names | {id(weight): one.name for one, weight in self.variables if is_overwritten(weight)}
+        chosen = {at: stepped[id(weight)] for at, weight in every if id(weight) in stepped}
         code = keras_code(
             self.loaded.keras,
             plan,
@@ -113,7 +123,9 @@ class Plan:
 
     def retune(self, options: TrainOptions, names: set[str]) -> None:
         """Make a new step, with a fresh optimizer. Call it in the placement's scope."""
-        trained = [weight for variable, weight in self.variables if variable.name in names]
+        trained = self._with_overwritten(
+            [weight for variable, weight in self.variables if variable.name in names]
+        )
         # Those that were trained before keep their places, by which the optimizer's state is carried over.
         ever = list({id(weight): weight for weight in (*self._ever_trained, *trained)}.values())
         plan = plan_optimizer(self.loaded, options) if trained else None
@@ -128,6 +140,10 @@ class Plan:
             plan,
             ever,
         )
+
+    def _with_overwritten(self, trained: list[Any]) -> list[Any]:
+        """The optimizer also keeps a float8 model's scales up to date, whichever variables it trains."""
+        return trained and [*trained, *filter(is_overwritten, self.loaded.model.trainable_variables)]
 
     def _check_tensors(self, forward: Forward) -> list[str]:
         """Return the sources' names. They are tried outside AutoGraph, which rewrites messages."""
@@ -144,7 +160,7 @@ class Plan:
     def _scales_loss(self) -> bool:
         return hasattr(self.backend.optimizer, "inner_optimizer")
 
-    def _build(self, plan: OptimizerPlan, weights: list[Any]) -> Any:
+    def _build(self, plan: AnyOptimizerPlan, weights: list[Any]) -> Any:
         optimizer = with_loss_scaling(self.loaded, plan.build())
         optimizer.build(weights)
         return optimizer

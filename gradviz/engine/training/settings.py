@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gradviz.core.formatting import format_number
 from gradviz.core.options import TrainOptions
+from gradviz.core.tuning import format_clipping
 from gradviz.core.variables import Variable
 from gradviz.engine.training.differentiation import Differentiation
 from gradviz.engine.training.task import Task
@@ -28,11 +28,10 @@ def describe_settings(
     if differentiation.tensors:
         settings["With respect to"] = ", ".join(differentiation.tensors)
     if optimizer is not None:
-        kind, bound = optimizer.clipping
         settings |= {
             "Optimizer": optimizer.name,
             "Learning rate": optimizer.describe_rate(),
-            "Clipping": f"{kind.replace('_', ' ')} {format_number(bound)}" if kind and bound else "none",
+            "Clipping": format_clipping(*optimizer.clipping),
         }
     settings |= {
         "Batch size": str(task.batch_size),

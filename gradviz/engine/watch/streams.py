@@ -209,7 +209,7 @@ class Streams:
         names = [source.name for source in sources]
         chosen = matches(names, self._pattern or "", self._recorder.options.match)
         for source in sources:
-            if source.name in chosen:
+            if source.name in chosen and not source.is_overwritten:
                 site.columns[source] = stream.column(source.variable)
         site.members.update(sources)
         owners = dict.fromkeys(source.owner for source in sources if source.owner)

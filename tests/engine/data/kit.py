@@ -1,6 +1,6 @@
-from gradviz.core.options import TrainOptions
 from gradviz.engine.data.opening import open_data
 from gradviz.engine.model.ports import Input, Output
+from tests.engine.training.kit import options_for
 
 CLASSIFIER = Output("out", (3,), "softmax")
 REGRESSOR = Output("out", (1,))
@@ -12,7 +12,7 @@ def port(*shape, name="in", dtype="float32"):
 
 def fed(data, ports, outputs=(CLASSIFIER,), need="labels", **options):
     """Return the feed and its source, made as the trainer makes them."""
-    feed = open_data(TrainOptions(data=str(data), **{"shuffle": False, **options}), ports)
+    feed = open_data(options_for(data=str(data), **{"shuffle": False, **options}), ports)
     feed.match_targets(outputs)
     return feed, feed.source(feed.ports, [(need, None)] * len(outputs))
 

@@ -4,8 +4,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from gradviz.core.errors import InputError
 from gradviz.core import limits
+from gradviz.core.errors import InputError
 from gradviz.engine.model.ports import Output
 from tests.engine.data.kit import fed, port, written
 
@@ -65,7 +65,7 @@ def test_an_archive_that_expands_hugely_is_refused(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "mentions"),
-    [("d.pkl", "never loaded"), ("d.xlsx", "as CSV"), ("d.py", "Name the"), ("d", "takes")],
+    [("d.pkl", "never loaded"), ("d.numbers", "as .xlsx or .csv"), ("d.py", "Name the"), ("d", "takes")],
 )
 def test_other_files_are_told_what_to_do(tmp_path, name, mentions):
     with pytest.raises(InputError, match=mentions):

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from gradviz.core.errors import InputError
+from gradviz.core.pixels import parse_pixel_range
 from gradviz.engine.model.ports import Output
 from tests.engine.data.kit import fed, port, written
 
@@ -74,3 +75,20 @@ def test_splits_are_not_taken_for_classes(tmp_path):
         Image.new("RGB", (2, 2)).save(tmp_path / split / "cat" / "1.png")
     with pytest.raises(InputError, match=r"splits of the data.*train"):
         fed(tmp_path, [port(2, 2, 3)])
+
+
+def test_pixels_are_fed_in_the_range_that_is_asked_for(tmp_path):
+    (tmp_path / "cats").mkdir()
+    Image.fromarray(np.array([[0, 51, 255]], np.uint8)).save(tmp_path / "cats" / "one.png")
+    for data in (tmp_path, tmp_path / "cats" / "one.png"):
+        feed, source = fed(data, [port(1, 3, 1)], [], pixel_range=parse_pixel_range("-1:1"))
+        np.testing.assert_allclose(source.batch(0).inputs[0].ravel(), [-1, -0.6, 1], rtol=1e-6)
+        assert "Images are fed at 1×3×1, with values from -1 to 1." in feed.notes
+    with pytest.raises(InputError, match="uint8, which cannot hold the pixel range -1 to 1"):
+        fed(tmp_path, [port(1, 3, 1, dtype="uint8")], [], pixel_range=(-1, 1))
+
+
+@pytest.mark.parametrize("text", ["1", "1:0", "0:inf", "nan:1", "0:1:2", "a:b"])
+def test_a_pixel_range_is_two_rising_numbers(text):
+    with pytest.raises(InputError, match="LOW:HIGH"):
+        parse_pixel_range(text)

@@ -1,18 +1,16 @@
-import contextlib
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gradviz.core import limits
 from gradviz.core.data_preview import Connection
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
-from gradviz.core import limits
-from gradviz.engine.data.opening import preview_data
-from gradviz.engine.data.table import Table
+from gradviz.engine.data.table_values import TableValues
 from gradviz.engine.model.ports import Output
 from gradviz.messages.encoding import decode, encode
+from gradviz.tables.opening import read_table
 from tests.engine.data.kit import CLASSIFIER, REGRESSOR, fed, port, written
 
 BODY = "1.5,-2,dog\n1234.25,0.125,café\n3,4000,dog\n0.5,7,ant\n"
@@ -34,6 +32,7 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 without a BOM": CLEAN.encode("utf-16-be"),
     "code page": CLEAN.encode("cp1252"),
+    "two files joined": CLEAN.replace("\n3,", "\n\ufeffwidth,Größe,kind\n3,"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -88,7 +87,14 @@ def test_a_table_as_people_save_it_gives_the_clean_numbers(tmp_path, content):
         ("a,b\n1,5\n", "no target"),
         ("a,b,y\n", "no rows"),
         ("\n", "empty"),
-        (b"PK\x03\x04", "Excel"),
+        (b"PK\x03\x04", "no whole workbook"),
+        (b"\x1f\x8b\x08\x00\x00", "binary data"),
+        (
+            "id,sold,a,b,y\n7,1/3/2026,1,2,0\n",
+            r"Leave out 2 with --drop COLUMN. There are no numbers in 'sold'.$",
+        ),
+        ("a,b,y\n1,Yes,0\n2,maybe,1\n", "row 2, column 2 .* not a number"),
+        ("a,b,y\n1,Yes,0\n2,,1\n", "row 3, column 2 .* --skip-missing"),
     ],
 )
 def test_what_cannot_be_read_for_sure_is_refused_with_its_place(tmp_path, content, mentions):
@@ -122,9 +128,117 @@ def test_the_target_is_found_by_name_or_number(tmp_path, target):
         fed(path, [port(2)], target="Unit Prize")
 
 
-def test_the_target_settles_the_code_page(tmp_path):
-    path = written(tmp_path, "a,Třída\n1,žluť\n5,bílá\n".encode("cp1250"))
-    assert fed(path, [port(1)], target="třída")[0].preview().connections[1].classes == ("bílá", "žluť")
+@pytest.mark.parametrize(
+    ("encoding", "name", "classes"),
+    [
+        ("cp1250", "Třída", ("bílá", "žluť")),
+        ("cp1251", "Вид", ("кошка", "собака")),
+        ("cp1252", "Größe", ("groß", "klein")),
+        ("cp1252", "espèce", ("café", "thé")),
+    ],
+)
+def test_a_code_page_is_guessed_and_named(tmp_path, encoding, name, classes):
+    path = written(tmp_path, "a,{}\n1,{}\n5,{}\n".format(name, *classes).encode(encoding))
+    preview = fed(path, [port(1)], target=name.lower())[0].preview()
+    assert preview.connections[1].classes == classes
+    assert f"reading it as {preview.details['Encoding']}. --encoding" in preview.notes[0]
+
+
+def test_a_given_encoding_replaces_the_guess(tmp_path):
+    path = written(tmp_path, "a,Größe\n1,ü\n5,b\n".encode("cp850"))
+    preview = fed(path, [port(1)], target="Größe", encoding="cp850")[0].preview()
+    assert preview.connections[1].classes == ("b", "ü") and "Unicode" not in " ".join(preview.notes)
+    with pytest.raises(InputError, match=r"no column 'Größe'.* guessed as .* --encoding"):
+        fed(path, [port(1)], target="Größe")
+    with pytest.raises(InputError, match="not valid UTF-8"):
+        fed(path, [port(1)], encoding="utf-8")
+    for name in ("latin-99", "hex", "a\0"):
+        with pytest.raises(InputError, match="There is no encoding"):
+            TrainOptions(encoding=name).check()
+
+
+SPECTRA = "0.1,0.2,0.3,oak\n0.2,0.3,0.4,ash\n0.5,0.1,0.2,oak\n0.3,0.4,0.1,ash\n"
+COUNTS = "380,700,420,oak\n610,390,640,ash\n" * 6
+
+
+@pytest.mark.parametrize(
+    ("first", "body", "is_header"),
+    [
+        ("400,450,500,species", SPECTRA, True),
+        ("412.5,455,530,species", SPECTRA, True),
+        ("400,450,500,species", COUNTS, True),
+        ("400,450,500,price", SPECTRA.replace("oak", "1").replace("ash", "0"), True),
+        ("400,450,500,oak", SPECTRA, False),
+        ("0.4,0.1,0.3,elm", SPECTRA, False),
+        ("412,455,530,species", COUNTS, None),
+        ("500,400,450,species", SPECTRA, None),
+        ("2019,2020,2021,2022", SPECTRA.replace("oak", "1").replace("ash", "0"), None),
+    ],
+)
+def test_a_first_row_of_numbers_is_settled_with_a_note_or_by_the_user(tmp_path, first, body, is_header):
+    path, rows = written(tmp_path, f"{first}\n{body}"), body.count("\n")
+
+    def read(header):
+        table = read_table(TrainOptions(data=str(path), header=header))
+        return len(table.row_numbers), " ".join(table.notes)
+
+    assert (read("yes"), read("no")) == ((rows, ""), (rows + 1, ""))
+    if is_header is None:
+        with pytest.raises(InputError, match=r"row 1 .* header or data. Pass --header yes or --header no"):
+            read("auto")
+    else:
+        count, notes = read("auto")
+        assert count == rows + (not is_header)
+        assert ("is taken as the header" if is_header else "no header, so row 1 is an example") in notes
+
+
+HOMES = "ref,sold,area,garden,price\n91,1/3/2026,0.5,Yes,2\n92,,7,no,3\n"
+
+
+@pytest.mark.parametrize(
+    ("width", "options", "expected"),
+    [
+        (2, {"drop": ["REF", "sold"]}, [[0.5, 1], [7, 0]]),
+        (2, {"drop": ["1,2"]}, [[0.5, 1], [7, 0]]),
+        (2, {"drop": ["ref"], "target": "price"}, [[0.5, 1], [7, 0]]),
+        (1, {"drop": ["ref"], "target": "price"}, [[0.5], [7]]),
+        (2, {"drop": ["ref", "sold"], "skip_missing": True}, [[0.5, 1], [7, 0]]),
+    ],
+)
+def test_columns_are_dropped_and_yes_is_1_unless_the_model_fits_without(tmp_path, width, options, expected):
+    feed, source = fed(written(tmp_path, HOMES), [port(width)], [REGRESSOR], "values", **options)
+    assert [one[0].tolist() for one in source.batch(0)] == [expected, [[2], [3]]]
+    assert ("Reading yes as 1 and no as 0 in 'garden'." in feed.notes) == (width == 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "mentions"),
+    [
+        ({"drop": ["solt"]}, "no column 'solt'. Did you mean 'sold'"),
+        ({"drop": ["price"], "target": "price"}, "both --target and --drop"),
+        ({"drop": ["1,2,3,4,5"]}, "leaves none"),
+    ],
+)
+def test_a_wrong_drop_is_refused(tmp_path, options, mentions):
+    with pytest.raises(InputError, match=mentions):
+        fed(written(tmp_path, HOMES), [port(2)], **options)
+
+
+def test_rows_that_lack_a_value_are_skipped_on_request_and_counted(tmp_path):
+    gaps = CLEAN.replace("\n3,", "\nNA,1,dog\n1,,dog\n1,2,?\n3,")
+    feed, source = fed(written(tmp_path, gaps), [port(2)], skip_missing=True)
+    assert [one[0].tolist() for one in source.batch(0)] == [X, Y]
+    assert "Skipped 3 of 7 rows for a missing value: rows 4, 5 and 6." in feed.notes
+    with pytest.raises(InputError, match=r"row 7, column 2 .* '4x', which is not a number"):
+        fed(written(tmp_path, gaps.replace("4000", "4x")), [port(2)], skip_missing=True)
+    with pytest.raises(InputError, match=r"every row lacks a value. Leave out 'a'"):
+        fed(written(tmp_path, "a,b,y\nNA,1,0\nNA,2,1\n3,,1\n"), [port(2)], skip_missing=True)
+
+
+def test_options_for_tables_get_a_note_with_other_data(tmp_path):
+    np.savez(tmp_path / "d.npz", x=X, y=Y)
+    feed, _ = fed(tmp_path / "d.npz", [port(2)], drop=["a"], pixel_range=(0, 1))
+    assert "Of no use with this data: --drop and --pixel-range." in feed.notes
 
 
 def test_columns_feed_several_inputs_and_outputs(tmp_path):
@@ -152,7 +266,7 @@ def test_targets_take_the_form_of_the_loss(tmp_path, content, target, output, ne
 
 
 def test_the_preview_tells_what_feeds_what(tmp_path):
-    preview = preview_data(TrainOptions(data=str(written(tmp_path, GERMAN))), [port(2)], [CLASSIFIER])
+    preview = fed(written(tmp_path, GERMAN), [port(2)])[0].preview()
     assert decode(encode(preview)) == preview
     assert (preview.kind, preview.examples, preview.rows[0]) == ("table", 4, ("1,5", "-2", "dog"))
     assert preview.connections == (
@@ -182,23 +296,29 @@ def test_limits_are_stated(tmp_path, monkeypatch, limit):
     cell=st.sampled_from(["{}", '"{}"', " {} "]),
     above=st.sampled_from(["", "header", "title"]),
 )
-def test_numbers_come_back_exactly_or_are_called_ambiguous(rows, style, encoding, ending, cell, above):
+def test_numbers_come_back_exactly_or_are_called_ambiguous(
+    tmp_path_factory, rows, style, encoding, ending, cell, above
+):
     separator, mark = style
     lines = [[repr(value).replace(".", mark) for value in row] for row in rows]
     lines = [[f"é{place}" for place in range(len(rows[0]))]] * bool(above) + lines
     text = ending.join(
         ["Résumé"] * (above == "title") + [separator.join(map(cell.format, one)) for one in lines]
     )
+    path = written(tmp_path_factory.mktemp("table"), text.encode(encoding))
     try:
-        table = Table(text.encode(encoding))
-        np.testing.assert_array_equal(np.transpose([table.numbers(place) for place in table.places]), rows)
+        table = read_table(TrainOptions(data=str(path)))
+        values = TableValues(table)
+        np.testing.assert_array_equal(np.transpose([values.numbers(one) for one in table.columns]), rows)
     except InputError as error:
         assert "may mean" in str(error)
 
 
 @settings(max_examples=100)
 @given(st.text('01,;.\t "\n\r-e(²a#', max_size=40).map(str.encode) | st.binary(max_size=40))
-def test_any_bytes_give_whole_columns_or_a_message(data):
-    with contextlib.suppress(InputError):
-        table = Table(data)
-        assert {len(table.labels(place)) for place in table.places} == {len(table.row_numbers)}
+def test_any_bytes_give_whole_columns_or_a_message(tmp_path_factory, data):
+    try:
+        table = read_table(TrainOptions(data=str(written(tmp_path_factory.mktemp("table"), data))))
+        assert {len(TableValues(table).labels(one)) for one in table.columns} == {len(table.row_numbers)}
+    except InputError as error:
+        assert error.__cause__ is None  # Our own refusal, not a crash in other words.

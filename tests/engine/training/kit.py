@@ -1,5 +1,6 @@
 """Small models and shortcuts that the loader, trainer and command tests share."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import keras as keras3
@@ -18,6 +19,7 @@ from gradviz.messages.replies import (
     Failed,
     Noted,
 )
+from gradviz.tables.opening import read_table
 
 SAMPLES = Path(__file__).parents[1] / "loaders" / "samples"
 both_keras = pytest.mark.parametrize("keras", [keras3, tf_keras], ids=["keras3", "tf_keras"])
@@ -30,6 +32,12 @@ Y = np.random.default_rng(2).normal(size=(8, 1)).astype(np.float32)
 def piped(message):
     """The message as it comes out of the pipe."""
     return decode(encode(message))
+
+
+def options_for(**fields):
+    """With the table that the app would hand over."""
+    options = TrainOptions(**fields)
+    return piped(replace(options, table=read_table(options))) if options.has_table else options
 
 
 def saved(model, folder, name="model.keras"):
@@ -60,7 +68,7 @@ def npz(folder, **arrays):
 
 
 def make_plan(folder, **fields):
-    options = TrainOptions(**{"out": str(folder / "run.gradviz")} | fields)
+    options = options_for(**{"out": str(folder / "run.gradviz")} | fields)
     check_outputs(options)
     return planning.make_plan(options)
 
@@ -68,7 +76,7 @@ def make_plan(folder, **fields):
 def train(folder, **fields):
     """Train in this process. Return the recording, and the notes as one text."""
     out, messages = folder / "run.gradviz", []
-    options = TrainOptions(**{"out": str(out), "overwrite": True, "steps": 1, "shuffle": False} | fields)
+    options = options_for(**{"out": str(out), "overwrite": True, "steps": 1, "shuffle": False} | fields)
     Trainer(options, messages.append, RunControl()).run()
     assert not [one for one in messages if isinstance(one, Failed)]
     return gradviz.open(out), " ".join(one.text for one in messages if isinstance(one, Noted))

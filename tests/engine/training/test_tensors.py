@@ -8,8 +8,9 @@ from gradviz.core.options import TrainOptions
 from gradviz.engine.process.server import Server
 from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.summary import summarise
-from gradviz.messages.replies import Ascended, FrameComputed
-from gradviz.messages.requests import Ascend, ComputeSaliency, PreviewData, SavePicture
+from gradviz.messages.replies import Ascended, FrameComputed, TableWanted
+from gradviz.messages.requests import Ascend, ComputeSaliency, PreviewData, SavePicture, TakeTable
+from gradviz.tables.opening import read_table
 from tests.engine.loaders.graphs import checkpoint, close_to, frozen, norm, v1
 from tests.engine.training.kit import (
     KERNEL,
@@ -107,7 +108,13 @@ def test_a_function_builds_a_subclassed_model(tmp_path):
 class Asker:
     def __init__(self):
         self.control, self.answers = RunControl(), []
-        self._server = Server(lambda reply: self.answers.append(piped(reply)), self.control)
+        self._server = Server(self._hear, self.control)
+
+    def _hear(self, reply):
+        if isinstance(reply, TableWanted):
+            self._server.answer(piped(TakeTable(read_table(reply.options))))
+        else:
+            self.answers.append(piped(reply))
 
     def __call__(self, request):
         """Return the frames."""
