@@ -26,11 +26,16 @@ _SPACE_AFTER_QUOTE = r'(?<="){space}+(?={separator}|$)'
 
 
 def read_delimited(data: bytes, given_encoding: str | None) -> Grid:
-    # Among all encodings, a few accents often pass for those of DOS or a mainframe.
-    era = chardet.EncodingEra.MODERN_WEB
     encoding = (
         given_encoding
-        or chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, compat_names=False)["encoding"]
+        or chardet.detect(
+            data,
+            # Among all encodings, a few accents often pass for those of DOS, and a lone é for Thai.
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            exclude_encodings=("cp874", "tis-620"),
+            max_bytes=len(data) + 1,
+            compat_names=False,
+        )["encoding"]
     )
     if encoding is None:
         raise InputError("it holds binary data. If it is text, name its encoding with --encoding.")

@@ -40,8 +40,10 @@ def is_header(row: Row, below: Sequence[list[str]], numeric: Sequence[int]) -> b
     odd = [place for place in words if place in numeric or 2 * len(counts[place]) <= len(others)]
     if odd and is_scale and all(math.isclose(step, steps[0]) for step in steps) and is_long:
         return True
+    is_round = all(number.is_integer() for number in numbers)
     for place in odd:
-        if place in numeric or is_scale or is_far or (is_long and min(counts[place].values(), default=1) > 1):
+        is_only_one = is_long and min(counts[place].values(), default=1) > 1
+        if place in numeric or is_scale or is_far or (is_round and is_only_one):
             raise _two_meanings(row, f"holds numbers, but also {quote(words[place])}, as no other row does")
     if is_scale and is_far:
         raise _two_meanings(row, "holds numbers in order, far from those below")

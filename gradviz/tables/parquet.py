@@ -38,10 +38,10 @@ def _load(path: Path) -> pa.Table:
     with path.open("rb") as stream, ParquetFile(stream) as file:
         metadata = file.metadata
         limits.check_columns(metadata.num_columns)
+        limits.check_cells(metadata.num_rows * metadata.num_columns)
+        # Not by column: asked for a damaged column's metadata, Arrow aborts the process.
         groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
         limits.check_unpacked_table(sum(group.total_byte_size for group in groups))
-        chunks = (group.column(place) for group in groups for place in range(group.num_columns))
-        limits.check_cells(sum(chunk.num_values for chunk in chunks))
         batches, size = [], 0
         for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
             size += batch.nbytes  # A text that many rows share is stored once, so the file cannot tell.

@@ -171,6 +171,8 @@ COUNTS = "380,700,420,oak\n610,390,640,ash\n" * 6
         ("400,450,500,oak", SPECTRA, False),
         ("0.4,0.1,0.3,elm", SPECTRA, False),
         ("412,455,530,species", COUNTS, None),
+        ("500,400,450,species", COUNTS, None),
+        ("500.5,400,450,elm", COUNTS, False),
         ("500,400,450,species", SPECTRA, None),
         ("2019,2020,2021,2022", SPECTRA.replace("oak", "1").replace("ash", "0"), None),
     ],
