@@ -1,6 +1,7 @@
 """Tries a built bundle in its window: xvfb-run python packaging/bundle/check.py FOLDER/gradviz/gradviz
 
-It trains a demo and watches a script with the bundle's own TensorFlow, then with this interpreter's.
+It trains a demo and watches a script with the bundle's own TensorFlow, then with this interpreter's. Last it
+trains on a table in each format.
 """
 
 from __future__ import annotations
@@ -13,6 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import openpyxl
+import pyarrow.parquet
+
 _PATIENCE_SECONDS = 180
 _SCRIPT = """
 import sys, tensorflow as tf
@@ -21,6 +25,11 @@ w = tf.Variable(1.0, name="w")
 with tf.GradientTape() as tape:
     loss = tf.round(w)
 tape.gradient(loss, w)
+"""
+_MODEL = """
+import keras
+def build():
+    return keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
 """
 
 
@@ -51,6 +60,22 @@ def check(program: Path, folder: Path, name: str, line: int | None, command: str
     print(f"{name}: ran with Python {report['versions']['Python']}.")
 
 
+def check_tables(program: Path, folder: Path) -> None:
+    """Their readers are native libraries with data files, which a bundle can lack."""
+    columns = {"Größe": [1.5, 2.5], "price": [3, 4]}
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    (folder / "t.csv").write_text("\n".join(",".join(map(str, row)) for row in rows), encoding="cp1252")
+    pyarrow.parquet.write_table(pyarrow.table(columns), folder / "t.parquet")
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(folder / "t.xlsx")
+    (folder / "line.py").write_text(_MODEL)
+    for name in ("t.csv", "t.parquet", "t.xlsx"):
+        flags = ["--headless", "--steps", "1", "--data", name, "--out", f"{name}.gradviz"]
+        subprocess.run([program, "train", "line.py:build", *flags], cwd=folder, check=True)
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
@@ -60,3 +85,4 @@ if __name__ == "__main__":
         check(bundle, Path(scratch), "demo", None, "demo", "disconnected", "--steps", "50")
         check(bundle, Path(scratch), "script", 6, "run", "script.py", "bundled")
         check(bundle, Path(scratch), "other-python", 6, "run", "--python", sys.executable, "script.py")
+        check_tables(bundle, Path(scratch))

@@ -153,3 +153,16 @@ def test_a_failure_of_our_own_names_its_log(monkeypatch, capsys):
     assert main(["report", "run.gradviz"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "ZeroDivisionError" in Path(line.partition(" is in ")[2]).read_text()
+
+
+def test_the_options_for_reading_data_reach_the_run(started):
+    flags = "--drop id --drop 2 --header no --encoding cp850 --sheet b --skip-missing --pixel-range -1:1"
+    assert main(["train", "m.keras", "--headless", *flags.split()]) == 0
+    options = started[0][1]
+    assert (options.drop, options.header, options.encoding, options.sheet) == (
+        ["id", "2"],
+        "no",
+        "cp850",
+        "b",
+    )
+    assert (options.skip_missing, options.pixel_range) == (True, (-1, 1))
