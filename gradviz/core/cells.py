@@ -8,6 +8,7 @@ import re
 
 POINT, COMMA = ".", ","
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—", "--", ".", "<na>", "\\n"))
+_MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # A spreadsheet's errors.
 _TRUTH = {"true": 1.0, "false": 0.0}
 _PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
 _PLAIN_SIGNS |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # Full-width forms.

@@ -44,6 +44,7 @@ class Table:
     details: dict[str, str]  # How it was read.
     notes: tuple[str, ...]
     guessed_encoding: str | None  # Of a text that is not Unicode, whose names may therefore be misspelled.
+    sheet_note: str  # Which sheet was taken, if there are others. A wrong one explains any error.
 
     def head(self) -> list[tuple[str, ...]]:
         """The titles, and then the first rows."""

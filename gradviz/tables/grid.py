@@ -27,6 +27,7 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     separator: str | None = None
     guessed_encoding: str | None = None
+    sheet_note: str = ""  # Which one was taken, if there are others.
 
 
 def as_cell(value: object) -> str:

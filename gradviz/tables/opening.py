@@ -46,7 +46,11 @@ def _read(path: Path, options: TrainOptions) -> Table:
         columns = read_parquet(path)
         return _tidy(columns, range(1, len(columns[0].numbers) + 1), Grid([], {"Format": "Parquet"}), True)
     if start in _WORKBOOK_STARTS:
-        return _from_grid(read_workbook(path, options.sheet), options.header)
+        grid = read_workbook(path, options.sheet)
+        try:
+            return _from_grid(grid, options.header)
+        except InputError as error:
+            raise InputError(f"{error} {grid.sheet_note}".strip()) from None
     return _from_grid(read_delimited(path.read_bytes(), options.encoding), options.header)
 
 
@@ -97,7 +101,9 @@ def _tidy(columns: Sequence[Column], row_numbers: Sequence[int], grid: Grid, has
         raise InputError(f"row {row_numbers[-1]} holds totals, not an example. Delete it.")
     numbers = np.array(row_numbers, np.int32)
     notes = tuple(grid.notes)
-    return Table(tuple(filled), (*index, *empty), numbers, grid.details, notes, grid.guessed_encoding)
+    return Table(
+        tuple(filled), (*index, *empty), numbers, grid.details, notes, grid.guessed_encoding, grid.sheet_note
+    )
 
 
 def _is_index(column: Column) -> bool:

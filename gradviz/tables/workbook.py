@@ -39,9 +39,10 @@ def read_workbook(path: Path, wanted: str | None) -> Grid:
     rows = (make_row(number, list(map(as_cell, row))) for number, row in values)
     grid = Grid([row for row in rows if row.cells], {"Sheet": sheet.name})
     if others:
-        grid.notes.append(
+        grid.sheet_note = (
             f"Reading the sheet {quote(sheet.name)}. --sheet takes another: {_list_sheets(others)}."
         )
+        grid.notes.append(grid.sheet_note)
     return grid
 
 

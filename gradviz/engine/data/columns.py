@@ -26,7 +26,9 @@ def match_columns(table: Table, options: TrainOptions, ports: Sequence[Input]) -
         groups, targets = _deal(remaining, targets, ports, notes)
         reading = _read(table, groups, targets, ports, options.skip_missing, notes)
     except InputError as error:
-        raise InputError(f"Cannot read the table {options.data}: {error}") from None
+        raise InputError(
+            f"Cannot read the table {options.data}: {error} {table.sheet_note}".strip()
+        ) from None
     count = len(remaining.columns)
     reading.no_targets = f"The model's inputs take all {count} of its columns. Add one for the target."
     return reading

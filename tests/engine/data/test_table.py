@@ -227,7 +227,7 @@ def test_a_wrong_drop_is_refused(tmp_path, options, mentions):
 
 
 def test_rows_that_lack_a_value_are_skipped_on_request_and_counted(tmp_path):
-    gaps = CLEAN.replace("\n3,", "\nNA,1,dog\n1,,dog\n1,2,?\n3,")
+    gaps = CLEAN.replace("\n3,", "\n#DIV/0!,1,dog\n1,,dog\n1,2,?\n3,")
     feed, source = fed(written(tmp_path, gaps), [port(2)], skip_missing=True)
     assert [one[0].tolist() for one in source.batch(0)] == [X, Y]
     assert "Skipped 3 of 7 rows for a missing value: rows 4, 5 and 6." in feed.notes

@@ -62,6 +62,9 @@ def test_the_first_sheet_that_shows_something_is_read_unless_one_is_named(tmp_pa
     assert "Reading the sheet 'pets'. --sheet takes another: 'later'." in fed(path, [port(2)])[0].notes
     with pytest.raises(InputError, match=r"no sheet 'cats'. It has .*'pets' and 'later'"):
         numbers(path, sheet="cats")
+    for cover in ([["Pets"]], [["Pets"], ["by size"]]):
+        with pytest.raises(InputError, match="--sheet takes another: 'pets'"):
+            numbers(workbook(tmp_path, cover=cover, pets=ROWS))
 
 
 @pytest.mark.parametrize(
