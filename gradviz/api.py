@@ -21,6 +21,7 @@ from gradviz.core.options import RecordOptions
 from gradviz.core.quantities import Term
 from gradviz.core.selection import MODES, Mode
 from gradviz.core.statistics import Array, Status
+from gradviz.core.stream_info import Learning
 from gradviz.core.variables import Variable
 from gradviz.diagnosis.outcome import Outcome
 from gradviz.diagnosis.rules import open_judged
@@ -28,6 +29,7 @@ from gradviz.messages.replies import (
     Found,
     Noted,
     Reply,
+    TrialBegun,
 )
 from gradviz.recording.database import is_recording
 from gradviz.recording.reader import Recording, Stream
@@ -74,6 +76,11 @@ class Run:
     def notes(self) -> list[str]:
         with self._read() as recording:
             return recording.notes
+
+    def learning(self, stream: str | None = None) -> Learning:
+        with self._read() as recording:
+            found = _stream(recording, None, stream, lambda one: "learning" in one.info)
+        return found.info.get("learning", "unknown")
 
     def terms(self, stream: str | None = None) -> list[Term]:
         with self._read() as recording:
@@ -183,6 +190,8 @@ def watch(
         raise
     finally:
         recorder.close(reason)
+        for text in (*recorder.outcome.learning, *recorder.outcome.unexamined) if recorder.outcome else ():
+            _say(text)
         _say(_last_line(recorder.outcome, None if recorder.writer.is_lost else run.path))
 
 
@@ -224,6 +233,8 @@ def _make_room(path: str | os.PathLike[str] | None, overwrite: bool) -> Path:
 def _tell(reply: Reply) -> None:
     if isinstance(reply, Noted):
         _say(reply.text)
+    elif isinstance(reply, TrialBegun):
+        _say(f"Trying on a copy, for {reply.seconds_left:.0f} s at most: {reply.change}.")
     elif isinstance(reply, Found) and (finding := reply.finding).reaches("warning"):
         _say(f"{finding.severity}: {finding.message} Fix: {finding.fix}")
 

@@ -28,6 +28,7 @@ from gradviz.messages.replies import (
     Found,
     Noted,
     Started,
+    TrialBegun,
 )
 from gradviz.messages.requests import (
     Quit,
@@ -119,6 +120,10 @@ def _sum_up(ending: _Ending) -> None:
         if not ending.judged:
             say("The recording is incomplete: later steps and their findings are missing.")
     if outcome.steps or outcome.findings or ending.has_unwatched:
+        is_clear = not any(finding.reaches("warning") for finding in outcome.findings)
+        for text in (*outcome.learning, *outcome.unexamined, *[outcome.checked] * is_clear):
+            if text:
+                say(text)
         say(findings_table(outcome.findings, outcome.gaps))
 
 
@@ -165,6 +170,8 @@ class _Attempt:
                 self._progress = Progress(ending.recording, steps)
             case Busy(text) if is_interactive():
                 self._say(text)
+            case TrialBegun(_, change, seconds):
+                self._say(f"Trying on a copy, for {seconds:.0f} s at most (Ctrl-C skips this): {change}.")
             case Noted(text, unwatched):
                 ending.has_unwatched |= unwatched
                 self._say(text)

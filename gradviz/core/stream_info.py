@@ -62,4 +62,5 @@ class StreamInfo(TypedDict, total=False):
     has_rival: bool  # Its loss runs through what another stream trains meanwhile, or the reverse.
     learning: Learning
     learning_reason: str  # A sentence with the numbers.
+    unexamined: str  # A clause that says what was skipped, and why.
     checked: list[str]  # What its examined steps were checked for.

@@ -9,6 +9,7 @@ import numpy as np
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count
 from gradviz.core.statistics import APPLIED
+from gradviz.diagnosis import summary
 from gradviz.diagnosis.evidence import Evidence
 from gradviz.recording.reader import Recording, Stream
 
@@ -20,10 +21,20 @@ class Outcome:
     steps: int = 0
     findings: tuple[Finding, ...] = ()
     gaps: tuple[str, ...] = ()
+    learning: tuple[str, ...] = ()  # These three are sentences.
+    checked: str = ""
+    unexamined: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, recording: Recording) -> Outcome:
-        return cls(training_steps(recording), tuple(recording.findings), gaps(recording))
+        return cls(
+            training_steps(recording),
+            tuple(recording.findings),
+            gaps(recording),
+            tuple(summary.learning_lines(recording)),
+            summary.checks_in_short(recording),
+            tuple(summary.unexamined(recording)),
+        )
 
 
 def gaps(recording: Recording) -> tuple[str, ...]:

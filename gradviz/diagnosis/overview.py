@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ import numpy as np
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.statistics import LOSS_STATUS, STATUS, Status
+from gradviz.diagnosis import summary
 from gradviz.diagnosis.outcome import gaps, training_steps
 from gradviz.recording.lineage import parent_of
 from gradviz.recording.reader import Recording
@@ -43,6 +44,7 @@ class Verdict:
     level: Literal["error", "warning", "unclear", "clear"]
     headline: str
     detail: str
+    learning: tuple[str, ...] = ()  # Whether each stream learns. It is shown first.
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,13 @@ def overview(recording: Recording, selection: ReportSelection) -> Overview:
         "Run": _run_facts(recording),
         "Settings": setting_facts(recording),
         "Changed while running": changes_made(recording),
+        "Checked": summary.checks_made(recording) if recording.steps else [],
         "Environment": environment_facts(recording),
     }
     return Overview(
         str(recording.meta.get("title") or recording.path.stem),
         " · ".join(extent),
-        _verdict(recording),
+        replace(_verdict(recording), learning=tuple(summary.learning_lines(recording))),
         _caveats(recording, selection),
         [event.text for event in recording.events if event.kind == "error"],
         {name: facts for name, facts in sections.items() if facts},
@@ -163,6 +166,7 @@ def _caveats(recording: Recording, selection: ReportSelection) -> list[str]:
         caveats.append(f"Some gradients went unwatched. {recording.unwatched_notes[0]}")
     if recording.dropped_steps:
         caveats.append(f"{format_count(recording.dropped_steps, 'step')} ran without being recorded.")
+    caveats += summary.unexamined(recording)
     limits = []
     if (chosen := len(selection.listed(recording))) < len(recording.variables):
         limits.append(f"{chosen:,} of {format_count(len(recording.variables), 'variable')}")

@@ -149,6 +149,17 @@ def fit(package, optimizer):
     model.fit(np.ones((2, 1)), np.ones((2, 1)), verbose=0)
 
 
+def use_a_custom_gradient():
+    double = tf.custom_gradient(lambda x: (2 * x, lambda upstream: upstream))
+    double(tf.constant(1.0))
+    tf.function(double)(tf.constant(1.0))
+
+
+def add_losses():
+    for package in (keras, tf_keras):
+        package.layers.ActivityRegularization(l2=1.0).add_loss(tf.constant(1.0))
+
+
 def use_both_kerases():
     fit(keras, keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(clipnorm=1.0)))
     fit(keras, keras.optimizers.SGD(loss_scale_factor=2.0))
@@ -166,6 +177,8 @@ USES = {
         hook_places.TAPE_STOP,
         hook_places.TENSOR_TO_NUMPY,
     ],
+    use_a_custom_gradient: [hook_places.CUSTOM_GRADIENTS],
+    add_losses: [hook_places.ADD_LOSS],
     use_a_session: [
         hook_places.GET_COLLECTION,
         hook_places.GRAPH_GRADIENTS,
@@ -198,6 +211,8 @@ USES = {
         hook_places.TF_KERAS_OLD_APPLY,
         hook_places.TF_KERAS_OLD_TRANSFORM,
         hook_places.TF_KERAS_SCALES,
+        hook_places.COMPILE,
+        hook_places.EPOCH_BEGIN,
         hook_places.EPOCH_END,
         hook_places.TRAIN_FUNCTION,
         hook_places.CONSTRUCTORS,
@@ -659,3 +674,49 @@ def test_keras_2_files_hold_their_private_names():
     assert metadata.nodes[0].node_path == "root"
     with zipfile.ZipFile(SAMPLES / "k2_v3zip.keras") as archive:
         assert keras_private.OLD_LAYER_LIST in h5py.File(io.BytesIO(archive.read("model.weights.h5")))
+
+
+def test_our_variables_are_told_from_the_programs():
+    handles = tf_private.new_variable(1.0).handle, tf.Variable(1.0).handle
+    assert [*map(tf_private.is_ours, handles)] == [True, False]
+
+
+def test_a_mirrored_variable_is_found_from_its_first_replica():
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        mirrored = tf.Variable(1.0)
+    (first,), plain = mirrored.values, tf.Variable(2.0)
+    assert [*map(id, (*tf_private.replicas_of(first), *tf_private.replicas_of(plain)))] == [
+        id(first),
+        id(plain),
+    ]
+
+
+def test_a_wrapper_shows_tensorflow_the_signature_of_what_it_wraps():
+    def run(gradient):
+        weight = tf.Variable(2.0)
+        wrapper = tf_private.with_signature_of(gradient, lambda *given, **named: gradient(*given, **named))
+        return float(tf.custom_gradient(lambda x: (x * weight, wrapper))(tf.constant(3.0)))
+
+    assert run(lambda upstream, variables: (upstream, [upstream])) == 6
+    with pytest.raises(TypeError, match="variables"):
+        run(lambda upstream: upstream)
+
+
+def test_one_op_is_differentiated_as_a_tape_would():
+    inputs, attributes = [tf.constant(3.0), tf.constant(5.0)], ("T", tf.float32.as_datatype_enum)
+    found = tf_private.input_gradients("Mul", attributes, inputs, [tf.constant(15.0)], [tf.constant(2.0)], ())
+    assert [*map(float, found)] == [10, 6]
+
+
+def test_a_function_that_ran_eagerly_can_be_called_in_another_graph():
+    weight = tf.Variable(2.0)
+    function = tf.function(lambda x: x * weight).get_concrete_function(tf.TensorSpec(()))
+    function(tf.constant(1.0))
+    name = function.name.decode()
+    assert tf_private.function_definition(name).signature.name == name
+    assert tf_private.function_definition("no such function") is None
+    with tf.Graph().as_default():
+        inputs = [tf.constant(1.0), tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=())]
+        call = tf_private.add_call(name, "call", inputs, [tf.float32], function.graph)
+    assert (call.get_attr("f").name, tf_private.written_handles(call)) == (name, [])
+    assert tf_private.traced_graph(call, "f") is function.graph

@@ -63,6 +63,8 @@ class StepCut:
         def is_source(op: Any) -> bool:
             if op.type == "Placeholder":
                 return bool(op.outputs[0].dtype != tf.resource)
+            if op.type in op_types.IFS:  # A distributed dataset unpacks its batch in a branch.
+                return any(tensor.op.type == "IteratorGetNextAsOptional" for tensor in op.inputs)
             is_redrawn = (
                 not keeps_draws and op_types.has_hidden_state(op.type) and op.type not in op_types.PYTHON
             )

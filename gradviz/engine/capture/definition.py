@@ -94,6 +94,10 @@ def _add_up_replicas(definition: Any, cut: StepCut) -> None:
             node.attr["T"].type, node.attr["N"].i = op.outputs[0].dtype.as_datatype_enum, len(ops)
 
 
+def handle_stand_in() -> Tensor:
+    return tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[], shared_name=SCOPE)
+
+
 def is_a_stand_in(handle: Tensor) -> bool:
     return bool(handle.op.type == "VarHandleOp" and handle.op.get_attr("shared_name") == SCOPE.encode())
 
@@ -101,12 +105,7 @@ def is_a_stand_in(handle: Tensor) -> bool:
 def _stand_in(name: str, tensor: Tensor) -> Any:
     """For what only the probe's ops in a branch were given."""
     with tf.Graph().as_default():
-        is_handle = tensor.dtype == tf.resource
-        made = (
-            tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[], shared_name=SCOPE)
-            if is_handle
-            else tf.constant(0, tensor.dtype)
-        )
+        made = handle_stand_in() if tensor.dtype == tf.resource else tf.constant(0, tensor.dtype)
     node = made.op.node_def
     node.name = name
     return node

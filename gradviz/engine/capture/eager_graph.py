@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.capture.cut import StepCut, holds_an_array
+from gradviz.engine.capture.definition import handle_stand_in
 from gradviz.engine.capture.eager_window import EagerWindow
 from gradviz.engine.capture.marks import marks_of
 from gradviz.engine.ops import op_types
@@ -139,6 +140,8 @@ class EagerGraph:
         number = identity(kept)
         if number in self._tensors or (tensor := self._window.given.get(number)) is None:
             return self._tensors.get(number)
+        if tf_private.is_ours(tensor):  # A function with a probe is given it.
+            return self._tensors.setdefault(number, handle_stand_in())
         if tensor.dtype == tf.variant or (tensor.dtype == tf.resource and not holds_an_array(tensor)):
             return None
         if tensor.dtype == tf.resource:

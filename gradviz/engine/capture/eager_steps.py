@@ -17,6 +17,7 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.capture.captured_step import BadStep, CapturedStep, KeptBatch
 from gradviz.engine.capture.cut import StepCut, holds_an_array
+from gradviz.engine.capture.definition import is_a_stand_in
 from gradviz.engine.capture.eager_graph import TOO_LARGE, EagerGraph
 from gradviz.engine.capture.eager_window import MOST_OPS, EagerWindow
 from gradviz.engine.capture.export import Exporter, extra_results
@@ -114,10 +115,9 @@ class EagerSteps:
                 identity(own): (weakref.ref(own), one)
                 for one, own in self._program.streams.catalog.living_sources()
             }
-            handles = [written.numbers[handle.name] for handle in cut.handles]
-            state = [
-                StateVariable(one, *known.get(at, ())) for one, at in zip(cut.handles, handles, strict=True)
-            ]
+            used = [handle for handle in cut.handles if not is_a_stand_in(handle)]
+            handles = [written.numbers[handle.name] for handle in used]
+            state = [StateVariable(one, *known.get(at, ())) for one, at in zip(used, handles, strict=True)]
             exporter = Exporter(site, written.graph, cut, self._program.origins)
             batch = [window.given[written.numbers[tensor.name]] for tensor in cut.inputs]
             step = StepMaker(exporter.ops(state), cut, state).step(
@@ -214,7 +214,7 @@ class EagerSteps:
         state = state_of(
             tensors,
             cut,
-            lambda handle: window.given[written.numbers[handle.name]],
+            lambda handle: None if is_a_stand_in(handle) else window.given[written.numbers[handle.name]],
             self._program.streams.catalog,
             self._all_variables(),
         )
@@ -308,4 +308,4 @@ def _is_lifted(value: Any) -> bool:
 def _is_readable(variable: Any) -> bool:
     handle = getattr(variable, "handle", None)
     is_eager = isinstance(handle, tf_private.EagerTensor)
-    return is_eager and holds_an_array(handle) and not variable.name.startswith(tf_private.OUR_VARIABLES)
+    return is_eager and holds_an_array(handle) and not tf_private.is_ours(handle)

@@ -194,14 +194,12 @@ class TracedSteps:
         graph, cut = traced.tensors.graph, traced.trace.cut
         held = steps_of(graph)
         assert held is not None and cut is not None and graph is not None
-        attachments = (one for step in held.steps for one in step.attachments.values())
-        ours = {id(buffer.handle) for attachment in attachments for buffer in attachment.buffers}
 
         def outer(handle: Tensor) -> Tensor | None:
             found = outermost(held.handles.get(id(handle), handle))
             if not isinstance(found, tf_private.EagerTensor):
                 raise KnownLimit("its variables are arguments of a function inside another")
-            return None if id(found) in ours else found
+            return None if tf_private.is_ours(found) else found
 
         if traced.state is None:
             traced.state = state_of(

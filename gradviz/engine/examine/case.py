@@ -11,7 +11,7 @@ from gradviz.core.stream_info import Baseline
 from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.trend import Trend
 from gradviz.engine.capture.captured_step import CapturedStep, as_location
-from gradviz.engine.examine.change import Change
+from gradviz.engine.examine.change import TrialChange
 from gradviz.engine.examine.examined_step import ExaminedStep
 from gradviz.engine.examine.step_trace import RanOp
 
@@ -28,7 +28,7 @@ class FirstLook:
 @dataclass(frozen=True)
 class Lead:
     finding: Finding
-    changes: Sequence[Change] = ()  # Fixes that can be tried on a copy.
+    changes: Sequence[TrialChange] = ()  # Fixes that can be tried on a copy.
     # Then it is a finding only if a change lowers the loss by this share.
     must_gain: float | None = None
     stands_untested: bool = False  # Unless no trial can be run.

@@ -15,7 +15,7 @@ WeightedTensors = tuple[tuple[str, float], ...]  # Scalars of the step, each wit
 
 
 @dataclass(frozen=True)
-class Change:
+class TrialChange:
     text: str = "no change"  # As in `tested`.
     phrase: str = ""  # As in "with a rate of 0.003".
     advice: str = ""  # If given, it replaces the finding's fix.
@@ -34,12 +34,12 @@ class Change:
         return bool(self.replaced_ops or self.added_ops)
 
 
-def rate_change(step: CapturedStep, peak_rate: float, factor: float) -> Change | None:
+def rate_change(step: CapturedStep, peak_rate: float, factor: float) -> TrialChange | None:
     """None if the step's optimizer has no rate that can be told apart."""
     graph, rate = step.graph, step.own_rate or peak_rate
     if (graph.rate_variable is not None or graph.rates) and rate > 0:
         old, new = format_number(rate), format_number(rate * factor)
-        return Change(
+        return TrialChange(
             f"learning rate {old} to {new}",
             f"a rate of {new}",
             f"Set the learning rate to {new}.",
@@ -48,7 +48,7 @@ def rate_change(step: CapturedStep, peak_rate: float, factor: float) -> Change |
     if graph.optimizer:
         return None
     times = f"{format_number(max(factor, 1 / factor))} times {'higher' if factor > 1 else 'lower'}"
-    return Change(
+    return TrialChange(
         f"learning rate {times}",
         f"a rate {times}",
         f"Make the learning rate {times}.",
@@ -56,9 +56,9 @@ def rate_change(step: CapturedStep, peak_rate: float, factor: float) -> Change |
     )
 
 
-def replacing(op: RanOp, op_type: str, text: str, phrase: str) -> list[Change]:
+def replacing(op: RanOp, op_type: str, text: str, phrase: str) -> list[TrialChange]:
     """No change can reach an op inside a function."""
-    return [Change(text, phrase, replaced_ops={op.node: op_type})] if op.is_top_level else []
+    return [TrialChange(text, phrase, replaced_ops={op.node: op_type})] if op.is_top_level else []
 
 
 def as_tensors(step: ExaminedStep, term: LossTerm, factor: float) -> WeightedTensors:

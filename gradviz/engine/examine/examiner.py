@@ -63,8 +63,7 @@ class Examiner(Recipient, StepListener):
                     f"its variables hold {size:,} numbers, and the limit is {self.most_elements:,}",
                 )
             elif len(self.streams) >= _MOST_STREAMS:
-                self._refused.add(site)
-                self._recorder.note(f"Only the first {_MOST_STREAMS} streams are examined.")
+                self.refused(site, None, f"only the first {_MOST_STREAMS} streams are")
         return site not in self._refused
 
     def next_step(self, site: Site | None) -> int | None:
@@ -109,12 +108,8 @@ class Examiner(Recipient, StepListener):
             return
         if site not in self._refused:
             self._refused.add(site)
-            which = (
-                "The later steps"
-                if stream and stream.kept.examined and stream.site.stream.info.get("terms")
-                else "The steps"
-            )
-            self._recorder.note(f"{which} of {site.stream.name} are not examined: {why}.")
+            which = "the later steps were not" if site.stream.info.get("terms") else "no step was"
+            site.stream.describe({"unexamined": f"{which} examined: {why}"})
 
     def missing(self, site: Site) -> int:
         stream = self.streams.get(site)
@@ -250,20 +245,20 @@ class Examiner(Recipient, StepListener):
 
     @contextlib.contextmanager
     def _examining(self, stream: StreamExaminer) -> Iterator[None]:
-        is_done = False
+        why: str | None = "gradviz failed"
         with self._recorder.attempt(f"The steps of {stream.site.stream.name} are not examined"):
             try:
                 with self._program.looking_away(), on_the_host():
                     yield
-                is_done = True
+                why = None
+            except KnownLimit as limit:
+                why = str(limit)
             except tf.errors.OpError as error:  # As for an op that only a GPU can run.
-                raise KnownLimit(
-                    f"an op cannot be run on the host ({error.message.rpartition('}} ')[2][:120]})"
-                ) from None
+                why = f"an op cannot be run on the host ({error.message.rpartition('}} ')[2][:120]})"
             finally:
-                if not is_done:
+                if why:
                     stream.next_number = None
-                    self._refused.add(stream.site)
+                    self.refused(stream.site, None, why)
 
     def _find_rivals(self) -> None:
         """One stream's loss runs through what another trains, while both go on: as in a GAN."""

@@ -11,7 +11,7 @@ from gradviz.core.findings import Finding, Tested
 from gradviz.core.formatting import format_number
 from gradviz.core.trials import Trial
 from gradviz.engine.examine.case import Lead
-from gradviz.engine.examine.change import Change
+from gradviz.engine.examine.change import TrialChange
 from gradviz.engine.examine.trials import Trials
 
 _HELPS = 0.05  # Of the loss.
@@ -20,7 +20,7 @@ _ENOUGH = 0.5  # A change that gains this much ends the search.
 
 def proven(lead: Lead, trials: Trials, to_beat: float) -> Finding | None:
     """The finding as its trials leave it. To prove a cause, a change must get the loss below `to_beat`."""
-    tried: list[tuple[Change, Trial]] = []
+    tried: list[tuple[TrialChange, Trial]] = []
     for change in lead.changes:
         try:
             without = trials.unchanged(change.scored)
@@ -51,7 +51,7 @@ def untested(lead: Lead) -> Finding | None:
     return lead.finding if lead.must_gain is None or lead.stands_untested else None
 
 
-def with_test(finding: Finding, change: Change, without: Trial, best: Trial, trials: Trials) -> Finding:
+def with_test(finding: Finding, change: TrialChange, without: Trial, best: Trial, trials: Trials) -> Finding:
     subject = "that term" if change.scored else "the loss"
     examples = (
         ""
@@ -80,5 +80,5 @@ def _helps(without: Trial, trial: Trial, share: float) -> bool:
     )
 
 
-def _score(pair: tuple[Change, Trial]) -> float:
+def _score(pair: tuple[TrialChange, Trial]) -> float:
     return pair[1].score

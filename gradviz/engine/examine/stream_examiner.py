@@ -164,10 +164,8 @@ class StreamExaminer:
             and all(map(math.isfinite, measured[quantities.TERM_LOSS].values()))
             and step.has_finite_gradients
         ):
-            self._recorder.note(
-                f"The gradients of {stream.name} could not be split by term or by layer: derived anew, they "
-                "differ from the program's own."
-            )
+            why = "derived anew, they differ from the program's own"
+            stream.describe({"unexamined": f"the gradients were not split by term or by layer: {why}"})
         self._reads = frozenset(step.trace.names_in(step.trace.root.state))
         if self._first_look is None:
             losses = {name: value for (name,), value in measured[quantities.TERM_LOSS].items()}

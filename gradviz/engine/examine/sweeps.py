@@ -6,7 +6,7 @@ import math
 
 from gradviz.core.errors import KnownLimit
 from gradviz.core.formatting import format_number
-from gradviz.engine.examine.change import Change, rate_change
+from gradviz.engine.examine.change import TrialChange, rate_change
 from gradviz.engine.examine.trials import Trials
 
 _RATE_FACTORS = (0.1, 10, 0.01, 100)
@@ -28,4 +28,4 @@ def sweep_clipping(trials: Trials) -> None:
         raise KnownLimit("its gradient has no finite norm to start from")
     for factor in _BOUND_FACTORS:
         bound = float(f"{factor * unchanged.gradient_norm:.2g}")
-        trials.run(Change(f"clipping by global norm {format_number(bound)}", clip_norm=bound))
+        trials.run(TrialChange(f"clipping by global norm {format_number(bound)}", clip_norm=bound))

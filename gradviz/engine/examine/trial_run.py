@@ -13,7 +13,7 @@ import tensorflow as tf
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.capture.captured_step import CapturedStep
 from gradviz.engine.capture.imported_step import ImportedStep, times
-from gradviz.engine.examine.change import Change, WeightedTensors
+from gradviz.engine.examine.change import TrialChange, WeightedTensors
 from gradviz.engine.examine.trial_data import Batch
 from gradviz.engine.ops import walks
 
@@ -21,7 +21,7 @@ from gradviz.engine.ops import walks
 class TrialRun:
     """One serves all changes that have the same ops: those differ only in what is fed."""
 
-    def __init__(self, start: CapturedStep, change: Change) -> None:
+    def __init__(self, start: CapturedStep, change: TrialChange) -> None:
         self._start = _edited(start, change)
         imported = self._imported = ImportedStep(self._start)
         step = self._start.graph
@@ -45,7 +45,7 @@ class TrialRun:
         self._session = tf.compat.v1.Session(graph=imported.graph, config=config)
 
     def train(
-        self, change: Change, batches: list[Batch], steps: int, goes_on: Callable[[int], bool]
+        self, change: TrialChange, batches: list[Batch], steps: int, goes_on: Callable[[int], bool]
     ) -> tuple[list[float], list[float]]:
         """From the start. Return each step's loss and gradient norm."""
         start, place = dict(self._imported.start), self._start.graph.rate_variable
@@ -79,7 +79,7 @@ class TrialRun:
     def close(self) -> None:
         self._session.close()
 
-    def _gradients(self, change: Change) -> dict[str, Any]:
+    def _gradients(self, change: TrialChange) -> dict[str, Any]:
         imported, step = self._imported, self._start.graph
         weights = {
             entry.name: one
@@ -102,7 +102,7 @@ class TrialRun:
         return dict(zip(weights, found, strict=True))
 
 
-def _edited(step: CapturedStep, change: Change) -> CapturedStep:
+def _edited(step: CapturedStep, change: TrialChange) -> CapturedStep:
     if not change.is_rewired:
         return step
     definition = type(step.graph.definition).FromString(step.graph.definition.SerializeToString())

@@ -15,7 +15,7 @@ from gradviz.core.errors import KnownLimit
 from gradviz.core.trials import Trial
 from gradviz.engine.capture.captured_step import CapturedStep, StepGraph
 from gradviz.engine.capture.eager_graph import EAGER_INPUT
-from gradviz.engine.examine.change import Change, WeightedTensors
+from gradviz.engine.examine.change import TrialChange, WeightedTensors
 from gradviz.engine.examine.stream_steps import StreamSteps
 from gradviz.engine.examine.trial_data import TrialData
 from gradviz.engine.examine.trial_run import TrialRun
@@ -62,10 +62,10 @@ class Trials:
 
     def unchanged(self, scored: WeightedTensors = ()) -> Trial:
         if scored not in self._unchanged:
-            self._unchanged[scored] = self.run(Change(scored=scored))
+            self._unchanged[scored] = self.run(TrialChange(scored=scored))
         return self._unchanged[scored]
 
-    def run(self, change: Change) -> Trial:
+    def run(self, change: TrialChange) -> Trial:
         """Raises Cancelled, or KnownLimit if the change cannot be made."""
         is_plain, run = not (change.is_rewired or change.added_to_loss), None
         data = (
@@ -90,7 +90,7 @@ class Trials:
         )
         return self.done[-1]
 
-    def _pace(self, change: Change) -> Callable[[int], bool]:
+    def _pace(self, change: TrialChange) -> Callable[[int], bool]:
         """The first trial sets the count of steps for all."""
         started = [0.0]
 
@@ -106,7 +106,7 @@ class Trials:
 
         return goes_on
 
-    def _check(self, change: Change) -> None:
+    def _check(self, change: TrialChange) -> None:
         if not self._goes_on(change.text) or time.monotonic() > self._deadline:
             raise Cancelled
 

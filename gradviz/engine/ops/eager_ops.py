@@ -63,7 +63,7 @@ def function_definitions(name: str) -> tuple[Any, ...]:
         references = dict.fromkeys(walks.function_references(known[caller].node_def))
         return [one for one in references if known.setdefault(one, tf_private.function_definition(one))]
 
-    known = {name: tf_private.function_definition(name)}
+    known: dict[str, Any] = {name: tf_private.function_definition(name)}
     return tuple(known[one] for one in walks.reach([name], called)) if known[name] else ()
 
 

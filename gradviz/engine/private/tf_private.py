@@ -36,7 +36,6 @@ EagerTensor = ops.EagerTensor
 ResourceVariable = resource_variable_ops.ResourceVariable
 
 PUBLIC_GRADIENTS_FILE = gradients_impl.__file__
-OUR_VARIABLES = "gradviz_probe"
 TRACKING_PREFIX = "_self_"  # Of the attributes in which a `tf.Module` tracks its others.
 
 stop_recording = record.stop_recording
@@ -59,7 +58,14 @@ def as_if_saving() -> Any:
 def new_variable(value: Any, any_shape: bool = False) -> Any:
     """A variable that no strategy, creator scope or collection hears of."""
     shape = tf.TensorShape(None) if any_shape else None
-    return ResourceVariable(value, trainable=False, name=OUR_VARIABLES, shape=shape)
+    variable = ResourceVariable(value, trainable=False, name="gradviz_probe", shape=shape)
+    variable.handle.gradviz_is_ours = True
+    return variable
+
+
+def is_ours(handle: Any) -> bool:
+    """Whether it is that of a `new_variable`."""
+    return hasattr(handle, "gradviz_is_ours")
 
 
 def set_op_callback(callback: Any, wanted: bool) -> None:

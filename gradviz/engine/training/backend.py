@@ -17,7 +17,7 @@ from gradviz.engine.ops.devices import ChosenDevices
 from gradviz.engine.private.keras_private import prepare_for_replicas
 from gradviz.engine.private.tf_private import plain_variable
 from gradviz.engine.training.differentiation import Differentiation
-from gradviz.engine.training.losses import Term, with_weights
+from gradviz.engine.training.losses import OutputLoss, with_weights
 from gradviz.engine.training.optimizers import share_out
 from gradviz.engine.training.task import Task
 
@@ -204,7 +204,7 @@ class TapeBackend:
         return self._placement.replicas
 
 
-def _as_target(target: Any, term: Term) -> Any:
+def _as_target(target: Any, term: OutputLoss) -> Any:
     if term.takes_a_column and target.shape.rank == 1:
         target = target[:, None]
     return target if target.dtype == tf.float64 else tf.cast(target, tf.float32)

@@ -28,7 +28,7 @@ from gradviz.engine.model.signature import final_activation
 from gradviz.engine.model.tensors import find_name
 from gradviz.engine.ops.tensors import tensor_name
 from gradviz.engine.ops.walks import executed
-from gradviz.engine.training.losses import Term
+from gradviz.engine.training.losses import OutputLoss
 
 
 class GraphFeeds:
@@ -129,14 +129,14 @@ class GraphFeeds:
         tokens, whole = graph_ports.token_count(tensor)
         return replace(port, tokens=tokens, all_tokens=whole)
 
-    def _term(self, place: int, tensor: Any, ops: set[Any]) -> Term:
+    def _term(self, place: int, tensor: Any, ops: set[Any]) -> OutputLoss:
         kind, shape = graph_ports.label_kind(tensor, ops), (graph_ports.input_shape(tensor) or ())[1:]
         if kind == "labels":
             shape = (
                 *(shape if math.prod(one or 1 for one in shape) > 1 else ()),
                 graph_ports.token_count(tensor)[0],
             )
-        return Term(place, Output(self.name_of(tensor), shape), "the graph's own", None, kind, 1.0)
+        return OutputLoss(place, Output(self.name_of(tensor), shape), "the graph's own", None, kind, 1.0)
 
     def take_settings(self, arrays: Arrays) -> Arrays:
         """Keep the data's 0-d arrays that are meant for scalar placeholders, and return the rest."""

@@ -38,7 +38,7 @@ _TARGETS: tuple[tuple[str, Target], ...] = (
 
 
 @dataclass(frozen=True)
-class Term:
+class OutputLoss:
     """One output's part of the total loss."""
 
     place: int  # Among the model's flat outputs.
@@ -72,7 +72,7 @@ def plan_losses(loaded: LoadedModel, given: str | None, outputs: Sequence[Output
 
 def make_term(
     loaded: LoadedModel, outputs: Sequence[Output], place: int, spec: Any, given: bool, targets: Array | None
-) -> Term:
+) -> OutputLoss:
     output = outputs[place]
     # A stored loss is used as it is, mistakes included: finding those is what the user came for.
     adapt = given or spec is None
@@ -86,28 +86,32 @@ def make_term(
         weight = 1.0 if weight is None else float(weight)
     # Keras 2 gives every loss a column.
     takes_a_column = output.shape == (1,) or (loaded.keras.__name__ == "tf_keras" and output.shape != ())
-    return Term(place, output, name, loss, next(kinds, "unknown"), weight, takes_a_column and not built_in)
+    return OutputLoss(
+        place, output, name, loss, next(kinds, "unknown"), weight, takes_a_column and not built_in
+    )
 
 
-def with_weights(terms: Sequence[Term], targets: Sequence[Any]) -> Iterator[tuple[Term, Any, Any]]:
+def with_weights(
+    terms: Sequence[OutputLoss], targets: Sequence[Any]
+) -> Iterator[tuple[OutputLoss, Any, Any]]:
     """Each term with its targets and its sample weights, or None, from a batch's `targets`."""
     weights = targets[len(terms) :] or [None] * len(terms)
     return zip(terms, targets[: len(terms)], weights, strict=True)
 
 
-def describe_terms(terms: Sequence[Term], outputs: Sequence[Output]) -> str:
+def describe_terms(terms: Sequence[OutputLoss], outputs: Sequence[Output]) -> str:
     """Return the losses as `--loss` takes them."""
     if len(terms) == len(outputs) and len({term.name for term in terms}) == 1:
         return terms[0].name
     return ",".join(f"{term.output.name}={term.name}" for term in terms)
 
 
-def as_compiled(term: Term) -> Any:
+def as_compiled(term: OutputLoss) -> Any:
     """Return the loss as a user would hand it to `compile`: a custom function without our wrapper."""
     return term.loss.fn if type(term.loss).__name__ == _WRAPPER else term.loss
 
 
-def setting(term: Term, name: str) -> Any:
+def setting(term: OutputLoss, name: str) -> Any:
     """Return an argument of a Keras loss, such as `from_logits`."""
     return None if term.target == "unknown" or term.loss is None else term.loss.get_config().get(name)
 

@@ -19,7 +19,7 @@ from gradviz.engine.data.reading import Arrays
 from gradviz.engine.data.source import ArraySource, Batch, DataSource
 from gradviz.engine.loaders.model import LoadedModel
 from gradviz.engine.model.ports import Input, Output
-from gradviz.engine.training.losses import Term, describe_terms, make_term, plan_losses, setting
+from gradviz.engine.training.losses import OutputLoss, describe_terms, make_term, plan_losses, setting
 
 SYNTHETIC_NOTE = (
     "No --data was given: training on synthetic data. The gradients on your real data will differ."
@@ -31,7 +31,7 @@ class Task:
     forward: Any  # A `Forward`, or its like for a stored graph.
     ports: list[Input]
     outputs: list[Output]
-    terms: list[Term]
+    terms: list[OutputLoss]
     source: DataSource
     batch_size: int
     data_label: str
@@ -49,7 +49,7 @@ class KerasLosses:
     def wanted(self, outputs: list[Output]) -> list[Output]:
         return [outputs[place] for place in plan_losses(self._loaded, self._given, outputs)]
 
-    def terms(self, outputs: list[Output], targets: Sequence[Array] | None = None) -> list[Term]:
+    def terms(self, outputs: list[Output], targets: Sequence[Array] | None = None) -> list[OutputLoss]:
         plan = plan_losses(self._loaded, self._given, outputs)
         return [
             make_term(
@@ -58,7 +58,7 @@ class KerasLosses:
             for at, (place, spec) in enumerate(plan.items())
         ]
 
-    def notes(self, outputs: list[Output], terms: list[Term]) -> list[str]:
+    def notes(self, outputs: list[Output], terms: list[OutputLoss]) -> list[str]:
         if not terms:
             return ["The model was compiled without a loss: training on the losses that it adds itself."]
         if self._given is None and self._loaded.compiled.loss:
@@ -81,16 +81,16 @@ class KerasLosses:
 class GivenTargets:
     """The targets that a graph's own loss takes. An objective that is a plain tensor takes none."""
 
-    def __init__(self, terms: list[Term]) -> None:
+    def __init__(self, terms: list[OutputLoss]) -> None:
         self._terms = terms
 
     def wanted(self, outputs: list[Output]) -> list[Output]:
         return [term.output for term in self._terms]
 
-    def terms(self, outputs: list[Output], targets: Sequence[Array] | None = None) -> list[Term]:
+    def terms(self, outputs: list[Output], targets: Sequence[Array] | None = None) -> list[OutputLoss]:
         return self._terms
 
-    def notes(self, outputs: list[Output], terms: list[Term]) -> list[str]:
+    def notes(self, outputs: list[Output], terms: list[OutputLoss]) -> list[str]:
         return []
 
 

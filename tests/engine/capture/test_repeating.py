@@ -203,8 +203,8 @@ def test_a_step_that_cannot_be_captured_names_its_op(tmp_path, wrap):
     step(), step(), step()
     """
     run, files = capture(tmp_path, program)
-    assert (files, np.isfinite(run.series("w")).sum()) == ([], 3)
-    assert ["EagerPyFunc at program.py" in note for note in run.notes] == [True, True]  # Nor is it examined.
+    (note,) = run.notes
+    assert (files, "EagerPyFunc at program.py" in note, np.isfinite(run.series("w")).sum()) == ([], True, 3)
 
 
 def test_a_step_that_never_came_is_said_to_be_missing(tmp_path):

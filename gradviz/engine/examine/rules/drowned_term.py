@@ -10,7 +10,7 @@ from gradviz.core.formatting import format_number
 from gradviz.diagnosis import learning
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.engine.examine.case import Case, Lead
-from gradviz.engine.examine.change import Change, as_tensors
+from gradviz.engine.examine.change import TrialChange, as_tensors
 from gradviz.engine.examine.examined_step import total_norm
 from gradviz.engine.examine.fits import GLUE
 from gradviz.engine.examine.terms import LossTerm
@@ -51,7 +51,7 @@ def judge(case: Case) -> Lead | None:
         text = f"{large.name} weighted by {format_number(1 / ratio)}"
         return Lead(
             replace(finding, first_step=0),
-            [Change(text, text, added_to_loss=added, scored=scored)] * bool(added and scored),
+            [TrialChange(text, text, added_to_loss=added, scored=scored)] * bool(added and scored),
         )
     return None
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gradviz.core.formatting import format_number
 from gradviz.diagnosis.rule import Rule
 from gradviz.engine.examine.case import Case, Lead
-from gradviz.engine.examine.change import Change
+from gradviz.engine.examine.change import TrialChange
 
 _EARLY = 0.3  # Of the run.
 
@@ -26,7 +26,9 @@ def judge(case: Case) -> Lead | None:
         case.finding("bad_scale", "schedule_dies", message, fix, case.optimizer_line),
         first_step=trend.rate_dies_at,
     )
-    change = Change(f"a constant learning rate of {peak}", f"a constant rate of {peak}", rate=trend.peak_rate)
+    change = TrialChange(
+        f"a constant learning rate of {peak}", f"a constant rate of {peak}", rate=trend.peak_rate
+    )
     return Lead(finding, [change], must_gain=0.25, stands_untested=case.is_in_trouble)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gradviz.core.formatting import format_names, format_number
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.engine.examine.case import Case, Lead
-from gradviz.engine.examine.change import Change, as_tensors
+from gradviz.engine.examine.change import TrialChange, as_tensors
 from gradviz.engine.examine.examined_step import total_norm
 from gradviz.engine.examine.stream_steps import trained_weights
 
@@ -39,7 +39,7 @@ def judge(case: Case) -> Lead | None:
             text = f"{term.name} weighted by 0.01"
             return Lead(
                 replace(finding, first_step=0),
-                [Change(text, text, added_to_loss=added, scored=scored)],
+                [TrialChange(text, text, added_to_loss=added, scored=scored)],
                 0.1,
                 stands_untested=True,
             )

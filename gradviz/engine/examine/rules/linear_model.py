@@ -8,7 +8,7 @@ from gradviz.core.formatting import format_names, format_number
 from gradviz.diagnosis import learning
 from gradviz.diagnosis.rule import Rule
 from gradviz.engine.examine.case import Case, Lead
-from gradviz.engine.examine.change import Change
+from gradviz.engine.examine.change import TrialChange
 from gradviz.engine.examine.fits import GLUE
 from gradviz.engine.ops import op_types
 
@@ -78,7 +78,7 @@ def judge(case: Case) -> Lead | None:
         hidden[0].location,
         hidden[0].variables,
     )
-    change = Change(
+    change = TrialChange(
         "a ReLU after each hidden layer",
         "a ReLU after each hidden layer",
         added_ops={op.node: "Relu" for op in ops},

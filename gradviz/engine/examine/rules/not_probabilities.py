@@ -5,7 +5,7 @@ from __future__ import annotations
 from gradviz.core.formatting import format_number
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.engine.examine.case import Case, Lead
-from gradviz.engine.examine.change import Change, replacing
+from gradviz.engine.examine.change import TrialChange, replacing
 from gradviz.engine.examine.fits import CROSS_ENTROPIES, GLUE
 from gradviz.engine.examine.recomputation import Recomputation
 from gradviz.engine.ops import op_types
@@ -43,7 +43,7 @@ def judge(case: Case) -> Lead | None:
                 replacing(source, wanted.capitalize(), f"a {wanted} output", f"a {wanted} output")
                 if is_activation
                 else [
-                    Change(
+                    TrialChange(
                         f"a {wanted} output",
                         f"a {wanted} output",
                         added_ops={source.node: wanted.capitalize()},

@@ -9,7 +9,7 @@ import numpy as np
 from gradviz.core.formatting import format_number
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.engine.examine.case import Case, Lead
-from gradviz.engine.examine.change import Change
+from gradviz.engine.examine.change import TrialChange
 from gradviz.engine.examine.fits import GLUE
 from gradviz.engine.ops import op_types
 
@@ -47,7 +47,8 @@ def judge(case: Case) -> Lead | None:
                 if one is source and one.is_float and at < len(step.graph.inputs)
             ]
             changes = [
-                Change("standardised inputs", "standardised inputs", standardised_input=at) for at in places
+                TrialChange("standardised inputs", "standardised inputs", standardised_input=at)
+                for at in places
             ]
             like = next((one for one in case.symptoms if one.kind in ("dead_units", "exploding")), None)
             finding = case.finding(
