@@ -13,6 +13,7 @@ FEWEST_STEPS = 150  # Many a sound model is still on its first plateau before.
 _WORTHWHILE = 0.02  # Of the constant's loss.
 _FAR_WORSE = -0.25
 _STILL_FALLING = 0.05
+_RUNAWAY = 1000
 _WORDS: dict[Learning, str] = {
     "learning": "Learning",
     "converged": "Converged",
@@ -75,7 +76,7 @@ def judge(trend: Trend, info: StreamInfo, is_synthetic: bool) -> LearningState:
     )
     if not is_no_better:
         return LearningState("unknown", f"{story}, which is too close to call.")
-    if trend.steps < FEWEST_STEPS:
+    if trend.steps < FEWEST_STEPS and not (trend.has_risen and trend.late > _RUNAWAY * trend.opening > 0):
         return LearningState("unknown", f"{story}, but the run is short.")
     story += "." if uses_its_input(baseline) else ". Its answers suit other examples as well as their own."
     if trend.has_risen:

@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gradviz.core import findings
 from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph, Node
+from gradviz.core.quantities import ExaminedLayer, Term
 from gradviz.core.statistics import Status, status_of
 from gradviz.core.variables import Variable
 from gradviz.recording.reader import Recording
@@ -169,11 +171,53 @@ def test_a_bad_file_gets_a_plain_message(path, spoil, message):
         recording.values(recording.streams[0], "grad_norm")
 
 
+def test_the_version_2_sample_opens_whole():
+    with Recording(SAMPLES / "version-2.gradviz") as recording:
+        (main,) = recording.streams
+        assert (main.steps, main.info["learning"], main.terms) == (
+            3,
+            "stalled",
+            [Term("misfit", "train.py", 7)],
+        )
+        assert main.layers == [ExaminedLayer("layer0", "layer", ("layer0/kernel",))]
+        norms = recording.samples(main, "term_grad_norm")
+        assert (norms.axes, norms.steps.tolist()) == (("term", "variable"), [0, 2])
+        assert (norms.of("misfit", "layer0/kernel").tolist(), norms.at(1)) == (
+            [1.5, 0.5],
+            {("misfit", "layer0/kernel"): 1.5},
+        )
+        assert recording.findings[0].tested == findings.Tested("learning rate 1 to 0.1", 60, 0.25, 0.011)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 5),
+            st.dictionaries(st.tuples(st.text("aü'/", max_size=3)), st.floats(allow_nan=False)),
+        ),
+        max_size=6,
+    )
+)
+def test_samples_come_back_in_any_order_and_the_later_counts(tmp_path_factory, rows):
+    writer = Writer(path := tmp_path_factory.mktemp("samples") / "run.gradviz")
+    stream, expected = writer.add_stream("main"), {}
+    for step, values in rows:
+        writer.put_sample(stream, "activation_rms", ("layer",), step, values)
+        expected |= {(step, cell): value for cell, value in values.items()}
+    writer.close()
+    with Recording(path) as recording:
+        samples = recording.samples(recording.streams[0], "activation_rms")
+    assert {
+        (step, cell): value for step in samples.steps.tolist() for cell, value in samples.at(step).items()
+    } == expected
+
+
 def test_the_version_1_sample_opens_whole():
     with Recording(SAMPLES / "version-1.gradviz") as recording:
         main, critic = recording.streams
         assert (recording.steps, recording.dropped_steps, recording.complete) == (2500, 3, True)
         assert (main.name, main.info, critic.steps) == ("main", {"clip_kind": "norm"}, 4)
+        assert (main.terms, recording.samples(main, "term_loss").cells) == ([], ())
         assert recording.variables == variables(2)
         norms = recording.values(main, "grad_norm")
         np.testing.assert_array_equal(norms[:, 0], np.arange(2500))

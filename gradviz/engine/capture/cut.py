@@ -101,7 +101,8 @@ class StepCut:
                 for one in op.inputs
                 if is_given(one) or one.dtype == tf.resource or _is_variable(one)
             )
-            if known.issuperset(tensor.name for tensor in starts):
+            # An eager step is also given its axes and Python numbers.
+            if known.issuperset(one.name for one in starts if in_session or not _may_be_a_literal(one)):
                 kept.update(more)
         ordered = in_dependency_order(sorted(kept, key=tf_private.op_position), needs)
         read = {one.name: one for one in (*results, *(one for op in ordered for one in op.inputs))}.values()
@@ -185,6 +186,11 @@ def kept_type(tensor: Tensor) -> Any | None:
     """The type of the value that would have to be kept for a tensor, or None if none can be."""
     dtype = tf_private.resource_dtype(tensor) if tensor.dtype == tf.resource else tensor.dtype.base_dtype
     return dtype if dtype is not None and (dtype.is_numeric or dtype.is_bool) else None
+
+
+def _may_be_a_literal(tensor: Tensor) -> bool:
+    rank = tensor.shape.rank
+    return bool(tensor.dtype.is_numeric and (rank == 0 or (rank == 1 and tensor.dtype == tf.int32)))
 
 
 def _looks_up(op: Any) -> bool:

@@ -26,7 +26,15 @@ class StateVariable:
 
     @property
     def is_trainable(self) -> bool:
-        return bool(getattr(self.own(), "trainable", False))
+        """Freezing a layer does not reach TensorFlow's variable."""
+        if self.source is None:
+            return bool(getattr(self.own(), "trainable", False))
+        own = self.source.keras_variable()
+        return (
+            self.source.variable.trainable
+            if own is None or isinstance(own, tf.Variable)
+            else bool(own.trainable)
+        )
 
 
 def state_of(

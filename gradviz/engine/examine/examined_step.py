@@ -96,7 +96,10 @@ class ExaminedStep:
         """The batch's arrays that go into the model. Random numbers are left out."""
         used = 0
         for op in self.path:
-            if any(value.state and not value.data for value in op.inputs):
+            if (
+                any(value.state and not value.data and value.size > 1 for value in op.inputs)
+                or op.type in op_types.PRODUCTS
+            ):
                 for value in op.inputs:
                     used |= value.data
         drawn = {at for at, kind in enumerate(self.graph.input_ops) if op_types.has_hidden_state(kind)}

@@ -42,6 +42,7 @@ class Source:
     storage: Callable[[], Any | None] = lambda: None  # Outlives `reference` after `w = w.assign_sub(...)`.
     uses: int = 0
     is_regularised: bool = False
+    keras_variable: Callable[[], Any | None] = lambda: None  # Keras 3's own, which knows of a thaw.
     is_overwritten: bool = False  # What it gets is no gradient, and is not recorded.
 
     @property
@@ -144,6 +145,7 @@ class SourceCatalog:
                 source = self._add(replace(variable, name=unique_name(name, self._taken)), plain, owner)
             source.owner, source.is_regularised = owner, getattr(weight, "regularizer", None) is not None
             source.is_overwritten = is_overwritten(weight)
+            source.keras_variable = weakref.ref(weight) if weight is not plain else source.keras_variable
             names[id(weight)] = source.name
             owner.variables.append(source.variable)
         owner.graph = None if scope else layer_graph(model, names)

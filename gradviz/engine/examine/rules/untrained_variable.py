@@ -46,7 +46,8 @@ def judge(case: Case) -> Lead | None:
                     "left_out", "not_compiled_again", message, fix, as_location(entry.line), [entry.name]
                 )
             )
-        if case.is_in_trouble and not case.symptoms:
+        # Of a Keras model that is never differentiated, it is not known whether it is frozen.
+        if case.is_in_trouble and not case.symptoms and (entry.variable or "/" not in entry.own_name):
             message = (
                 f"{start}, and the model does not learn: it is not among the variables that the gradient is "
                 "taken by."

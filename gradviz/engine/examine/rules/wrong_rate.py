@@ -33,7 +33,10 @@ def judge(case: Case) -> Lead | None:
     is_low = like is None and moved < _BARELY_MOVED
     factors = _HIGHER if is_low else _LOWER
     changes = [change for factor in factors if (change := rate_change(case.first, trend.peak_rate, factor))]
+    by_hand = next((one.location for one in step.writes if step.trace.trained >> one.place & 1), None)
+    at = case.optimizer_line if step.graph.optimizer else by_hand
     if like is not None:
+        like = replace(like, file=at.file, line=at.line, source=()) if at else like
         cause = "learning_rate" if like.kind == "dead_units" else like.cause
         return Lead(replace(like, cause=cause), changes, must_gain=0.1)
     baseline = case.baselines.get("")
@@ -45,11 +48,6 @@ def judge(case: Case) -> Lead | None:
         f"weights have moved by {format_number(moved)} times their first norm, and the model scores "
         f"{format_number(baseline['loss'])}, where a constant guess scores "
         f"{format_number(baseline['constant'])}."
-    )
-    at = (
-        case.optimizer_line
-        if step.graph.optimizer
-        else next((one.location for one in step.writes if step.trace.trained >> one.place & 1), None)
     )
     finding = case.finding(
         "bad_scale", "low_rate" if is_low else "high_rate", message, "Change the learning rate.", at

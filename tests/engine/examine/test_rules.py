@@ -1,0 +1,321 @@
+"""Faults that raise no error get their cause and line. Correct programs that look like them get nothing."""
+
+import pytest
+
+from tests.engine.programs import watched
+
+SETUP = """
+x = rng.normal(size=(640, 4)).astype("float32")
+amount = (x[:, :1] - x[:, 1:2]).astype("float32")
+kind = x[:, :3].argmax(1).astype("int32")
+Dense = keras.layers.Dense
+def stack(*layers):
+    return keras.Sequential([keras.Input((4,)), *layers])
+def train(loss_of, variables, targets=amount, steps=12, optimizer=None, inputs=x, wrap=tf.function):
+    optimizer = optimizer or keras.optimizers.SGD(0.05)
+    @wrap
+    def step(given, target):
+        with tf.GradientTape() as tape:
+            loss = loss_of(given, target)
+        optimizer.apply(tape.gradient(loss, variables), variables)
+    for at in range(steps):
+        rows = slice(at % 20 * 32, at % 20 * 32 + 32)
+        step(tf.constant(inputs[rows]), tf.constant(targets[rows]))
+def fit(model, loss=keras.losses.MeanSquaredError(), targets=amount, **settings):
+    train(lambda given, target: loss(target, model(given)), model.trainable_variables, targets, **settings)
+def eagerly(step):
+    return step
+"""
+
+FAULTS = {
+    "broadcast": """
+        model = stack(Dense(1))
+        def loss(given, target):
+            return tf.reduce_mean(tf.abs(target - model(given)[:, 0]))  # here
+        train(loss, model.weights, wrap=eagerly)
+    """,
+    "squashed_twice": """
+        model = stack(Dense(1))
+        def loss(given, target):
+            chance = tf.sigmoid(model(given))  # here
+            return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(target, chance))
+        train(loss, model.weights, (amount > 0).astype("float32"))
+    """,
+    "not_probabilities": """
+        model = stack(Dense(3))  # here
+        fit(model, keras.losses.SparseCategoricalCrossentropy(), kind)
+    """,
+    "softmax_of_one": """
+        model = stack(Dense(1, "softmax"))  # here
+        fit(model, keras.losses.BinaryCrossentropy(), (amount > 0).astype("float32"))
+    """,
+    "swapped_arguments": """
+        model = stack(Dense(3))
+        def loss(given, target):
+            rows = tf.nn.softmax_cross_entropy_with_logits(model(given), tf.one_hot(target, 3))  # here
+            return tf.reduce_mean(rows)
+        train(loss, model.weights, kind)
+    """,
+    "unreachable_targets": """
+        model = stack(Dense(1, "relu"))  # here
+        fit(model)
+    """,
+    "labels_out_of_range": """
+        model = stack(Dense(3))
+        def loss(given, target):
+            rows = tf.nn.softmax_cross_entropy_with_logits(tf.one_hot(target, 3), model(given))  # here
+            return tf.reduce_mean(rows)
+        train(loss, model.weights, kind + 1)
+    """,
+    "term_without_gradient": """
+        model = stack(Dense(3))
+        def loss(given, target):
+            logits = model(given)
+            wrong = tf.reduce_mean(tf.cast(tf.argmax(logits, 1, tf.int32) != target, tf.float32))  # here
+            return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(target, logits)) + wrong
+        train(loss, model.weights, kind)
+    """,
+    "term_outside_tape": """
+        model = stack(Dense(1))
+        @tf.function
+        def step(given, target):
+            decay = tf.nn.l2_loss(model.weights[0])  # here
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(given) - target)) + 0.1 * decay
+            model.weights[0].assign_sub(0.1 * tape.gradient(loss, model.weights[0]))
+        step(x, amount), step(x, amount)
+    """,
+    "regularisers": """
+        class Sparse(keras.layers.Layer):
+            def call(self, h):
+                self.add_loss(tf.reduce_mean(tf.abs(h)))  # here
+                return h
+        fit(stack(Dense(4), Sparse(), Dense(1)), wrap=eagerly)
+    """,
+    "untracked_variable": """
+        class Gain(keras.layers.Layer):
+            def call(self, h):
+                return h * tf.Variable(np.ones(4, "float32"))  # here
+            def compute_output_shape(self, shape):
+                return shape
+        fit(stack(Gain(), Dense(1)), wrap=eagerly)
+    """,
+    "not_compiled_again": """
+        base = Dense(4, trainable=False)  # here
+        model = stack(base, Dense(1))
+        model.compile("sgd", "mse")
+        model.fit(x, amount, 160, verbose=0)
+        base.trainable = True
+        model.fit(x, amount, 160, 2, verbose=0)
+    """,
+    "unlearned_statistics": """
+        model = stack(
+            keras.layers.BatchNormalization(),  # here
+            Dense(1),
+        )
+        fit(model, inputs=x + 5, optimizer=keras.optimizers.Adam())
+    """,
+    "custom_gradient": """
+        @tf.custom_gradient
+        def cube(h):
+            return h ** 3, lambda upstream: upstream * h ** 2  # here
+        model = stack(Dense(1, "tanh"))
+        def loss(given, target):
+            return tf.reduce_mean(tf.square(cube(model(given)) - target))
+        train(loss, model.weights, wrap=eagerly)
+    """,
+    "uphill": """
+        w = tf.Variable(tf.zeros((4, 1)), name="w")
+        for _ in range(3):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(x @ w - amount))
+            w.assign_add(0.01 * tape.gradient(loss, w))  # here
+    """,
+    "wrong_variable": """
+        a, b = (tf.Variable(tf.random.normal((4, 4)) / 2, name=name) for name in "ab")
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(tf.tanh(x @ a) @ b - x))
+        keras.optimizers.Adam().apply(tape.gradient(loss, [a, b]), [b, a])  # here
+    """,
+    "accumulator_not_reset": """
+        w, total = tf.Variable(tf.zeros((4, 1)), name="w"), tf.Variable(tf.zeros((4, 1)), trainable=False)
+        for step in range(12):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(x @ w - amount))
+            total.assign_add(tape.gradient(loss, w))  # here
+            if step % 3 == 2:
+                w.assign_sub(0.01 * total)
+    """,
+    "float16_underflow": """
+        model = stack(Dense(1, dtype="mixed_float16"))
+        optimizer = keras.optimizers.Adam()  # here
+        def loss(given, target):
+            return 1e-7 * tf.reduce_mean(tf.square(tf.cast(model(given), tf.float32) - target))
+        train(loss, model.weights, optimizer=optimizer, steps=3)
+    """,
+    "optimizer": """
+        optimizer = keras.optimizers.Adam(epsilon=0)  # here
+        fit(stack(Dense(1)), inputs=x * np.float32([1, 1, 1, 0]), optimizer=optimizer, steps=3)
+    """,
+    "advantage_not_constant": """
+        actor, critic = stack(Dense(3)), stack(Dense(1))
+        def loss(given, reward):
+            chosen = tf.reduce_sum(tf.nn.log_softmax(actor(given)) * tf.one_hot(kind[:32], 3), 1, True)
+            advantage = reward - critic(given)
+            policy = -tf.reduce_mean(advantage * chosen)  # here
+            return policy + tf.reduce_mean(advantage ** 2)
+        train(loss, actor.weights + critic.weights)
+    """,
+    "flat_op": """
+        model = stack(
+            Dense(1),
+            keras.layers.LayerNormalization(),  # here
+            Dense(1),
+        )
+        fit(model, steps=60)
+    """,
+    "by_hand": """
+        w = tf.Variable(tf.zeros((4, 1)), name="w")
+        @tf.function
+        def step(given, target):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(given @ w - target))
+            w.assign_sub(0.1 * tf.minimum(tf.maximum(tape.gradient(loss, w), -1e-6), 1e-6))  # here
+        for _ in range(60):
+            step(x, amount)
+    """,
+    "unscaled_targets": """
+        model = stack(Dense(1))
+        def loss(given, target):
+            return tf.reduce_mean(tf.square(model(given) - target))  # here
+        train(loss, model.weights, 1e4 * amount + 1e5, 160, keras.optimizers.Adam())
+    """,
+    "through_time": """
+        words = np.zeros((640, 30), "int32")
+        words[:, 0] = 1 + kind
+        model = keras.Sequential([
+            keras.layers.Embedding(4, 4),
+            keras.layers.SimpleRNN(4, recurrent_initializer=keras.initializers.Identity(0.3)),  # here
+            Dense(3),
+        ])
+        model(words)
+        fit(model, keras.losses.SparseCategoricalCrossentropy(True), kind, inputs=words, steps=60)
+    """,
+}
+TESTED = {
+    "low_rate": """
+        optimizer = keras.optimizers.SGD(1e-6)  # here
+        fit(stack(Dense(1)), steps=160, optimizer=optimizer)
+    """,
+    "high_rate": """
+        optimizer = keras.optimizers.Adam(1.0)  # here
+        fit(stack(Dense(32, "tanh"), Dense(32, "tanh"), Dense(1)), steps=160, optimizer=optimizer)
+    """,
+    "schedule_dies": """
+        optimizer = keras.optimizers.SGD(keras.optimizers.schedules.ExponentialDecay(0.05, 1, 0.5))  # here
+        fit(stack(Dense(1)), steps=100, optimizer=optimizer)
+    """,
+    "unscaled_inputs": """
+        model = stack(Dense(1))  # here
+        fit(model, inputs=x * np.float32([1, 1, 1e5, 1]), steps=160, optimizer=keras.optimizers.Adam(0.01))
+    """,
+    "no_nonlinearity": """
+        model = stack(Dense(16), Dense(1))  # here
+        fit(model, targets=np.abs(amount), steps=160)
+    """,
+    "drowned_term": """
+        model = stack(Dense(8, "relu"), Dense(8, "relu"), Dense(2))
+        def loss(given, target):
+            price = tf.reduce_mean(tf.square(model(given)[:, :1] - 500 * target))  # here
+            size = tf.reduce_mean(tf.square(model(given)[:, 1] - given[:, 2]))
+            return price + size
+        train(loss, model.weights, steps=200, optimizer=keras.optimizers.Adam(0.01))
+    """,
+    "heavy_penalty": """
+        model = stack(Dense(8, "tanh"), Dense(1))
+        def loss(given, target):
+            decay = 5 * sum(tf.nn.l2_loss(one) for one in model.weights)  # here
+            return tf.reduce_mean(tf.square(model(given) - target)) + decay
+        train(loss, model.weights, steps=160)
+    """,
+}
+SOUND = {
+    "a pairwise loss": """
+        model = stack(Dense(1))
+        def loss(given, target):
+            ahead = tf.cast(target > target[:, 0], tf.float32)
+            return tf.reduce_mean(ahead * tf.nn.softplus(model(given)[:, 0] - model(given)))
+        train(loss, model.weights)
+    """,
+    "straight-through and reversed gradients": """
+        snap = tf.custom_gradient(lambda h: (tf.round(h), lambda upstream: upstream))
+        reverse = tf.custom_gradient(lambda h: (h * 1.0, lambda upstream: -0.1 * upstream))
+        model = stack(Dense(1))
+        def loss(given, target):
+            misfit = tf.reduce_mean(tf.square(snap(model(given)) - target))
+            return misfit + tf.reduce_mean(reverse(model(given)) ** 2)
+        train(loss, model.weights)
+    """,
+    "ascent on a likelihood": """
+        w = tf.Variable(tf.zeros((4, 3)), name="w")
+        for _ in range(3):
+            with tf.GradientTape() as tape:
+                fitness = tf.reduce_mean(tf.one_hot(kind, 3) * tf.nn.log_softmax(x @ w))
+            w.assign_add(0.1 * tape.gradient(fitness, w))
+    """,
+    "an attack": """
+        model, nudge = stack(Dense(1)), tf.Variable(tf.zeros((32, 4)), name="nudge")
+        train(lambda given, target: -tf.reduce_mean(tf.square(model(given + nudge) - target)), [nudge])
+    """,
+    "a frozen base with BatchNorm": """
+        base = stack(Dense(8), keras.layers.BatchNormalization())
+        base.trainable = False
+        model = stack(base, Dense(1))
+        model.compile(keras.optimizers.SGD(0.05), "mse")
+        model.fit(x, amount, epochs=4, verbose=0)
+    """,
+    "accumulation inside the optimizer": (
+        "fit(stack(Dense(1)), optimizer=keras.optimizers.SGD(gradient_accumulation_steps=3))"
+    ),
+    "a linear task": "fit(stack(Dense(2), Dense(1)), steps=160)",
+    "a short run on noise": (
+        "fit(stack(Dense(8, 'relu'), Dense(1)), targets=rng.normal(size=(640, 1)).astype('float32'), "
+        "steps=60)"
+    ),
+}
+
+
+def only_alarm(folder, program, **options):
+    outcome = watched(folder, SETUP, program, **options)
+    (alarm,) = outcome.alarms
+    assert (alarm.line, outcome.run.notes) == (outcome.marked_line, [])
+    return alarm
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_fault_gets_its_cause_and_line(tmp_path, cause):
+    assert only_alarm(tmp_path, FAULTS[cause], trials="off").cause == cause
+
+
+@pytest.mark.parametrize("cause", TESTED)
+def test_a_fix_is_tested_before_it_is_advised(tmp_path, cause):
+    alarm = only_alarm(tmp_path, TESTED[cause])
+    assert alarm.cause == cause
+    assert alarm.tested.loss_with < 0.7 * alarm.tested.loss_without
+    assert "Tested: with " in alarm.fix
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_program_gets_no_alarm(tmp_path, name):
+    outcome = watched(tmp_path, SETUP, SOUND[name])
+    assert (outcome.alarms, outcome.run.notes) == ([], [])
+
+
+def test_without_trials_no_rate_is_advised(tmp_path):
+    outcome = watched(tmp_path, SETUP, TESTED["low_rate"], trials="off")
+    assert ([one.kind for one in outcome.alarms], outcome.run.learning()) == (["not_learning"], "stalled")
+
+
+def test_advice_that_fails_its_trial_is_not_given(tmp_path):
+    outcome = watched(tmp_path, SETUP, "fit(stack(Dense(1)), targets=rng.permutation(amount), steps=200)")
+    assert [(one.kind, one.tested) for one in outcome.alarms] == [("not_learning", None)]
