@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -218,6 +218,7 @@ class EagerSteps:
             self._program.streams.catalog,
             self._all_variables(),
         )
+        state = [replace(one, is_new=one.handle is not None and written.numbers[one.handle.name] in window.made) for one in state]
         graph = Exporter(tensors.site, written.graph, cut, self._program.origins).whole(tensors, state)
         places = {number: at for at, number in enumerate(window.given)}
         if len(layouts) >= _MOST_LAYOUTS:

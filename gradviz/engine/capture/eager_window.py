@@ -31,6 +31,7 @@ class EagerWindow:
         self.state: dict[int, Tensor] = {}  # By the handle's number.
         self.given: dict[int, Tensor] = {}  # What no op here computed, by number, in the order of first use.
         self.python_on_results: set[int] = set()  # Among those, what Python made of the step's own values.
+        self.made: set[int] = set()  # The variables that were made meanwhile.
         self._most_ops, self._room = most_ops, min(room, MOST_GIVEN)
         self._computed: set[int] = set()
         self._new: set[int] = set()  # Variables that have no value yet.
@@ -69,6 +70,7 @@ class EagerWindow:
             return
         if entry.type == "AssignVariableOp" and (handle := identity(entry.inputs[0])) in self._new:
             self._new.remove(handle)
+            self.made.add(handle)
             if self.has_state and (value := value_of(entry.inputs[1])) is not None:
                 self.state[handle] = value
             return

@@ -23,12 +23,13 @@ class StateVariable:
     own: Callable[[], Any | None] = lambda: None  # The program's variable, by a weak reference.
     source: Source | None = None
     copy_of: int | None = None
+    is_new: bool = False  # Made in the step, and let go before it was captured.
 
     @property
     def is_trainable(self) -> bool:
         """Freezing a layer does not reach TensorFlow's variable."""
         if self.source is None:
-            return bool(getattr(self.own(), "trainable", False))
+            return bool(getattr(self.own(), "trainable", self.is_new))
         own = self.source.keras_variable()
         return (
             self.source.variable.trainable
