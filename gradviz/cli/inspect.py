@@ -45,7 +45,8 @@ def run(args: argparse.Namespace) -> int:
     options = TrainOptions(select=args.select, match=args.match, device="cpu", **model_fields(args))
     options.check()
     summary = ask_engine(args.python, LoadModel(options), Loaded).summary
-    chosen = set(select([variable.name for variable in summary.variables], args.select, args.match))
+    names = [variable.name for variable in summary.variables]
+    chosen = set(select(names, args.select, args.match, summary.model))
     variables = [variable for variable in summary.variables if variable.name in chosen]
     if args.json:
         listed = [variable.to_json() for variable in variables]

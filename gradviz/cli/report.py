@@ -13,11 +13,11 @@ from gradviz.cli.common import Subparsers, add_selection_options
 from gradviz.cli.terminal import is_interactive, say
 from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.progress import Progress
-from gradviz.core.selection import select
-from gradviz.core.variables import Variable
+from gradviz.core.selection import select_in_models
 from gradviz.report.plot_names import PLOTS
 
 if TYPE_CHECKING:
+    from gradviz.recording.reader import Recording
     from gradviz.recording.selection import ReportSelection
 
 _EXAMPLES = """examples:
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     if args.plot and (args.format or args.out is None):
         raise InputError("--plot needs --out, a .png or .svg file.")
     with open_judged(args.recording) as recording, progress_bar() as progress:
-        selection = chosen_part(args, recording.variables)
+        selection = chosen_part(args, recording)
         if args.out is None:
             text = summary(recording, selection, progress)
         elif args.format:
@@ -79,11 +79,13 @@ def run(args: argparse.Namespace) -> int:
     return ExitStatus.DONE
 
 
-def chosen_part(args: argparse.Namespace, variables: Sequence[Variable]) -> ReportSelection:
+def chosen_part(args: argparse.Namespace, *recordings: Recording) -> ReportSelection:
     from gradviz.recording.selection import ReportSelection
 
-    names = list(dict.fromkeys(variable.name for variable in variables))
-    chosen = None if args.select is None else select(names, args.select, args.match)
+    groups = [("", run.variables) for run in recordings]
+    groups += [(stream.name, list(stream.variables)) for run in recordings for stream in run.streams]
+    models = [(model, [variable.name for variable in variables]) for model, variables in groups]
+    chosen = None if args.select is None else select_in_models(models, args.select, args.match)
     return ReportSelection(chosen, *_step_range(args.steps))
 
 

@@ -55,6 +55,7 @@ class Finding:
     line: int | None = None
     source: tuple[tuple[int, str], ...] = ()  # The numbered lines around `line`.
     tested: Tested | None = None
+    expression: str | None = None  # The part of that line which made the op.
 
     def reaches(self, severity: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)

@@ -18,6 +18,7 @@ LOSSES = (
     "categorical_crossentropy",
     "sparse_categorical_crossentropy",
 )
+CAPTURED_STEP = "captured step"  # A format.
 Role = Literal["input", "output", "loss", "layer", "activation"]
 OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "adadelta", "adamax", "nadam")
 
@@ -82,6 +83,11 @@ class ModelSummary:
     signatures: tuple[str, ...] = ()  # Another one gives another graph, so it needs a new `load`.
     train_ops: tuple[str, ...] = ()
     optimizers: tuple[str, ...] = OPTIMIZERS  # Those that can train this model.
+    model: str = ""  # Its own name, which its stream gets and a pattern may start with.
+
+    @property
+    def is_captured_step(self) -> bool:
+        return self.format == CAPTURED_STEP
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

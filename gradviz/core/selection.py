@@ -14,6 +14,7 @@ from gradviz.core.errors import InputError
 Mode = Literal["text", "regex", "scope"]
 MODES: tuple[Mode, ...] = ("text", "regex", "scope")
 Span = tuple[int, int]
+Models = Sequence[tuple[str, Sequence[str]]]  # Each model's name, or none, with its variables' names.
 # Gives the span that a compiled pattern matches in each name that it does; the flag anchors it at the start.
 Finder = Callable[[re.Pattern[str], bool, Sequence[str]], dict[str, Span]]
 
@@ -51,19 +52,47 @@ def compile_pattern(pattern: str, mode: Mode) -> re.Pattern[str]:
         raise InputError(f"'{pattern}' is not a valid regular expression: {error}.") from None
 
 
-def matches(names: Sequence[str], pattern: str, mode: Mode, find: Finder = find_spans) -> dict[str, Span]:
-    """Return the names that match, in order, each with the part that matched."""
-    return find(compile_pattern(pattern, mode), mode == "scope", names)
+def matches(
+    names: Sequence[str], pattern: str, mode: Mode, find: Finder = find_spans, model: str = ""
+) -> dict[str, Span]:
+    """Return the names that match, in order, each with the part that matched.
+
+    `model/name` counts too, where a span below 0 lies in the model's name. That is tried only if the pattern
+    spells the model out or fits no plain name, so `conv` does not choose all of a model called `convnet`.
+    """
+    compiled, anchored = compile_pattern(pattern, mode), mode == "scope"
+    plain = find(compiled, anchored, names)
+    if not model or (plain and not _spells_out(pattern, model)):
+        return plain
+    prefix = f"{model}/"
+    shift = len(prefix)
+    whole = find(compiled, anchored, [prefix + name for name in names if name not in plain])
+    found = plain | {name[shift:]: (start - shift, stop - shift) for name, (start, stop) in whole.items()}
+    return {name: found[name] for name in names if name in found}
 
 
-def select(names: Sequence[str], pattern: str | None, mode: Mode) -> list[str]:
+def _spells_out(pattern: str, model: str) -> bool:
+    return model.casefold() in pattern.replace("\\", "").casefold()
+
+
+def select(names: Sequence[str], pattern: str | None, mode: Mode, model: str = "") -> list[str]:
     """Return the names that match. Matching none is an error that says why."""
-    if pattern is None:
-        return list(names)
-    chosen = list(matches(names, pattern, mode))
-    if not chosen:
-        raise InputError(str(explain_no_match(names, pattern, mode)))
+    return select_in_models([(model, names)], pattern, mode)
+
+
+def select_in_models(models: Models, pattern: str | None, mode: Mode) -> list[str]:
+    found = (matches(names, pattern or "", mode, model=model) for model, names in models)
+    chosen = list(dict.fromkeys(name for spans in found for name in spans))
+    if pattern is not None and not chosen:
+        raise InputError(str(explain_no_match(names_as_shown(models), pattern, mode)))
     return chosen
+
+
+def names_as_shown(models: Models) -> list[str]:
+    """With their models' names only where there are several, as in the window's tree."""
+    if len({model for model, _ in models if model}) < 2:
+        return list(dict.fromkeys(name for _, names in models for name in names))
+    return list(dict.fromkeys(f"{model}/{name}" for model, names in models if model for name in names))
 
 
 def explain_no_match(names: Sequence[str], pattern: str, mode: Mode, find: Finder = find_spans) -> NoMatch:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gradviz.core.options import ClipKind as ClipKind  # That module must do without NumPy.
+
 Array = NDArray[Any]
-ClipKind = Literal["value", "norm", "global_norm"]
 
 
 class Status(IntEnum):

@@ -72,7 +72,8 @@ class Breaker:
     def _found(self, finding: Finding) -> None:
         for one in self.armed:
             if one.kind == "finding" and (
-                not one.pattern or matches(finding.variables, one.pattern, one.match)
+                not one.pattern
+                or matches(finding.variables, one.pattern, one.match, model=finding.stream or "")
             ):
                 self._keep(Hit(f"a new finding. {finding.message}", finding.variables))
 
@@ -118,7 +119,7 @@ class Breaker:
         key = one, stream, len(stream.variables)
         if key not in self._chosen:
             names = [variable.name for variable in stream.variables]
-            found = matches(names, one.pattern, one.match)
+            found = matches(names, one.pattern, one.match, model=stream.name)
             self._chosen[key] = np.array([name in found for name in names])
         return self._chosen[key]
 

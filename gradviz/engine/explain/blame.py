@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import tensorflow as tf
 
+from gradviz.core.expressions import Turn
 from gradviz.core.formatting import format_number
 from gradviz.engine.ops.op_types import WEIGHT_SOURCES
 from gradviz.engine.ops.places import Place
@@ -29,6 +30,7 @@ class Culprit:
     name: str | None = None
     inputs: Sequence[Any] = ()
     outputs: Sequence[Any] = ()
+    turn: Turn | None = None
 
 
 @dataclass(frozen=True)

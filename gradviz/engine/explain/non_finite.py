@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gradviz.core.expressions import expression_of
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
 from gradviz.core.locations import Location, source_fields
@@ -94,6 +95,8 @@ def explained(
             else _FIXES.get(culprit.type, _INPUTS if blame.has_nan else _OVERFLOW)
         )
         fields |= {"op": culprit.type, "pass_": culprit.pass_}
+        if location and location == culprit.place.location:
+            fields["expression"] = expression_of(location, culprit.type, culprit.turn)
     message = f"{what}. So on step {step} {effect}."
     if flaw and blame.kind != "input_data":  # A -Inf could be a mask's, and a huge number overflows in an op.
         message += f" The data of that step holds {flaw}."

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gradviz.core.expressions import Turn
 from gradviz.engine.capture.captured_step import BadStep
 from gradviz.engine.capture.interpreter import Interpreter, PureOp, Role, on_the_host
 from gradviz.engine.capture.program import Instruction, port_of
@@ -86,7 +87,22 @@ class Replay(Interpreter[Any]):
             blamed.name,
             found,
             outputs,
+            self._turn(blamed),
         )
+
+    def _turn(self, instruction: Instruction) -> Turn | None:
+        """A graph keeps an op's line but not its column, so the ops of a line are counted."""
+        graph, function = self.graph, instruction.function
+        body = self.program.body(function) if function else self.program.main
+        line = graph.location_of(instruction.key)
+        alike = [
+            one
+            for one in body.instructions.values()
+            if one.type == instruction.type
+            and one.key not in graph.forward_nodes
+            and graph.location_of(one.key) == line
+        ]
+        return Turn(alike.index(instruction), len(alike)) if instruction in alike else None
 
     def _place(self, instruction: Instruction) -> Place:
         return Place(self.graph.location_of(instruction.key), instruction.name.rpartition("/")[0])

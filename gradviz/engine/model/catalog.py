@@ -14,12 +14,13 @@ import tensorflow as tf
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
 from gradviz.engine.model.keras_model import is_overwritten, layer_graph, name_variables
+from gradviz.engine.model.attention import wire_attention
+from gradviz.engine.model.model_names import model_name
 from gradviz.engine.model.namespace import Namespace, is_keras
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.keras_private import direct_sublayers
 
 _UNNAMED_VARIABLE = re.compile(r"(^|/)[Vv]ariable(_\d+)?$")
-_UNNAMED_MODEL = re.compile(r"(sequential|functional|model)(_\d+)?")
 
 
 @dataclass(eq=False)
@@ -131,7 +132,7 @@ class SourceCatalog:
         return Source(Variable(name, shape, tensor.dtype.name, trainable=False, is_tensor=True))
 
     def _adopt_model(self, model: Any, namespace: Namespace) -> None:
-        owner = Owner(_model_name(model, namespace))
+        owner = Owner(model_name(model, namespace.references))
         scope = "" if is_keras(model, "Model") else f"{model.name}/"
         names: dict[int, str] = {}
         for variable, weight in name_variables(model):
@@ -148,10 +149,13 @@ class SourceCatalog:
             source.keras_variable = weakref.ref(weight) if weight is not plain else source.keras_variable
             names[id(weight)] = source.name
             owner.variables.append(source.variable)
-        owner.graph = None if scope else layer_graph(model, names)
+        owner.graph = None if scope else wire_attention(layer_graph(model, names))
         inner = [layer for layer in direct_sublayers(model) if is_keras(layer, "Model")]
         owner.parts = [
-            (layer.name, frozenset(names[id(one)] for one in layer.weights if id(one) in names))
+            (
+                model_name(layer, namespace.references),
+                frozenset(names[id(one)] for one in layer.weights if id(one) in names),
+            )
             for layer in inner
         ]
 
@@ -165,8 +169,10 @@ class SourceCatalog:
             path = namespace.paths.get(id(plain))
             if path and (_UNNAMED_VARIABLE.search(name) or counts[name] > 1 or name in self._taken):
                 name = path
-            module = namespace.modules.get(id(plain))
-            owner = owners.setdefault(module, Owner(module)) if module else None
+            owner = None
+            if (module := namespace.modules.get(id(plain))) is not None:
+                held_as = model_name(module, namespace.references)
+                owner = owners.setdefault(held_as, Owner(held_as))
             shape = None if plain.shape.rank is None else tuple(plain.shape.as_list())
             name = unique_name(name or "Variable", self._taken)
             variable = Variable(name, shape, plain.dtype.base_dtype.name, bool(plain.trainable))
@@ -224,11 +230,6 @@ def _storage(variable: Any) -> Any:
 def _claim(layer: Any, held: set[int], wanted: set[int], fitted: Any) -> tuple[bool, int, bool, int]:
     """The model being fitted comes first, then the one with most of the variables and fewest others."""
     return layer is fitted, len(held & wanted), is_keras(layer, "Model"), -len(held)
-
-
-def _model_name(model: Any, namespace: Namespace) -> str:
-    held_as = namespace.paths.get(id(model), "self")
-    return held_as if _UNNAMED_MODEL.fullmatch(model.name) and held_as != "self" else str(model.name)
 
 
 def given_op_name(tensor: Any) -> str | None:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import tensorflow as tf
@@ -134,18 +135,31 @@ class _Builder:
     def graph(self) -> Graph:
         """Where Keras knows the edges between layers, those count: each leads to and from the ops in it."""
         known, wired = set(self._layer_edges), {name for edge in self._layer_edges for name in edge}
-        edges, refined = [], set()
+        edges, refined = [], set[tuple[str, ...]]()
         for source, target in self._edges:
             pair = self._layer_of[source], self._layer_of[target]
             if pair[0] == pair[1] or pair in known or not wired.issuperset(pair):
                 edges.append((source, target))
-                refined.add(pair)
+                refined.update(product(*map(self._with_outer_layers, pair)))
         edges += [
             (self._inside.get(source, [source])[-1], self._inside.get(target, [target])[0])
             for source, target in self._layer_edges
             if (source, target) not in refined
         ]
-        return Graph(tuple(self._nodes.values()), tuple(edges))
+        return Graph(self._without_idle_parts(edges), tuple(edges))
+
+    def _with_outer_layers(self, name: str) -> list[str]:
+        parent = self._nodes[name].parent
+        return [name, *self._with_outer_layers(parent)] if parent else [name]
+
+    def _without_idle_parts(self, edges: list[Edge]) -> tuple[Node, ...]:
+        """A layer may hold parts that make no op, as attention does its softmax when a fused op runs."""
+        used = {name for edge in edges for name in edge} | {node.parent for node in self._nodes.values()}
+        return tuple(
+            node
+            for node in self._nodes.values()
+            if node.id in used or node.variables or node.parent is None or node.parent not in self._inside
+        )
 
     @staticmethod
     def _gather(table: dict[Any, list[str]], op: Any) -> list[str]:

@@ -14,6 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.locations import LIBRARY, ownership
+from gradviz.engine.model.model_names import Reference
 from gradviz.engine.private import tf_private
 
 _DEEPEST = 6
@@ -28,7 +29,8 @@ _OPTIMIZER_NAME = re.compile("optimi[sz]er|adam|sgd|rmsprop|adagrad|momentum", r
 class Namespace:
     paths: dict[int, str] = field(default_factory=dict)  # By the id of a plain variable, tensor or layer.
     layers: list[Any] = field(default_factory=list)
-    modules: dict[int, str] = field(default_factory=dict)  # The name of the tf.Module that holds a variable.
+    modules: dict[int, object] = field(default_factory=dict)  # The tf.Module that holds a variable.
+    references: dict[int, list[Reference]] = field(default_factory=dict)
     unknown_optimizer: str | None = None  # The class of one that no hook sees.
 
 
@@ -42,36 +44,47 @@ def is_keras(value: Any, class_name: str = "Layer") -> bool:
 def scan(frames: Sequence[FrameType]) -> Namespace:
     """Search breadth first, so that each object gets its shortest name. No code of the user's is run."""
     found, seen = Namespace(), set()
-    queue: deque[tuple[tuple[str, ...], Any, str | None]] = deque(
-        ((name,), value, None) for name, value in _roots(frames) if not name.startswith("_")
-    )
+    queue: deque[tuple[tuple[str, ...], Any, object | None]] = deque()
+    for root, value in _roots(frames):
+        if not root.key.startswith("_"):
+            queue.append(((root.key,), value, None))
+            found.references.setdefault(id(value), []).append(root)
     for _ in range(_MOST_OBJECTS):
         if not queue:
             break
         path, value, module = queue.popleft()
         if (
-            id(value) in seen and not (module and tf_private.plain_variable(value) is not None)
+            id(value) in seen and not (module is not None and tf_private.plain_variable(value) is not None)
         ) or issubclass(type(value), (str, int, float, ModuleType, FunctionType, type)):
             continue
         seen.add(id(value))
         # The outermost model's name is no part of a variable's.
-        name = "/".join(path[1:] if len(path) > 1 and (module or path[0] == "self") else path)
+        name = "/".join(path[1:] if len(path) > 1 and (module is not None or path[0] == "self") else path)
         if is_keras(value):
             found.layers.append(value)
             found.paths[id(value)] = name
+            _refer(found, value, [one for one in vars(value).items() if is_keras(one[1], "Model")])
         elif issubclass(type(value), tf.Tensor):
             found.paths[id(value)] = name
         elif (variable := tf_private.plain_variable(value)) is not None:
             found.paths.setdefault(id(variable), name)
-            if module and id(variable) not in found.modules:  # A module's name for it is the better one.
+            # A module's name for it is the better one.
+            if module is not None and id(variable) not in found.modules:
                 found.paths[id(variable)], found.modules[id(variable)] = name, module
         elif len(path) < _DEEPEST:
             if found.unknown_optimizer is None and _is_unknown_optimizer(type(value)):
                 found.unknown_optimizer = type(value).__name__
             if len(path) == 1 and issubclass(type(value), tf.Module):
-                module = str(getattr(value, "name", path[0]))
-            queue.extend(((*path, str(key)), child, module) for key, child in _children(value))
+                module = value
+            children = _children(value)
+            _refer(found, value, children)
+            queue.extend(((*path, str(key)), child, module) for key, child in children)
     return found
+
+
+def _refer(found: Namespace, holder: object, children: Sequence[tuple[object, object]]) -> None:
+    for key, child in children:
+        found.references.setdefault(id(child), []).append(Reference(str(key).lstrip("_"), id(holder)))
 
 
 def _is_unknown_optimizer(kind: type) -> bool:
@@ -84,11 +97,16 @@ def _is_unknown_optimizer(kind: type) -> bool:
     )
 
 
-def _roots(frames: Sequence[FrameType]) -> Iterator[tuple[str, Any]]:
+def _roots(frames: Sequence[FrameType]) -> Iterator[tuple[Reference, object]]:
     own = [frame for frame in frames if ownership(frame.f_code.co_filename) != LIBRARY]
-    spaces = [*(frame.f_globals for frame in own), *(frame.f_locals for frame in reversed(own))]
-    for space in [*spaces, vars(sys.modules["__main__"])]:
-        yield from [(name, value) for name, value in space.copy().items() if isinstance(name, str)]
+    spaces = [
+        *((frame.f_globals, True) for frame in own),
+        *((frame.f_locals, False) for frame in reversed(own)),
+        (vars(sys.modules["__main__"]), True),
+    ]
+    for space, is_global in spaces:
+        named = [(name, value) for name, value in space.copy().items() if isinstance(name, str)]
+        yield from ((Reference(name, None, is_global), value) for name, value in named)
 
 
 def _children(value: Any) -> list[tuple[Any, Any]]:

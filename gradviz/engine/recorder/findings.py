@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from gradviz.core.expressions import expression_of
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.locations import Location, source_fields
 from gradviz.engine.recorder.run_control import RunControl
@@ -80,6 +81,10 @@ class Findings:
     def _publish(self, key: str, finding: Finding) -> None:
         if finding.file and finding.line and not finding.source:
             finding = replace(finding, **source_fields(Location(finding.file, finding.line)))
+        if finding.file and finding.line and finding.op and not finding.expression:
+            finding = replace(
+                finding, expression=expression_of(Location(finding.file, finding.line), finding.op)
+            )
         self._writer.set_finding(key, finding)
         if (news := (key, finding.cause, finding.severity)) not in self._announced:
             self._announced.add(news)

@@ -9,6 +9,7 @@ from typing import Any
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_number
 from gradviz.core.graph import Graph
+from gradviz.core.model import CAPTURED_STEP
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array, ClipKind
 from gradviz.core.tuning import Tuning
@@ -33,7 +34,7 @@ class LoadedStep:
     title: str
     source: str
     functions: dict[str, Any]
-    format = "captured step"
+    format = CAPTURED_STEP
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ class CapturedPlan:
             f"the batches of {format_count(len(captured.batches), 'step')}, from step {captured.number:,} on"
         )
         self.task = Task(None, ports, [], [], _InTurn(captured.batches), size, label, is_synthetic=False)
-        self._choose(options, choose_variables([variable for variable, _ in self.variables], options), None)
+        self._choose(
+            options, choose_variables([variable for variable, _ in self.variables], options, self.name), None
+        )
         self.notes = [*captured.caveats, *self._notes()]
 
     @property

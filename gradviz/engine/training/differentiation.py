@@ -35,7 +35,11 @@ def choose_objective(options: TrainOptions, by_inputs: bool, outputs: Sequence[s
 
 
 def choose_aim(
-    options: TrainOptions, objective: str | None, variables: Sequence[Variable], float_inputs: Sequence[str]
+    options: TrainOptions,
+    objective: str | None,
+    variables: Sequence[Variable],
+    float_inputs: Sequence[str],
+    model: str,
 ) -> Differentiation:
     """With no variables to choose from, the inputs take their place."""
     if options.wrt:
@@ -43,11 +47,13 @@ def choose_aim(
         named = [name for one in options.wrt if (name := one.removesuffix(":0")) in known]
         if frozen := [name for name in named if not known[name].trainable]:
             raise InputError(f"--wrt: {format_names(frozen)} is not trainable.")
-        selected = choose_variables(variables, options) if options.select or options.variables else set()
+        selected = (
+            choose_variables(variables, options, model) if options.select or options.variables else set()
+        )
         tensors = [one for one in dict.fromkeys(options.wrt) if one.removesuffix(":0") not in known]
         return Differentiation(objective, {*named, *selected}, tensors)
     if variables:
-        return Differentiation(objective, choose_variables(variables, options), [])
+        return Differentiation(objective, choose_variables(variables, options, model), [])
     if not float_inputs:
         raise InputError("The model has neither variables nor an input of floats. Name a tensor with --wrt.")
     note = (
@@ -56,14 +62,14 @@ def choose_aim(
     return Differentiation(objective, set(), list(float_inputs), [note])
 
 
-def choose_variables(variables: Sequence[Variable], options: TrainOptions) -> set[str]:
+def choose_variables(variables: Sequence[Variable], options: TrainOptions, model: str = "") -> set[str]:
     names = [variable.name for variable in variables]
     trainable = {variable.name for variable in variables if variable.trainable}
     if not trainable:
         why = "all its layers are frozen" if names else "it has no weights"
         raise InputError(f"The model has no trainable variables: {why}.")
     if options.variables is None:
-        chosen = select(names, options.select, options.match)
+        chosen = select(names, options.select, options.match, model)
     elif unknown := sorted(set(options.variables) - set(names)):
         raise InputError(f"The model has no variable {format_names(unknown)}.")
     else:

@@ -70,7 +70,7 @@ class GraphPlan:
             ]
             floats = floats or [tensor_name(one) for one in needed if _is_float_input(one, needed)]
             self.differentiation = choose_aim(
-                options, objective, [one for one, _ in self.variables] if offered else [], floats
+                options, objective, [one for one, _ in self.variables] if offered else [], floats, self.name
             )
             sources = dict(source_tensor(name, tensors) for name in self.differentiation.tensors)
             outputs = {} if objective else {name: tensors[name] for name in self._outputs()}

@@ -55,7 +55,7 @@ class Plan:
             self.variables = name_variables(loaded.model)  # After a trace, which may build the model.
             floats = [port.name for port in forward.inputs if "float" in port.dtype]
             offered = [variable for variable, _ in self.variables if training]
-            self.differentiation = choose_aim(options, objective, offered, floats)
+            self.differentiation = choose_aim(options, objective, offered, floats, self.name)
             trained = [
                 weight
                 for variable, weight in self.variables

@@ -58,6 +58,7 @@ def _of_captured_step(plan: CapturedPlan) -> ModelSummary:
         tuple(one for one in device_choices() if one != "mirrored"),
         tuple(plan.notes),
         optimizers=GRAPH_OPTIMIZERS,
+        model=plan.name,
     )
 
 
@@ -99,6 +100,7 @@ def _of_graph(loaded: GraphModel, options: TrainOptions, placement: ChosenDevice
         tuple(loaded.signatures),
         tuple(one.name for one in stored.train_ops),
         GRAPH_OPTIMIZERS,
+        loaded.title,
     )
 
 
@@ -142,6 +144,7 @@ def _of_keras_model(loaded: LoadedModel, placement: ChosenDevices) -> ModelSumma
         tuple(notes),
         tensors,
         placeholders,
+        model=str(loaded.model.name),
     )
 
 

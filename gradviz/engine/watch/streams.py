@@ -12,7 +12,7 @@ from typing import Any
 from gradviz.core import locations
 from gradviz.core.graph import Graph
 from gradviz.core.locations import Location
-from gradviz.core.selection import explain_no_match, matches
+from gradviz.core.selection import explain_no_match, matches, names_as_shown
 from gradviz.engine.model.catalog import Source, SourceCatalog, models_graph, stream_name
 from gradviz.engine.model.namespace import Namespace, is_keras, scan
 from gradviz.engine.ops.placement import Placement
@@ -144,8 +144,8 @@ class Streams:
     def close(self) -> None:
         self.watch.has_ended = True
         if self._pattern is not None and self.sites and not any(site.columns for site in self.sites):
-            names = sorted({source.name for site in self.sites for source in site.members})
-            why = explain_no_match(names, self._pattern, self._recorder.options.match)
+            models = [(site.stream.name, sorted(one.name for one in site.members)) for site in self.sites]
+            why = explain_no_match(names_as_shown(models), self._pattern, self._recorder.options.match)
             self._recorder.note(f"Nothing was recorded. {why}")
 
     def _alike(
@@ -207,7 +207,7 @@ class Streams:
             site.point_to("gradient", site.location)
             site.unknown_optimizer = namespace.unknown_optimizer if namespace else None
         names = [source.name for source in sources]
-        chosen = matches(names, self._pattern or "", self._recorder.options.match)
+        chosen = matches(names, self._pattern or "", self._recorder.options.match, model=stream.name)
         for source in sources:
             if source.name in chosen and not source.is_overwritten:
                 site.columns[source] = stream.column(source.variable)
