@@ -178,9 +178,11 @@ def watch(
     options.check()
     run = Run(_make_room(path, overwrite))
     options.out = str(run.path)
-    recorder = Recorder(
-        options, _tell, RunControl(), title=run.path.stem, mode="watch", folder=_callers_folder()
-    )
+    caller = _callers_file()
+    # Reports give paths from the caller's folder.
+    about = {"title": run.path.stem, "mode": "watch", "folder": caller and str(caller.parent)}
+    recorder = Recorder(options, _tell, RunControl(), None, **about)
+    _add_to_history(run.path, caller)
     reason = "done"
     try:
         with Watcher(recorder, for_users_code, users_code=True):
@@ -195,10 +197,17 @@ def watch(
         _say(_last_line(recorder.outcome, None if recorder.writer.is_lost else run.path))
 
 
-def _callers_folder() -> str | None:
-    """Reports give paths from there. A notebook's cell has no file of its own."""
+def _callers_file() -> Path | None:
+    """A notebook's cell has no file of its own."""
     caller = sys._getframe(3).f_globals.get("__file__")  # Past `watch` and its context manager.
-    return str(Path(caller).absolute().parent) if isinstance(caller, str) else None
+    return Path(caller).absolute() if isinstance(caller, str) else None
+
+
+def _add_to_history(path: Path, caller: Path | None) -> None:
+    from gradviz.history.code import read_code
+    from gradviz.history.store import remember
+
+    remember(path, read_code([caller] if caller else []))
 
 
 def _last_line(outcome: Outcome | None, path: Path | None) -> str:

@@ -22,8 +22,8 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "compare",
         help="show what changed between two recordings",
-        description="Show where two runs part, which variables differ most, and the findings gained and\n"
-        "lost. A branch is lined up with its parent. Without --out, print a summary.",
+        description="Say whether B is better than A, which findings it fixed, what was changed, and where\n"
+        "the runs part. A branch is lined up with its parent. Without --out, print a summary.",
         epilog=_EXAMPLES,
     )
     parser.add_argument("a", metavar="RUN_A", type=Path, help="the recording from before a change")
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if args.plot and args.out is None:
         raise InputError("--plot needs --out, a .png or .svg file.")
     with open_judged(args.a) as a, open_judged(args.b) as b, progress_bar() as progress:
-        comparer = Comparer(a, b, chosen_part(args, [*a.variables, *b.variables]), tolerance)
+        comparer = Comparer(a, b, chosen_part(args, a, b), tolerance)
         if args.out is None:
             text = summary(comparer.compare(progress))
         else:

@@ -20,6 +20,8 @@ from gradviz.core.findings import Finding, root_first
 from gradviz.core.formatting import format_count
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.diagnosis.outcome import UNWATCHED, Outcome
+from gradviz.history.code import code_of_run
+from gradviz.history.store import remember
 from gradviz.messages.replies import (
     Busy,
     Exited,
@@ -142,6 +144,7 @@ class _Attempt:
         self._signals = signals
         self._signals_obeyed = 0
         self._ending = _Ending()
+        self._code = code_of_run(options)  # Now, since the user may edit it while TensorFlow loads.
         self._progress: Progress | None = None
         self._group_signal = GroupSignalDetector() if self._is_script else None
         self._engine = EngineProcess(python, share_terminal=self._is_script, environment=environment)
@@ -166,6 +169,7 @@ class _Attempt:
         match self._engine.receive(POLL_SECONDS):
             case Started(path):
                 ending.recording = Path(path)
+                remember(ending.recording, self._code)
                 steps = self._options.steps if isinstance(self._options, TrainOptions) else None
                 self._progress = Progress(ending.recording, steps)
             case Busy(text) if is_interactive():

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gradviz.comparison.changes import FindingChange, finding_changes
 from gradviz.comparison.pairing import Pair, check_selection, pair_streams
+from gradviz.comparison.renaming import with_names_of
 from gradviz.comparison.tally import QUANTITIES, TOLERANCE, Difference, Divergence, Tally
 from gradviz.core.progress import Progress, shares, unheard
 from gradviz.diagnosis.evidence import is_long_enough
+from gradviz.presentation.cancelled import cancelled_gradients
 from gradviz.recording.lineage import Alignment, align
 from gradviz.recording.local_paths import with_local_paths
 from gradviz.recording.reader import Recording
@@ -73,6 +75,7 @@ class Comparer:
     def compare(self, progress: Progress = unheard) -> Comparison:
         """Compare the recordings as they stood at their last `refresh`."""
         (a, b), (a_offset, b_offset) = self.runs, self.alignment.offsets
+        a = with_names_of(a, b)
         pairs = pair_streams(a, b, self.alignment, self.selection)
         sizes = [len(pair.shared_steps) * (len(pair.names) + 1) for pair in pairs]
         streams = [self._compare(*each) for each in zip(pairs, shares(progress, sizes), strict=True)]
@@ -92,4 +95,16 @@ class Comparer:
         tally = copy.deepcopy(settled)  # A writer may still change the newest steps.
         if newest := range(settled.next_step, steps.stop):
             tally.add(pair, newest)
-        return StreamComparison(pair, tally.steps, list(tally.partings.values()), tally.ranking())
+        return StreamComparison(
+            pair, tally.steps, list(tally.partings.values()), _noise_last(tally.ranking(), pair)
+        )
+
+
+def _noise_last(ranking: list[Difference], pair: Pair) -> list[Difference]:
+    """What is left of a gradient that cancels differs by any factor, and that means nothing."""
+    a, b = (
+        {side.stream.variables[column].name for column in cancelled_gradients(side.recording, side.stream)}
+        for side in pair.sides
+    )
+    scored = (replace(one, score=0) if one.name in a and one.name in b else one for one in ranking)
+    return sorted(scored, key=lambda one: -one.score)

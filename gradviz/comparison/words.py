@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gradviz.comparison.changes import Fate, FindingChange
 from gradviz.comparison.comparer import Comparison
 from gradviz.comparison.pairing import LETTERS
+from gradviz.comparison.result import ChangeResult, judge_change
 from gradviz.comparison.tally import Difference, Divergence
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_names, format_number
@@ -16,22 +17,19 @@ from gradviz.core.norms import NormReading
 from gradviz.core.statistics import Status
 from gradviz.diagnosis.outcome import gaps, training_steps, training_stream
 from gradviz.diagnosis.overview import Verdict, changes_made, environment_facts, finding_title, setting_facts
-from gradviz.recording.lineage import parent_of
+from gradviz.history.code import code_diff
+from gradviz.history.store import code_of, entry_of
+from gradviz.presentation.series import QUANTITY_NAMES
+from gradviz.recording.lineage import parent_of, started_of
 from gradviz.recording.local_paths import without_home
 from gradviz.recording.reader import Recording
 
 TABLE_HEADINGS = ("Variable", "Difference", "From step", "Typical in A", "Typical in B", "States differ")
 FATE_NAMES: dict[Fate, str] = {
-    "gained": "Gained",
-    "lost": "Lost",
+    "gained": "New",
+    "lost": "Fixed",
     "not_reached": "Too early to tell",
     "kept": "In both",
-}
-QUANTITY_NAMES = {
-    series.LOSS: "loss",
-    series.GRAD_NORM: "gradient norm",
-    series.APPLIED_NORM: "applied norm",
-    series.LEARNING_RATE: "learning rate",
 }
 _STATE_WORDS = {Status.ABSENT: "not recorded", Status.NONE: "None", Status.ZERO: "exactly 0"}
 
@@ -41,9 +39,11 @@ class Summary:
     names: tuple[str, str]
     runs: list[str]  # "A  base.gradviz: 200 steps"
     verdict: Verdict
-    findings: str  # "Findings: 1 lost, 2 in both."
+    findings: str  # "Findings: 1 fixed, 2 in both."
     caveats: list[str]
     settings: list[tuple[str, str, str]]  # Those that differ: the label, and its value in A and in B.
+    diff: list[str]  # Of the code, where this machine has both runs'.
+    result: ChangeResult
 
     @property
     def title(self) -> str:
@@ -63,7 +63,10 @@ def summarise(comparison: Comparison) -> Summary:
         for label in first | second
         if first.get(label) != second.get(label)
     ]
-    return Summary(names, runs, _verdict(comparison), _findings(comparison), _caveats(comparison), settings)
+    diff = code_diff(code_of(entry_of(started_of(a))), code_of(entry_of(started_of(b))))
+    result = judge_change(comparison)
+    verdict, findings = _verdict(comparison, result), _findings(comparison)
+    return Summary(names, runs, verdict, findings, _caveats(comparison), settings, diff, result)
 
 
 def cells(difference: Difference) -> tuple[str, ...]:
@@ -100,7 +103,10 @@ def change_detail(change: FindingChange, comparison: Comparison) -> str:
 
 
 def _names(a: Recording, b: Recording) -> tuple[str, str]:
-    """The shortest ends of their paths that tell the two apart."""
+    """The names that the user gave them, or else the shortest ends of their paths that tell them apart."""
+    given = [entry_of(started_of(run)).name for run in (a, b)]
+    if any(given) and given[0] != given[1]:
+        return given[0] or a.path.name, given[1] or b.path.name
     first, second = (without_home(run.path.absolute()).parts for run in (a, b))
     lengths = range(1, max(len(first), len(second)) + 1)
     length = next((n for n in lengths if first[-n:] != second[-n:]), 1)
@@ -121,21 +127,25 @@ def _settings(comparison: Comparison, side: int) -> dict[str, str]:
     return facts
 
 
-def _verdict(comparison: Comparison) -> Verdict:
-    gained, lost = (
-        {change.finding.severity for change in comparison.findings if change.fate == fate} - {"info"}
-        for fate in ("gained", "lost")
-    )
-    headline, detail = _outcome(comparison)
-    if gained:
+def _verdict(comparison: Comparison, result: ChangeResult) -> Verdict:
+    gained = {change.finding.severity for change in comparison.findings if change.fate == "gained"} - {"info"}
+    headline, detail = _where_they_part(comparison)
+    # Of runs that agree, that is the news.
+    if comparison.partings or result.judgement not in ("same", "unknown"):
+        headline, detail = result.headline, f"{result.detail} {headline}. {detail}".lstrip()
+    if gained or result.judgement == "worse":
         return Verdict("error" if "error" in gained else "warning", headline, detail)
     (a, b), (a_offset, b_offset) = comparison.runs, comparison.alignment.offsets
     had_the_chance = b.complete and not gaps(b) and b_offset + b.steps >= a_offset + a.steps
-    is_cured = lost and had_the_chance and not any(one.reaches("warning") for one in b.findings)
+    is_cured = (
+        result.judgement == "better"
+        and had_the_chance
+        and not any(one.reaches("warning") for one in b.findings)
+    )
     return Verdict("clear" if is_cured else "unclear", headline, detail)
 
 
-def _outcome(comparison: Comparison) -> tuple[str, str]:
+def _where_they_part(comparison: Comparison) -> tuple[str, str]:
     if not comparison.steps:
         return "The runs share no step", "Only their findings and settings can be compared."
     if partings := comparison.partings:

@@ -4,15 +4,14 @@ import re
 import time
 from pathlib import Path
 
-import platformdirs
-
 from gradviz.core.errors import InputError
 from gradviz.core.variables import unique_name
+from gradviz.history.store import data_folder
 from gradviz.recording.schema import SUFFIX
 
 
 def runs_folder() -> Path:
-    return platformdirs.user_data_path("gradviz", appauthor=False) / "runs"
+    return data_folder() / "runs"
 
 
 def new_recording_path(subject: str) -> Path:

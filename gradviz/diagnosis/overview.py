@@ -77,7 +77,7 @@ def overview(recording: Recording, selection: ReportSelection) -> Overview:
     return Overview(
         str(recording.meta.get("title") or recording.path.stem),
         " · ".join(extent),
-        replace(_verdict(recording), learning=tuple(summary.learning_lines(recording))),
+        replace(verdict_of(recording), learning=tuple(summary.learning_lines(recording))),
         _caveats(recording, selection),
         [event.text for event in recording.events if event.kind == "error"],
         {name: facts for name, facts in sections.items() if facts},
@@ -105,7 +105,7 @@ def finding_details(finding: Finding, recording: Recording) -> list[str]:
     return [detail for detail in details if isinstance(detail, str) and detail]
 
 
-def _verdict(recording: Recording) -> Verdict:
+def verdict_of(recording: Recording) -> Verdict:
     serious = [finding for finding in recording.findings if finding.reaches("warning")]
     if serious:
         severities = [finding.severity for finding in serious]

@@ -60,7 +60,7 @@ def open_parent(recording: Recording) -> Recording | None:
     for path in filter(os.path.isfile, (Path(parent.path), recording.path.parent / parent.name)):
         with contextlib.suppress(InputError):
             found = Recording(path)
-            if _started(found) < _started(recording):
+            if started_of(found) < started_of(recording):
                 return found
             found.close()
     return None
@@ -79,13 +79,13 @@ def _could_be(one: _Ancestor, other: _Ancestor, a: Recording, b: Recording) -> b
     """A run that is matched by name alone must at least be older than its supposed descendant."""
     for known, lost, descendant in ((one, other, b), (other, one, a)):
         if lost.started is None and known.started is not None:
-            return known.started < _started(descendant)
+            return known.started < started_of(descendant)
     return True
 
 
 def _ancestors(recording: Recording) -> Iterator[_Ancestor]:
     """The run itself first."""
-    yield _Ancestor(recording.path.name, _started(recording), 0)
+    yield _Ancestor(recording.path.name, started_of(recording), 0)
     offset = 0
     with contextlib.ExitStack() as opened:
         for _ in range(_MOST_GENERATIONS):
@@ -96,8 +96,8 @@ def _ancestors(recording: Recording) -> Iterator[_Ancestor]:
                 yield _Ancestor(parent.name, None, offset)
                 return
             recording = opened.enter_context(found)
-            yield _Ancestor(parent.name, _started(recording), offset)
+            yield _Ancestor(parent.name, started_of(recording), offset)
 
 
-def _started(recording: Recording) -> float:
+def started_of(recording: Recording) -> float:
     return float(recording.meta.get("started") or 0)

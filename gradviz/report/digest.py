@@ -14,11 +14,13 @@ from itertools import zip_longest
 import numpy as np
 
 from gradviz.core import statistics as series
-from gradviz.core.formatting import format_count, format_number, format_shape
+from gradviz.core.formatting import format_count, format_names, format_number, format_shape
 from gradviz.core.norms import NormReading, total_norm
 from gradviz.core.progress import Progress
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.core.variables import Variable
+from gradviz.presentation.cancelled import CANCELS, cancelled_gradients
+from gradviz.presentation.ranges import Cells, ColourScale
 from gradviz.recording.reader import Recording, Stream
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import Chunk, chunks, stream_shares
@@ -71,6 +73,7 @@ class VariableRow:
     lowest: float  # Of the norms that are finite and not zero; NaN if there is none.
     highest: float
     clipped_steps: int
+    cancels: str = ""  # Why, if it does so by design.
 
     @property
     def steps(self) -> int:
@@ -96,6 +99,8 @@ class VariableRow:
             for status, name in STATE_NAMES.items()
             if (count := self.counts[status])
         ]
+        if self.cancels and self.worst in (Status.OK, Status.ZERO):
+            return CANCELS
         return "; ".join(seen) or ("ok" if self.steps else "no steps")
 
     def cells(self) -> tuple[str, ...]:
@@ -109,6 +114,7 @@ class VariableRow:
 class Digest:
     def __init__(
         self,
+        recording: Recording,
         stream: Stream,
         selection: ReportSelection,
         most_bins: int,
@@ -121,6 +127,10 @@ class Digest:
         self._first_step = self.steps.start - offset
         self.variables = [stream.variables[column] for column in selection.columns(stream)]
         self.columns = {variable.name: column for column, variable in enumerate(self.variables)}
+        columns, cancelled = selection.columns(stream), cancelled_gradients(recording, stream)
+        self.cancelled = {at: cancelled[column] for at, column in enumerate(columns) if column in cancelled}
+        real = [column for column in columns if column not in cancelled] or columns
+        self.scale = ColourScale.of(recording, [Cells(stream, real, selection.start, selection.stop)])
         self.bin_steps = math.ceil(len(self.steps) / most_bins)
         self.bins = math.ceil(len(self.steps) / self.bin_steps)
         width = len(self.variables)
@@ -137,6 +147,19 @@ class Digest:
     def was_clipped(self) -> bool:
         return bool(self._clipped.any())
 
+    @property
+    def cancelled_note(self) -> str:
+        """Says which gradients are set apart, and why."""
+        by_reason: dict[str, list[str]] = {}
+        for column, why in self.cancelled.items():
+            by_reason.setdefault(why, []).append(self.variables[column].name)
+        told = [f"{format_names(names, 3)}: {why[0].lower()}{why[1:]}" for why, names in by_reason.items()]
+        return (
+            " ".join(["Gradients that cancel by design are only rounding noise, and are set apart.", *told])
+            if told
+            else ""
+        )
+
     @cached_property
     def rows(self) -> list[VariableRow]:
         """One for each variable. Read them only once every chunk is added."""
@@ -151,6 +174,7 @@ class Digest:
                 float(lowest[column]),
                 float(highest[column]),
                 int(self._clipped[column]),
+                self.cancelled.get(column, ""),
             )
             for column, variable in enumerate(self.variables)
         ]
@@ -201,7 +225,7 @@ def digests(
     bins = bins_for([len(selection.columns(stream)) for stream, _ in streams], most_bins)
     result = []
     for stream, share in streams:
-        result.append(Digest(stream, selection, bins))
+        result.append(Digest(recording, stream, selection, bins))
         for chunk in chunks(recording, stream, selection, share):
             result[-1].add(chunk)
     return result
@@ -215,6 +239,8 @@ def bins_for(widths: list[int], most_bins: int) -> int:
 
 def notable(rows: list[VariableRow], most: int) -> list[VariableRow]:
     """At most `most` rows, in their order: by turns one in each bad state, and a sample of all sizes."""
+    if len(rows) > most:
+        rows = [row for row in rows if not row.cancels] or rows
     marked = [[index for index, row in enumerate(rows) if row.worst == status] for status in STATE_NAMES]
     by_norm = sorted(
         (index for index, row in enumerate(rows) if row.highest > 0), key=lambda i: rows[i].highest

@@ -18,9 +18,11 @@ from gradviz.graph.layout import (
     initial_scopes,
     layout,
 )
+from gradviz.presentation.palette import palette
+from gradviz.presentation.ranges import ColourScale
+from gradviz.presentation.short_names import ShortNames, shorten
 from gradviz.recording.reader import Recording
 from gradviz.report.digest import STATE_NAMES, Digest, VariableRow
-from gradviz.report.plots import ColourScale
 
 _LONGEST_LABEL = 30
 _LONGEST_KIND = 18
@@ -60,7 +62,8 @@ def drawings(recording: Recording, digest: Digest, most_nodes: int) -> list[Draw
     scopes = {node.parent for node in graph.nodes if node.parent is not None}
     if len(graph.nodes) <= most_nodes and scopes - views["Overview"]:
         views["Everything"] = scopes
-    rows, scale = {row.variable.name: row for row in digest.rows}, ColourScale.of(digest)
+    rows = {row.variable.name: row for row in digest.rows}
+    labels = ShortNames([node.label for node in graph.nodes])
     result = []
     for name, opened in views.items():
         laid = layout(graph, opened, "right", _size)
@@ -69,15 +72,13 @@ def drawings(recording: Recording, digest: Digest, most_nodes: int) -> list[Draw
         for node, found in marked.items():
             numbers[next((one for one in _lineage(graph, node) if one in visible), None)] += found
         result.append(
-            Drawing(name, laid, [_shape(box, rows, scale, numbers[box.node.id]) for box in laid.boxes])
+            Drawing(
+                name,
+                laid,
+                [_shape(box, rows, digest.scale, labels, numbers[box.node.id]) for box in laid.boxes],
+            )
         )
     return result
-
-
-def shorten(text: str, longest: int) -> str:
-    """Cut out the middle, since names differ most at their ends."""
-    head = (longest - 1) // 3
-    return text if len(text) <= longest else f"{text[:head]}…{text[head + 1 - longest :]}"
 
 
 def _lineage(graph: Graph, node: str | None) -> list[str]:
@@ -105,16 +106,21 @@ def _size(node: Node) -> tuple[float, float]:
     return 26 + _CHARACTER * max(min(len(node.label), _LONGEST_LABEL), 0.9 * second, 8), 44.0
 
 
-def _shape(box: Box, rows: dict[str, VariableRow], scale: ColourScale, findings: list[int]) -> Shape:
+def _shape(
+    box: Box, rows: dict[str, VariableRow], scale: ColourScale, labels: ShortNames, findings: list[int]
+) -> Shape:
     last = [rows[name].last for name in box.variables if name in rows and rows[name].steps]
     states = {reading.status for reading in last}
     # One bias with a zero gradient does not make its layer's gradient zero.
     status = Status.worst(sum(states - {Status.ZERO} or states))
     if status == Status.OK:
         norm = float(total_norm(np.array([reading.norm for reading in last])))
-        reading, colour = str(NormReading(status, norm)), scale.colour(norm) if norm > 0 else None
+        reading = str(NormReading(status, norm))
+        colour = palette().shade(scale.share(norm)) if norm > 0 else None
+        if all(rows[name].cancels for name in box.variables if name in rows):
+            reading, colour = "≈ 0", None
     else:
         reading, colour = ("some " if len(states) > 1 else "") + STATE_NAMES.get(status, ""), None
     room = int((box.width - 26) / (0.9 * _CHARACTER)) - len(reading) - 1
     kind = "" if box.node.kind == GROUP_KIND or room < 4 else shorten(box.node.kind, room + (not reading))
-    return Shape(box, shorten(box.node.label, _LONGEST_LABEL), kind, reading, status, colour, findings)
+    return Shape(box, labels.shorten(box.node.label, _LONGEST_LABEL), kind, reading, status, colour, findings)

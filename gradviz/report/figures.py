@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
-from itertools import cycle, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gradviz.core.formatting import format_number
 from gradviz.core.statistics import Array, Status
+from gradviz.presentation.palette import curve_role, palette, rgb
+from gradviz.presentation.short_names import ShortNames
+from gradviz.presentation.states import STATE_COLOURS, pattern_holes
 from gradviz.report.digest import STATE_NAMES, Digest
-from gradviz.report.drawing import Drawing, Shape, shorten
+from gradviz.report.drawing import Drawing, Shape
 from gradviz.report.pages import HEIGHT, INK, QUIET, RULE, SUNKEN, WIDTH, Sheet, legible
-from gradviz.report.plots import LINE_COLOURS, RAMP, ColourScale, PlotData
+from gradviz.report.plots import PlotData
 
-TONES = {"error": "#c9252d", "warning": "#a35f00", "clear": "#18794e"}
-_SHADES = LinearSegmentedColormap.from_list("norms", RAMP)
+_COLOURS = palette().colours
+TONES = {"error": _COLOURS["error"], "warning": _COLOURS["warning"], "clear": _COLOURS["good"]}
+_SHADES = palette().ramp(256)
 _MARKERS = {Status.NON_FINITE: "x", Status.ZERO: "_", Status.NONE: "o"}
 _LANE = 0.09  # Of the plot's height.
 _HEATMAP_PIXELS = 3  # For each point.
@@ -33,11 +36,13 @@ def draw_plot(pages: Sheet, plot: PlotData, height: float = 110) -> None:
     pages.paragraph(plot.title, 8, bold=True)
     axes = pages.axes(height, indent=44, below=20 + legend_height)
     steps = _step_axis(axes, plot.digest)
-    for line, colour in zip(plot.lines, cycle(LINE_COLOURS)):
+    names = _short_names(plot.digest)
+    for line in plot.lines:
+        colour = _COLOURS[line.style.colour]
         # Logarithms on a linear axis: matplotlib's log axis overflows on a gradient that explodes.
         edges = (line.curves.low[:, line.column], line.curves.high[:, line.column])
         low, high = (np.log10(np.where(edge > 0, edge, np.nan)) if plot.log else edge for edge in edges)
-        label, style = legible(shorten(line.label, 40)), "--" if line.dashed else "-"
+        label, style = legible(names.shorten(line.style.label, 40)), "--" if line.style.dashed else "-"
         drawn = np.isfinite(np.pad(high, 1, constant_values=np.nan))
         alone = list(drawn[1:-1] & ~drawn[:-2] & ~drawn[2:])
         axes.plot(
@@ -51,6 +56,10 @@ def draw_plot(pages: Sheet, plot: PlotData, height: float = 110) -> None:
     if named:
         corner = (0, -14 / height)
         axes.legend(loc="upper left", bbox_to_anchor=corner, ncols=3, frameon=False, borderpad=0, fontsize=6)
+
+
+def _short_names(digest: Digest) -> ShortNames:
+    return ShortNames([variable.name for variable in digest.variables])
 
 
 def _step_axis(axes: Axes, digest: Digest) -> Array:
@@ -102,24 +111,31 @@ def _value_axis_and_lanes(axes: Axes, plot: PlotData, steps: Array) -> None:
 
 def draw_flow(pages: Sheet, digest: Digest) -> None:
     """A row for each variable, in the model's order. A state that is not a number is written out."""
-    rows = digest.rows
+    rows, names = digest.rows, _short_names(digest)
     pages.paragraph("Gradient norm through the model: the last step, and the range of all", 8, bold=True)
     height = min(10 * len(rows) + 10, 600)
     axes = pages.axes(height, indent=130, below=18)
     last = [row.last.norm if row.last.status == Status.OK else math.nan for row in rows]
     lows, highs, lasts = np.log10([[row.lowest for row in rows], [row.highest for row in rows], last])
+    for values in (lows, highs, lasts):
+        values[list(digest.cancelled)] = math.nan
     places, stride = np.arange(len(rows)), math.ceil(7.5 * len(rows) / height)
-    axes.hlines(places, lows, highs, color=LINE_COLOURS[0], alpha=0.35, lw=3 / stride)
-    axes.plot(lasts, places, "o", color=LINE_COLOURS[0], ms=3 / math.sqrt(stride))
+    axes.hlines(places, lows, highs, color=_COLOURS[curve_role(0)], alpha=0.35, lw=3 / stride)
+    axes.plot(lasts, places, "o", color=_COLOURS[curve_role(0)], ms=3 / math.sqrt(stride))
     for start in places[::stride]:
         seen = {row.last.status for row in rows[start : start + stride]}
-        if states := [name for status, name in STATE_NAMES.items() if status in seen]:
-            colour = TONES["error" if Status.NON_FINITE in seen else "warning"]
+        states = [name for status, name in STATE_NAMES.items() if status in seen]
+        colour = TONES["error" if Status.NON_FINITE in seen else "warning"]
+        if not states and rows[start].cancels:
+            states, colour = ["cancels"], QUIET
+        if states:
             axes.text(
                 1.01, start, ", ".join(states), c=colour, va="center", transform=axes.get_yaxis_transform()
             )
     axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.set_yticks(places[::stride], [legible(shorten(row.variable.name, 36)) for row in rows[::stride]])
+    axes.set_yticks(
+        places[::stride], [legible(names.shorten(row.variable.name, 36)) for row in rows[::stride]]
+    )
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: format_number(10 ** min(at, 308))))
     axes.xaxis.set_visible(bool(np.isfinite(highs).any()))
@@ -129,44 +145,46 @@ def draw_flow(pages: Sheet, digest: Digest) -> None:
 
 
 def draw_heatmap(pages: Sheet, digest: Digest) -> None:
-    count, scale = len(digest.variables), ColourScale.of(digest)
+    count, names = len(digest.variables), _short_names(digest)
     height, indent = min(9 * count, 300), 130
     pages.need(height + 75)
     pages.paragraph("Every variable, every step", 8, bold=True)
     axes = pages.axes(height, indent, below=18)
     _step_axis(axes, digest)
-    pixels = _heatmap_pixels(digest, scale, int(WIDTH - indent) * _HEATMAP_PIXELS, height * _HEATMAP_PIXELS)
+    pixels = _heatmap_pixels(digest, int(WIDTH - indent) * _HEATMAP_PIXELS, height * _HEATMAP_PIXELS)
     axes.imshow(pixels, aspect="auto", interpolation="none", extent=(*axes.get_xlim(), count - 0.5, -0.5))
     rows = range(0, count, math.ceil(7.5 * count / height))
-    axes.set_yticks(rows, [legible(shorten(digest.variables[row].name, 36)) for row in rows], size=6)
+    axes.set_yticks(rows, [legible(names.shorten(digest.variables[row].name, 36)) for row in rows], size=6)
 
     key = pages.axes(6, WIDTH - 150, below=2)
-    key.imshow(_SHADES(np.linspace(0, 1, 64))[None], aspect="auto", extent=(0, 1, 0, 1))
-    key.set_xticks([0.1, 0.9], [f"≤ 1e{scale.low}", f"≥ 1e{scale.high}"], size=6.5)
-    key.set_yticks(
-        [0.5], ["Hatched: None.  Dotted: exactly zero.  Red, crossed: NaN or Inf.  Norm:"], size=6.5
+    key.imshow(_SHADES[None], aspect="auto", extent=(0, 1, 0, 1))
+    low, high = digest.scale.ends or ("–", "–")
+    key.set_xticks([0.1, 0.9], [f"≤ {low}", f"≥ {high}"], size=6.5)
+    marks = (
+        "Pale: cancels.  " * bool(digest.cancelled)
+        + "Striped: None.  Dotted: exactly zero.  Red, crossed: NaN or Inf."
     )
+    key.set_yticks([0.5], [f"{marks}  Norm:"], size=6.5)
     key.tick_params(length=0, colors=QUIET)
     key.spines[:].set_visible(False)
     pages.skip(16)
 
 
-def _heatmap_pixels(digest: Digest, scale: ColourScale, width: int, height: int) -> Array:
+def _heatmap_pixels(digest: Digest, width: int, height: int) -> Array:
     """Cells that share a pixel show their worst state, or else their highest norm."""
-    norms, states = digest.norms.high.T, digest.norms.states.T
+    shares, states = digest.scale.shares(digest.norms.high.T), digest.norms.states.T.copy()
+    cancelled = list(digest.cancelled)
+    shares[cancelled] = np.where(states[cancelled] & (Status.OK | Status.ZERO), -1, np.nan)
+    states[cancelled] &= Status.NONE | Status.NON_FINITE
     for axis, size in enumerate((height, width)):
-        starts = np.arange(size) * norms.shape[axis] // size
-        norms, states = np.fmax.reduceat(norms, starts, axis), np.bitwise_or.reduceat(states, starts, axis)
-    shares = (np.log10(np.where(norms > 0, norms, np.nan)) - scale.low) / (scale.high - scale.low)
-    pixels: Array = np.where(np.isnan(shares)[..., None], 255, _SHADES(shares, bytes=True)[..., :3])
-    y, x = np.indices(states.shape)
-    for status, pattern, ground, ink in (
-        (Status.ZERO, (x % 8 < 2) & (y % 8 < 2), (238, 240, 243), (60, 68, 80)),
-        (Status.NONE, (x + y) % 10 < 3, (196, 201, 209), (107, 116, 128)),
-        (Status.NON_FINITE, ((x + y) % 12 == 0) | ((x - y) % 12 == 0), (224, 36, 46), (255, 255, 255)),
-    ):
+        starts = np.arange(size) * shares.shape[axis] // size
+        shares, states = np.fmax.reduceat(shares, starts, axis), np.bitwise_or.reduceat(states, starts, axis)
+    pixels: Array = _SHADES[np.round(255 * np.fmax(shares, 0)).astype(int)]
+    pixels[np.isnan(shares)], pixels[shares < 0] = rgb(_COLOURS["panel"]), rgb(_COLOURS["cancelled"])
+    for status, colour in STATE_COLOURS.items():
         cells = (states & status) > 0
-        pixels[cells], pixels[cells & pattern] = ground, ink
+        pixels[cells] = rgb(_COLOURS[colour])
+        pixels[pattern_holes(status, cells)] = rgb(_COLOURS["panel"])
     return pixels
 
 

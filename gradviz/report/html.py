@@ -18,22 +18,23 @@ from gradviz.core.progress import Progress, unheard
 from gradviz.core.resources import resource
 from gradviz.core.statistics import Array
 from gradviz.diagnosis.overview import finding_details, finding_place, finding_title, overview
+from gradviz.presentation.palette import palette
+from gradviz.presentation.short_names import ShortNames
+from gradviz.presentation.states import STATE_COLOURS, STATE_TILES
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, Curves, Digest, digests
 from gradviz.report.drawing import drawings
 from gradviz.report.plots import (
-    LINE_COLOURS,
-    RAMP,
-    ColourScale,
     PlotData,
     finding_plot,
     norms_plot,
     stream_plots,
 )
 
-_SCRIPTS = ("data.js", "chart.js", "plot.js", "heatmap.js", "table.js", "graph.js", "theme.js", "page.js")
+_SCRIPTS = ("chart.js", "plot.js", "heatmap.js", "table.js", "graph.js", "theme.js", "page.js")
 _MOST_GRAPH_NODES = 900
+_LONGEST_LABEL = 36
 
 
 def write(recording: Recording, selection: ReportSelection, path: Path, progress: Progress) -> None:
@@ -70,7 +71,6 @@ def render(
         streams=[
             {
                 "digest": digest,
-                "scale": ColourScale.of(digest),
                 "drawings": drawings(recording, digest, _MOST_GRAPH_NODES // len(found)),
                 "norms": plotted_as(norms_plot(digest)),
                 "plots": [plotted_as(plot) for plot in stream_plots(digest)],
@@ -83,7 +83,9 @@ def render(
 
 
 def fill_page(template: str, scripts: Sequence[str], curves: list[dict[str, Any]], **values: Any) -> str:
-    script = "\n".join(_read(name) for name in scripts)
+    licence = f"/* uPlot, which draws the axes and lines:\n\n{_read('uplot/LICENSE')}*/"
+    library = _read("uplot/uPlot.iife.min.js").partition("\n")[2]  # The licence takes its banner's place.
+    script = "\n".join([_read("data.js"), licence, library, *map(_read, scripts)])
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_read),
         autoescape=True,
@@ -91,16 +93,39 @@ def fill_page(template: str, scripts: Sequence[str], curves: list[dict[str, Any]
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=format_count, shape=format_shape, px=lambda value: f"{value:.1f}")
+    environment.filters.update(
+        counted=format_count, shape=format_shape, px=lambda value: f"{value:.1f}", shade=palette().shade
+    )
     page = environment.get_template(template).render(
         **values,
-        data={"ramp": RAMP, "colours": LINE_COLOURS, "streams": curves},
-        style=_read("report.css"),
+        data=_looks() | {"streams": curves},
+        ramp=palette().scales["ramp"],
+        style="\n".join([_read("uplot/uPlot.min.css"), _colour_variables(), _read("report.css")]),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=__version__,
     )
     return page.encode("utf-8", "backslashreplace").decode()
+
+
+def _looks() -> dict[str, object]:
+    states = [
+        {"state": status, "colour": colour, "holes": STATE_TILES[status].astype(int).tolist()}
+        for status, colour in STATE_COLOURS.items()
+    ]
+    return {
+        "shades": palette().ramp(256).tolist(),
+        "states": states,
+        "curveColours": len(palette().scales["curves"]),
+    }
+
+
+def _colour_variables() -> str:
+    light, dark = (
+        " ".join(f"--{role}: {colour};" for role, colour in palette(theme).colours.items())
+        for theme in ("light", "dark")
+    )
+    return f":root {{ {light} }}\n@media screen {{ :root.dark {{ {dark} }} }}"
 
 
 def _read(name: str) -> str:
@@ -115,9 +140,10 @@ def plot_data(plot: PlotData, curves: list[Curves], stream: int) -> dict[str, An
     """`curves` are those that the page holds for this stream."""
     lines = [
         {
-            "label": line.label,
+            "label": line.style.label,
+            "colour": line.style.colour,
             "curve": sum(one.low.shape[1] for one in curves[: curves.index(line.curves)]) + line.column,
-            "dashed": line.dashed,
+            "dashed": line.style.dashed,
         }
         for line in plot.lines
     ]
@@ -125,8 +151,15 @@ def plot_data(plot: PlotData, curves: list[Curves], stream: int) -> dict[str, An
 
 
 def _stream_data(digest: Digest) -> dict[str, Any]:
-    scale, names = ColourScale.of(digest), [variable.name for variable in digest.variables]
-    return packed_curves(digest, all_curves(digest)) | {"names": names, "scale": [scale.low, scale.high]}
+    names, scale = [variable.name for variable in digest.variables], digest.scale
+    short = ShortNames(names)
+    return packed_curves(digest, all_curves(digest)) | {
+        "model": digest.stream.name,
+        "names": names,
+        "labels": [short.shorten(name, _LONGEST_LABEL) for name in names],
+        "cancelled": list(digest.cancelled),
+        "scale": [scale.low, scale.high] if scale.ends else [1, 10],
+    }
 
 
 def packed_curves(digest: Digest, curves: list[Curves]) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def _opening(recording: Recording, about: Overview) -> Iterator[str]:
         yield from _finding(finding, recording)
     for error in about.errors:
         yield "## The run raised"
-        yield _code_block([printable(line) for line in error.splitlines()])
+        yield code_block([printable(line) for line in error.splitlines()])
 
 
 def _finding(finding: Finding, recording: Recording) -> Iterator[str]:
@@ -74,7 +74,7 @@ def finding_body(finding: Finding) -> Iterator[str]:
     if finding.file:
         yield f"At {_code(finding_place(finding))}"
     if finding.source:
-        yield _code_block(source_lines(finding))
+        yield code_block(source_lines(finding))
     if finding.fix:
         yield f"**Fix:** {escape(finding.fix)}"
 
@@ -99,9 +99,9 @@ def _code(text: str) -> str:
     return f"{fence}{padding}{printable(text)}{padding}{fence}"
 
 
-def _code_block(lines: list[str]) -> str:
+def code_block(lines: list[str], language: str = "") -> str:
     fence = _fence("\n".join(lines), 3)
-    return "\n".join([fence, *lines, fence])
+    return "\n".join([fence + language, *lines, fence])
 
 
 def _fence(text: str, shortest: int) -> str:

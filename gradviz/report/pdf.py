@@ -15,10 +15,11 @@ from gradviz.core.formatting import format_count, format_names
 from gradviz.core.progress import Progress, shares
 from gradviz.core.statistics import Status
 from gradviz.diagnosis.overview import Verdict, finding_details, finding_place, finding_title, overview
+from gradviz.presentation.short_names import ShortNames, shorten
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, Digest, digests
-from gradviz.report.drawing import drawings, shorten
+from gradviz.report.drawing import drawings
 from gradviz.report.figures import TONES, draw_graph, draw_heatmap, draw_plot
 from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, Sheet, legible, listing_length
 from gradviz.report.plots import finding_plot, norms_plot, stream_plots
@@ -99,6 +100,8 @@ def _plots(pages: Pages, recording: Recording, digest: Digest) -> None:
     for drawing in drawings(recording, digest, most_nodes=0):
         draw_graph(pages, drawing)
     draw_heatmap(pages, digest)
+    if digest.cancelled:
+        pages.paragraph(digest.cancelled_note, 8, QUIET)
     draw_plot(pages, norms_plot(digest), height=160)
     for plot in stream_plots(digest):
         draw_plot(pages, plot)
@@ -125,7 +128,8 @@ def write_table(
     progress: Progress,
 ) -> None:
     """Each row has its cells, a name first, and a colour. The first `words` columns are not numbers."""
-    cells = [(legible(shorten(name, 64), MONO), *rest) for (name, *rest), _ in rows]
+    names = ShortNames([name for (name, *_), _ in rows])
+    cells = [(legible(names.shorten(name, 64), MONO), *rest) for (name, *rest), _ in rows]
     head, *lines = aligned([headings, *cells], words)
     size = next((size for size in (7, 6, 5) if len(head) <= listing_length(size)), 4.5)
     pages.need(45 + 1.5 * size * min(len(lines), _UNBROKEN_ROWS))

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gradviz.core.findings import Finding
 from gradviz.core.statistics import Status
+from gradviz.presentation.palette import curve_role
+from gradviz.presentation.ranges import needs_log_axis
+from gradviz.presentation.series import APPLIED, BOUND, RATE, RAW, SeriesStyle
 from gradviz.report.digest import Curves, Digest, VariableRow, notable
 
 MOST_LINES = 8
-LINE_COLOURS = ("#2f7ed8", "#e8830c", "#1a9e77", "#b65fcf", "#17a2b8", "#a98a00", "#d9568f", "#7d8794")
-# Viridis, which keeps its order in grey and for colour-blind readers.
-RAMP = ("#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725")
 
 
 @dataclass(frozen=True)
 class Line:
-    label: str
+    style: SeriesStyle
     curves: Curves
     column: int = 0
-    dashed: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,31 +31,6 @@ class PlotData:
     lines: list[Line]
     log: bool = True
     marked_step: int | None = None
-
-
-@dataclass(frozen=True)
-class ColourScale:
-    """Norms on a log scale, from 10 ** `low` to 10 ** `high`."""
-
-    low: int
-    high: int
-
-    @classmethod
-    def of(cls, digest: Digest) -> ColourScale:
-        drawable = digest.norms.high[digest.norms.high > 0]
-        if not drawable.size:
-            return cls(-1, 0)
-        # A few extreme cells must not flatten all the rest.
-        low, high = np.percentile(np.log10(drawable), [0.2, 99.8])
-        return cls(math.floor(low), max(math.ceil(high), math.floor(low) + 1))
-
-    def share(self, norm: float) -> float:
-        return min(1.0, max(0.0, (math.log10(norm) - self.low) / (self.high - self.low)))
-
-    def colour(self, norm: float) -> str:
-        place = self.share(norm) * (len(RAMP) - 1)
-        stops = np.array([list(bytes.fromhex(stop[1:])) for stop in RAMP])
-        return "#" + bytes(round(np.interp(place, range(len(RAMP)), channel)) for channel in stops.T).hex()
 
 
 def norms_plot(digest: Digest) -> PlotData:
@@ -73,24 +46,25 @@ def stream_plots(digest: Digest) -> list[PlotData]:
 
 
 def single_plot(title: str, digest: Digest, curves: Curves) -> PlotData | None:
-    plot = PlotData(title, digest, [Line(title.lower(), curves)], needs_log_scale(curves))
+    style = RATE if curves is digest.rate else SeriesStyle(title.lower(), curve_role(0))
+    plot = PlotData(title, digest, [Line(style, curves)], needs_log_scale(curves))
     return plot if curves.states.any() else None
 
 
 def total_plot(digest: Digest) -> PlotData:
-    total = [Line("before clipping" if digest.was_clipped else "gradient", digest.total)]
+    total = [Line(RAW if digest.was_clipped else replace(RAW, label="gradient"), digest.total)]
     if digest.was_clipped:
-        total.append(Line("applied", digest.applied_total))
+        total.append(Line(APPLIED, digest.applied_total))
         # The other kinds of bound limit a tensor or an element, so they do not belong on this axis.
         if digest.stream.info.get("clip_kind") == "global_norm" and digest.bound.states.any():
-            total.append(Line("bound", digest.bound, dashed=True))
+            total.append(Line(BOUND, digest.bound))
     whole = len(digest.variables) == len(digest.stream.variables)
     return PlotData(f"Norm of {'all' if whole else 'the selected'} gradients together", digest, total)
 
 
 def needs_log_scale(*curves: Curves) -> bool:
     low = np.fmin.reduce([one.low for one in curves], axis=None)
-    return bool(0 < low < np.fmax.reduce([one.high for one in curves], axis=None) / 50)
+    return needs_log_axis(low, np.fmax.reduce([one.high for one in curves], axis=None))
 
 
 def finding_plot(finding: Finding, digests: Sequence[Digest]) -> PlotData | None:
@@ -112,4 +86,8 @@ def finding_plot(finding: Finding, digests: Sequence[Digest]) -> PlotData | None
 
 
 def _lines(digest: Digest, rows: list[VariableRow]) -> list[Line]:
-    return [Line(row.variable.name, digest.norms, row.column) for row in notable(rows, MOST_LINES)]
+    shown = notable([row for row in rows if not row.cancels] or rows, MOST_LINES)
+    return [
+        Line(SeriesStyle(row.variable.name, curve_role(number)), digest.norms, row.column)
+        for number, row in enumerate(shown)
+    ]

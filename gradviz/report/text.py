@@ -35,11 +35,12 @@ def summary(recording: Recording, selection: ReportSelection, progress: Progress
     for error in about.errors:
         lines += ["", "The run raised:", *(f"  {line}" for line in error.splitlines())]
     for digest in digests(recording, selection, progress, most_bins=1):
-        rows = digest.rows
+        rows, shown = digest.rows, notable(digest.rows, _MOST_ROWS)
         lines += ["", f"{digest.stream.name}: {format_count(len(digest.steps), 'step')}"]
-        lines += aligned([TABLE_HEADINGS, *(row.cells() for row in notable(rows, _MOST_ROWS))])
-        if len(rows) > _MOST_ROWS:
-            lines.append(f"and {len(rows) - _MOST_ROWS:,} more; --select chooses which are shown.")
+        lines += aligned([TABLE_HEADINGS, *(row.cells() for row in shown)])
+        if len(rows) > len(shown):
+            lines.append(f"and {len(rows) - len(shown):,} more; --select chooses which are shown.")
+        lines += wrap(digest.cancelled_note)
     if about.notes:
         lines += ["", *(line for note in about.notes for line in wrap(f"Note: {note}"))]
     return "\n".join(map(printable, lines))

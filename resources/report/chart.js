@@ -1,95 +1,104 @@
-// What line plots and the heatmap share: a step axis, zoom by dragging, a crosshair and a read-out.
+// What line plots and the heatmap share: a uPlot chart along a stream's steps, and the read-out.
 
-// The bins in view, from `first` up to `stop`. Charts that share one zoom together.
-class StepAxis {
-  constructor(stream, margin) {
-    Object.assign(this, { stream, margin, first: 0, stop: stream.bins, listeners: [] });
-  }
-
-  show(first = 0, stop = this.stream.bins) {
-    Object.assign(this, { first, stop });
-    this.listeners.forEach((listener) => listener());
-  }
-
-  undoWith(button) {
-    button.onclick = () => this.show();
-    this.listeners.push(() => { button.disabled = this.stop - this.first === this.stream.bins; });
-  }
-}
-
-function roundTicks(low, high, count, smallest = 0) {
-  const rough = Math.max((high - low) / count, smallest);
-  const unit = 10 ** Math.floor(Math.log10(rough));
-  const gap = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough);
-  const first = Math.ceil(low / gap);
-  return Array.from({ length: Math.floor(high / gap) - first + 1 }, (_, index) => (first + index) * gap);
-}
+const AXIS_HEIGHT = 26;
+const WHOLE_NUMBERS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 
 function themeColour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 }
 
+// Charts that share an axis zoom together.
+class StepAxis {
+  static count = 0;
+
+  constructor(stream, margin) {
+    Object.assign(this, { stream, margin, key: `steps-${StepAxis.count++}`, first: 0, stop: stream.bins });
+    this.steps = Array.from({ length: stream.bins }, (_, bin) => this.edge(bin + 0.5));
+  }
+
+  // The step at which a bin begins, less the half step by which a point stands inside its cell.
+  edge(bin) {
+    return this.stream.start - 0.5 + bin * this.stream.binSteps;
+  }
+
+  place(step) {
+    return (step - this.edge(0)) / this.stream.binSteps;
+  }
+
+  // Widens a range of steps to whole bins, and makes those the bins in view.
+  snap(from, to) {
+    this.first = clamp(Math.floor(this.place(from) + 1e-6), 0, this.stream.bins - 1);
+    this.stop = clamp(Math.ceil(this.place(to) - 1e-6), this.first + 1, this.stream.bins);
+    if (this.button) this.button.disabled = this.stop - this.first === this.stream.bins;
+    return [this.edge(this.first), this.edge(this.stop)];
+  }
+
+  undoWith(button) {
+    this.button = button;
+    const all = { min: this.edge(0), max: this.edge(this.stream.bins) };
+    button.onclick = () => uPlot.sync(this.key).plots.forEach((plot) => plot.setScale("x", { ...all }));
+  }
+}
+
 class Chart {
   static all = [];
 
-  constructor(canvas, axis) {
-    Object.assign(this, { canvas, axis, stream: axis.stream, pen: canvas.getContext("2d") });
-    this.picture = document.createElement("canvas"); // Without the crosshair.
-    this.pressedAt = null;
+  constructor(box, axis) {
+    Object.assign(this, { box, axis, stream: axis.stream, font: `11px ${getComputedStyle(box).fontFamily}` });
     Chart.all.push(this);
-    axis.listeners.push(() => this.draw());
-    new ResizeObserver(() => this.draw()).observe(canvas);
-    canvas.onpointerdown = (event) => this.press(event);
-    canvas.onpointermove = (event) => this.move(event);
-    canvas.onpointerup = (event) => this.release(event);
-    canvas.onpointerleave = canvas.onpointercancel = () => this.leave();
-    canvas.ondblclick = () => axis.show();
+    new ResizeObserver(() => this.plot?.setSize(this.size())).observe(box);
   }
 
-  // The x of a place on the step axis, counted in bins.
-  x(place) {
-    return this.left + ((place - this.axis.first) / (this.axis.stop - this.axis.first)) * (this.right - this.left);
+  size() {
+    return { width: Math.max(200, this.box.clientWidth), height: this.box.clientHeight };
   }
 
-  xOfStep(step) {
-    return this.x((step + 0.5 - this.stream.start) / this.stream.binSteps);
+  // `values` has an array for each of `series`. `scale` and `labels` are uPlot's options for the upright axis.
+  build({ series, values, bands = [], scale, labels }) {
+    const { axis, font } = this;
+    const look = { font, stroke: () => themeColour("muted"), ticks: { show: false }, grid: { stroke: () => themeColour("grid"), width: 1 } };
+    this.plot?.destroy();
+    this.plot = new uPlot({
+      ...this.size(),
+      padding: [8, 16, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, points: { show: false }, drag: { dist: 4 }, sync: { key: axis.key, scales: ["x", null] } },
+      scales: {
+        x: { time: false, min: axis.edge(axis.first), max: axis.edge(axis.stop), range: (_, from, to) => axis.snap(from, to) },
+        y: scale,
+      },
+      axes: [
+        { ...look, size: AXIS_HEIGHT, space: 80, incrs: WHOLE_NUMBERS, values: (_, steps) => steps.map(formatStep) },
+        { ...look, size: () => clamp(this.box.clientWidth / 3, 60, axis.margin), ...labels },
+      ],
+      series: [{}, ...series],
+      bands,
+      hooks: { draw: [(plot) => this.paintOver(plot)] },
+    }, [axis.steps, ...values], this.box);
+    this.plot.over.addEventListener("mousemove", (event) => this.readOut(event));
+    this.plot.over.addEventListener("mouseleave", () => { document.getElementById("readout").hidden = true; });
+  }
+
+  // Lets `paint` draw in the page's pixels, from the top left corner of the plotted area.
+  paintOver(plot) {
+    const { ctx: pen, bbox } = plot;
+    Object.assign(this, { pen, width: Math.round(bbox.width / uPlot.pxRatio), height: Math.round(bbox.height / uPlot.pxRatio) });
+    pen.save();
+    pen.translate(bbox.left, bbox.top);
+    pen.scale(uPlot.pxRatio, uPlot.pxRatio);
+    pen.setLineDash([]);
+    Object.assign(pen, { font: this.font, textBaseline: "middle" });
+    this.label("step", -22, this.height + AXIS_HEIGHT / 2 - 2);
+    this.paint(plot);
+    pen.restore();
   }
 
   // The first and last bin under the pixel at x.
   binsAt(x) {
     const { first, stop } = this.axis;
-    const place = (at) => first + ((at - this.left) / (this.right - this.left)) * (stop - first);
-    const from = clamp(Math.floor(place(x)), first, stop - 1);
-    return [from, clamp(Math.floor(place(x + 1)) - 1, from, stop - 1)];
-  }
-
-  draw() {
-    const { canvas, pen, picture } = this;
-    if (canvas.clientWidth < 100) return;
-    picture.width = canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
-    picture.height = canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
-    pen.textBaseline = "middle";
-    this.left = Math.round(clamp(canvas.clientWidth / 4, 60, this.axis.margin));
-    this.right = canvas.clientWidth - 12;
-    this.top = 8;
-    this.bottom = canvas.clientHeight - 22;
-    this.drawStepAxis();
-    this.paint();
-    picture.getContext("2d").drawImage(canvas, 0, 0);
-  }
-
-  drawStepAxis() {
-    const { start, stop, binSteps } = this.stream;
-    const last = Math.min(stop, start + this.axis.stop * binSteps) - 1;
-    for (const step of roundTicks(start + this.axis.first * binSteps, last, (this.right - this.left) / 80, 1)) {
-      const x = Math.round(this.xOfStep(step));
-      this.fill("grid", x, this.top, 1, this.bottom - this.top + 4);
-      this.label(formatStep(step), x, this.bottom + 14, "center");
-    }
-    this.fill("line", this.left, this.bottom, this.right - this.left, 1);
-    this.label("step", this.left - 22, this.bottom + 14);
+    const place = (at) => Math.floor(first + (at / this.width) * (stop - first));
+    const from = clamp(place(x), first, stop - 1);
+    return [from, clamp(place(x + 1) - 1, from, stop - 1)];
   }
 
   fill(colour, ...box) {
@@ -97,26 +106,13 @@ class Chart {
     this.pen.fillRect(...box);
   }
 
-  label(text, x, y, align = "right", colour = "quiet") {
+  label(text, x, y, align = "right", colour = "muted") {
     Object.assign(this.pen, { fillStyle: themeColour(colour), textAlign: align });
     this.pen.fillText(text, x, y);
   }
 
-  press(event) {
-    if (event.button !== 0) return;
-    this.pressedAt = event.offsetX;
-    this.canvas.setPointerCapture(event.pointerId);
-  }
-
-  move(event) {
-    const x = clamp(event.offsetX, this.left, this.right - 1);
-    const from = clamp(this.pressedAt ?? x, this.left, this.right - 1);
-    this.restore();
-    this.pen.globalAlpha = from === x ? 0.8 : 0.25;
-    this.fill("accent", Math.min(from, x), this.top, Math.abs(x - from) + 1, this.bottom - this.top);
-    this.pen.globalAlpha = 1;
-
-    const [first, last] = this.binsAt(x);
+  readOut(event) {
+    const [first, last] = this.binsAt(event.offsetX);
     const rows = this.readings(event.offsetY).map(({ label, curve }) =>
       element("div", element("span", ...label), element("b", describeValues(curve, first, last))));
     const readout = document.getElementById("readout");
@@ -126,25 +122,5 @@ class Chart {
     const fits = event.clientX + readout.offsetWidth + 32 < innerWidth;
     readout.style.left = `${Math.max(0, event.clientX + (fits ? 14 : -14 - readout.offsetWidth))}px`;
     readout.style.top = `${Math.min(event.clientY + 14, innerHeight - readout.offsetHeight - 4)}px`;
-  }
-
-  release(event) {
-    if (this.pressedAt === null) return;
-    const [from, to] = [this.pressedAt, event.offsetX].sort((a, b) => a - b);
-    this.pressedAt = null;
-    if (to - from > 4) this.axis.show(this.binsAt(from)[0], this.binsAt(to)[1] + 1);
-    else this.click?.(event.offsetY);
-  }
-
-  leave() {
-    this.pressedAt = null;
-    document.getElementById("readout").hidden = true;
-    this.restore();
-  }
-
-  restore() {
-    const size = [this.canvas.width / devicePixelRatio, this.canvas.height / devicePixelRatio];
-    this.pen.clearRect(0, 0, ...size);
-    this.pen.drawImage(this.picture, 0, 0, ...size);
   }
 }

@@ -9,10 +9,10 @@ function setUpPair(section) {
   const card = section.querySelector(".variables");
   if (!card) return;
   const names = [...card.querySelectorAll("tbody code")].map((cell) => cell.textContent);
-  const table = new VariableTable(card, names, () => {
+  const table = new VariableTable(card, names, section.dataset.model, () => {
     const { title, lines } = JSON.parse(table.rows[table.ticked()[0]].dataset.plot);
     section.querySelector(".chosen h4").textContent = title;
-    section.querySelector(".chosen canvas").setAttribute("aria-label", `${title}, by step`);
+    section.querySelector(".chosen .chart").setAttribute("aria-label", `${title}, by step`);
     plots.at(-1).setLines(lines);
   });
   card.querySelector(".filter").oninput = (event) => table.filter(event.target.value);

@@ -2,15 +2,16 @@
 
 function setUpStream(section) {
   const stream = DATA.streams[section.dataset.stream];
-  const longest = stream.names.reduce((most, name) => Math.max(most, name.length), 0);
+  const longest = stream.labels.reduce((most, name) => Math.max(most, name.length), 0);
   const axis = new StepAxis(stream, clamp(16 + 6.4 * longest, 70, 230));
   const [norms] = [...section.querySelectorAll(".plot")].map(
     (figure) => new LinePlot(figure, axis, JSON.parse(figure.dataset.plot)));
 
-  const plotTicked = () => norms.setLines(table.ticked().map((curve) => ({ label: stream.names[curve], curve })));
-  const table = new VariableTable(section.querySelector(".variables"), stream.names, plotTicked);
+  const plotTicked = () => norms.setLines(table.ticked().map((curve, place) => (
+    { label: stream.names[curve], curve, colour: `curve-${place % DATA.curveColours}` })));
+  const table = new VariableTable(section.querySelector(".variables"), stream.names, stream.model, plotTicked);
   for (const { curve } of norms.spec.lines) table.ticks[curve].checked = true;
-  const heatmap = new Heatmap(section.querySelector(".heatmap canvas"), axis, (row) => table.ticks[row].click());
+  const heatmap = new Heatmap(section.querySelector(".heatmap .chart"), axis, (row) => table.ticks[row].click());
 
   const filters = section.querySelectorAll(".filter");
   for (const filter of filters) {

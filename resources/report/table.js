@@ -1,8 +1,8 @@
 // The variable table sorts and filters its rows, and its ticks choose the plotted variables.
 
 class VariableTable {
-  constructor(card, names, onTick) {
-    this.names = names;
+  constructor(card, names, model, onTick) {
+    Object.assign(this, { names, model });
     this.body = card.querySelector("tbody");
     this.count = card.querySelector(".count");
     this.rows = [...this.body.rows];
@@ -34,9 +34,11 @@ class VariableTable {
     for (const index of [...this.names.keys()].sort(compare)) this.body.append(this.rows[index]);
   }
 
-  // Shows the rows whose names hold `text`, and returns their numbers.
+  // Shows the rows that `text` matches, by the rule of `gradviz/core/selection.py`, and returns their numbers.
   filter(text) {
-    this.rows.forEach((row, index) => { row.hidden = !this.names[index].toLowerCase().includes(text.toLowerCase()); });
+    const holds = (whole, part) => whole.toLowerCase().includes(part.toLowerCase());
+    const isPlain = !holds(text, this.model) && this.names.some((name) => holds(name, text));
+    this.rows.forEach((row, index) => { row.hidden = !holds(`${isPlain ? "" : `${this.model}/`}${this.names[index]}`, text); });
     const shown = [...this.names.keys()].filter((index) => !this.rows[index].hidden);
     this.count.textContent = text ? `${shown.length} of ${this.rows.length} match` : "";
     return shown;

@@ -4,7 +4,7 @@ function setUpTheme() {
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   const setDark = (dark) => {
     document.documentElement.classList.toggle("dark", dark);
-    Chart.all.forEach((chart) => chart.draw());
+    Chart.all.forEach((chart) => chart.plot.redraw(false));
   };
   setDark(prefersDark.matches);
   prefersDark.onchange = () => setDark(prefersDark.matches);

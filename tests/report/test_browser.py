@@ -65,7 +65,9 @@ def test_every_chart_is_drawn_in_colour_in_both_themes(page):
 
 def test_dragging_zooms_a_streams_charts_together(page):
     heatmap, plot = f"{FIRST} .heatmap canvas", f"{FIRST} .norms canvas"
+    page.mouse("Moved", heatmap, 0.7)
     page.mouse("Pressed", heatmap, 0.7)
+    page.mouse("Moved", heatmap, 0.95)
     page.mouse("Released", heatmap, 0.95)
     assert read_out(page, plot, 0.3)[0] == "step 2"
     page.click(f"{FIRST} .unzoom")

@@ -9,15 +9,16 @@ from gradviz.comparison.comparer import Comparison
 from gradviz.comparison.words import FATE_NAMES, TABLE_HEADINGS, cells, change_detail, summarise
 from gradviz.core.progress import Progress
 from gradviz.diagnosis.overview import finding_place, finding_title
+from gradviz.history.code import diff_kinds
 from gradviz.report.comparing.overlay import Overlay, overlays
 from gradviz.report.digest import MOST_BINS
 from gradviz.report.html import all_curves, fill_page, packed_curves, plot_data
 
-_SCRIPTS = ("data.js", "chart.js", "plot.js", "table.js", "theme.js", "comparison.js")
+_SCRIPTS = ("chart.js", "plot.js", "table.js", "theme.js", "comparison.js")
 
 
 def write(comparison: Comparison, path: Path, progress: Progress) -> None:
-    found = overlays(comparison, progress, MOST_BINS)
+    about, found = summarise(comparison), overlays(comparison, progress, MOST_BINS)
     findings = [
         {
             "it": change.finding,
@@ -34,7 +35,8 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         "comparison.html",
         _SCRIPTS,
         [packed_curves(overlay.digests[0], each) for overlay, each in zip(found, curves, strict=True)],
-        about=summarise(comparison),
+        about=about,
+        diff=list(zip(diff_kinds(about.diff), about.diff, strict=True)),
         differs=bool(comparison.partings),
         findings=findings,
         fates=FATE_NAMES,

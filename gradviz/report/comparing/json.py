@@ -17,7 +17,8 @@ SCHEMA = 1
 
 
 def write(comparison: Comparison, path: Path, progress: Progress) -> None:
-    partings = comparison.partings
+    partings, about = comparison.partings, summarise(comparison)
+    losses = about.result.losses
     findings = {
         fate: [
             {"a": change.a and change.a.to_json(), "b": change.b and change.b.to_json()}
@@ -30,13 +31,20 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         "schema": SCHEMA,
         "a": _run(comparison, 0),
         "b": _run(comparison, 1),
+        "outcome": about.result.judgement,
+        "final_loss": losses
+        and {
+            "a": losses.means[0],
+            "b": losses.means[1],
+            "start": losses.steps.start,
+            "stop": losses.steps.stop,
+        },
+        "code_diff": about.diff,
         "tolerance": comparison.tolerance,
         "shared_steps": comparison.steps,
         "first_different_step": partings[0].step if partings else None,
         "partings": [_parting(one) for one in partings],
-        "settings": [
-            dict(zip(("name", "a", "b"), row, strict=True)) for row in summarise(comparison).settings
-        ],
+        "settings": [dict(zip(("name", "a", "b"), row, strict=True)) for row in about.settings],
         "findings": findings,
         "streams": [_stream(one) for one in comparison.streams],
     }

@@ -7,8 +7,9 @@ from pathlib import Path
 from gradviz.comparison.comparer import Comparison
 from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
 from gradviz.core.formatting import format_count
+from gradviz.core.plain_text import printable
 from gradviz.core.progress import Progress
-from gradviz.report.markdown import MOST_ROWS, escape, finding_body, name_cell, table
+from gradviz.report.markdown import MOST_ROWS, code_block, escape, finding_body, name_cell, table
 
 
 def write(comparison: Comparison, path: Path, progress: Progress) -> None:
@@ -22,6 +23,8 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
     if about.settings:
         rows = ([escape(cell) for cell in row] for row in about.settings)
         blocks += ["## What was set differently", table(("Setting", "A", "B"), rows, numbers=0)]
+    if about.diff:
+        blocks += ["## What changed in the code", code_block([*map(printable, about.diff)], "diff")]
     for change in comparison.findings:
         blocks += [f"## {escape(change_heading(change))}", escape(change_detail(change, comparison))]
         blocks += finding_body(change.finding)

@@ -9,6 +9,8 @@ from gradviz.comparison.pairing import LETTERS
 from gradviz.core.formatting import format_names
 from gradviz.core.progress import Progress, shares
 from gradviz.core.statistics import LEARNING_RATE
+from gradviz.presentation.palette import curve_role
+from gradviz.presentation.series import SeriesStyle
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import chunks
 from gradviz.report.digest import STATE_NAMES, Curves, Digest, bins_for
@@ -51,11 +53,12 @@ class Overlay:
         return self._plot(title, [(one, 0) for one in curves], log) if is_recorded else None
 
     def _plot(self, title: str, curves: list[tuple[Curves, int]], log: bool) -> PlotData:
-        lines = []
+        lines: list[Line] = []
         for letter, (one, column) in zip(LETTERS, curves, strict=True):
             # Both runs' marks share a lane, so the legend says whose they are.
             marks = [name for status, name in STATE_NAMES.items() if (one.states[:, column] & status).any()]
-            lines.append(Line(f"{letter} (has {format_names(marks)})" if marks else letter, one, column))
+            label = f"{letter} (has {format_names(marks)})" if marks else letter
+            lines.append(Line(SeriesStyle(label, curve_role(len(lines))), one, column))
         parted = min((parting.step for parting in self.stream.partings), default=None)
         return PlotData(title, self.digests[0], lines, log, parted)
 
@@ -70,7 +73,7 @@ def overlays(comparison: Comparison, progress: Progress, most_bins: int) -> list
         for side in stream.pair.sides:
             start, stop = (max(0, edge - side.offset) for edge in (axis.start, axis.stop))
             own = ReportSelection(comparison.selection.variables, start, stop)
-            digests.append(Digest(side.stream, own, bins, axis, side.offset))
+            digests.append(Digest(side.recording, side.stream, own, bins, axis, side.offset))
             share = next(parts)
             for chunk in chunks(side.recording, side.stream, own, share) if own.steps(side.stream) else ():
                 digests[-1].add(chunk)

@@ -8,9 +8,10 @@ from gradviz.comparison.comparer import Comparison
 from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
 from gradviz.core.formatting import format_count
 from gradviz.core.progress import Progress, shares
+from gradviz.history.code import diff_kinds
 from gradviz.report.comparing.overlay import Overlay, overlays
 from gradviz.report.figures import TONES, draw_plot
-from gradviz.report.pages import INK, QUIET, Pages
+from gradviz.report.pages import INK, QUIET, SUNKEN, Pages
 from gradviz.report.pdf import BINS, document, finding_body, write_bin_width, write_table, write_verdict
 
 _PLOTTED_VARIABLES = 4
@@ -27,6 +28,11 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         if about.settings:
             pages.heading("What was set differently", 11)
             pages.paragraph("\n".join(f"{label}: {a} in A, {b} in B" for label, a, b in about.settings), 8)
+        if about.diff:
+            pages.heading("What changed in the code", 11)
+            tones = {"added": TONES["clear"], "removed": TONES["error"], "place": QUIET}
+            for line, kind in zip(about.diff, diff_kinds(about.diff), strict=True):
+                pages.listing(line, colour=tones.get(kind, INK), fill=SUNKEN)
         for change in comparison.findings:
             tone = {"gained": change.finding.severity, "lost": "clear"}.get(change.fate, "")
             pages.heading(change_heading(change), 11, TONES.get(tone, INK))

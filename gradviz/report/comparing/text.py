@@ -21,6 +21,8 @@ def summary(comparison: Comparison) -> str:
         lines += ["", "What was set differently:"]
         for label, a, b in about.settings:
             lines += [f"  {label}", *wrap(f"A: {a}", "    "), *wrap(f"B: {b}", "    ")]
+    if about.diff:
+        lines += ["", "What changed in the code:", *(f"  {line}" for line in about.diff)]
     lines += ["", about.findings]
     for change in comparison.findings:
         lines += wrap(f"{change_heading(change)} ({change_detail(change, comparison)})", "  ")

@@ -1,0 +1,1 @@
+"""How numbers and names are shown, decided once for the window and for every report."""
