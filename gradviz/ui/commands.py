@@ -35,6 +35,7 @@ class CommandHandler(Protocol):
     def step(self) -> None: ...
     def stop(self) -> None: ...
     def choose_interpreter(self) -> None: ...
+    def choose_editor(self) -> None: ...
     def set_theme(self, name: str) -> None: ...
     def show_help(self) -> None: ...
     def show_about(self) -> None: ...
@@ -80,6 +81,7 @@ class Commands:
         menu.addSeparator()
         self.save = add_action(menu, "&Save Model…", window.save_model, "Ctrl+S", "Save the trained weights")
         self.export = add_action(menu, "&Export…", window.export, "Ctrl+E", "Export a report or the numbers")
+        add_action(menu, "E&ditor Command…", window.choose_editor)
         menu.addSeparator()
         self.close = add_action(menu, "&Close", window.close_file, "Ctrl+W")
         add_action(menu, "&Quit", window.close, "Ctrl+Q")
@@ -121,7 +123,7 @@ class Commands:
             self.recent.addAction("Nothing yet").setEnabled(False)
 
     def _update(self, change: Change) -> None:
-        self.save.setEnabled(self._context.runner.debugger.tuning is not None)
+        self.save.setEnabled(self._context.runner.can_save)
         if not change & (Change.RUN | Change.THEME | Change.ROWS):
             return
         runner, theme = self._context.runner, self._context.theme

@@ -20,6 +20,7 @@ from gradviz.report.replacing import refuse_inputs
 from gradviz.ui.panel import Context
 from gradviz.ui.pictures import PICTURES, save_graph, save_plot
 from gradviz.ui.state.comparing import Comparing, ComparisonRequest
+from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.widgets import button, column, combo, label, row
 
 if TYPE_CHECKING:
@@ -44,13 +45,18 @@ class ExportDialog(QDialog):
         self.setMinimumWidth(420)
         self._source, self._settings = workspace.recording.path, context.settings
         self._context, self._workbench = context, workbench
-        self._names = list(dict.fromkeys(workspace.catalog.names[one] for one in workspace.plotted_rows))
+        in_file = {one.name for one in (workspace.own_recording or workspace.recording).variables}
+        plotted = dict.fromkeys(workspace.catalog.names[one] for one in workspace.plotted_rows)
+        self._names = [name for name in plotted if name in in_file]
         stream, zoom = workspace.stream, workspace.zoom
         self._steps: tuple[int, int] | None = None
         if comparing:
             self._steps = comparing.zoom and (round(comparing.zoom[0]), round(comparing.zoom[1]) + 1)
         elif stream and zoom:
-            self._steps = workspace.axis.step(stream, zoom[0]), workspace.axis.step(stream, zoom[1]) + 1
+            # A branch's file holds only its own steps, and counts them from 0.
+            first, last = (workspace.axis.step(stream, end) - workspace.first_step for end in zoom)
+            self._steps = (max(first, 0), last + 1) if last >= 0 else None
+        shown_from = 0 if comparing else workspace.first_step
         self._fraction = 0.0
         self._cancelled = threading.Event()
         self._job: Future[Path] | None = None
@@ -69,7 +75,9 @@ class ExportDialog(QDialog):
         kept_by = "selected" if len(workspace.selected_rows) else "that the filter lets through"
         self.only_variables = QCheckBox(f"Only the {format_count(len(self._names), 'variable')} {kept_by}")
         self.only_variables.setEnabled(0 < len(self._names) < len(set(workspace.catalog.names)))
-        span = f"steps {self._steps[0]:,} to {self._steps[1] - 1:,}" if self._steps else "the steps in view"
+        span = "the steps in view"
+        if self._steps:
+            span = f"steps {self._steps[0] + shown_from:,} to {self._steps[1] + shown_from - 1:,}"
         self.only_steps = QCheckBox(f"Only {span}")
         self.only_steps.setEnabled(self._steps is not None)
         self.problem = label(role="error", wrap=True)
@@ -183,7 +191,9 @@ class ExportDialog(QDialog):
 
     def _fail(self, error: BaseException) -> None:
         self.problem.setText(
-            str(error) if isinstance(error, InputError) else report_failure("The export failed", error)
+            in_window_words(str(error))
+            if isinstance(error, InputError)
+            else report_failure("The export failed", error)
         )
         self.problem.show()
 

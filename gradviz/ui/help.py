@@ -6,7 +6,9 @@ HELP = "\n\n".join(
         "∅  None: no path to the loss (stripes in the heatmap)\n"
         "▭  0: exactly zero (dots)\n"
         "✕  NaN/Inf: a value is not finite (a lattice)",
-        "Variables: Space ticks a variable for training, and Ctrl+F goes to the filter.",
+        "Variables: Space ticks a variable for training, and Ctrl+F goes to the filter. A click on a "
+        "column sorts by it. A gradient that cancels by design is grey, and its tooltip says why.",
+        "Ctrl+M maximises the panel that has the focus. F4 opens the chosen finding in your editor.",
         "Graph, plots and Inspect: drag to pan. The wheel, + and − zoom, and Home fits.",
         "Graph: arrows move the selection, and Enter or a double click opens or closes a box. O makes it the "
         "objective, W differentiates with respect to it, and S shows its saliency. Ctrl+G finds a box.",

@@ -8,9 +8,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPainterPath, QPen
 
 from gradviz.core.statistics import Status
+from gradviz.presentation.states import STATE_COLOURS
 from gradviz.ui.theme import Theme
 
-MARK_COLOURS = {Status.NONE: "none", Status.ZERO: "zero", Status.NON_FINITE: "error"}
 STATE_WORDS = {Status.NONE: "None", Status.ZERO: "exactly zero", Status.NON_FINITE: "NaN or Inf"}
 
 
@@ -36,7 +36,7 @@ def paint_mark(painter: QPainter, theme: Theme, status: Status, centre: QPointF,
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.translate(centre)
     painter.scale(size, size)
-    painter.setPen(QPen(theme[MARK_COLOURS[status]], 0.15))
+    painter.setPen(QPen(theme[STATE_COLOURS[status]], 0.15))
     painter.setBrush(Qt.BrushStyle.NoBrush)
     painter.drawPath(mark_path(status))
     painter.restore()

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 from gradviz.core.errors import InputError
 from gradviz.ui.state.runner import Runner
 from gradviz.ui.state.subjects import path_of
+from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.widgets import show_message
 
 
@@ -20,7 +21,7 @@ def save_model(parent: QWidget, runner: Runner, then: Callable[[], object] = lam
         try:
             runner.save_model(Path(name), then)
         except InputError as error:
-            show_message(parent, str(error))
+            show_message(parent, in_window_words(str(error)))
 
     suffix, opened = runner.debugger.model_suffix, runner.options and path_of(runner.options)
     title = "Save Model" if suffix else "Save Model as a New Folder"
@@ -37,7 +38,7 @@ def save_model(parent: QWidget, runner: Runner, then: Callable[[], object] = lam
 
 def unless_unsaved(parent: QWidget, runner: Runner, verb: str, work: Callable[[], object]) -> None:
     """Do work that drops the weights: at once if no training is lost by that, else once the user agrees."""
-    if not runner.debugger.is_unsaved:
+    if not runner.is_unsaved:
         work()
         return
     question = (

@@ -10,10 +10,12 @@ import platformdirs
 from PySide6.QtCore import QByteArray, QSettings
 
 from gradviz.core.masking.mask import Mask
+from gradviz.core.options import TrainOptions
+from gradviz.ui.state.model_setup import model_key, setup_of, with_setup
 
 FORMAT_VERSION = 1
 _MOST_RECENT = 8
-_MOST_SCRIPTS = 50
+_MOST_SCRIPTS = _MOST_MODELS = 50
 
 
 class Setup(NamedTuple):
@@ -65,6 +67,20 @@ class Settings:
             for name, one in [*others, (script, setup)][-_MOST_SCRIPTS:]
         }
         self.set("scripts", json.dumps(masked))
+
+    def model_setup(self, options: TrainOptions) -> TrainOptions:
+        """The options, with the data and settings that their model last had in the window."""
+        setup = self._stored_models().get(model_key(options.model or ""))
+        return with_setup(options, setup) if isinstance(setup, dict) else options
+
+    def set_model_setup(self, options: TrainOptions) -> None:
+        models, key = self._stored_models(), model_key(options.model or "")
+        models.pop(key, None)
+        self.set("models", json.dumps(dict([*models.items(), (key, setup_of(options))][-_MOST_MODELS:])))
+
+    def _stored_models(self) -> dict[str, object]:
+        stored = self._json("models")
+        return stored if isinstance(stored, dict) else {}
 
     def _stored_scripts(self) -> dict[str, Setup]:
         stored, setups = self._json("scripts"), {}

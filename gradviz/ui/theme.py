@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from functools import lru_cache
 from string import Template
 
@@ -13,7 +12,7 @@ from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication, QWidget
 
 from gradviz.core.resources import resource
-from gradviz.core.statistics import Array
+from gradviz.presentation.palette import palette
 
 THEMES = ("system", "light", "dark")
 _ICON_PIXELS = 64
@@ -40,7 +39,7 @@ class Theme:
     def __init__(self) -> None:
         self.name = "light"
         self._colours: dict[str, QColor] = {}
-        self._scales: dict[str, list[QColor]] = {}
+        self.palette = palette(self.name)
         self._icons: dict[tuple[str, str], QIcon] = {}
 
     def __getitem__(self, name: str) -> QColor:
@@ -49,19 +48,18 @@ class Theme:
     def apply(self, choice: str, window: QWidget) -> None:
         system_is_dark = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
         self.name = choice if choice in ("light", "dark") else "dark" if system_is_dark else "light"
-        values = json.loads(resource("themes", f"{self.name}.json").read_text(encoding="utf-8"))
-        self._colours = {name: QColor(one) for name, one in values.items() if isinstance(one, str)}
-        self._scales = {name: [*map(QColor, one)] for name, one in values.items() if isinstance(one, list)}
+        self.palette = palette(self.name)
+        self._colours = {role: QColor(one) for role, one in self.palette.colours.items()}
         self._icons.clear()
         # A palette too, because Qt's own colour scheme does nothing on bare X11.
-        palette = QPalette(self["raised"], self["window"])
+        qt_palette = QPalette(self["raised"], self["window"])
         for role, name in _PALETTE.items():
-            palette.setColor(role, self[name])
+            qt_palette.setColor(role, self[name])
         for role in (_Role.WindowText, _Role.Text, _Role.ButtonText):
-            palette.setColor(QPalette.ColorGroup.Disabled, role, self["disabled"])
-        QApplication.setPalette(palette)
+            qt_palette.setColor(QPalette.ColorGroup.Disabled, role, self["disabled"])
+        QApplication.setPalette(qt_palette)
         sheet = Template(resource("themes", "window.qss").read_text(encoding="utf-8"))
-        window.setStyleSheet(sheet.substitute(values, icons=resource("icons").as_posix()))
+        window.setStyleSheet(sheet.substitute(self.palette.colours, icons=resource("icons").as_posix()))
 
     def faded(self, name: str, opacity: float) -> QColor:
         colour = QColor(self[name])
@@ -75,19 +73,8 @@ class Theme:
     def severity(self, severity: str) -> str:
         return severity if severity in ("error", "warning", "good") else "muted"
 
-    def ramp(self, count: int, scale: str = "ramp") -> Array:
-        """Return `count` colours along a scale, as rows of red, green and blue."""
-        stops = np.array([(one.red(), one.green(), one.blue()) for one in self._scales[scale]])
-        places = np.linspace(0, len(stops) - 1, count)
-        channels = [np.interp(places, np.arange(len(stops)), channel) for channel in stops.T]
-        return np.stack(channels, axis=1).astype(np.uint8)
-
     def curves(self, count: int) -> list[QColor]:
-        """Distinct colours for a few curves. Too many to tell apart are coloured by their order."""
-        distinct = self._scales["curves"]
-        if count <= len(distinct):
-            return distinct[:count]
-        return [QColor(*colour) for colour in self.ramp(count, "depth").tolist()]
+        return [*map(QColor, self.palette.curves(count))]
 
     def icon(self, name: str, colour: str = "text") -> QIcon:
         if (name, colour) not in self._icons:

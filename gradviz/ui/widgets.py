@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QTabBar,
+    QToolButton,
     QTreeWidget,
     QVBoxLayout,
     QWidget,
@@ -72,6 +73,16 @@ def button(text: str, pressed: Callable[[], object], role: str = "") -> QPushBut
     made = QPushButton(literal(text))
     made.setProperty("role", role)
     made.setAccessibleName(text)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.clicked.connect(lambda: pressed())
+    return made
+
+
+def tool_button(name: str, pressed: Callable[[], object]) -> QToolButton:
+    """A button for an icon."""
+    made = QToolButton()
+    made.setAccessibleName(name)
+    made.setToolTip(name)
     made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     made.clicked.connect(lambda: pressed())
     return made

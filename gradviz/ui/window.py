@@ -24,14 +24,17 @@ from gradviz.messages.replies import (
 )
 from gradviz.ui.commands import Commands
 from gradviz.ui.consent import ask_consent
+from gradviz.ui.editor import choose_editor
 from gradviz.ui.help import HELP
 from gradviz.ui.panel import Context, Redrawer
-from gradviz.ui.panels.start import LoadingPage, StartPage
+from gradviz.ui.panels.start.loading import LoadingPage
+from gradviz.ui.panels.start.page import StartPage
 from gradviz.ui.saving import save_model, unless_unsaved
 from gradviz.ui.settings import Settings
 from gradviz.ui.state.runner import Phase, Runner
 from gradviz.ui.state.side_engine import SideEngine
 from gradviz.ui.state.subjects import Subject, from_path, name_of, path_of
+from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.state.workspace import Change, Workspace
 from gradviz.ui.theme import Theme
 from gradviz.ui.widgets import show_message
@@ -46,6 +49,7 @@ _REST_FACTOR = 8
 _FRAME_SECONDS = 0.016
 _LEAST_REST_SECONDS = 0.08
 _DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".npz", ".npy")
+_ASKS_FOR_CODE = ("needs_code", "needs_code_or_trust")
 _FILE_TYPES = (
     "Models, scripts and recordings "
     "(*.keras *.h5 *.hdf5 *.pb *.pbtxt *.meta *.index *.gradstep *.py *.gradviz);;"
@@ -64,7 +68,7 @@ class MainWindow(QMainWindow):
         )
         self.theme.apply(self.settings.text("theme"), self)
         self.commands = Commands(self.menuBar(), self.context, self)
-        self.start_page = StartPage(self.context, self.choose_file, self.open_path, self.open)
+        self.start_page = StartPage(self.context, self.choose_file, self.open_path, self.open, self.compare)
         self.loading_page = LoadingPage(self.context)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
@@ -79,6 +83,7 @@ class MainWindow(QMainWindow):
         self._after_paint: list[Callable[[], object]] = []
         self._unreadable: object = None
         self._start_paused = False
+        self._restored: TrainOptions | None = None
         self._next_refresh = 0.0
         self._refresh_began: float | None = None
         self.workspace.changed.connect(self._show_phase)
@@ -110,10 +115,18 @@ class MainWindow(QMainWindow):
     def open_path(self, path: Path) -> None:
         if path.suffix.lower() not in _DATA_SUFFIXES or not path.is_file():
             self._guarded(lambda: self.open(self._as_last_run(from_path(path))))
-        elif isinstance(self.runner.options, TrainOptions) and self.workspace.summary:
+        elif isinstance(self.runner.options, TrainOptions) and self.runner.has_model_file:
             self.workbench.training.take_data(path)
         else:
             self.complain(f"{path.name} is data. Open a model first, and then this file to train it on.")
+
+    def compare(self, a: Path, b: Path) -> None:
+        self.open_path(b)
+        if self.workspace.recording and self.workspace.recording.path == b:
+            self.workbench.comparison_wanted.emit(a)
+
+    def choose_editor(self) -> None:
+        choose_editor(self, self.settings)
 
     def close_file(self) -> None:
         self._unless_running(self.runner.close, "Close")
@@ -196,16 +209,18 @@ class MainWindow(QMainWindow):
             QTimer.singleShot(0, self, lambda: self.open_path(path))  # The dragging program waits till then.
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if self.runner.engine and (self.runner.busy or self.runner.debugger.is_unsaved):
+        if self.runner.engine and (self.runner.busy or self.runner.is_unsaved):
             event.ignore()
             self._unless_running(self.quit_unasked, "Quit")
             return
         self._timer.stop()
+        self.start_page.runs.stop()
         self.runner.dismiss_engine()
         self.side.close()
         self.settings.set("layout/geometry", self.saveGeometry())
         if "workbench" in self.__dict__:
             self.workbench.save_layout()
+            self.workbench.training.remember_model()
 
     def _start(self, paused: bool) -> None:
         self._start_paused = paused
@@ -227,7 +242,7 @@ class MainWindow(QMainWindow):
 
     def _unless_running(self, work: Callable[[], object], verb: str) -> None:
         go_on = partial(unless_unsaved, self, self.runner, verb, work)
-        if self.runner.busy and not self.runner.debugger.is_unsaved:  # It may train while this is open.
+        if self.runner.busy and not self.runner.is_unsaved:  # It may train while this is open.
             question = f"{self.runner.title} is still running. Stop it?\n\nIts recording is kept."
             show_message(self, question, {f"Stop and {verb}": go_on})
         else:
@@ -239,7 +254,7 @@ class MainWindow(QMainWindow):
         except InputError as error:
             if self.runner.phase is Phase.EMPTY:
                 self.runner.status = ExitStatus.BAD_INPUT
-            self.complain(str(error))
+            self.complain(in_window_words(str(error)))
 
     def _poll(self) -> None:
         self.runner.poll()
@@ -291,6 +306,9 @@ class MainWindow(QMainWindow):
             self.settings.add_recent_file(path)
 
     def _as_last_run(self, subject: Subject) -> Subject:
+        if isinstance(subject, TrainOptions):
+            self._restored = self.settings.model_setup(subject)
+            return self._restored
         if not isinstance(subject, ScriptOptions):
             return subject
         arguments, tf1 = self.settings.script_setup(subject.script)
@@ -313,12 +331,16 @@ class MainWindow(QMainWindow):
         if failure.code == "needs_trust":
             ask_consent(self, name_of(options), failure.hazards, open_trusted)
             return
+        plain = TrainOptions(model=options.model, trust=options.trust)
+        if options == self._restored and options != plain and failure.code not in _ASKS_FOR_CODE:
+            self.open(plain, start)  # What was remembered may no longer fit the file.
+            return
         choices: dict[str, Callable[[], object]] = {}
         if failure.code == "needs_code_or_trust":
             choices["Trust It and Run Its Code"] = open_trusted
-        if failure.code in ("needs_code", "needs_code_or_trust"):
+        if failure.code in _ASKS_FOR_CODE:
             choices["Choose a Code File…"] = choose_code
-        show_message(self, failure.message, choices)
+        show_message(self, in_window_words(failure.message), choices)
 
 
 def _dropped_path(data: QMimeData) -> Path | None:

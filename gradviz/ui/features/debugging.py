@@ -17,10 +17,13 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
     workspace, debugger = context.workspace, context.runner.debugger
     inspect, debug = InspectPanel(context), DebugPanel(context)
     trial = debugger.trial
-    workbench.add_view("Inspect", inspect)
-    dock = workbench.add_side_panel("Debug", debug)
+    workbench.add_view("Inspect", inspect, lambda: context.runner.options)
+    dock = workbench.add_side_panel("Debug", debug, lambda: context.runner.options)
 
     def show_page(page: Panel) -> None:
+        if context.runner.options is None:
+            return
+        workbench.arrangement.reveal(dock)
         dock.show()
         dock.raise_()
         debug.show_page(page)
@@ -50,7 +53,7 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
     def follow(change: Change) -> None:
         nonlocal trial
         if Change.DEBUG in change:
-            copy.setEnabled(debugger.tuning is not None)
+            copy.setEnabled(context.runner.can_copy_code)
             if debugger.trial and not trial:  # So that Apply is at hand.
                 dock.raise_()
                 debug.tabs.setCurrentIndex(debug.pages.index(debug.changes))

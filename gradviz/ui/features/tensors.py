@@ -17,7 +17,7 @@ from gradviz.ui.workbench import Workbench
 def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
     graph, form = workbench.graph, workbench.training.model
     panel = InputGradientPanel(context, workbench.training.model_options)
-    workbench.add_view("Input gradient", panel)
+    workbench.add_view("Input gradient", panel, lambda: context.runner.has_model_file)
     tab = workbench.tabs.count() - 1
 
     def pick(use: Use, name: str) -> None:
@@ -53,6 +53,6 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
     panel.saved.connect(lambda path: workbench.status.announce(f"Saved {path}"))
     context.runner.opened.connect(ascend_example)
     # The pictures need the plots' room, and have nothing to do with the run's steps.
-    workbench.tabs.currentChanged.connect(lambda index: workbench.plots.setVisible(index != tab))
+    workbench.tabs.currentChanged.connect(lambda index: workbench.give_room(panel, index == tab))
     workbench.plots.tabs.currentChanged.connect(leave_for_plots)
     commands.start.triggered.connect(leave_for_plots)

@@ -12,12 +12,17 @@ from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOpti
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
 from gradviz.diagnosis.outcome import gaps
+from gradviz.diagnosis.overview import finding_title
+from gradviz.ui.editor import open_finding
 from gradviz.ui.panel import Context, Panel
+from gradviz.ui.state.signal import Signal
+from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import add_keys, column, hint
 
-_TITLES = {"setup_error": "Set-up error", "non_finite": "NaN or Inf", "over_clipping": "Over-clipping"}
 _TEXT_LEFT, _PADDING = 32, 8
+_LEAST_HEIGHT = 34
+_MOST_NOTES_HEIGHT = 130  # Notes alone may be scrolled through.
 
 
 @dataclass(frozen=True)
@@ -29,16 +34,19 @@ class Card:
     fix: str
 
     @classmethod
-    def of(cls, finding: Finding) -> Card:
+    def of(cls, finding: Finding, first_step: int) -> Card:
+        """A branch's messages count steps from its `first_step`."""
         # Windows' rules split a path from any system.
         line = f"{PureWindowsPath(finding.file).name}:{finding.line}" if finding.file and finding.line else ""
         step = "" if finding.first_step is None else f"step {finding.first_step:,}"
+        if finding.first_step is not None and first_step:
+            step += f" (the branch's step {finding.first_step - first_step:,})"
         return cls(
             finding.severity,
-            _TITLES.get(finding.kind, finding.kind.replace("_", " ").capitalize()),
+            finding_title(finding),
             "  ·  ".join(part for part in (finding.op, line, step) if part),
-            finding.message,
-            f"Fix: {finding.fix}" if finding.fix else "",
+            in_window_words(finding.message),
+            f"Fix: {in_window_words(finding.fix)}" if finding.fix else "",
         )
 
     def __str__(self) -> str:
@@ -52,9 +60,13 @@ class FindingsPanel(Panel):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.cards: list[Card] = []
+        self._outline: list[tuple[str, str]] = []
         self._findings: list[Finding] = []
         self.list, self.hint = QListView(), hint()
+        self.hint.setMargin(4)
         self._syncing = False
+        self.content_height = _LEAST_HEIGHT
+        self.resized_content: Signal[None] = Signal()
         # Not a QListWidget: clearing one crashes once Python has held its selected items.
         self._texts = QStringListModel(self)
         self.list.setModel(self._texts)
@@ -68,9 +80,11 @@ class FindingsPanel(Panel):
         self.list.selectionModel().selectionChanged.connect(self._choose)
         self.list.clicked.connect(self._choose)
         self.list.activated.connect(self._choose)
+        self.list.doubleClicked.connect(lambda: open_finding(self, self.context))
         add_keys(self.list, {"Ctrl+C": self._copy})
         self.setLayout(column(self.list, self.hint))
-        self.setMinimumSize(220, 90)
+        self.setMinimumSize(220, _LEAST_HEIGHT)
+        self.runner.opened.connect(lambda _: self.list.scrollToTop())
 
     def choose_next(self) -> None:
         findings, chosen = self.workspace.findings, self.workspace.finding
@@ -82,25 +96,26 @@ class FindingsPanel(Panel):
     def redraw(self, change: Change) -> None:
         workspace = self.workspace
         recording, notes, self._findings = workspace.recording, workspace.notes, workspace.findings
-        cards = [Card.of(one) for one in self._findings]
+        cards = [Card.of(one, workspace.first_step) for one in self._findings]
         if recording and not cards and (missed := gaps(recording)):
             detail = f"No problem was found, but {format_names(missed)}."
             cards.append(Card("warning", "Only part of the run was judged", "", detail, ""))
         elif notes and not cards and recording and recording.steps:
             cards.append(Card("info" if self._is_cut_short() else "good", self._verdict(), "", "", ""))
-        cards += [Card("info", "", "", note, "") for note in notes]
+        cards += [Card("info", "", "", in_window_words(note), "") for note in notes]
         self._syncing = True
         try:
             self._show_cards(cards, scroll=Change.CHOSEN_FINDING in change)
         finally:
             self._syncing = False
-        self.hint.setText(
-            self._verdict()
-            if recording and recording.steps
-            else "What goes wrong with a gradient is explained here: the cause, the line and the fix."
-        )
+        self.hint.setText(self._verdict() if recording and recording.steps else "None yet: nothing has run.")
         self.list.setVisible(bool(cards))
         self.hint.setVisible(not cards)
+        if (outline := [(card.title, card.place) for card in cards]) != self._outline:  # Not for new figures.
+            self._outline = outline
+            height = max(_LEAST_HEIGHT, sum(map(self.list.sizeHintForRow, range(len(cards)))) + 2)
+            self.content_height = height if self._findings else min(height, _MOST_NOTES_HEIGHT)
+            self.resized_content.emit(None)
 
     def _show_cards(self, cards: list[Card], scroll: bool) -> None:
         if cards != self.cards:
@@ -166,7 +181,7 @@ class _CardPainter(QStyledItemDelegate):
         document = QTextDocument()
         document.setDefaultFont(self._panel.font())
         document.setDocumentMargin(0)
-        document.setTextWidth(self._panel.list.width() - _TEXT_LEFT - 14)
+        document.setTextWidth(self._panel.width() - _TEXT_LEFT - 14)
         cursor = document.rootFrame().firstCursorPosition()
         spacing, style = cursor.blockFormat(), cursor.charFormat()
         spacing.setBottomMargin(4)

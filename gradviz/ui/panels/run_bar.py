@@ -7,7 +7,6 @@ from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QToolBar, QToolButton
 
 from gradviz.core.formatting import format_count, format_number
-from gradviz.core.model import Device
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import LOSS, LOSS_STATUS, WALL_TIME
 from gradviz.recording.lineage import parent_of
@@ -80,11 +79,10 @@ class Figures(Panel):
     def _numbers(self) -> str:
         recording, stream, options = self.workspace.recording, self.workspace.stream, self.runner.options
         if not recording or not stream or not stream.steps:
-            if recording and (parent := parent_of(recording)):
-                return f"At step {parent.step:,} of {parent.name}, in a new branch"
             return self.runner.progress if self.runner.busy else ""
         is_training = isinstance(options, TrainOptions) and self.runner.busy
-        planned = is_training and recording.meta.get("options", {}).get("steps")  # A branch has the rest.
+        planned = is_training and recording.meta.get("options", {}).get("steps")
+        planned = planned and planned + self.workspace.first_step  # A branch has the rest.
         parts = [f"{stream.steps:,} of {planned:,} steps" if planned else format_count(stream.steps, "step")]
         times = recording.values(stream, WALL_TIME, stream.steps - _RATE_STEPS)[:, 0]
         timed = np.flatnonzero(np.isfinite(times))
@@ -93,10 +91,10 @@ class Figures(Panel):
             parts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
         if recording.values(stream, LOSS_STATUS, stream.steps - 1)[0, 0]:
             parts.append(f"loss {format_number(recording.values(stream, LOSS, stream.steps - 1)[0, 0])}")
-        if self.runner.debugger.is_unsaved and self.runner.phase is Phase.IDLE:
+        if self.runner.is_unsaved and self.runner.phase is Phase.IDLE:
             parts.append("model not saved")
         if parent := parent_of(recording):
-            parts.append(f"branched at step {parent.step:,} of {parent.name}")
+            parts.append(f"branched at step {self.workspace.first_step:,} of {parent.name}")
         if recording.dropped_steps:
             parts.append(f"{format_count(recording.dropped_steps, 'step')} not recorded")
         return "  ·  ".join(parts)
@@ -108,8 +106,8 @@ class StatusLine(Panel):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.setProperty("role", "")
-        self.device, self.file = ShortLabel(), ShortLabel(align=Qt.AlignmentFlag.AlignRight)
-        self.setLayout(row(self.device, self.file, spacing=20, margins=(4, 0, 4, 0)))
+        self.file = ShortLabel()
+        self.setLayout(row(self.file, margins=(4, 0, 4, 0)))
         self._recording = self.workspace.recording
         self._announcing = QTimer(self, singleShot=True, interval=_ANNOUNCE_MILLISECONDS)
         self._announcing.timeout.connect(lambda: self.invalidate(Change.RUN))
@@ -119,19 +117,10 @@ class StatusLine(Panel):
         self._announcing.start()
 
     def redraw(self, change: Change) -> None:
-        recording, device = self.workspace.recording, self.workspace.device
-        self.device.setText(_describe(device) if device else "")
-        self.device.setToolTip(tooltip(self.device.text()))
+        recording = self.workspace.recording
         if recording is not self._recording:
             self._recording = recording
             self._announcing.stop()
         if not self._announcing.isActive():
             self.file.setText(f"Recording: {recording.path.name}" if recording else "")
             self.file.setToolTip(tooltip(str(recording.path)) if recording else "")
-
-
-def _describe(device: Device) -> str:
-    """The detail is a card's name, or else a sentence that stands alone."""
-    if device.detail and not device.is_gpu:
-        return device.detail
-    return f"On {device.name}" + (f" ({device.detail})" if device.detail else "")

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradviz.core.selection import Models
 from gradviz.core.statistics import Array
 from gradviz.core.variables import Variable
-from gradviz.recording.reader import Stream
+from gradviz.presentation.cancelled import cancelled_gradients
+from gradviz.recording.reader import Recording, Stream
 
 NO_STREAM = -1
 NOT_RECORDED = -1
@@ -31,6 +33,7 @@ class Catalog:
         listed: Sequence[Variable] = (),
         streams: Sequence[Stream] = (),
         wanted: Collection[str] | None = (),
+        model: str = "",
     ) -> None:
         """A variable that is neither trainable nor recorded has a row only if `wanted` (None: all) has it."""
         recorded = {variable.name: variable for stream in streams for variable in stream.variables}
@@ -54,6 +57,13 @@ class Catalog:
             [columns.get(stream, {}).get(name, NOT_RECORDED) for stream, name in self.keys], np.int64
         )
         self.headings = {stream.id: stream.name for stream in streams} if len(streams) > 1 else {}
+        self._models = {stream.id: stream.name for stream in streams} or {0: model}
+        self.rows_by_model: dict[str, list[int]] = {}
+        for row, (stream, _) in enumerate(self.keys):
+            self.rows_by_model.setdefault(self._models.get(stream, ""), []).append(row)
+        self.models: Models = [
+            (name, [self.names[row] for row in rows]) for name, rows in self.rows_by_model.items()
+        ]
         self._rows = {key: row for row, key in enumerate(self.keys)}
 
     def __len__(self) -> int:
@@ -61,6 +71,10 @@ class Catalog:
 
     def rows(self, keys: Iterable[Key]) -> Array:
         return np.array(sorted({self._rows[key] for key in keys if key in self._rows}), np.int64)
+
+    def model(self, row: int) -> str:
+        """The name that a pattern may put before the row's."""
+        return self._models.get(self.keys[row][0], "")
 
     def label(self, row: int) -> str:
         """The variable's name, and its stream's if other streams have it too."""
@@ -73,3 +87,13 @@ class Catalog:
             places = np.flatnonzero((self.streams[rows] == stream.id) & (self.columns[rows] != NOT_RECORDED))
             if len(places) and stream.steps:
                 yield StreamRows(stream, places, self.columns[rows[places]])
+
+
+def cancelled_rows(catalog: Catalog, recording: Recording) -> dict[int, str]:
+    """Why each row's gradient cancels by design, for those that do."""
+    return {
+        int(row): why
+        for stream in recording.streams
+        for column, why in cancelled_gradients(recording, stream).items()
+        for row in catalog.rows([(stream.id, stream.variables[column].name)])
+    }

@@ -15,6 +15,7 @@ from gradviz.comparison.tally import TOLERANCE
 from gradviz.comparison.words import Summary, summarise
 from gradviz.core.errors import InputError
 from gradviz.diagnosis.rules import open_judged
+from gradviz.history.store import run_before
 from gradviz.recording.lineage import open_parent
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
@@ -162,9 +163,9 @@ class Comparing:
         self.changed.emit(None)
 
     def _follow_recording(self, _: Change) -> None:
-        if self._workspace.recording is self._recording:
+        if self._workspace.own_recording is self._recording:
             return
-        self._recording = self._workspace.recording
+        self._recording = self._workspace.own_recording
         self.other = self.parent = self.zoom = None
         self.is_swapped = False
         if self._recording and (own := self._own_path):
@@ -172,7 +173,7 @@ class Comparing:
             if parent := open_parent(self._recording):
                 with parent:
                     self.parent = parent.path.absolute()
-            self.other = self.parent or self._earlier_run(own)
+            self.other = self.parent or self._earlier_run(own) or run_before(self._recording)
             self._seen = dict([*self._seen.items(), (own, self._source)][-_MOST_REMEMBERED:])
             if self.other:
                 self._seen = {self.other: None} | self._seen

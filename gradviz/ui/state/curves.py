@@ -108,7 +108,7 @@ def marks_of(found: Iterable[tuple[Array, Array]]) -> Marks:
 
 def norm_curves(workspace: Workspace, pixels: int) -> tuple[list[Bundle], Marks]:
     """Of too many rows, some are drawn, and two curves without a row bound all of them."""
-    rows = workspace.plotted_rows
+    rows = workspace.without_cancelled(workspace.plotted_rows)
     parts = list(workspace.catalog.split(rows, workspace.streams))
     recorded = np.sort(np.concatenate([np.empty(0, np.int64), *(part.places for part in parts)]))
     drawn = recorded
@@ -137,9 +137,7 @@ def stream_curve(workspace: Workspace, stream: Stream, name: str, pixels: int) -
 
 
 def loss_marks(workspace: Workspace, pixels: int) -> Marks:
-    found = [
-        (one, envelope(workspace, one, series.LOSS_STATUS, pixels)) for one in workspace.streams if one.steps
-    ]
+    found = [(one, envelope(workspace, one, series.LOSS_STATUS, pixels)) for one in workspace.plotted_streams]
     return marks_of(
         (positions(workspace, one, bins), bins.low[:, 0] & Status.NON_FINITE) for one, bins in found
     )

@@ -11,7 +11,17 @@ from functools import lru_cache
 import regex
 
 from gradviz.core.errors import InputError
-from gradviz.core.selection import Finder, Mode, NoMatch, Span, explain_no_match, find_spans, matches
+from gradviz.core.selection import (
+    Finder,
+    Mode,
+    Models,
+    NoMatch,
+    Span,
+    explain_no_match,
+    find_spans,
+    matches,
+    names_as_shown,
+)
 
 TIME_LIMIT_SECONDS = 0.25
 _SECONDS_A_NAME = 2e-5  # On top, so that a plain pattern is never too slow for a large model.
@@ -24,32 +34,37 @@ _TOKEN = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]|\{(?!\d*,?\
 class Filter:
     pattern: str = ""
     mode: Mode = "regex"
-    spans: dict[str, Span] | None = field(default=None, repr=False)  # None lets every name through.
+    # By model and name. None lets every name through.
+    spans: dict[str, dict[str, Span]] | None = field(default=None, repr=False)
     error: str | None = None
-    no_match: NoMatch | None = None
+
+    @property
+    def has_matches(self) -> bool:
+        return self.spans is not None and any(self.spans.values())
 
 
-def apply_filter(names: Sequence[str], pattern: str, mode: Mode) -> Filter:
+def apply_filter(models: Models, pattern: str, mode: Mode) -> Filter:
     """A pattern that cannot be used hides nothing: it is often only half typed."""
     if not pattern:
         return Filter(pattern, mode)
+    count = sum(len(names) for _, names in models)
+    find = find_spans if mode == "text" else _finder(2 * count)
     try:
-        spans = (
-            matches(names, pattern, mode)
-            if mode == "text"
-            else matches(names, pattern, mode, _finder(len(names)))
-        )
+        spans = {model: matches(names, pattern, mode, find, model) for model, names in models}
     except InputError as error:
         return Filter(pattern, mode, error=str(error))
     except TimeoutError:
         return Filter(pattern, mode, error="This pattern takes too long. Look for a repeat inside a repeat.")
-    if spans:
-        return Filter(pattern, mode, spans)
+    return Filter(pattern, mode, spans)
+
+
+def why_no_match(models: Models, found: Filter) -> NoMatch:
+    """This tries many other patterns, so it takes far longer than the filter."""
+    names = names_as_shown(models)
     try:
-        why = explain_no_match(names, pattern, mode, _finder(len(names)))
+        return explain_no_match(names, found.pattern, found.mode, _finder(len(names)))
     except (TimeoutError, InputError):
-        why = NoMatch(f"The {mode} '{pattern}' matches no variable.", ())
-    return Filter(pattern, mode, spans, no_match=why)
+        return NoMatch(f"The {found.mode} '{found.pattern}' matches no variable.", ())
 
 
 def _finder(names: int) -> Finder:

@@ -69,6 +69,20 @@ class Frame:
         norms = total_norm_of_groups(_measured(self.norms[rows], states), starts)
         return list(map(GroupReading, norms.tolist(), np.bitwise_or.reduceat(states, starts).tolist()))
 
+    def trends(self, groups: list[Array]) -> Array:
+        """For each group of rows, its latest norm over its earliest in `history`."""
+        rows, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups[:-1])])
+        first = int(self._state_history.any(axis=1).argmax())
+        earliest, latest = (
+            total_norm_of_groups(
+                _measured(self._norm_history[at, rows], self._state_history[at, rows]), starts
+            )
+            for at in (first, -1)
+        )
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            ratios: Array = latest / earliest
+        return ratios
+
     def history(self, rows: Array) -> Array:
         """The rows' total norm on the latest steps; NaN where a log scale has no place for it."""
         norms = total_norm(_measured(self._norm_history[:, rows], self._state_history[:, rows]))

@@ -7,49 +7,43 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradviz.core.statistics import GRAD_NORM, STATUS, Array, Status
+from gradviz.presentation.ranges import ColourScale
+from gradviz.presentation.states import pattern_holes
 from gradviz.ui.state.curves import envelope, positions
 from gradviz.ui.state.workspace import Workspace
 
 EMPTY, PATTERN = 0, 255  # A pattern is drawn in the background's colour.
-LEVELS = 240  # Codes 1 to LEVELS are norms.
+FIRST_LEVEL, LAST_LEVEL = 2, 240  # The codes of norms.
+CANCELLED = 1  # Below every norm, so that it hides none where rows share a pixel.
 STATE_CODES = {Status.ZERO: 250, Status.NONE: 251, Status.NON_FINITE: 252}
 _MOST_CELLS = 300_000
-_MOST_DECADES = 12
 
 
 @dataclass(frozen=True)
 class Heat:
     codes: Array  # (height, width), the first variable at the top.
-    low: float  # The norms at the two ends of the colours; NaN if there is none.
-    high: float
+    scale: ColourScale
     states: tuple[Status, ...]  # Those with marks in it.
-
-
-def colour_range(norms: Array) -> tuple[float, float]:
-    """Return the decades that the colours span. Far outliers do not flatten the rest."""
-    logs = np.log10(norms[np.isfinite(norms) & (norms > 0)])
-    if not len(logs):
-        return np.nan, np.nan
-    middle = float(np.median(logs[:: max(1, len(logs) // 2000)]))
-    low, high = max(float(logs.min()), middle - _MOST_DECADES), min(float(logs.max()), middle + _MOST_DECADES)
-    widening = max(0.0, 1 - (high - low)) / 2
-    return low - widening, high + widening
+    has_cancelled: bool
 
 
 def heat(workspace: Workspace, width: int, height: int) -> Heat:
-    rows = workspace.matching_rows
+    rows = workspace.plottable_rows
     bins = min(width, max(128, _MOST_CELLS // max(1, len(rows))))
     parts = list(workspace.catalog.split(rows, workspace.streams))
     norms = [envelope(workspace, part.stream, GRAD_NORM, bins, part.columns) for part in parts]
-    low, high = colour_range(np.concatenate([np.empty(0), *(one.high.ravel() for one in norms)]))
+    scale = workspace.colour_scale(rows, workspace.zoom)
+    is_apart = workspace.cancels[rows] & (not workspace.cancels[rows].all())
     codes = np.zeros((width, max(1, len(rows))), np.uint8)
     edges = np.linspace(*workspace.span, width + 1)
     for part, binned in zip(parts, norms, strict=True):
-        levels = (np.log10(binned.high) - low) / (high - low) * (LEVELS - 1) + 1
-        cells = np.nan_to_num(np.clip(levels, 1, LEVELS), nan=EMPTY).astype(np.uint8)
+        levels = FIRST_LEVEL + scale.shares(binned.high) * (LAST_LEVEL - FIRST_LEVEL)
+        cells = np.nan_to_num(levels, nan=EMPTY).astype(np.uint8)
         states = envelope(workspace, part.stream, STATUS, bins, part.columns).low
         for status, code in STATE_CODES.items():
             cells[states & status > 0] = code
+        if (apart := is_apart[part.places]).any():
+            cells[apart & (states > 0) & (states & (Status.NONE | Status.NON_FINITE) == 0)] = CANCELLED
         x = positions(workspace, part.stream, binned)
         borders = np.searchsorted((x[1:] + x[:-1]) / 2, edges)
         pixels = _largest(cells, borders)
@@ -63,7 +57,7 @@ def heat(workspace: Workspace, width: int, height: int) -> Heat:
     )
     marked = tuple(status for status, code in STATE_CODES.items() if (codes == code).any())
     add_patterns(picture)
-    return Heat(picture, 10**low, 10**high, marked)
+    return Heat(picture, scale, marked, bool(is_apart.any()))
 
 
 def _largest(cells: Array, borders: Array, merge: bool = True) -> Array:
@@ -75,18 +69,7 @@ def _largest(cells: Array, borders: Array, merge: bool = True) -> Array:
 
 
 def add_patterns(picture: Array) -> None:
-    """Dots for zero, stripes for None and a lattice for NaN/Inf, so that colour is not the only sign."""
-    if picture.max() <= LEVELS:
-        return
-    y, x = np.ogrid[:8, :8]
-    tiles = {
-        Status.ZERO: (x % 4 == 1) & (y % 4 == 1),
-        Status.NONE: (x + y) % 8 < 3,
-        Status.NON_FINITE: ((x + y) % 8 == 0) | ((x - y) % 8 == 0),
-    }
-    height, width = picture.shape
-    for status, tile in tiles.items():
-        if (cells := picture == STATE_CODES[status]).any():
-            # Only inside a patch: a lone pixel must not vanish into its pattern.
-            inside = cells & np.roll(cells, 1, axis=1)
-            picture[inside & np.tile(tile, (height // 8 + 1, width // 8 + 1))[:height, :width]] = PATTERN
+    if picture.max() > LAST_LEVEL:
+        for status, code in STATE_CODES.items():
+            if (cells := picture == code).any():
+                picture[pattern_holes(status, cells)] = PATTERN

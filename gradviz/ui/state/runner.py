@@ -18,6 +18,8 @@ from gradviz.core.errors import ExitStatus, InputError
 from gradviz.core.model import ModelSummary
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.diagnosis.rules import open_judged
+from gradviz.history.code import code_of_run
+from gradviz.history.store import Code, remember
 from gradviz.messages.replies import (
     Busy,
     DebuggerReply,
@@ -46,15 +48,18 @@ from gradviz.messages.requests import (
     Rewind,
     RunScript,
     SaveModel,
+    SetBreakpoints,
     StepRun,
     StopRun,
     Train,
 )
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import check_writable
+from gradviz.ui.state.branch_steps import breakpoints_for_branch, pause_as_shown
 from gradviz.ui.state.debugger import Debugger
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.subjects import Options, Subject, name_of
+from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.state.workspace import Change, Workspace
 
 _COMMIT_SECONDS = 0.1
@@ -83,6 +88,7 @@ class Runner:
         self.script_failed: Signal[int] = Signal()
         self.model_saved: Signal[str] = Signal()
         self.opened: Signal[Subject] = Signal()
+        self.closing: Signal[None] = Signal()  # What is open is still there.
         self.printed: Signal[str | None] = Signal()  # None: a new run begins.
         self.phase = Phase.EMPTY
         self.options: Options | None = None  # None for a saved recording.
@@ -97,6 +103,7 @@ class Runner:
         self._before_branch: Phase | None = None
         self._branch_status = 0
         self._after_saving: deque[Callable[[], object]] = deque()
+        self._code: Code = {}  # The user's, as the run began.
         self._closing: list[threading.Thread] = []
 
     @property
@@ -118,6 +125,25 @@ class Runner:
         return None not in (self.debugger.history, self.debugger.tuning, self.workspace.recording)
 
     @property
+    def has_model_file(self) -> bool:
+        """Whether a model is open that has inputs and can be saved, which a captured step cannot."""
+        summary = self.workspace.summary
+        return summary is not None and not summary.is_captured_step
+
+    @property
+    def can_save(self) -> bool:
+        return self.has_model_file and self.debugger.tuning is not None
+
+    @property
+    def can_copy_code(self) -> bool:
+        """A captured step's settings belong to its script, in which the lines would not fit."""
+        return self.can_save
+
+    @property
+    def is_unsaved(self) -> bool:
+        return self.has_model_file and self.debugger.is_unsaved
+
+    @property
     def exit_status(self) -> int:
         """What the last run would have given without a window."""
         limits = [self.options.fail_on, self.options.stop_on] if self.options else []
@@ -133,6 +159,7 @@ class Runner:
         self._start_when_loaded = start
         if recording:
             self.workspace.show_recording(recording)
+            remember(recording.path)
             reason = str(recording.meta.get("reason"))
             self.outcome = _OUTCOMES.get(reason, "Finished") if recording.complete else "Incomplete"
         if isinstance(subject, TrainOptions):
@@ -147,6 +174,7 @@ class Runner:
 
     def close(self) -> None:
         """Go back to having nothing open. That also cancels a load."""
+        self.closing.emit(None)
         self.dismiss_engine()
         self.options, self.status, self._crash_retry = None, 0, CrashRetry()
         self.title = self.progress = self.outcome = ""
@@ -167,6 +195,7 @@ class Runner:
         """Begin a run. Raises InputError."""
         options.check()
         check_outputs(options)
+        self._code = code_of_run(options)
         out = options.out or str(new_recording_path(self.title))
         sent = replace(options, out=out, commit_interval=_COMMIT_SECONDS, debug=True)
         if isinstance(sent, ScriptOptions) or self.python != self._engine_python:
@@ -196,14 +225,17 @@ class Runner:
 
     def step(self) -> None:
         if self.can_go_on:
-            self._branch(GoOn(self._branch_path()), "Going on…", self.exit_status)
+            assert self.workspace.recording is not None
+            self._branch(
+                GoOn(self._branch_path()), self.workspace.recording.steps, "Going on…", self.exit_status
+            )
         self._control(StepRun(), paused=True)
         self.workspace.set_follow(True)
 
     def rewind(self, number: int) -> None:
         """Go back to a snapshot, and begin a branch there, paused."""
         if self.is_at_rest and self.workspace.recording:
-            self._branch(Rewind(number, self._branch_path()), "Going back…", ExitStatus.DONE)
+            self._branch(Rewind(number, self._branch_path()), number, "Going back…", ExitStatus.DONE)
 
     def save_model(self, path: Path, then: Callable[[], object]) -> None:
         """Write the weights as they are now, and call `then` if all goes well. Raises InputError."""
@@ -241,7 +273,7 @@ class Runner:
             case Printed(text):
                 self.printed.emit(text)
             case Noted(text):
-                self.printed.emit(f"gradviz: {text}\n")
+                self.printed.emit(f"gradviz: {in_window_words(text)}\n")
             case Loaded(summary):
                 self._loaded(summary)
             case Started(path):
@@ -277,6 +309,7 @@ class Runner:
     def _debugged(self, reply: DebuggerReply) -> None:
         match reply:
             case Paused(pause):
+                reply = Paused(pause_as_shown(pause, self.workspace.first_step))
                 if pause.reason and self.phase is Phase.RUNNING:
                     self._paused = self._broke = True
                     self._enter(Phase.PAUSED)
@@ -291,9 +324,12 @@ class Runner:
             case RequestRefused(Rewind() | GoOn() as request, message) if self._before_branch:
                 phase, self._before_branch, self.progress = self._before_branch, None, ""
                 self._enter(phase)
+                self._send_if_started(SetBreakpoints(self.debugger.armed))
                 if isinstance(request, GoOn):
                     self.failed.emit(message)
                     return
+        if isinstance(reply, RequestRefused):
+            reply = replace(reply, message=in_window_words(reply.message))
         self.debugger.handle(reply)
 
     def _saved(self, message: str, is_as_asked: bool) -> None:
@@ -302,7 +338,7 @@ class Runner:
             self.model_saved.emit(message)
             then()
         else:
-            self.failed.emit(message)
+            self.failed.emit(in_window_words(message))
 
     def _forget_model(self) -> None:
         self._after_saving.clear()
@@ -312,7 +348,9 @@ class Runner:
         assert self.workspace.recording is not None
         return str(branch_path(self.workspace.recording.path))
 
-    def _branch(self, request: Rewind | GoOn, progress: str, status: int) -> None:
+    def _branch(self, request: Rewind | GoOn, first_step: int, progress: str, status: int) -> None:
+        # The branch's breakpoints go first, since it may take a step at once.
+        self._send(breakpoints_for_branch(self.debugger.armed, first_step))
         self._send(request)
         self._before_branch, self._paused, self._broke = self.phase, True, False
         self._request, self.debugger.refusal = None, ""
@@ -323,7 +361,9 @@ class Runner:
         self.workspace.show_summary(summary)
         if self.phase is not Phase.LOADING or not isinstance(options := self.options, TrainOptions):
             return
-        if options.select is not None:
+        if options.variables is not None:
+            self.workspace.check_only(options.variables)
+        elif options.select is not None:
             self.workspace.set_filter(options.select, options.match)
             self.workspace.check_only_matching()
         self._enter(Phase.IDLE)
@@ -338,6 +378,7 @@ class Runner:
             self._before_branch, self.progress, self.outcome, self.status = None, "", "", self._branch_status
             self.debugger.leave_pause()
         self.workspace.show_recording(Recording(path))
+        remember(path, self._code)
         if self.phase is Phase.STARTING:
             self._enter(Phase.PAUSED if self._paused else Phase.RUNNING)
 
@@ -355,13 +396,13 @@ class Runner:
         if failure.code == "needs_trust":
             self.trust_needed.emit(failure.hazards)
         else:
-            self.failed.emit(failure.message)
+            self.failed.emit(in_window_words(failure.message))
 
     def _exited(self, status: int) -> None:
         assert self.engine is not None
         death = describe_death(status, self.engine.output_tail)
         self.engine = None
-        if was_unsaved := self.debugger.is_unsaved:
+        if was_unsaved := self.is_unsaved:
             death += "\n\nThe trained weights were not saved, and are lost."
         self._forget_model()
         stopped = self.phase is Phase.STOPPING
@@ -429,6 +470,8 @@ class Runner:
         self.engine.send(request)
 
     def _send_if_started(self, request: Request) -> None:
+        if isinstance(request, SetBreakpoints):
+            request = breakpoints_for_branch(self.debugger.armed, self.workspace.first_step)
         if self.engine:
             self.engine.send(request)
 

@@ -1,4 +1,4 @@
-"""Rows arranged by scope."""
+"""Rows arranged by scope, or as one list."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from gradviz.core.statistics import Array
 from gradviz.ui.state.catalog import Catalog
+from gradviz.ui.state.sorting import Sorting
 
 # A view visits every child of an open branch, so a longer list is cut into runs.
 MOST_CHILDREN = 200
+_MOST_LISTED = 1000
 _RUN_LENGTH = 100
 
 
@@ -28,6 +30,8 @@ class Branch:
         self.place = 0  # Among its siblings.
         self.is_variable = False
         self.label_offset: int | None = None  # Where the label stands in a member's name, if it does.
+        self.sorting: Sorting | None = parent.sorting if parent else None
+        self.is_flat: bool = parent.is_flat if parent else False
         self.path: tuple[str, ...] = (*parent.path, label) if parent else ()
 
     @cached_property
@@ -39,7 +43,9 @@ class Branch:
         if self.is_variable:
             return []
         is_root = self.parent is None
-        if is_root and self.catalog.headings:
+        if self.is_flat:
+            children = self._listed()
+        elif is_root and self.catalog.headings:
             children = self._streams()
         else:
             children = (
@@ -56,14 +62,33 @@ class Branch:
         touched = (child for child in self.children if not rows.isdisjoint(child.members))
         return [branch for child in touched for branch in child.cover(rows)]
 
+    def _listed(self) -> list[Branch]:
+        catalog, rows = self.catalog, self.members
+        if self.sorting and rows and self.parent is None:
+            order = self.sorting.order([catalog.names[row] for row in rows], [[row] for row in rows])
+            rows = [rows[at] for at in order]
+        if len(rows) > _MOST_LISTED:
+            runs = ((start, rows[start : start + _RUN_LENGTH]) for start in range(0, len(rows), _RUN_LENGTH))
+            return [
+                Branch(catalog, f"{start + 1:,} to {start + len(run):,}", run, self) for start, run in runs
+            ]
+        children = [Branch(catalog, catalog.label(row), [row], self) for row in rows]
+        for child in children:
+            child.is_variable, child.label_offset = True, 0
+        return children
+
     def _streams(self) -> list[Branch]:
         groups: dict[int, list[int]] = {}
         for row in self.members:
             groups.setdefault(self.catalog.keys[row][0], []).append(row)
-        return [
-            Branch(self.catalog, self.catalog.headings.get(stream, "In no stream"), rows, self)
-            for stream, rows in groups.items()
+        headings = self.catalog.headings
+        children = [
+            Branch(self.catalog, headings.get(one, "In no stream"), rows, self)
+            for one, rows in groups.items()
         ]
+        for child in children:
+            child.label_offset = -len(child.label) - 1  # As in `model/name`.
+        return children
 
     def _tensors_apart(self) -> list[Branch]:
         tensors = [row for row in self.members if row in self.catalog.tensors]
@@ -77,8 +102,10 @@ class Branch:
             name = names[row]
             groups.setdefault(name[offset : name.find("/", offset) + 1 or None], []).append(row)
         parts = list(groups)
+        if self.sorting and parts:
+            parts = [parts[at] for at in self.sorting.order(parts, list(groups.values()))]
         if len(parts) <= MOST_CHILDREN:
-            return [self._named(part, rows) for part, rows in groups.items()]
+            return [self._named(part, groups[part]) for part in parts]
         runs = [parts[start : start + _RUN_LENGTH] for start in range(0, len(parts), _RUN_LENGTH)]
         return [
             Branch(

@@ -14,14 +14,17 @@ from gradviz.core.selection import Mode
 from gradviz.core.statistics import GRAD_NORM, STATUS, Array
 from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.rules import with_missing_findings
+from gradviz.presentation.ranges import Cells, ColourScale
 from gradviz.recording.reader import Event, Recording, Stream
 from gradviz.ui.state.axis import Alignment, Axis
-from gradviz.ui.state.catalog import NO_STREAM, Catalog, Key
+from gradviz.ui.state.catalog import NO_STREAM, Catalog, Key, cancelled_rows
+from gradviz.ui.state.continued import as_shown, first_step_of, shifted
 from gradviz.ui.state.filtering import Filter, apply_filter
 from gradviz.ui.state.frame import Frame, GroupReading
 from gradviz.ui.state.signal import Signal
 
 Span = tuple[float, float]
+_GROWTH = 1.05
 
 
 class Change(Flag):
@@ -50,6 +53,7 @@ class Workspace:
         self.show_frozen = False
         self.alignment: Alignment = "step"
         self._frame: Frame | None = None
+        self._scales: dict[tuple[bytes, Span | None], ColourScale] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -68,7 +72,10 @@ class Workspace:
         """Take over a recording, in place of the last one."""
         if self.recording:
             self.recording.close()
-        self.recording = recording
+        self.own_recording = recording  # The file alone, where `recording` also has a branch's past.
+        self.recording = recording and as_shown(recording)
+        self.first_step = first_step_of(self.recording)
+        self.only_stream: int | None = None  # The plots leave out the others.
         self.finding: Finding | None = None
         self.findings: list[Finding] = []
         self._loss_notes: list[str] = []
@@ -78,6 +85,7 @@ class Workspace:
         self._stream_id = self._step = 0
         self._stream_chosen = False
         self._listing: object = None
+        self._age: object = None
         self._catch_up(EVERYTHING)
 
     def refresh(self) -> None:
@@ -91,8 +99,8 @@ class Workspace:
 
     def judge_killed_run(self) -> None:
         """Add the findings that the recording's writer had no time to make."""
-        if self.recording and not self.recording.complete:
-            self.recording.findings = with_missing_findings(self.recording)
+        if self.recording and self.own_recording and not self.recording.complete:
+            self.recording.findings = shifted(with_missing_findings(self.own_recording), self.first_step)
             self._catch_up(NOTHING)
 
     @property
@@ -105,17 +113,21 @@ class Workspace:
         self._catch_up(Change.FINDINGS)
 
     def add_unrecorded(self, finding: Finding) -> None:
-        self.set_unrecorded(
-            [finding, *(one for one in self.findings if _identity(one) != _identity(finding))]
-        )
+        others = (one for one in self.findings if _identity(one) != _identity(finding))
+        self._unrecorded = root_first([*shifted([finding], self.first_step), *others])
+        self._catch_up(NOTHING)
 
     def set_unrecorded(self, findings: Iterable[Finding]) -> None:
-        self._unrecorded = root_first(findings)
+        self._unrecorded = root_first(shifted(findings, self.first_step))
         self._catch_up(NOTHING)
 
     @property
     def streams(self) -> list[Stream]:
         return self.recording.streams if self.recording else []
+
+    @property
+    def plotted_streams(self) -> list[Stream]:
+        return [one for one in self.streams if one.steps and self.only_stream in (None, one.id)]
 
     @property
     def stream(self) -> Stream | None:
@@ -171,10 +183,35 @@ class Workspace:
         return self.catalog.rows(self.selection)
 
     @property
+    def plottable_rows(self) -> Array:
+        """All that the filter and the choice of a stream let through."""
+        return self._in_plotted_streams(self.matching_rows)
+
+    @property
     def plotted_rows(self) -> Array:
-        """The selection; without one, all that the filter lets through."""
-        selected = self.selected_rows
-        return selected if len(selected) else self.matching_rows
+        """The selection; without one, all that can be plotted."""
+        selected = self._in_plotted_streams(self.selected_rows)
+        return selected if len(selected) else self.plottable_rows
+
+    def without_cancelled(self, rows: Array) -> Array:
+        """Those are drawn as numbers only where nothing else is."""
+        real = rows[~self.cancels[rows]]
+        return real if len(real) else rows
+
+    def colour_scale(self, rows: Array, span: Span | None = None) -> ColourScale:
+        """While a run grows, this is worked out anew only now and then."""
+        if self.recording is None:
+            return ColourScale()
+        if (key := (rows.tobytes(), span)) not in self._scales:
+            parts = self.catalog.split(self.without_cancelled(rows), self.streams)
+            cells = [
+                Cells(one.stream, one.columns, *(self.axis.steps(one.stream, span) if span else (0, None)))
+                for one in parts
+            ]
+            self._scales = dict(list(self._scales.items())[-3:]) | {
+                key: ColourScale.of(self.recording, cells)
+            }
+        return self._scales[key]
 
     def epochs(self, stream: Stream) -> list[Event]:
         events = self.recording.events if self.recording else []
@@ -231,9 +268,12 @@ class Workspace:
         self.unchecked = self.unchecked - names if checked else self.unchecked | names
         self.changed.emit(Change.CHECKS)
 
+    def check_only(self, names: Iterable[str]) -> None:
+        self.unchecked = frozenset(self.catalog.names).difference(names)
+        self.changed.emit(Change.CHECKS)
+
     def check_only_matching(self) -> None:
-        self.unchecked = frozenset(self.catalog.names)
-        self.set_checked(self.matching_rows, True)
+        self.check_only(self.catalog.names[row] for row in self.matching_rows)
 
     def go_to(self, step: int) -> None:
         self._step, self.follow = max(0, step), False
@@ -248,7 +288,13 @@ class Workspace:
             if stream.id == number:
                 self._step, self._stream_id = self.step_of(stream), number
                 self._stream_chosen = True
+                self.only_stream = None if self.only_stream is None else number
         self._moved(Change.STREAM | Change.STEP)
+
+    def show_only(self, number: int | None) -> None:
+        """Limit the plots to one stream, or with None, show all."""
+        self.only_stream = number
+        self.set_stream(self._stream_id if number is None else number)
 
     def set_alignment(self, alignment: Alignment) -> None:
         self.alignment, self.zoom = alignment, None
@@ -285,11 +331,22 @@ class Workspace:
         self._frame = None
         self.changed.emit(change)
 
+    def _in_plotted_streams(self, rows: Array) -> Array:
+        return rows if self.only_stream is None else rows[self.catalog.streams[rows] == self.only_stream]
+
     def _apply_filter(self, pattern: str, mode: Mode) -> None:
-        names = self.catalog.names
-        self.filter = apply_filter(names, pattern, mode)
-        spans = self.filter.spans
-        self.matching_rows: Array = np.flatnonzero([spans is None or name in spans for name in names])
+        catalog = self.catalog
+        self.filter = apply_filter(catalog.models, pattern, mode)
+        matching = np.full(len(catalog), self.filter.spans is None)
+        for model, names in catalog.models:
+            if spans := (self.filter.spans or {}).get(model):
+                matching[catalog.rows_by_model[model]] = [name in spans for name in names]
+        self.matching_rows: Array = np.flatnonzero(matching)
+
+    def _find_cancelled(self) -> None:
+        self.why_cancelled = cancelled_rows(self.catalog, self.recording) if self.recording else {}
+        self.cancels: Array = np.zeros(len(self.catalog), bool)
+        self.cancels[list(self.why_cancelled)] = True
 
     def _catch_up(self, change: Change) -> None:
         findings = self.recording.findings if self.recording else []
@@ -302,21 +359,27 @@ class Workspace:
         listed = self.summary.variables if self.summary else recorded
         blamed = self.badges.keys()
         wanted = None if self.show_frozen else {one.name for one in listed if not one.trainable} & blamed
-        # Which of several streams trains may show only later, so that is asked again as the run grows.
-        age = (
-            self.recording
-            and self.streams[1:]
-            and (self.recording.steps.bit_length(), self.recording.complete)
-        )
-        listing = len(listed), [(one.name, len(one.variables)) for one in self.streams], wanted, age
+        # What shows only as the run goes on is asked again each time that it has doubled.
+        age = self.recording and (self.recording.steps.bit_length(), self.recording.complete)
+        sizes = [(one.name, len(one.variables)) for one in self.streams]
+        listing = len(listed), sizes, wanted, self.streams[1:] and age  # Such as which stream trains.
         if listing != self._listing or Change.ROWS in change:
             self._listing = listing
             if not self._stream_chosen and self.follow:
                 main = training_stream(self.recording) if self.recording else None
                 self._stream_id = main.id if main else 0
-            self.catalog = Catalog(listed, self.streams, wanted)
+            self.catalog = Catalog(listed, self.streams, wanted, self.summary.model if self.summary else "")
             self._apply_filter(self.filter.pattern, self.filter.mode)
             change |= Change.ROWS | Change.STREAM
+        if Change.ROWS in change or age != self._age:
+            self._age = age
+            self._find_cancelled()
+            self._scaled_steps = 0
+        if (
+            not (steps := self.recording.steps if self.recording else 0)
+            or steps > _GROWTH * self._scaled_steps
+        ):
+            self._scales, self._scaled_steps = {}, steps
         self.axis = Axis(self.recording, self.alignment)
         self._moved(change)
 

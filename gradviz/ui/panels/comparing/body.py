@@ -10,7 +10,9 @@ from gradviz.comparison.comparer import StreamComparison
 from gradviz.comparison.tally import Difference
 from gradviz.core import statistics as series
 from gradviz.diagnosis.overview import finding_title
+from gradviz.presentation.series import QUANTITY_NAMES
 from gradviz.ui.panel import Context
+from gradviz.ui.panels.comparing.diff import DiffView
 from gradviz.ui.panels.comparing.plot import OverlayPlot, Subject
 from gradviz.ui.panels.comparing.table import ComparisonTable
 from gradviz.ui.state.comparing import Comparing, Result
@@ -18,6 +20,7 @@ from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, column, combo, label, row, tab_strip
 
 _SIGNS = {"error": "error", "warning": "warning", "clear": "good", "unclear": "info"}
+_CODE_TAB = 3
 _TOLERANCES = (1e-5, 1e-3, 1e-2, 1e-1)
 _LOWER_PLOTS = (series.LOSS, series.APPLIED_NORM, series.LEARNING_RATE)
 
@@ -28,7 +31,7 @@ class ComparisonBody(QWidget):
         self.result: Result | None = None
         self._workspace, self._theme, self._comparing = context.workspace, context.theme, comparing
         self._ranked: list[tuple[StreamComparison, Difference]] = []
-        self._sign, self.headline = QLabel(), label(role="strong", wrap=True)
+        self._sign, self.headline = QLabel(), label(role="heading", wrap=True)
         self.detail, self.caveats = label(wrap=True), label(role="muted", wrap=True)
         for text in (self.headline, self.detail, self.caveats):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -40,7 +43,7 @@ class ComparisonBody(QWidget):
             OverlayPlot(context, comparing, title, self._show_zoom) for title in ("Gradient norm", "Loss")
         )
         self.quantity = combo(
-            "What the lower plot shows", {one: words.QUANTITY_NAMES[one].capitalize() for one in _LOWER_PLOTS}
+            "What the lower plot shows", {one: QUANTITY_NAMES[one].capitalize() for one in _LOWER_PLOTS}
         )
         self.quantity.currentIndexChanged.connect(self._show_chosen)
         self.below.title.hide()
@@ -70,7 +73,9 @@ class ComparisonBody(QWidget):
         self.variables = ComparisonTable(name, words.TABLE_HEADINGS, 1, [0], self._choose_variable)
         self.variables.setTextElideMode(Qt.TextElideMode.ElideLeft)
         headings = "Change", "Finding", "When", "What happened"
-        self.findings = ComparisonTable("Findings gained and lost", headings, 4, [3], self._choose_finding)
+        self.findings = ComparisonTable(
+            "Findings that are new or fixed", headings, 4, [3], self._choose_finding
+        )
         self.settings = ComparisonTable(
             "Settings that differ", ("Setting", "A", "B"), 3, [1, 2], lambda _: None
         )
@@ -80,28 +85,31 @@ class ComparisonBody(QWidget):
         )
         self.tolerance.activated.connect(lambda: self._comparing.set_tolerance(self.tolerance.currentData()))
         strip, self.tabs = tab_strip(
-            "What differs", ["Variables", "Findings", "Settings"], None, self.tolerance
+            "What differs", ["Variables", "Findings", "Settings", "Code"], None, self.tolerance
         )
         stack, tables = QStackedWidget(), QWidget()
-        for table in (self.variables, self.findings, self.settings):
+        self.code = DiffView(self._theme)
+        for table in (self.variables, self.findings, self.settings, self.code):
             stack.addWidget(table)
         self.tabs.currentChanged.connect(stack.setCurrentIndex)
+        self.tabs.setTabVisible(_CODE_TAB, False)
         tables.setLayout(column(strip, stack))
         return tables
 
     def _show_verdict(self, about: words.Summary) -> None:
         sign = _SIGNS[about.verdict.level]
         self._sign.setPixmap(self._theme.icon(sign, self._theme.severity(sign)).pixmap(16))
-        self.headline.setText(f"{about.verdict.headline}. {about.findings}")
+        self.headline.setText(about.verdict.headline)
         self.detail.setText(about.verdict.detail)
         self.caveats.setText(" ".join(about.caveats))
         self.caveats.setVisible(bool(about.caveats))
 
     def _show_tables(self, result: Result) -> None:
-        comparison, matching = result.comparison, self._workspace.filter.spans
+        comparison, spans = result.comparison, self._workspace.filter.spans
+        matching = {name for found in (spans or {}).values() for name in found}
         ranked = ((stream, one) for stream in comparison.streams for one in stream.ranking)
         self._ranked = sorted(
-            (each for each in ranked if matching is None or each[1].name in matching),
+            (each for each in ranked if spans is None or each[1].name in matching),
             key=lambda each: -each[1].score,
         )
         rows = []
@@ -125,6 +133,10 @@ class ComparisonBody(QWidget):
         self.tabs.setTabText(0, f"Variables ({differing:,} of {len(rows):,} differ)")
         self.tabs.setTabText(1, f"Findings ({len(comparison.findings):,})")
         self.tabs.setTabText(2, f"Settings ({len(result.summary.settings):,})")
+        if result.summary.diff != self.code.diff:
+            self.code.show_diff(result.summary.diff)
+            self.tabs.setTabVisible(_CODE_TAB, bool(self.code.diff))
+            self.tabs.setCurrentIndex(_CODE_TAB if self.code.diff else 0)  # The change, before its effects.
 
     def _key(self, place: int) -> tuple[int, str]:
         stream, difference = self._ranked[place]

@@ -11,10 +11,12 @@ from PySide6.QtCore import QPointF, Qt
 
 from gradviz.comparison.comparer import StreamComparison
 from gradviz.comparison.pairing import LETTERS, Side
-from gradviz.comparison.words import QUANTITY_NAMES, told_apart
+from gradviz.comparison.words import told_apart
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_names
 from gradviz.core.statistics import Status
+from gradviz.presentation.ranges import needs_log_axis
+from gradviz.presentation.series import QUANTITY_NAMES
 from gradviz.report.digest import STATE_NAMES
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
@@ -27,7 +29,6 @@ from gradviz.ui.widgets import add_keys
 
 _LEAST_STEPS = 4
 _TICK_PIXELS = 80
-_LOG_RATIO = 30
 _GUTTER_PIXELS = 36
 _FLAGS = {
     series.LOSS: series.LOSS_STATUS,
@@ -96,7 +97,7 @@ class OverlayPlot(Plot):
         if not marks and not np.isfinite(values).any():
             return f"No {QUANTITY_NAMES[subject.quantity]} was recorded on these steps."
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        log = subject.variable is not None or bool(low > 0 and high > low * _LOG_RATIO)
+        log = subject.variable is not None or needs_log_axis(low, high)
         scale = Scale(values, sum(marks), self.pixels[1], log)
         lines, tags, notes = [], [], [subject.variable] if subject.variable else []
         for letter, (curve, own), colour in zip(LETTERS, found, self.theme.curves(2), strict=True):
@@ -124,14 +125,15 @@ class OverlayPlot(Plot):
         elif self.subject:
             own = self._own_side(self.subject)
             self.workspace.set_stream(own.stream.id)
-            self.workspace.go_to(round(point.x()) - own.offset)
+            self.workspace.go_to(round(point.x()) - own.offset + self.workspace.first_step)
 
     def _own_side(self, subject: Subject) -> Side:
         return subject.stream.pair.sides[self._comparing.own_side]
 
     def _current_step(self, subject: Subject) -> int:
         own = self._own_side(subject)
-        return own.offset + self.workspace.step_of(own.stream)
+        shown = next((one for one in self.workspace.streams if one.id == own.stream.id), own.stream)
+        return own.offset + self.workspace.step_of(shown) - self.workspace.first_step
 
     def _span(self, subject: Subject) -> tuple[float, float]:
         steps = subject.stream.pair.all_steps

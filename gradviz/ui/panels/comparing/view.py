@@ -9,6 +9,7 @@ from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QFileDialog
 
+from gradviz.history.store import recent_entries
 from gradviz.recording.schema import SUFFIX
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.comparing.body import ComparisonBody
@@ -36,7 +37,7 @@ class CompareView(Panel):
         self.browse = button("Choose…", self.choose_file)
         self.browse.setAccessibleName("Choose a recording to compare with")
         self.swap = button("Swap", self.comparing.swap)
-        self.swap.setToolTip("Swap A and B. Findings are gained and lost from A to B")
+        self.swap.setToolTip("Swap A and B. B is judged against A")
         self.export = button("Export…", export)
         self.export.setAccessibleName("Export the comparison")
         self.body, self.hint = ComparisonBody(context, self.comparing), hint()
@@ -65,6 +66,8 @@ class CompareView(Panel):
         result = job.result if job and not job.problem else None
         self._shown = _state_of(job)
         self._show_choices()
+        if Change.THEME in change:
+            self.body.code.show_diff(self.body.code.diff)
         self.body.show_result(result)
         self.hint.setText("" if result else self._why_nothing(job))
         self.hint.setVisible(not result)
@@ -101,10 +104,10 @@ class CompareView(Panel):
             if listed != [self.other.itemData(at) for at in range(self.other.count())]:
                 self.other.clear()
                 self.other.addItem("No run", "")
+                names = {one.path: one.name for one in recent_entries()}
                 for at, path in enumerate(comparing.candidates, 1):
-                    self.other.addItem(
-                        f"Parent: {path.name}" if path == comparing.parent else path.name, str(path)
-                    )
+                    name = names.get(str(path)) or path.name
+                    self.other.addItem(f"Parent: {name}" if path == comparing.parent else name, str(path))
                     self.other.setItemData(at, tooltip(str(path)), Qt.ItemDataRole.ToolTipRole)
             if not self.other.view().isVisible():
                 self.other.setCurrentIndex(listed.index(str(comparing.other or "")))
@@ -120,8 +123,8 @@ class CompareView(Panel):
         if not self.workspace.recording:
             return "Start a run (F5) to compare it with another."
         return (
-            "Choose a recording to see where it parts from this run, which variables differ most, and which "
-            "findings came and went.\nA branch is compared with its parent, and a second run with the first."
+            "Choose a recording to see whether this run is better, which findings are fixed, and what was "
+            "changed.\nA branch is compared with its parent, and a run with the one before it."
         )
 
 

@@ -12,7 +12,7 @@ from gradviz.core.breakpoints import KINDS, WITH_VALUE, Breakpoint
 from gradviz.core.errors import InputError
 from gradviz.core.selection import MODES
 from gradviz.ui.panel import Context, Panel
-from gradviz.ui.state.filtering import apply_filter
+from gradviz.ui.state.filtering import apply_filter, why_no_match
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, clear, column, combo, label, literal, row, set_role, tooltip
 
@@ -88,15 +88,15 @@ class BreakpointsPage(Panel):
             value = float(self.value.text()) if kind in WITH_VALUE else 0
         except ValueError:
             value = math.nan
-        names = self.workspace.catalog.names
+        names, models = self.workspace.catalog.names, self.workspace.catalog.models
         try:
             breakpoint = Breakpoint(kind, value, pattern, match if pattern else "regex")
             breakpoint.check()
-            found = apply_filter(names, pattern, match)
-            if pattern and names and not found.spans:
+            found = apply_filter(models, pattern, match)
+            if pattern and names and not found.has_matches:
                 # A script may yet make such variables, but a model has them all.
                 if self.workspace.summary or found.spans is None:
-                    raise InputError(found.error or str(found.no_match))
+                    raise InputError(found.error or str(why_no_match(models, found)))
                 self._say("No variable so far matches that pattern.", "error")
             else:
                 self._say("")

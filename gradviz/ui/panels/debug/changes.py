@@ -11,7 +11,8 @@ from gradviz.core.options import TrainOptions
 from gradviz.core.tuning import Tuning
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.training.fields import Choice, Number
-from gradviz.ui.panels.training.forms import CLIP_KINDS, form_layout
+from gradviz.ui.panels.training.form import form_layout
+from gradviz.ui.panels.training.forms import CLIP_KINDS
 from gradviz.ui.state.clip_preview import ClipPreview
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, label, row, set_role, tooltip
@@ -75,8 +76,9 @@ class ChangesPage(Panel):
             self.clip.show(trial[0])
             self.bound.show(trial[1])
         self.bound.edit.setEnabled(self.clip.read() is not None)
-        for widget in (self.rate.edit, self.apply, self.copy):
+        for widget in (self.rate.edit, self.apply):
             widget.setEnabled(tuning is not None)
+        self.copy.setEnabled(self.runner.can_copy_code)
         ticked = self._newly_ticked()
         coming = "" if ticked is None else f"; Apply trains the {len(ticked):,} ticked"
         self.trained.setText(f"{len(tuning.variables):,} trained{coming}" if tuning else "")

@@ -14,7 +14,7 @@ from gradviz.core.options import TrainOptions
 from gradviz.core.tuning import History, SnapshotInfo
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.training.fields import Number
-from gradviz.ui.panels.training.forms import form_layout
+from gradviz.ui.panels.training.form import form_layout
 from gradviz.ui.saving import unless_unsaved
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, combo, label, row, set_role, show_message
@@ -59,14 +59,12 @@ class RewindPage(Panel):
             self.snapshot.clear()
             for one in snapshots:
                 earlier = "" if self._is_own(one) else f" of {Path(one.path).name}"
-                self.snapshot.addItem(f"step {one.step:,}{earlier}", one.number)
+                self.snapshot.addItem(f"step {one.number:,}{earlier}", one.number)
             self._followed = None
         self._listed = snapshots
         if self._followed != (workspace.step, workspace.follow):  # The scrubber chooses too.
             self._followed = workspace.step, workspace.follow
-            fits = (
-                not self._is_own(one) or one.step <= workspace.step - workspace.follow for one in snapshots
-            )
+            fits = (one.number <= workspace.step - workspace.follow for one in snapshots)
             self.snapshot.setCurrentIndex(
                 next((at for at, does in enumerate(fits) if does), len(snapshots) - 1)
             )

@@ -14,10 +14,15 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradviz.core.findings import Finding
 from gradviz.core.statistics import Array, Status
+from gradviz.diagnosis.overview import finding_title
 from gradviz.graph.layering import LAYER_GAP
 from gradviz.graph.layout import HEADER, Box, Route
-from gradviz.ui.marks import MARK_COLOURS, paint_mark
+from gradviz.presentation.cancelled import CANCELS
+from gradviz.presentation.short_names import ShortNames
+from gradviz.presentation.states import STATE_COLOURS
+from gradviz.ui.marks import paint_mark
 from gradviz.ui.state.edge_shapes import SHAPE_PIXELS, room_for
 from gradviz.ui.state.frame import GroupReading
 from gradviz.ui.theme import Theme
@@ -28,6 +33,7 @@ _FULL_TEXT_ZOOM = 0.6
 _NAME_ONLY_ZOOM = 0.25
 _NAME_PIXELS = 9.5
 _CORNER = 9.0
+_BADGE_PIXELS, _LARGEST_BADGE = 18.0, 56.0
 EdgeState = Literal["plain", "open", "cut"]
 _EDGE_PENS = {
     "plain": ("disabled", 1.3, Qt.PenStyle.SolidLine),
@@ -36,14 +42,33 @@ _EDGE_PENS = {
 }
 
 
+class Labels:
+    """Shortens the boxes' labels so that they can still be told apart."""
+
+    def __init__(self, labels: list[str]) -> None:
+        self._labels = labels
+        self._by_font: dict[str, ShortNames] = {}
+
+    def shorten(self, label: str, font: QFont, width: float) -> str:
+        if (key := font.key()) not in self._by_font:
+            self._by_font[key] = ShortNames(self._labels, QFontMetricsF(font).horizontalAdvance)
+        return self._by_font[key].shorten(label, width)
+
+
 class BoxItem(QGraphicsRectItem):
-    def __init__(self, box: Box, rows: Array, theme: Theme) -> None:
-        super().__init__(QRectF(box.x, box.y, box.width, box.height).adjusted(-5, -9, 5, 5))
+    def __init__(self, box: Box, rows: Array, theme: Theme, labels: Labels) -> None:
+        super().__init__(
+            QRectF(box.x, box.y, box.width, box.height).adjusted(
+                -5, -_LARGEST_BADGE / 2, _LARGEST_BADGE / 2, 5
+            )
+        )
         self.box, self.rows, self._theme = box, rows, theme
         self.area = QRectF(box.x, box.y, box.width, box.height)
         self.reading = GroupReading(0, Status.ABSENT)
         self.fill: QColor | None = None
-        self.chosen = self.marked = self.focused = False
+        self.chosen = self.marked = self.focused = self.cancels = False
+        self.findings: list[Finding] = []  # The worst first.
+        self._labels = labels
         self.tag = ""
         self.setZValue(box.depth - 1000 if box.is_open else 1)
 
@@ -54,6 +79,8 @@ class BoxItem(QGraphicsRectItem):
             node.kind,
             f"Output {node.shape}" if node.shape else "",
             f"Gradient {self.reading.text}" if self.reading.text else "",
+            f"It {CANCELS}" if self.cancels else "",
+            *(f"{finding_title(one)}: {one.message}" for one in self.findings[:2]),
             f"Double-click to {'close' if box.is_open else 'open'}" if box.is_scope else "",
         ]
         return "\n".join(line for line in lines if line)
@@ -62,7 +89,7 @@ class BoxItem(QGraphicsRectItem):
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:
         theme, box, area, worst = self._theme, self.box, self.area, self.reading.worst
-        troubled = worst in MARK_COLOURS and not box.is_open
+        troubled = worst in STATE_COLOURS and not box.is_open
         painter.setBrush(Qt.BrushStyle.NoBrush)
         if self.marked or self.chosen or self.focused:
             colour = theme["error" if self.marked else "accent"]
@@ -72,7 +99,7 @@ class BoxItem(QGraphicsRectItem):
                 )
             )
             painter.drawRoundedRect(area.adjusted(-3, -3, 3, 3), 9, 9)
-        border = theme[MARK_COLOURS[worst] if troubled else "border" if box.is_open else "disabled"]
+        border = theme[STATE_COLOURS[worst] if troubled else "border" if box.is_open else "disabled"]
         dashed = troubled and worst is Status.NONE
         painter.setPen(
             QPen(border, 1.6 if troubled else 1, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
@@ -88,6 +115,8 @@ class BoxItem(QGraphicsRectItem):
             self._paint_name(painter, round(_NAME_PIXELS / zoom), troubled)
         elif troubled:
             paint_mark(painter, theme, worst, area.center(), 30)
+        if self.findings:
+            self._paint_badge(painter, zoom)
         if self.tag:
             pill = QRectF(
                 area.left() + 8, area.top() - 9, min(5.6 * len(self.tag) + 14, area.width() - 16), 14
@@ -96,6 +125,19 @@ class BoxItem(QGraphicsRectItem):
             painter.setBrush(theme["accent"])
             painter.drawRoundedRect(pill, 7, 7)
             _write(painter, pill, self.tag, theme["on_accent"], 10, Qt.AlignmentFlag.AlignCenter)
+
+    def _paint_badge(self, painter: QPainter, zoom: float) -> None:
+        """It keeps its size on the screen, so that it shows from afar."""
+        theme, severity = self._theme, self.findings[0].severity
+        size = min(_LARGEST_BADGE, _BADGE_PIXELS / min(zoom, 1))
+        area = QRectF(0, 0, size, size)
+        area.moveCenter(self.area.topRight())
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(theme["panel"])
+        painter.drawEllipse(area)
+        picture = theme.icon(severity, theme.severity(severity)).pixmap(64)
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.drawPixmap(area, picture, QRectF(picture.rect()))
 
     def _inks(self) -> tuple[QColor, QColor]:
         """The colours of strong and of soft text."""
@@ -111,7 +153,7 @@ class BoxItem(QGraphicsRectItem):
         inner = self.area.adjusted(3, 0, -3, 0)
         if self.box.is_open:
             inner.setHeight(HEADER)
-            _write(painter, inner, self.box.node.label, soft, min(size, int(HEADER) - 3))
+            _write(painter, inner, self.box.node.label, soft, min(size, int(HEADER) - 3), labels=self._labels)
             return
         if troubled:
             centre = QPointF(inner.right() - size / 2, inner.center().y())
@@ -121,7 +163,9 @@ class BoxItem(QGraphicsRectItem):
         font.setPixelSize(size)
         room = inner.width() / max(1.0, QFontMetricsF(font).horizontalAdvance(self.box.node.label) + 2)
         size = math.floor(size * min(1, max(room, 0.85)))  # A little smaller rather than shortened.
-        _write(painter, inner, self.box.node.label, ink, size, Qt.AlignmentFlag.AlignCenter)
+        _write(
+            painter, inner, self.box.node.label, ink, size, Qt.AlignmentFlag.AlignCenter, labels=self._labels
+        )
 
     def _paint_text(self, painter: QPainter) -> None:
         theme, box, worst = self._theme, self.box, self.reading.worst
@@ -139,13 +183,14 @@ class BoxItem(QGraphicsRectItem):
             soft if box.is_open else ink,
             13,
             bold=True,
+            labels=self._labels,
         )
         if box.is_open:
             return
         second = first.translated(0, first.height())
-        colour = ink if self.fill else theme[MARK_COLOURS.get(worst, "text")]
-        taken = _write(painter, second, self.reading.text, colour, 12, _RIGHT) + 4
-        if worst in MARK_COLOURS:
+        colour = ink if self.fill else theme[STATE_COLOURS.get(worst, "text")]
+        taken = _write(painter, second, "≈ 0" if self.cancels else self.reading.text, colour, 12, _RIGHT) + 4
+        if worst in STATE_COLOURS:
             centre = QPointF(second.right() - taken - 6, second.center().y())
             if self.fill:
                 painter.setPen(Qt.PenStyle.NoPen)
@@ -164,6 +209,7 @@ def _write(
     size: int,
     align: Qt.AlignmentFlag = _LEFT,
     bold: bool = False,
+    labels: Labels | None = None,
 ) -> float:
     """Draw a text, shortened to fit, and return its width."""
     font = painter.font()
@@ -171,7 +217,10 @@ def _write(
     font.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
     font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)
     metrics = QFontMetricsF(font)
-    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, area.width())
+    if labels:
+        text = labels.shorten(text, font, area.width())
+    else:
+        text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, area.width())
     painter.setFont(font)
     painter.setPen(colour)
     painter.drawText(area, align, text)

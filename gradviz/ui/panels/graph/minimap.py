@@ -8,7 +8,7 @@ from PySide6.QtCore import QRectF, QSizeF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform
 from PySide6.QtWidgets import QWidget
 
-from gradviz.ui.marks import MARK_COLOURS
+from gradviz.presentation.states import STATE_COLOURS
 from gradviz.ui.panels.graph.items import BoxItem
 from gradviz.ui.theme import Theme
 
@@ -82,9 +82,11 @@ class Minimap(QWidget):
         closed = [item for item in self._items if not item.box.is_open]
         with QPainter(drawing) as painter:
             # Trouble is painted last, so that no neighbour covers it.
-            for item in sorted(closed, key=lambda one: (one.marked, one.reading.worst)):
+            for item in sorted(closed, key=lambda one: (one.marked, bool(one.findings), one.reading.worst)):
                 area = transform.mapRect(item.area)
                 area.setSize(area.size().expandedTo(QSizeF(_LEAST_BOX_PIXELS, _LEAST_BOX_PIXELS)))
-                trouble = "error" if item.marked else MARK_COLOURS.get(item.reading.worst)
+                trouble = "error" if item.marked else STATE_COLOURS.get(item.reading.worst)
+                if item.findings and item.findings[0].reaches("warning"):
+                    trouble = item.findings[0].severity
                 painter.fillRect(area, theme[trouble] if trouble else item.fill or theme["border"])
         return drawing

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtCore import QPoint, QTimer
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QToolButton, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
@@ -18,16 +17,15 @@ from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array, Status
 from gradviz.graph.layout import Box
 from gradviz.ui.panel import Context, Panel
-from gradviz.ui.panels.graph.items import BoxItem, EdgeItem, ShapeItem
+from gradviz.ui.panels.graph.items import BoxItem, EdgeItem, Labels, ShapeItem
 from gradviz.ui.panels.graph.picking import KEYS, Picker, Use, node_of
 from gradviz.ui.panels.graph.search import GraphSearch
 from gradviz.ui.panels.graph.view import GraphView
 from gradviz.ui.state.catalog import NOT_RECORDED
-from gradviz.ui.state.heat import colour_range
 from gradviz.ui.state.picture import Picture, compose, first_box, neighbour
 from gradviz.ui.state.wiring import Paths
 from gradviz.ui.state.workspace import EVERYTHING, Change
-from gradviz.ui.widgets import add_keys, column, hint, row
+from gradviz.ui.widgets import add_keys, column, hint, row, tool_button
 
 _SHADES = 48
 _DIRECTIONS = {"Left": (-1, 0), "Right": (1, 0), "Up": (0, -1), "Down": (0, 1)}
@@ -56,6 +54,7 @@ class GraphPanel(Panel):
         self.edges: list[EdgeItem] = []
         self._tensor_nodes: dict[str, str] = {}  # Of the tensors that the run differentiates by.
         self._paths_of: object = None
+        self._badged: list[Finding] = []
         self.picture: Picture | None = None
         self._graph: Graph | None = None
         self._catalog = self.workspace.catalog
@@ -69,9 +68,9 @@ class GraphPanel(Panel):
         self._timer.timeout.connect(self._collect)
         zoom_in, zoom_out = partial(self.view.zoom_by, 1.3), partial(self.view.zoom_by, 1 / 1.3)
         self.buttons = {
-            "minus": _tool("Zoom out (−)", zoom_out),
-            "plus": _tool("Zoom in (+)", zoom_in),
-            "fit": _tool("Fit the whole graph (Home)", self.view.fit),
+            "minus": tool_button("Zoom out (−)", zoom_out),
+            "plus": tool_button("Zoom in (+)", zoom_in),
+            "fit": tool_button("Fit the whole graph (Home)", self.view.fit),
         }
         self.tools = QWidget()
         self.tools.setLayout(row(self.search, *self.buttons.values(), spacing=0))
@@ -91,7 +90,7 @@ class GraphPanel(Panel):
         graph = self.workspace.graph
         graph = graph if graph and graph.nodes else None
         if Change.THEME in change:
-            self._shades = [QColor(*colour) for colour in self.theme.ramp(_SHADES).tolist()]
+            self._shades = [QColor(*colour) for colour in self.theme.palette.ramp(_SHADES).tolist()]
             for name, tool in self.buttons.items():
                 tool.setIcon(self.theme.icon(name, "muted"))
         if graph is not self._graph:
@@ -162,11 +161,13 @@ class GraphPanel(Panel):
         self._catalog, self.boxes, self.edges, self._paths_of = workspace.catalog, {}, [], None
         tensors = (one.name for one in self._catalog.variables if one.is_tensor)
         self._tensor_nodes = {name: node for name in tensors if (node := node_of(workspace.summary, name))}
+        self._badged = []
         self.view.minimap.show_boxes([])
         scene.clear()
         if picture:
+            labels = Labels([box.node.label for box in picture.layout.boxes])
             for box in picture.layout.boxes:
-                item = BoxItem(box, self._rows_of(box, picture), self.theme)
+                item = BoxItem(box, self._rows_of(box, picture), self.theme, labels)
                 item.marked = box.node.id == picture.marked
                 self.boxes[box.node.id] = item
                 scene.addItem(item)
@@ -216,25 +217,49 @@ class GraphPanel(Panel):
             if shown := next((one for one in picture.wiring.with_ancestors(node) if one in self.boxes), None):
                 self.boxes[shown].tag = text
 
+    def _show_badges(self, picture: Picture) -> None:
+        """On the box that a finding blames, or else on those that hold its variables."""
+        workspace, wiring = self.workspace, picture.wiring
+        if self._badged == workspace.findings:
+            return
+        self._badged, stream = workspace.findings, workspace.stream
+        for item in self.boxes.values():
+            item.findings = []
+        for finding in workspace.findings:
+            if stream and finding.stream not in (None, stream.name):
+                continue
+            nodes = (
+                [finding.node] if finding.node in wiring.nodes else map(wiring.holders.get, finding.variables)
+            )
+            shown = (
+                next((one for one in wiring.with_ancestors(node) if one in self.boxes), None)
+                for node in nodes
+            )
+            for name in set(filter(None, shown)):
+                self.boxes[name].findings.append(finding)
+
     def _colour(self) -> None:
         frame, selected = self.workspace.frame, np.zeros(len(self._catalog), bool)
         selected[self.workspace.selected_rows] = True
         closed = [item for item in self.boxes.values() if len(item.rows) and not item.box.is_open]
         readings = frame.readings([item.rows for item in closed])
-        low, high = colour_range(np.array([one.norm for one in readings]))
-        self.view.key.show_range(10**low, 10**high)
+        workspace = self.workspace
+        in_stream = self._catalog.streams == (workspace.stream.id if workspace.stream else 0)
+        scale = workspace.colour_scale(np.flatnonzero(in_stream))
+        self.view.key.show_scale(scale)
         self.view.key.setVisible(any(one.bits & Status.OK for one in readings))
-        for item, reading in zip(closed, readings, strict=True):
-            fill = None
-            if reading.bits & Status.OK and 0 < reading.norm < math.inf:
-                level = (math.log10(reading.norm) - low) / (high - low)
-                fill = self._shades[round(min(max(level, 0), 1) * (_SHADES - 1))]
-            item.reading, item.fill, item.chosen = reading, fill, bool(selected[item.rows].any())
+        shares = scale.shares(np.array([one.norm for one in readings])).tolist()
+        for item, reading, share in zip(closed, readings, shares, strict=True):
+            item.cancels = bool(workspace.why_cancelled) and bool(workspace.cancels[item.rows].all())
+            is_number = reading.bits & Status.OK and reading.norm < math.inf and not math.isnan(share)
+            item.fill = self._shades[round(share * (_SHADES - 1))] if is_number and not item.cancels else None
+            item.reading, item.chosen = reading, bool(selected[item.rows].any())
         for name, item in self.boxes.items():
             item.focused = name == self._focus and (self.view.hasFocus() or self.search.edit.hasFocus())
         if self.picture:
             self._show_paths(self.picture)
             self._show_tags(self.picture)
+            self._show_badges(self.picture)
         self.view.viewport().update()
         self.view.minimap.show_boxes([*self.boxes.values()])
 
@@ -278,12 +303,3 @@ class GraphPanel(Panel):
             self._open_scopes ^= {self._focus}
             self.view.moved_by_user = True
             self._lay_out()
-
-
-def _tool(name: str, pressed: Callable[[], None]) -> QToolButton:
-    tool = QToolButton()
-    tool.setAccessibleName(name)
-    tool.setToolTip(name)
-    tool.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    tool.clicked.connect(lambda: pressed())
-    return tool

@@ -149,7 +149,12 @@ class GraphView(QGraphicsView):
             self.double_clicked.emit(item)
 
     def _box_at(self, point: QPoint) -> BoxItem | None:
-        return next((item for item in self.items(point) if isinstance(item, BoxItem)), None)
+        boxes, place = (
+            [item for item in self.items(point) if isinstance(item, BoxItem)],
+            self.mapToScene(point),
+        )
+        # An item reaches beyond its box, to hold a badge.
+        return next((item for item in boxes if item.area.adjusted(-5, -9, 9, 5).contains(place)), None)
 
     def _fitting_zoom(self) -> float:
         room = self.viewport().size()

@@ -65,7 +65,7 @@ class Canvas(QWidget):
         left, top = area.center().x() - size.width() - _MARGIN // 2, area.center().y() - size.height() // 2
         pictures = {
             "Input": np.broadcast_to(frame.values, (height, width, 3)),
-            "Saliency": saliency_pixels(frame, theme.ramp(256), theme["error"]),
+            "Saliency": saliency_pixels(frame, theme.palette.ramp(256), theme["error"]),
         }
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, max(height, width) >= _SMOOTH_FROM)
         for place, (title, pixels) in enumerate(pictures.items()):
@@ -88,7 +88,7 @@ class Canvas(QWidget):
         else:
             painter.drawText(area, _LEFT, "0")
             left = area.left() + self.fontMetrics().horizontalAdvance("0") + 5
-            for offset, colour in enumerate(theme.ramp(_KEY_PIXELS).tolist()):
+            for offset, colour in enumerate(theme.palette.ramp(_KEY_PIXELS).tolist()):
                 painter.fillRect(left + offset, area.center().y() - 3, 1, 8, QColor(*colour))
             area.setLeft(left + _KEY_PIXELS + 5)
             painter.drawText(area, _LEFT, f"{format_number(largest_size(gradient))}   |gradient|")

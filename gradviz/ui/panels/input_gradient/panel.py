@@ -32,6 +32,7 @@ from gradviz.ui.panels.training.fields import Choice, File, Number
 from gradviz.ui.panels.training.reading_fields import PixelChoice
 from gradviz.ui.panels.training.tensor_field import TensorField
 from gradviz.ui.state.signal import Signal
+from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, button, column, hint, label, row, set_role, show_message
 
@@ -235,7 +236,7 @@ class InputGradientPanel(Panel):
 
     def _say(self, text: str, role: str = "muted") -> None:
         self.canvas.show_frame(None)
-        self.hint.setText(text)
+        self.hint.setText(in_window_words(text))
         set_role(self.hint, role)
         self.hint.show()
         self._result.hide()

@@ -48,6 +48,7 @@ class InspectPanel(Panel):
             "How to show it", {"heatmap": "Heatmap", "histogram": "Histogram", "table": "Table"}
         )
         self.summary, self.readout, self.hint = label(wrap=True), ShortLabel(), hint()
+        self.note = label(role="muted", wrap=True)
         self.heatmap = TensorHeatmap(self.theme, self._ask, self._read_out)
         self.histogram = TensorHistogram(self.theme, self._read_out)
         self.table = TensorTable(self.theme, self._ask)
@@ -68,8 +69,9 @@ class InspectPanel(Panel):
         controls = row(self.quantity, self.name, self.slice, self.view, margins=(10, 6, 8, 4))
         controls.setStretchFactor(self.name, 1)
         self.summary.setContentsMargins(10, 0, 8, 2)
+        self.note.setContentsMargins(10, 0, 8, 2)
         self.readout.setContentsMargins(10, 0, 8, 3)
-        layout = column(controls, self.summary, self._stack, self.readout)
+        layout = column(controls, self.summary, self.note, self._stack, self.readout)
         layout.setStretchFactor(self._stack, 1)
         self.setLayout(layout)
         self.setFocusProxy(self.quantity)
@@ -173,6 +175,8 @@ class InspectPanel(Panel):
             return
         self.answer = answer
         self.summary.setText(self._summarise(answer))
+        self.note.setText(answer.note)
+        self.note.setVisible(bool(answer.note))
         self._stack.setCurrentWidget(view)
         view.show_answer(answer, plane)
         self._read_out("")
@@ -195,11 +199,12 @@ class InspectPanel(Panel):
         return "  ·  ".join(parts)
 
     def _read_out(self, text: str) -> None:
-        self.readout.setText(text or (self.answer.note if self.answer else ""))
+        self.readout.setText(text)
 
     def _say(self, text: str) -> None:
         self.answer = None
         self.summary.clear()
+        self.note.hide()
         self.readout.clear()
         self.hint.setText(text)
         self._stack.setCurrentWidget(self.hint)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 
 from gradviz.core import statistics as series
 from gradviz.core.formatting import format_count, format_number
+from gradviz.presentation.series import APPLIED, BOUND, RAW
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
@@ -62,26 +65,15 @@ class ClippingPlot(StepPlot):
         band = max(20.0, height * 0.18)
         values = np.concatenate([found.raw.y, found.applied.y, found.bound.y])
         scale = Scale(values, sum(found.marks), height, floor=band + 16)
-        applied, raw = self.theme.curves(2)
-        named = (
-            (found.raw, "raw", raw, Qt.PenStyle.SolidLine),
-            (found.applied, "applied", applied, Qt.PenStyle.SolidLine),
-            (
-                found.bound,
-                "bound per element" if kind == "value" else "bound",
-                self.theme["text"],
-                Qt.PenStyle.DashLine,
-            ),
-        )
-        self.set_lines(
-            [(curve.x, scale.heights(curve.y), colour, style) for curve, _, colour, style in named]
-        )
+        bound = replace(BOUND, label="bound per element") if kind == "value" else BOUND
+        named = (found.raw, RAW), (found.applied, APPLIED), (found.bound, bound)
+        self.set_lines([self.line(curve, scale, style) for curve, style in named])
         shares = 4 + band * np.nan_to_num(found.fraction.y)
         fill = self.theme.faded("muted", 0.3)
         self._share.setData(found.fraction.x, shares, pen=self.theme["muted"], fillLevel=4, brush=fill)
         self.set_marks(found.marks, scale)
         self.set_ticks(self.left, [*scale.ticks(), (4, "0%"), (4 + band, "100%")])
-        tags = [Tag(scale.height(last_known(curve.y)), name, colour) for curve, name, colour, _ in named]
+        tags = [self.tag(curve, scale, style) for curve, style in named]
         self.gutter.show_tags([*tags, Tag(4 + band / 2, "clipped fraction", self.theme["muted"])])
         count = format_count(len(part.columns), "variable")
         what = (

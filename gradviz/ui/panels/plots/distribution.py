@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pyqtgraph as pg
@@ -10,10 +11,12 @@ from PySide6.QtCore import QPointF, QRectF
 
 from gradviz.core.formatting import format_count, format_number
 from gradviz.core.histograms import Histogram
-from gradviz.core.statistics import Array, Status
+from gradviz.core.statistics import CLIP_BOUND, Array, Status
+from gradviz.presentation.series import APPLIED, BOUND, RAW
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
+from gradviz.ui.state.curves import Curve, stream_curve
 from gradviz.ui.state.distributions import Distributions, Sample
 from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.signal import Signal
@@ -30,6 +33,7 @@ class DistributionPlot(StepPlot):
         )
         super().__init__(context, "Distribution", purpose, crosshair)
         self.image = self.add(pg.ImageItem(axisOrder="row-major"))
+        self.left.set_title("size of an element")
         self.samples: list[Sample] = []
         self._distributions = Distributions()
         self._starts: Array = np.empty(0)
@@ -44,7 +48,10 @@ class DistributionPlot(StepPlot):
     def draw_steps(self) -> str | None:
         workspace, (width, height) = self.workspace, self.pixels
         recording, stream = workspace.recording, workspace.stream
-        part = next(workspace.catalog.split(workspace.plotted_rows, [stream] if stream else []), None)
+        wanted = workspace.plotted_rows
+        wanted = wanted[workspace.catalog.streams[wanted] == (stream.id if stream else -1)]
+        rows = workspace.without_cancelled(wanted)
+        part = next(workspace.catalog.split(rows, [stream] if stream else []), None)
         if not recording or not part:
             return "None of these variables is differentiated."
         steps = workspace.axis.steps(part.stream, workspace.span)
@@ -52,7 +59,8 @@ class DistributionPlot(StepPlot):
         if not self.samples:
             return "These variables had no gradient on the sampled steps."
         self._starts = workspace.axis.positions(part.stream, np.array([one.step for one in self.samples]))
-        self._lay_out(height)
+        bound = stream_curve(workspace, part.stream, CLIP_BOUND, width)
+        self._lay_out(height, bound)
         first, last = workspace.span
         columns = np.zeros((height, len(self.samples) + 1))  # The last is for pixels before any sample.
         for _, scale, histograms in self._bands:
@@ -64,15 +72,10 @@ class DistributionPlot(StepPlot):
         self.image.setImage((255 * columns).astype(np.uint8)[:, shown], autoLevels=False)
         self.image.setRect(QRectF(first, 0, last - first, height))
         self.set_ticks(self.left, [tick for _, scale, _ in self._bands for tick in scale.ticks()])
-        self.gutter.show_tags(
-            [
-                Tag((scale.top + scale.bottom) / 2, name, self.theme["accent"])
-                for name, scale, _ in self._bands
-            ]
-        )
-        rows = workspace.plotted_rows[part.places]
+        self._draw_bound(bound)
+        rows = rows[part.places]
         what = workspace.catalog.label(rows[0]) if len(rows) == 1 else format_count(len(rows), "variable")
-        self.summary = f"the elements of {what}, by size, on sampled steps"
+        self.summary = f"the elements of {what}, on sampled steps" + self.note_cancelled(wanted)
         return None
 
     def describe(self, point: QPointF) -> str:
@@ -91,12 +94,26 @@ class DistributionPlot(StepPlot):
         parts += [f"{100 * share:.3g}% {name}" for name, share in others.items() if share]
         return "  ·  ".join(parts)
 
-    def _lay_out(self, height: int) -> None:
+    def _draw_bound(self, bound: Curve) -> None:
+        """No element outgrows a bound on the norm either."""
+        stream = self.workspace.stream
+        kind = stream.info.get("clip_kind", "") if stream else ""
+        style = replace(BOUND, label="clip bound" if kind == "value" else f"{kind.replace('_', ' ')} bound")
+        scales = [scale for _, scale, _ in self._bands] if np.isfinite(bound.y).any() else []
+        self.set_lines([self.line(bound, scale, style) for scale in scales])
+        bands = [Tag((scale.top + scale.bottom) / 2, name) for name, scale, _ in self._bands]
+        self.gutter.show_tags(bands + [self.tag(bound, scale, style) for scale in scales])
+
+    def _lay_out(self, height: int, bound: Curve) -> None:
         """Both bands get one range, so that they can be compared."""
         raw, applied = [one.raw for one in self.samples], [one.applied for one in self.samples]
         present = [one for one in raw + applied if one]
         ends = [end for one in present if len(one.by_octave) for end in _visible_octaves(one)]
         sizes = np.ldexp(1.0, np.clip(np.array(ends, int), -1022, 1023))
+        sizes = np.concatenate([sizes, bound.y[bound.y > 0]])
+        if len(sizes):  # Whole decades, so that the axis has round labels however low the band is.
+            decades = np.log10([sizes.min(), sizes.max()])
+            sizes = 10.0 ** np.clip([np.floor(decades[0]), np.ceil(decades[1])], -307, 308)
         states = Status.ZERO * any(one.zero for one in present)
         states += Status.NON_FINITE * any(one.non_finite for one in present)
         stream = self.workspace.stream
@@ -104,8 +121,8 @@ class DistributionPlot(StepPlot):
             self._bands = [("gradient", Scale(sizes, states, height), raw)]
             return
         self._bands = [
-            ("before clipping", Scale(sizes, states, height, floor=(height + _BAND_GAP) / 2), raw),
-            ("after clipping", Scale(sizes, states, (height - _BAND_GAP) / 2), applied),
+            (RAW.label, Scale(sizes, states, height, floor=(height + _BAND_GAP) / 2), raw),
+            (APPLIED.label, Scale(sizes, states, (height - _BAND_GAP) / 2), applied),
         ]
 
 

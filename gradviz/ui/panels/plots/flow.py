@@ -6,7 +6,8 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 
-from gradviz.core.statistics import GRAD_NORM, Array
+from gradviz.core.statistics import GRAD_NORM, Array, Status
+from gradviz.presentation.short_names import ShortNames
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.plot import Plot
@@ -14,7 +15,8 @@ from gradviz.ui.state.curves import marks_of
 from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.workspace import Change
 
-_LABEL_PIXELS = 96
+_LABEL_PIXELS = 110
+_STUB_PIXELS = 5
 
 
 class FlowPlot(Plot):
@@ -24,7 +26,7 @@ class FlowPlot(Plot):
         purpose = "Norms by depth on the current step. A slope shows gradients that shrink or grow."
         super().__init__(context, "Flow by depth", purpose)
         self._bars = [
-            self.add(pg.BarGraphItem(x=[], height=[], width=1, pen=pg.mkPen(None))) for _ in range(2)
+            self.add(pg.BarGraphItem(x=[], height=[], width=1, pen=pg.mkPen(None))) for _ in range(3)
         ]
         self.rows: Array = np.empty(0, np.int64)
         self._catalog = self.workspace.catalog
@@ -38,7 +40,10 @@ class FlowPlot(Plot):
         self.rows = rows = workspace.matching_rows[part.places]
         x, norms = np.arange(len(rows), dtype=float), workspace.frame.norms[rows]
         at_first = recording.values(part.stream, GRAD_NORM, 0, 1, part.columns)[0]
-        marks = marks_of([(x, workspace.frame.states[rows])])
+        is_apart = workspace.cancels[rows] & (not workspace.cancels[rows].all())
+        norms, at_first = (np.where(is_apart, np.nan, one) for one in (norms, at_first))
+        states = workspace.frame.states[rows]
+        marks = marks_of([(x, np.where(is_apart & (states == Status.ZERO), Status.OK, states))])
         # Room below the least, or its bar would have no height.
         both = np.concatenate([norms, at_first])
         scale = Scale(np.concatenate([both, both / 2]), sum(marks), height)
@@ -46,11 +51,13 @@ class FlowPlot(Plot):
         tops, selected = scale.heights(norms), workspace.selected_rows
         chosen = np.isin(rows, selected) | (not len(selected))
         wide = width / len(rows) >= 4
-        for bars, wanted, opacity in zip(self._bars, (chosen, ~chosen), (0.9, 0.3), strict=True):
+        tops[is_apart] = scale.bottom + _STUB_PIXELS
+        kinds = chosen & ~is_apart, ~chosen & ~is_apart, is_apart
+        brushes = self.theme.faded("accent", 0.9), self.theme.faded("accent", 0.3), self.theme["cancelled"]
+        for bars, wanted, brush in zip(self._bars, kinds, brushes, strict=True):
             shown = wanted & np.isfinite(tops)
             bars.setVisible(bool(shown.any()))
             if shown.any():
-                brush = self.theme.faded("accent", opacity)
                 size = 0.72 if wide else max(1, len(rows) / width)
                 bars.setOpts(
                     x=x[shown], y0=scale.bottom, height=tops[shown] - scale.bottom, width=size, brush=brush
@@ -66,7 +73,7 @@ class FlowPlot(Plot):
         if workspace.step:
             tags.append(Tag(height - 1, "step 0", self.theme["muted"]))
         self.gutter.show_tags(tags)
-        self.summary = "from the first variable to the last"
+        self.summary = "from the first variable to the last" + self.note_cancelled(rows)
         return None
 
     def describe(self, point: QPointF) -> str:
@@ -90,14 +97,11 @@ class FlowPlot(Plot):
     def _depth_ticks(self, width: int) -> list[tuple[float, str]]:
         stride = int(np.ceil(len(self.rows) * _LABEL_PIXELS / width))
         variables = self._catalog.variables
-        ticks = []
-        for place in range(stride // 2, len(self.rows) - stride // 2, stride):
-            variable = variables[self.rows[place]]
-            name = variable.name if stride == 1 else variable.scope or variable.name
-            ticks.append(
-                (
-                    float(place),
-                    self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideLeft, _LABEL_PIXELS - 8),
-                )
-            )
-        return ticks
+        names = {
+            place: one.name if stride == 1 else one.scope or one.name
+            for place in range(stride // 2, len(self.rows) - stride // 2, stride)
+            for one in [variables[self.rows[place]]]
+        }
+        short = ShortNames(names.values(), self.fontMetrics().horizontalAdvance)
+        room = stride * width // len(self.rows) - 8
+        return [(float(place), short.shorten(name, room)) for place, name in names.items()]

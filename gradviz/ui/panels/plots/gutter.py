@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFontMetrics, QMouseEvent, QPainter, QPaintEvent, QStaticText
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtCore import QEvent, QPointF, QRectF
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
 
+from gradviz.presentation.short_names import ShortNames
 from gradviz.ui.panels.plots.ruler import laid_out
 from gradviz.ui.state.scale import spread
 from gradviz.ui.state.signal import Signal
@@ -34,6 +34,9 @@ class Gutter(QWidget):
         self._plot = plot
         self.tags: list[Tag] = []
         self._looks: list[tuple[str, QColor | None, int]] = []
+        self._names = ShortNames(())
+        self._axis_name = ""
+        self._named: frozenset[str] = frozenset()
         self.hovered: Signal[int | None] = Signal()
         self.setMouseTracking(True)
 
@@ -41,6 +44,8 @@ class Gutter(QWidget):
         """Of more than fit, show an even sample."""
         tags = sorted((tag for tag in tags if math.isfinite(tag.height)), key=lambda tag: -tag.height)
         room = max(1, int(self._plot.pixels[1] / self.fontMetrics().height()))
+        if (named := frozenset(tag.text for tag in tags)) != self._named:
+            self._named, self._names = named, ShortNames(named, self.fontMetrics().horizontalAdvance)
         if len(tags) > room:
             tags = [tags[round(at * (len(tags) - 1) / max(1, room - 1))] for at in range(room)]
         self.tags = tags
@@ -49,9 +54,18 @@ class Gutter(QWidget):
             self._looks = looks
             self.update()
 
+    def set_axis_name(self, name: str) -> None:
+        """What the horizontal axis counts. It stands at that axis's end."""
+        if name != self._axis_name:
+            self._axis_name = name
+            self.update()
+
     def placed(self) -> list[tuple[Tag, float]]:
         room, line = self._plot.pixels[1], self.fontMetrics().height()
         return list(zip(self.tags, spread([room - one.height for one in self.tags], line, room), strict=True))
+
+    def shown_text(self, tag: Tag) -> str:
+        return self._names.shorten(tag.text, self.width() - (21 if tag.colour else 8))
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         row = self._row_at(event)
@@ -74,15 +88,9 @@ class Gutter(QWidget):
         line = self.fontMetrics().height()
         with QPainter(self) as painter:
             painter.setPen(self._plot.theme["muted"])
+            painter.drawStaticText(QPointF(4, self._plot.pixels[1] + 4), laid_out(self._axis_name))
             for tag, y in self.placed():
                 left = 17 if tag.colour else 4
                 if tag.colour:
                     painter.fillRect(QRectF(3, round(y) - 1, 10, 3), tag.colour)
-                painter.drawStaticText(
-                    QPointF(left, round(y) - line / 2), _elided(tag.text, self.width() - left - 4)
-                )
-
-
-@lru_cache(512)
-def _elided(text: str, width: int) -> QStaticText:
-    return laid_out(QFontMetrics(QApplication.font()).elidedText(text, Qt.TextElideMode.ElideMiddle, width))
+                painter.drawStaticText(QPointF(left, round(y) - line / 2), laid_out(self.shown_text(tag)))

@@ -7,13 +7,15 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF
 
 from gradviz.core.formatting import format_count
+from gradviz.presentation.states import STATE_COLOURS
 from gradviz.ui.legend import ColourKey
-from gradviz.ui.marks import MARK_COLOURS
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
-from gradviz.ui.state.heat import LEVELS, STATE_CODES, heat
+from gradviz.ui.state.heat import CANCELLED, FIRST_LEVEL, LAST_LEVEL, STATE_CODES, heat
 from gradviz.ui.state.signal import Signal
+
+_KEY_PIXELS = 480  # A narrower plot has room only for the colours.
 
 
 class Heatmap(StepPlot):
@@ -28,23 +30,23 @@ class Heatmap(StepPlot):
     def restyle(self) -> None:
         super().restyle()
         colours = np.tile(np.array(self.theme["panel"].getRgb(), np.uint8)[:3], (256, 1))
-        colours[1 : LEVELS + 1] = self.theme.ramp(LEVELS)
+        colours[FIRST_LEVEL : LAST_LEVEL + 1] = self.theme.palette.ramp(LAST_LEVEL + 1 - FIRST_LEVEL)
+        colours[CANCELLED] = np.array(self.theme["cancelled"].getRgb())[:3]
         for status, code in STATE_CODES.items():
-            colours[code] = np.array(self.theme[MARK_COLOURS[status]].getRgb())[:3]
+            colours[code] = np.array(self.theme[STATE_COLOURS[status]].getRgb())[:3]
         self.image.setLookupTable(colours)
 
     def draw_steps(self) -> str | None:
         workspace, (width, height) = self.workspace, self.pixels
-        rows = workspace.matching_rows
+        rows = workspace.plottable_rows
         if not len(rows):
             return "No variable matches."
         picture = heat(workspace, width - 12, height)
         first, last = workspace.span
         self.image.setImage(picture.codes, autoLevels=False)
         self.image.setRect(QRectF(first, height, last - first, -height))
-        self.key.show_range(picture.low, picture.high, picture.states)
-        if self.key.width() + self.title.sizeHint().width() + 60 > self.width():
-            self.key.show_range(picture.low, picture.high)
+        is_roomy = self.width() > _KEY_PIXELS
+        self.key.show_scale(picture.scale, picture.states * is_roomy, picture.has_cancelled and is_roomy)
         pitch, line = height / len(rows), self.fontMetrics().height()
         chosen = np.flatnonzero(np.isin(rows, workspace.selected_rows))
         # The selection's labels first; then others, wherever one fits beside its own row.
@@ -70,7 +72,7 @@ class Heatmap(StepPlot):
             ]
         )
         self.set_ticks(self.left, [(height - line / 2, "first"), (line / 2, "last")] if len(rows) > 1 else [])
-        self.summary = format_count(len(rows), "variable")
+        self.summary = format_count(len(rows), "variable") + self.note_cancelled(rows)
         return None
 
     def describe(self, point: QPointF) -> str:
@@ -85,6 +87,6 @@ class Heatmap(StepPlot):
         super().clicked(point, double)
 
     def _row_at(self, point: QPointF) -> int | None:
-        rows = self.workspace.matching_rows
+        rows = self.workspace.plottable_rows
         place = int((1 - point.y() / self.pixels[1]) * len(rows))
         return int(rows[place]) if 0 <= place < len(rows) else None

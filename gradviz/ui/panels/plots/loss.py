@@ -8,6 +8,8 @@ from PySide6.QtCore import QPointF, Qt
 
 from gradviz.core.formatting import format_number
 from gradviz.core.statistics import GLOBAL_STEP, LEARNING_RATE, LOSS, LOSS_STATUS
+from gradviz.presentation.ranges import needs_log_axis
+from gradviz.presentation.series import RATE
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.step_plot import StepPlot
@@ -15,7 +17,6 @@ from gradviz.ui.state.curves import Curve, last_known, loss_marks, stream_curve
 from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.signal import Signal
 
-_LOG_RATIO = 30  # A loss that spans more is drawn on a log scale.
 _LEAST_LINES = 2.5  # The height that the loss needs, in lines of text.
 
 
@@ -36,7 +37,9 @@ class LossPlot(StepPlot):
 
     def draw_steps(self) -> str | None:
         workspace, (width, height) = self.workspace, self.pixels
-        streams = [one for one in workspace.streams if one.steps]
+        streams = workspace.plotted_streams
+        if not streams:
+            return "This stream has no step yet."
         self.curves = [stream_curve(workspace, one, LOSS, width) for one in streams]
         marks, values = loss_marks(workspace, width), np.concatenate([one.y for one in self.curves])
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -49,18 +52,23 @@ class LossPlot(StepPlot):
         # In a low plot the loss comes first. The heading still gives the rate.
         if rate and peak > 0 and height - band - line * (1 + len(marks)) >= _LEAST_LINES * line:
             heights = line / 2 + rate.y / peak * band
-            lines.append((rate.x, heights, self.theme["muted"], Qt.PenStyle.DashLine))
-            tags.append(Tag(last_known(heights), "learning rate", self.theme["muted"]))
+            lines.append((rate.x, heights, self.theme[RATE.colour], Qt.PenStyle.DashLine))
+            tags.append(Tag(last_known(heights), RATE.label, self.theme[RATE.colour]))
             ticks = [(line / 2 + band, f"lr {format_number(peak)}"), *([(line / 2, "lr 0")] if band else [])]
             floor = band + line
-        log = bool(low > 0 and high > low * _LOG_RATIO)
-        scale = Scale(values, sum(marks), height, log, floor)
+        scale = Scale(values, sum(marks), height, needs_log_axis(low, high), floor)
         self._rate_band.setRegion((-1, floor))
         self._rate_band.setVisible(floor > 0)
-        for stream, curve, colour in zip(streams, self.curves, self.theme.curves(len(streams)), strict=True):
+        colours = self.theme.curves(len(workspace.streams))  # A stream keeps its own when it is shown alone.
+        for stream, curve in zip(streams, self.curves, strict=True):
+            colour = colours[workspace.streams.index(stream)]
             lines.append((curve.x, scale.heights(curve.y), colour, Qt.PenStyle.SolidLine))
             tags.append(
-                Tag(scale.height(last_known(curve.y)), stream.name if len(streams) > 1 else "loss", colour)
+                Tag(
+                    scale.height(last_known(curve.y)),
+                    stream.name if workspace.streams[1:] else "loss",
+                    colour,
+                )
             )
         self.summary = self._describe_step(workspace.step) if current else ""
         self.set_lines(lines)

@@ -63,11 +63,12 @@ class NormsPlot(StepPlot):
         self.set_marks(marks, self._scale)
         self.set_ticks(self.left, self._scale.ticks())
         self.summary = format_count(
-            len(rows), "selected variable" if len(workspace.selected_rows) else "variable"
+            len(rows), "selected variable" if np.isin(rows, workspace.selected_rows).any() else "variable"
         )
         if len(rows) < len(self.curves):
-            total = len(workspace.plotted_rows)
+            total = len(workspace.without_cancelled(workspace.plotted_rows))
             self.summary = f"{len(rows)} of {total:,} variables; grey lines bound them all"
+        self.summary += self.note_cancelled(workspace.plotted_rows)
         if any_smoothed:
             self.summary += "  ·  smoothed, raw in pale"
         return None

@@ -11,15 +11,17 @@ from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from gradviz.core.statistics import Array, Status
-from gradviz.ui.marks import MARK_COLOURS, mark_path
+from gradviz.presentation.series import SeriesStyle
+from gradviz.presentation.states import STATE_COLOURS
+from gradviz.ui.marks import mark_path
 from gradviz.ui.panel import Context, Panel
-from gradviz.ui.panels.plots.gutter import Gutter
+from gradviz.ui.panels.plots.gutter import Gutter, Tag
 from gradviz.ui.panels.plots.lines import Line, Lines
 from gradviz.ui.panels.plots.ruler import Ruler, Ticks
-from gradviz.ui.state.curves import Marks
+from gradviz.ui.state.curves import Curve, Marks, last_known
 from gradviz.ui.state.scale import Scale, thinned
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import ShortLabel, column, hint, label, row
+from gradviz.ui.widgets import ShortLabel, column, hint, label, row, tooltip
 
 _AXIS_WIDTH = 66
 _MARK_PIXELS = 9
@@ -52,7 +54,7 @@ class Plot(Panel):
         self._pressed_at: QPointF | None = None
         self._lines = self.add(Lines(), 1)
         self._marks = {
-            status: self.add(pg.ScatterPlotItem(symbol=mark_path(status))) for status in MARK_COLOURS
+            status: self.add(pg.ScatterPlotItem(symbol=mark_path(status))) for status in STATE_COLOURS
         }
         self._body = QWidget()
         self._body.setLayout(row(self.canvas, self.gutter, spacing=0))
@@ -84,8 +86,7 @@ class Plot(Panel):
             self.restyle()
         if self.box.viewRange()[1] != [0, self.pixels[1]]:
             self.box.setYRange(0, self.pixels[1], padding=0)
-        recording = self.workspace.recording
-        why = self.draw(change) if recording and recording.steps else self._why_no_steps()
+        why = self.why_no_steps() or self.draw(change)
         self.hint.setText(why or "")
         self.hint.setVisible(bool(why))
         self._body.setVisible(not why)
@@ -99,7 +100,7 @@ class Plot(Panel):
         self.left.set_colours(self.theme["muted"], self.theme["grid"])
         self.bottom.set_colours(self.theme["muted"], self.theme["border"])
         for status, item in self._marks.items():
-            item.setPen(pg.mkPen(self.theme[MARK_COLOURS[status]], width=1.3))
+            item.setPen(pg.mkPen(self.theme[STATE_COLOURS[status]], width=1.3))
             item.setBrush(None)
             item.setSize(_MARK_PIXELS)
 
@@ -110,6 +111,13 @@ class Plot(Panel):
 
     def set_ticks(self, axis: Ruler, ticks: Ticks) -> None:
         axis.show_ticks(thinned(ticks, self.fontMetrics().ascent()) if axis is self.left else ticks)
+
+    def line(self, curve: Curve, scale: Scale, style: SeriesStyle) -> Line:
+        pen = Qt.PenStyle.DashLine if style.dashed else Qt.PenStyle.SolidLine
+        return curve.x, scale.heights(curve.y), self.theme[style.colour], pen
+
+    def tag(self, curve: Curve, scale: Scale, style: SeriesStyle) -> Tag:
+        return Tag(scale.height(last_known(curve.y)), style.label, self.theme[style.colour])
 
     def set_lines(self, lines: list[Line]) -> None:
         self._lines.show_lines(lines, self.box.viewRect())
@@ -151,7 +159,19 @@ class Plot(Panel):
                     self.clicked(point, double)
         return False
 
-    def _why_no_steps(self) -> str:
+    def why_no_steps(self) -> str | None:
+        recording = self.workspace.recording
+        if recording and recording.steps:
+            return None
         if self.runner.busy:
             return "Waiting for the first step…"
-        return "No step was recorded." if self.workspace.recording else "Start a run (F5) to see this."
+        return "No step was recorded." if recording else "Start a run (F5) to see this."
+
+    def note_cancelled(self, rows: Array) -> str:
+        """For the end of the summary. The read-out's tooltip gets the reasons."""
+        reasons = [self.workspace.why_cancelled[row] for row in rows[self.workspace.cancels[rows]].tolist()]
+        told = " ".join(dict.fromkeys(reasons))
+        self.readout.setToolTip(tooltip(told and f"{told} What is left of the gradient is rounding noise."))
+        if len(reasons) == len(rows) > 0:
+            return f"  ·  only rounding noise. {told}"
+        return f"  ·  {len(reasons):,} set apart as cancelled by design" if reasons else ""

@@ -17,6 +17,7 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
     def __init__(self, side: str) -> None:
         super().__init__(side)
         self.ticks: Ticks = []
+        self.title = ""
         self._text_colour = self._line_colour = QColor()
         self.enableAutoSIPrefix(False)
         self.setStyle(tickLength=0, hideOverlappingLabels=False)
@@ -24,6 +25,11 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
     def set_colours(self, text: QColor, line: QColor) -> None:
         self._text_colour, self._line_colour = text, line
         self.update()
+
+    def set_title(self, title: str) -> None:
+        if title != self.title:
+            self.title = title
+            self.update()
 
     def show_ticks(self, ticks: Ticks) -> None:
         if ticks != self.ticks:
@@ -56,6 +62,11 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         for corner, text in corners:
             if room.left() <= corner.x() <= room.right() - text.size().width():
                 painter.drawStaticText(corner, text)
+        if self.title and self.orientation == "left":
+            painter.rotate(-90)
+            painter.drawStaticText(
+                QPointF(-(size.height() + laid_out(self.title).size().width()) / 2, 3), laid_out(self.title)
+            )
 
 
 @lru_cache(512)

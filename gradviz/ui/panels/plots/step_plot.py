@@ -38,8 +38,10 @@ class StepPlot(Plot):
         self.epoch_lines = self.add(pg.PlotCurveItem(), 4)
         self.change_lines = self.add(pg.PlotCurveItem(), 4)
         self.event_marks = self.add(pg.ScatterPlotItem(pen=None, size=_EVENT_PIXELS), 6)
+        self.past = self.add(pg.LinearRegionItem(movable=False, pen=pg.mkPen(None)), 3)  # A parent's steps.
         self._events: list[tuple[float, Event]] = []
         self._hover_line.hide()
+        self.past.hide()
         self.box.setMouseEnabled(True, False)
         self.box.sigRangeChangedManually.connect(lambda: self._zoom_to(*self.box.viewRange()[0]))
         crosshair.connect(self._show_crosshair)
@@ -69,10 +71,14 @@ class StepPlot(Plot):
         self.set_ticks(
             self.bottom, [(one, f"{one:,.9g}{_SUFFIXES[workspace.alignment]}") for one in ticks.tolist()]
         )
+        self.gutter.set_axis_name(workspace.alignment)
         stream = workspace.stream
         self.step_line.setVisible(not workspace.follow)
         if stream and stream.steps:
             self.step_line.setValue(workspace.axis.position(stream, workspace.step))
+            self.past.setVisible(workspace.first_step > 0)
+            if workspace.first_step:
+                self.past.setRegion((-1, workspace.axis.position(stream, workspace.first_step - 1)))
             self._draw_epochs(stream)
             self._draw_events(stream)
         if change == Change.STEP and not self.shows_step:  # Scrubbing moves only the line.
@@ -81,6 +87,7 @@ class StepPlot(Plot):
 
     def restyle(self) -> None:
         super().restyle()
+        self.past.setBrush(self.theme.faded("muted", 0.13))
         self.step_line.setPen(pg.mkPen(self.theme["text"]))
         self._hover_line.setPen(pg.mkPen(self.theme["muted"], style=Qt.PenStyle.DashLine))
         self.epoch_lines.setPen(pg.mkPen(self.theme["disabled"], style=Qt.PenStyle.DotLine))
@@ -110,7 +117,10 @@ class StepPlot(Plot):
         # An epoch's event stands on its last step.
         ends = (event for event in self.workspace.epochs(stream) if (event.step or 0) >= step)
         epoch = next((event.data.get("epoch") for event in ends), None)
-        return f"step {step:,}" + ("" if epoch is None else f" (epoch {epoch})")
+        remarks = [f"epoch {epoch}"] * (epoch is not None) + ["before the branch"] * (
+            step < self.workspace.first_step
+        )
+        return f"step {step:,}" + (f" ({', '.join(remarks)})" if remarks else "")
 
     def name_reading(self, row: int, stream: Stream, step: int, reading: GroupReading) -> str:
         name = self.workspace.catalog.label(row)

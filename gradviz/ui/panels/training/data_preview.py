@@ -26,6 +26,7 @@ from gradviz.ui.consent import ask_consent
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.training.fields import Choice, Field
 from gradviz.ui.panels.training.forms import ModelForm
+from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.widgets import button, column, flat_table, hint, label, row, set_role
 
 _WIDEST_COLUMN = 260
@@ -124,7 +125,7 @@ class DataPreviewDialog(QDialog):
             self.read_data()
 
     def _say(self, text: str, role: str = "muted") -> None:
-        self.hint.setText(text)
+        self.hint.setText(in_window_words(text))
         set_role(self.hint, role)
         self.hint.show()
         self._content.hide()
@@ -146,7 +147,7 @@ class DataPreviewDialog(QDialog):
         uses = {name: f"{one.role} {one.port}" for one in preview.connections for name in one.sources}
         unused = "not used" if uses.keys() & set(preview.titles) else ""
         _fill(self.rows, [f"{one}\n{uses.get(one, unused)}".strip() for one in preview.titles], preview.rows)
-        self.notes.setText("\n".join(preview.notes))
+        self.notes.setText(in_window_words("\n".join(preview.notes)))
         self.notes.setVisible(bool(preview.notes))
         if preview.kind in IMAGE_KINDS:
             self._pixel_options.show()

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QL
 
 from gradviz.core.errors import InputError
 from gradviz.core.model import Placeholder
+from gradviz.ui.state.command_line import split_words
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.theme import Theme
 from gradviz.ui.widgets import add_keys, label, tooltip
@@ -162,14 +163,7 @@ class Arguments(Text):
         self.edit.setText(subprocess.list2cmdline(value) if os.name == "nt" else shlex.join(value))
 
     def read(self) -> list[str]:
-        words = shlex.shlex(self.edit.text(), posix=True)
-        words.whitespace_split, words.commenters = True, ""
-        if os.name == "nt":
-            words.escape = ""  # There a backslash separates folders.
-        try:
-            return list(words)
-        except ValueError as error:
-            raise InputError(f"{self.title}: {str(error).lower()}.") from None
+        return split_words(self.edit.text(), self.title)
 
 
 class Switch(Field):
@@ -197,6 +191,8 @@ class Choice(Field):
         self.box.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        if open_ended:  # Qt would complete what is typed to a longer choice, with the rest out of sight.
+            self.box.setCompleter(None)  # type: ignore[arg-type]
         super().__init__(option, title, tip, self.box)
         self.box.currentIndexChanged.connect(self._fit_text)
         self.box.activated.connect(self._fit_text)

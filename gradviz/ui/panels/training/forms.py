@@ -3,65 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, TypeVar
 
-from PySide6.QtWidgets import QFormLayout, QLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
 from gradviz.core.model import LOSSES, ModelSummary
-from gradviz.core.options import ScriptOptions, TrainOptions
+from gradviz.core.options import TrainOptions
 from gradviz.core.selection import MODES
 from gradviz.ui.panels.training.fields import Arguments, Choice, Feeds, Field, File, Number, Switch, Text
 from gradviz.ui.panels.training.reading_fields import ReadingFields
+from gradviz.ui.panels.training.form import Form
 from gradviz.ui.panels.training.tensor_field import TensorField
-from gradviz.ui.widgets import button, label, row
+from gradviz.ui.widgets import button, row
 
-AnyOptions = TypeVar("AnyOptions", TrainOptions, ScriptOptions)
 CLIP_KINDS = {"value": "by value", "norm": "by norm", "global_norm": "by global norm"}
+# A captured step has its own graph and batches, and is no model that could be saved.
+_NOT_FOR_A_CAPTURED_STEP = (
+    *("data", "target", "batch_size", "shuffle"),
+    *("objective", "wrt", "loss", "save", "xla", "code"),
+)
 _NO_CLIP = "off"
 _SEVERITIES = {None: "never", "error": "an error", "warning": "a warning or an error"}
-
-
-def form_layout(owner: QWidget) -> QFormLayout:
-    layout = QFormLayout(owner)
-    layout.setContentsMargins(10, 8, 8, 10)
-    layout.setVerticalSpacing(5)
-    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    return layout
-
-
-class Form(QWidget):
-    def __init__(self, *entries: Field | str | QLayout) -> None:
-        super().__init__()
-        self.fields = {entry.option: entry for entry in entries if isinstance(entry, Field)}
-        layout = self.rows = form_layout(self)
-        for entry in entries:
-            if isinstance(entry, str):
-                heading = label(entry, "strong")
-                heading.setContentsMargins(0, 10, 0, 2)
-                layout.addRow(heading)
-            elif isinstance(entry, QLayout):
-                layout.addRow("", entry)
-            elif isinstance(entry, Switch | Feeds):
-                layout.addRow(entry.widget)
-            else:
-                layout.addRow(label(entry.title, "muted"), entry.widget)
-
-    def show_options(self, options: TrainOptions | ScriptOptions) -> None:
-        for name, field in self.fields.items():
-            field.show(getattr(options, name))
-
-    def read(self, options: AnyOptions) -> AnyOptions:
-        """Return the options as edited. Raises InputError, with the focus on the field at fault."""
-        values: dict[str, Any] = {}
-        for name, field in self.fields.items():
-            try:
-                values[name] = field.read()
-            except InputError:
-                field.widget.setFocus()
-                raise
-        return replace(options, **values)
 
 
 def _recording_fields() -> list[Field | str]:
@@ -104,6 +67,8 @@ class ModelForm(Form):
         self.preview.setToolTip("Show how the data is read, and what feeds which input")
         folder = button("Folder…", lambda: self.data.choose(folder=True), "link")
         folder.setToolTip("Choose a folder of class folders of images, or a saved dataset")
+        data_links = QWidget()
+        data_links.setLayout(row(self.preview, folder, None))
         self.target = Text(
             "target", "Label column", "The column of a table that holds the labels.", "the last"
         )
@@ -128,20 +93,21 @@ class ModelForm(Form):
         )
         self._device = Choice("device", "Device", "'auto' takes a GPU if there is one.", {})
         super().__init__(
-            self.data,
-            row(self.preview, folder, None),
-            self.signature,
-            self.train_op,
-            self.objective,
-            self.wrt,
-            self._loss,
-            self._optimizer,
             self._rate,
             self._clip,
             self._bound,
             Number("steps", "Steps", "How many steps to train.", int),
+            self.data,
+            data_links,
+            self._loss,
+            self._optimizer,
             Number("batch_size", "Batch size", "Examples in each step.", int),
             self._feeds,
+            "What is differentiated",
+            self.objective,
+            self.wrt,
+            self.signature,
+            self.train_op,
             "Learning-rate decay",
             Number("decay_rate", "Decay rate", "The factor by which the rate falls.", placeholder="no decay"),
             Number("decay_steps", "Decay steps", "The steps in which it falls by that factor.", int, ""),
@@ -166,6 +132,8 @@ class ModelForm(Form):
         self.reading = ReadingFields()
         self.fields |= self.reading.by_option
         self._clip.box.currentIndexChanged.connect(lambda: self._bound.edit.setEnabled(self._clips))
+        for field in (self.objective, self.wrt):  # The graph fills them in too.
+            field.edit.textChanged.connect(lambda text, one=field: self.unfold(one.option) if text else None)
         self.objective.edit.textChanged.connect(lambda: self._loss.box.setEnabled(self._takes_loss))
 
     @property
@@ -185,7 +153,8 @@ class ModelForm(Form):
 
     def show_model(self, options: TrainOptions, summary: ModelSummary) -> None:
         defaults = summary.defaults
-        self.data.edit.setPlaceholderText("the example's own" if options.example else "synthetic")
+        own = "the step's own" if summary.is_captured_step else "the example's own" if options.example else ""
+        self.data.edit.setPlaceholderText(own or "synthetic")
         self._offer_graph_choices(summary)
         unnamed = "the graph's own" if defaults.objective and not defaults.wrt else "automatic"
         loss = "none" if defaults.wrt else defaults.loss or unnamed
@@ -200,7 +169,10 @@ class ModelForm(Form):
             stored = {None: text, _NO_CLIP: "none"}
         self._clip.offer({**stored, **CLIP_KINDS})
         self._device.offer({one: one for one in summary.device_choices})
-        self.show_options(replace(options, signature=defaults.signature, train_op=defaults.train_op))
+        self.show_options(options)
+        self.signature.show(defaults.signature)
+        self.train_op.show(defaults.train_op)
+        self._bound.edit.setEnabled(self._clips)
         if options.no_clip and _NO_CLIP in stored:
             self._clip.show(_NO_CLIP)
 
@@ -211,9 +183,10 @@ class ModelForm(Form):
         self.wrt.edit.setPlaceholderText(", ".join(defaults.wrt) or "the ticked variables")
         for field, names in ((self.signature, summary.signatures), (self.train_op, summary.train_ops)):
             field.offer({one: one for one in names} or {None: "none"})
-            self.rows.setRowVisible(field.widget, bool(names))
         self._feeds.offer(summary.placeholders)
-        self.rows.setRowVisible(self._feeds.widget, bool(self._feeds.edits))
+        offered = {"signature": summary.signatures, "train_op": summary.train_ops, "feeds": self._feeds.edits}
+        lacking = [option for option, choices in offered.items() if not choices]
+        self.leave_out([*lacking, *_NOT_FOR_A_CAPTURED_STEP * summary.is_captured_step])
 
     def read_model(self, options: TrainOptions) -> TrainOptions:
         # A signature is chosen by opening the file with it.

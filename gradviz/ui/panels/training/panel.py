@@ -15,7 +15,8 @@ from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.training.data_preview import DataPreviewDialog
 from gradviz.ui.panels.training.fields import File
-from gradviz.ui.panels.training.forms import ModelForm, ScriptForm, form_layout
+from gradviz.ui.panels.training.form import form_layout
+from gradviz.ui.panels.training.forms import ModelForm, ScriptForm
 from gradviz.ui.saving import unless_unsaved
 from gradviz.ui.settings import Setup
 from gradviz.ui.state.workspace import Change
@@ -37,13 +38,15 @@ class TrainingPanel(Panel):
         page = QWidget()
         page.setProperty("role", "panel")
         page.setLayout(column(self.model, self.script, self.recorded, None))
-        scroller = QScrollArea(widgetResizable=True)
+        self.scroller = scroller = QScrollArea(widgetResizable=True)
         scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         scroller.setWidget(page)
         self.setLayout(column(scroller))
         self.setMinimumWidth(260)
         self.runner.opened.connect(lambda _: self._fill())
+        self.runner.closing.connect(lambda _: self._leave_model())
+        self._filled_for: str | None = None  # The model file that the form shows.
         self.workspace.changed.connect(self._forget_used_file)
         self.runner.debugger.changed_to.connect(self.model.follow_change)
         self.preview = DataPreviewDialog(self, context, self.model_options, self.model)
@@ -72,6 +75,16 @@ class TrainingPanel(Panel):
             has_both = options.wrt and (options.select or options.variables)
             variables = self._ticked() if has_both or not chosen.wrt else None
             self.runner.start(replace(chosen, select=None, variables=variables), paused)
+            self.remember_model()
+
+    def remember_model(self) -> None:
+        """Keep the form for the next time that this model is opened. A form with a mistake is not kept."""
+        options = self.runner.options
+        if isinstance(options, TrainOptions) and options.model and options.model == self._filled_for:
+            with contextlib.suppress(InputError):
+                chosen = self.model.read_model(options)
+                variables = None if chosen.wrt else self._ticked()
+                self.context.settings.set_model_setup(replace(chosen, variables=variables))
 
     def _remember(self, options: ScriptOptions) -> None:
         settings = self.context.settings
@@ -91,8 +104,12 @@ class TrainingPanel(Panel):
         if not self.python.edit.hasFocus():
             self.python.show(self.runner.python)
         if Change.THEME in change:
-            for field in (self.python, *self.model.fields.values(), *self.script.fields.values()):
-                field.restyle(self.theme)
+            for part in (self.python, self.model, self.script):
+                part.restyle(self.theme)
+
+    def _leave_model(self) -> None:
+        self.remember_model()
+        self._filled_for = None
 
     def _open_again(self, option: str) -> None:
         """Another signature has other tensors, and another train op other defaults."""
@@ -119,6 +136,8 @@ class TrainingPanel(Panel):
 
     def _fill(self) -> None:
         options, summary = self.runner.options, self.workspace.summary
+        self.scroller.verticalScrollBar().setValue(0)
+        self._filled_for = options.model if isinstance(options, TrainOptions) and summary else None
         self.model.setVisible(isinstance(options, TrainOptions))
         self.script.setVisible(isinstance(options, ScriptOptions))
         self.recorded.setVisible(options is None)

@@ -10,8 +10,10 @@ from PySide6.QtCore import QAbstractItemModel, QModelIndex, QObject, QPersistent
 from gradviz.core.findings import SEVERITIES, Severity
 from gradviz.core.formatting import format_count, format_number, format_shape
 from gradviz.core.statistics import Status
+from gradviz.presentation.cancelled import CANCELS
 from gradviz.ui.marks import STATE_WORDS
-from gradviz.ui.state.catalog import NOT_RECORDED
+from gradviz.ui.state.catalog import NOT_RECORDED, Catalog
+from gradviz.ui.state.sorting import Sorting, SortKey
 from gradviz.ui.state.tree import Branch
 from gradviz.ui.state.workspace import Workspace
 from gradviz.ui.widgets import tooltip
@@ -19,6 +21,7 @@ from gradviz.ui.widgets import tooltip
 Index = QModelIndex | QPersistentModelIndex
 NAME, SHAPE, TREND, NORM = range(4)
 _HEADINGS = ("Name", "Shape", "Trend", "Norm")
+_SORT_KEYS: tuple[SortKey, ...] = ("name", "size", "trend", "norm")
 _ROOT = QModelIndex()
 _Role = Qt.ItemDataRole
 _PLAIN = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
@@ -30,15 +33,26 @@ class VariableModel(QAbstractItemModel):
         super().__init__(parent)
         self.workspace = workspace
         self.root = Branch(workspace.catalog, "", [])
+        self.sorted_by: tuple[int, bool] | None = None  # A column, and whether it descends.
+        self.is_flat = False
+        self._catalog: Catalog | None = None
         self.rebuild()
 
     def rebuild(self) -> None:
         self.beginResetModel()
         workspace = self.workspace
         self.root = Branch(workspace.catalog, "", workspace.matching_rows.tolist())
-        self._trainable = np.array([one.trainable for one in workspace.catalog.variables], bool)
+        self.root.is_flat = self.is_flat
+        if self.sorted_by:
+            column, descending = self.sorted_by
+            self.root.sorting = Sorting(
+                _SORT_KEYS[column], descending, workspace.catalog, workspace.frame, workspace.cancels
+            )
         self._has_checks = workspace.summary is not None
-        self.read_marks()
+        if self._catalog is not workspace.catalog:
+            self._catalog = workspace.catalog
+            self._trainable = np.array([one.trainable for one in workspace.catalog.variables], bool)
+            self.read_marks()
         self.endResetModel()
 
     def read_marks(self) -> None:
@@ -67,6 +81,13 @@ class VariableModel(QAbstractItemModel):
         rank = int(self._badges[branch.rows].max())
         return SEVERITIES[rank - 1] if rank else None
 
+    def cancels(self, branch: Branch) -> bool:
+        """Whether all that it holds cancels by design, and shows no trouble besides."""
+        workspace = self.workspace
+        if not (workspace.why_cancelled and workspace.cancels[branch.rows].all()):
+            return False
+        return workspace.frame.reading(branch.rows).worst in (Status.OK, Status.ZERO)
+
     def index(self, row: int, column: int, parent: Index = _ROOT) -> QModelIndex:
         children = self.branch(parent).children
         return self.createIndex(row, column, children[row]) if 0 <= row < len(children) else _ROOT
@@ -94,7 +115,10 @@ class VariableModel(QAbstractItemModel):
         if role == _Role.TextAlignmentRole:
             side = Qt.AlignmentFlag.AlignRight if section == NORM else Qt.AlignmentFlag.AlignLeft
             return side | Qt.AlignmentFlag.AlignVCenter
-        return _HEADINGS[section] if role == _Role.DisplayRole else None
+        if role == _Role.ToolTipRole:
+            return "Click to sort; a third click restores the model's order"
+        arrow = " ↑↓"[1 + self.sorted_by[1]] if self.sorted_by and self.sorted_by[0] == section else ""
+        return f"{_HEADINGS[section]} {arrow}".strip() if role == _Role.DisplayRole else None
 
     def flags(self, index: Index) -> Qt.ItemFlag:
         if not index.isValid():
@@ -141,6 +165,8 @@ class VariableModel(QAbstractItemModel):
                 if branch.is_variable
                 else format_count(len(branch.members), "var")
             )
+        if self.cancels(branch):
+            return "cancels"
         frozen = branch.is_variable and not variable.trainable and not variable.is_tensor
         return self.workspace.frame.reading(branch.rows).text or ("frozen" if frozen else "–")
 
@@ -166,6 +192,8 @@ class VariableModel(QAbstractItemModel):
         for status, words in STATE_WORDS.items():
             if count := int((states == status).sum()):
                 lines.append(f"The gradient is {words}" if branch.is_variable else f"{count:,} {words}")
+        if self.cancels(branch):
+            lines.append(f"It {CANCELS}, and that is rounding noise. {self.workspace.why_cancelled[rows[0]]}")
         if self.workspace.streams and (catalog.columns[rows] == NOT_RECORDED).all():
             lines.append("Not differentiated in this run")
         names = {one.name for one in variables}

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import deque
 from functools import partial
 
-from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QRect, QSignalBlocker, Qt
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QRect, QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QIcon, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QLineEdit, QTreeView
+from PySide6.QtWidgets import QCheckBox, QHeaderView, QLineEdit, QTreeView
 
 from gradviz.core.formatting import format_count
-from gradviz.core.selection import MODES
+from gradviz.core.selection import MODES, NoMatch
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.variables.model import NAME, NORM, SHAPE, TREND, VariableModel
 from gradviz.ui.panels.variables.rows import RowPainter
+from gradviz.ui.state.filtering import why_no_match
 from gradviz.ui.state.tree import Branch
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, button, clear, column, combo, hint, label, row, set_role, tooltip
@@ -24,10 +25,14 @@ _MOST_REVEALED = 30
 _DIGITS = {SHAPE: 11, TREND: 7, NORM: 10}
 _LEAST_SHAPE_DIGITS = 7
 _MEASURED_ROWS = 60
+_SORT_MILLISECONDS = 600
+_EXPLAIN_MILLISECONDS = 350
+_MOST_EXPLAINED_AT_ONCE = 1000
 _MODES_TIP = (
     "text: anywhere in the name, in any case\n"
     "regex: re.search\n"
-    "scope: re.match, from the start of the name, as tf.get_collection does"
+    "scope: re.match, from the start of the name, as tf.get_collection does\n"
+    "A name may start with its model's: generator/dense"
 )
 
 
@@ -45,6 +50,8 @@ class VariablesPanel(Panel):
         self.count, self.problem, self._hint = ShortLabel(), label(wrap=True), hint()
         self.problem.setMinimumWidth(100)
         self.only_these = button("Train only these", self.workspace.check_only_matching, "link")
+        self.flat = QCheckBox("Flat")
+        self.flat.setToolTip("One list in place of the scopes, so that a column sorts all variables")
         self.suggestions = column(spacing=2)
         self.model = VariableModel(self.workspace, self)
         self.tree = self._make_tree()
@@ -52,13 +59,25 @@ class VariablesPanel(Panel):
         self._syncing = False
         self._names_width = self._longest_name = 0
         self.count.setFixedHeight(self.fontMetrics().height() + 5)
-        top = row(self.pattern, self.mode), row(self.count, self.only_these), self.problem, self.suggestions
+        top = (
+            row(self.pattern, self.mode),
+            row(self.count, self.only_these, self.flat),
+            self.problem,
+            self.suggestions,
+        )
         self.setLayout(column(column(*top, spacing=4, margins=(8, 8, 8, 2)), self.tree, self._hint))
         self.setMinimumWidth(280)
         self.pattern.textChanged.connect(self._filter)
         self.pattern.returnPressed.connect(self.tree.setFocus)
         self.mode.currentIndexChanged.connect(self._filter)
-        self.runner.opened.connect(lambda _: self._chosen_open.clear())
+        self.flat.toggled.connect(self._arrange)
+        self.tree.header().sectionClicked.connect(self._sort_by)
+        self.runner.opened.connect(lambda _: self._start_over())
+        # Rows hold still while steps come, and a filter is explained once the typing pauses.
+        self._sorting_soon = QTimer(self, singleShot=True, interval=_SORT_MILLISECONDS)
+        self._sorting_soon.timeout.connect(self._sort_again)
+        self._explaining_soon = QTimer(self, singleShot=True, interval=_EXPLAIN_MILLISECONDS)
+        self._explaining_soon.timeout.connect(self._explain_no_match)
 
     def redraw(self, change: Change) -> None:
         if Change.THEME in change:
@@ -69,15 +88,17 @@ class VariablesPanel(Panel):
                 self.model.rebuild()
                 self._open_scopes()
                 self._show_filter()
-                if not self.workspace.filter.spans:  # The columns hold still while a filter is typed.
+                if self.workspace.filter.spans is None:  # The columns hold still while a filter is typed.
                     self._names_width, self._longest_name = self._measure_names()
                     self._fit_columns()
-            elif change & (Change.CHECKS | Change.FINDINGS):
+            if change & (Change.CHECKS | Change.FINDINGS):
                 self.model.read_marks()
             if change & (Change.ROWS | Change.SELECTION):
                 self._show_selection()
         finally:
             self._syncing = False
+        if Change.STEP in change and self.model.sorted_by and self.model.sorted_by[0] in (TREND, NORM):
+            self._sorting_soon.start()
         if change & ~Change.STEP:
             self._show_count()
             self.tree.viewport().update()
@@ -87,6 +108,30 @@ class VariablesPanel(Panel):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._fit_columns()
+
+    def _start_over(self) -> None:
+        self._chosen_open.clear()
+        self.tree.scrollToTop()
+
+    def _sort_by(self, section: int) -> None:
+        """Names ascend first, and numbers descend."""
+        first = section, section != NAME
+        second = section, section == NAME
+        self.model.sorted_by = (
+            second if self.model.sorted_by == first else None if self.model.sorted_by == second else first
+        )
+        self._arrange()
+
+    def _arrange(self) -> None:
+        self.model.is_flat = self.flat.isChecked()
+        self.redraw(Change.ROWS)
+        self.tree.scrollToTop()
+
+    def _sort_again(self) -> None:
+        scrolled = self.tree.verticalScrollBar().value()
+        self.redraw(Change.ROWS)
+        self.tree.doItemsLayout()
+        self.tree.verticalScrollBar().setValue(scrolled)
 
     def _fit_columns(self) -> None:
         """Names come first: the shapes, which the tooltip also gives, and then the trends make room."""
@@ -118,6 +163,8 @@ class VariablesPanel(Panel):
         tree.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         header, digit = tree.header(), self.fontMetrics().horizontalAdvance("0")
         header.setStretchLastSection(False)
+        header.setSectionsClickable(True)
+        header.setSectionsMovable(False)
         header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
         for section, digits in _DIGITS.items():
             header.resizeSection(section, digits * digit)
@@ -147,7 +194,7 @@ class VariablesPanel(Panel):
     def _open_scopes(self) -> None:
         queue = deque(self.model.root.children)
         shown = len(queue)
-        chosen = {} if self.workspace.filter.spans else self._chosen_open
+        chosen = {} if self.workspace.filter.has_matches else self._chosen_open
         while queue:
             branch = queue.popleft()
             if branch.is_variable:
@@ -186,7 +233,19 @@ class VariablesPanel(Panel):
             self.mode.setCurrentText(found.mode)
         if self.pattern.text() != found.pattern:
             self.pattern.setText(found.pattern)
-        why = found.no_match if len(self.workspace.catalog) else None
+        self._show_problem(None)
+        self._explaining_soon.stop()
+        if found.spans is not None and not found.has_matches and len(self.workspace.catalog):
+            if len(self.workspace.catalog) > _MOST_EXPLAINED_AT_ONCE:
+                self._explaining_soon.start()
+            else:
+                self._explain_no_match()
+
+    def _explain_no_match(self) -> None:
+        self._show_problem(why_no_match(self.workspace.catalog.models, self.workspace.filter))
+
+    def _show_problem(self, why: NoMatch | None) -> None:
+        found = self.workspace.filter
         self.problem.setText(found.error or (why.reason if why else ""))
         self.problem.setVisible(bool(self.problem.text()))
         set_role(self.problem, "error" if found.error else "")
@@ -215,7 +274,7 @@ class VariablesPanel(Panel):
             )
             parts.append(f"{ticked:,} ticked{' for the next run' if self.runner.busy else ''}")
         self.count.setText("  ·  ".join(parts))
-        self.only_these.setVisible(bool(workspace.summary and workspace.filter.spans))
+        self.only_these.setVisible(bool(workspace.summary and workspace.filter.has_matches))
         waiting = self.runner.busy or not workspace.recording
         self._hint.setText(
             "Variables appear with the first gradient." if waiting else "No variable was recorded."

@@ -9,7 +9,9 @@ from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTreeView
 
 from gradviz.core.statistics import Status
-from gradviz.ui.marks import MARK_COLOURS, paint_mark
+from gradviz.presentation.short_names import ShortNames
+from gradviz.presentation.states import STATE_COLOURS
+from gradviz.ui.marks import paint_mark
 from gradviz.ui.panels.variables.model import NAME, NORM, SHAPE, Index, VariableModel
 from gradviz.ui.state.tree import Branch
 from gradviz.ui.theme import Theme
@@ -24,6 +26,8 @@ class RowPainter(QStyledItemDelegate):
     def __init__(self, view: QTreeView, model: VariableModel, theme: Theme) -> None:
         super().__init__(view)
         self._view, self._model, self._theme = view, model, theme
+        self._short_names: dict[Branch, ShortNames] = {}  # Of each scope's children.
+        model.modelReset.connect(self._short_names.clear)
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return QSize(40, option.fontMetrics.height() + 8)
@@ -44,10 +48,21 @@ class RowPainter(QStyledItemDelegate):
             painter.drawText(
                 area, _LEFT, option.fontMetrics.elidedText(text, Qt.TextElideMode.ElideRight, area.width())
             )
+        elif self._model.cancels(branch):
+            if column == NORM:
+                painter.setPen(self._theme["muted"])
+                painter.drawText(area.adjusted(0, 0, -6, 0), _RIGHT, self._model.text(branch, NORM))
         elif column == NORM:
             self._paint_norm(painter, area, branch)
         else:
             self._paint_trend(painter, area.adjusted(5, 5, -2, -5), branch)
+
+    def shown_label(self, branch: Branch, width: int) -> str:
+        parent = branch.parent or branch
+        if parent not in self._short_names:
+            labels = [one.label for one in parent.children]
+            self._short_names[parent] = ShortNames(labels, self._view.fontMetrics().horizontalAdvance)
+        return self._short_names[parent].shorten(branch.label, width)
 
     def _paint_name(self, painter: QPainter, option: QStyleOptionViewItem, branch: Branch) -> None:
         area, metrics = option.rect.adjusted(3, 0, -2, 0), option.fontMetrics
@@ -65,9 +80,9 @@ class RowPainter(QStyledItemDelegate):
             icon = self._theme.icon(badge, self._theme.severity(badge))
             icon.paint(painter, QRect(area.right() - 14, area.center().y() - 6, 14, 14))
             area.setRight(area.right() - 17)
-        text = metrics.elidedText(branch.label, Qt.TextElideMode.ElideMiddle, area.width())
-        spans = self._model.workspace.filter.spans or {}
-        span = spans.get(branch.catalog.names[branch.members[0]])
+        text = self.shown_label(branch, area.width())
+        spans, first = self._model.workspace.filter.spans or {}, branch.members[0]
+        span = spans.get(branch.catalog.model(first), {}).get(branch.catalog.names[first])
         if span and branch.label_offset is not None:
             start, stop = (min(max(end - branch.label_offset, 0), len(branch.label)) for end in span)
             if start < stop:
@@ -84,10 +99,10 @@ class RowPainter(QStyledItemDelegate):
     def _paint_norm(self, painter: QPainter, area: QRect, branch: Branch) -> None:
         reading = self._model.workspace.frame.reading(branch.rows)
         worst, text = reading.worst, self._model.text(branch, NORM)
-        if worst in MARK_COLOURS:
+        if worst in STATE_COLOURS:
             paint_mark(painter, self._theme, worst, QPointF(area.left() + 8, area.center().y() + 1))
         is_number = reading.bits & Status.OK and worst is not Status.NON_FINITE
-        painter.setPen(self._theme["text" if is_number else MARK_COLOURS.get(worst, "muted")])
+        painter.setPen(self._theme["text" if is_number else STATE_COLOURS.get(worst, "muted")])
         painter.drawText(area.adjusted(0, 0, -6, 0), _RIGHT, text)
 
     def _paint_trend(self, painter: QPainter, area: QRect, branch: Branch) -> None:

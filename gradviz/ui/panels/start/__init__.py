@@ -1,0 +1,1 @@
+"""What shows before the panels: the user's runs, and the wait for a model."""

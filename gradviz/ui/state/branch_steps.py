@@ -1,0 +1,20 @@
+"""The engine counts a branch's steps from 0, and the window counts on from its parent's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gradviz.core.breakpoints import Breakpoint
+from gradviz.core.tuning import Pause
+from gradviz.messages.requests import SetBreakpoints
+
+
+def breakpoints_for_branch(armed: Sequence[Breakpoint], first_step: int) -> SetBreakpoints:
+    own = (replace(one, value=one.value - first_step) if one.kind == "step" else one for one in armed)
+    return SetBreakpoints(tuple(one for one in own if one.kind != "step" or one.value >= 0))
+
+
+def pause_as_shown(pause: Pause, first_step: int) -> Pause:
+    step, hit_step = (None if one is None else one + first_step for one in (pause.step, pause.hit_step))
+    return replace(pause, step=step, hit_step=hit_step)

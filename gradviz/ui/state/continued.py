@@ -1,0 +1,192 @@
+"""A branch as the window shows it: after its ancestors' steps, and numbered as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradviz.core.findings import Finding
+from gradviz.core.graph import Graph
+from gradviz.core.histograms import WIDTH
+from gradviz.core.statistics import UPDATES, Array
+from gradviz.core.variables import Variable
+from gradviz.recording.histograms import Histograms
+from gradviz.recording.lineage import open_parent, parent_of
+from gradviz.recording.reader import Columns, Envelope, Recording, Stream
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """The steps that one file gives to a stream."""
+
+    recording: Recording
+    stream: Stream
+    steps: range  # As they are shown. The file counts them from 0.
+    columns: Array  # For each shown column. One that the file lacks lies beyond its last, and reads as empty.
+    updates_before: float
+
+    def own(self, start: int, stop: int) -> tuple[int, int]:
+        first = self.steps.start
+        return max(start, first) - first, min(stop, self.steps.stop) - first
+
+
+def as_shown(recording: Recording) -> Recording:
+    """Closing the result closes the recording."""
+    return ContinuedRecording(recording) if parent_of(recording) else recording
+
+
+def first_step_of(recording: Recording | None) -> int:
+    """The number under which the file's own step 0 is shown."""
+    return recording.first_step if isinstance(recording, ContinuedRecording) else 0
+
+
+def shifted(findings: Iterable[Finding], steps: int) -> list[Finding]:
+    return [
+        one if one.first_step is None else replace(one, first_step=one.first_step + steps) for one in findings
+    ]
+
+
+class ContinuedRecording(Recording):
+    def __init__(self, branch: Recording) -> None:  # It reads no file of its own.
+        self.branch = branch
+        # Oldest first, each with the number of its steps that lead to the branch. A file may be gone.
+        self._ancestors: list[tuple[Recording | None, int]] = []
+        child: Recording | None = branch
+        while child and (parent := parent_of(child)):
+            child = open_parent(child)
+            self._ancestors.insert(0, (child, parent.step))
+        self.first_step = sum(steps for _, steps in self._ancestors)
+        self._join()
+
+    def close(self) -> None:
+        for recording, _ in self._files():
+            recording.close()
+
+    def refresh(self) -> bool:
+        # A parent that was rewound is still being completed.
+        if has_changed := sum(recording.refresh() for recording, _ in self._files()) > 0:
+            self._join()
+        return has_changed
+
+    def graph(self, stream: Stream) -> Graph | None:
+        graphs = (one.recording.graph(one.stream) for one in reversed(self._stretches[stream.id]))
+        return next(filter(None, graphs), None)
+
+    def values(
+        self, stream: Stream, name: str, start: int = 0, stop: int | None = None, columns: Columns = None
+    ) -> Array:
+        series, wanted, start, stop = self._request(stream, name, start, stop, columns)
+        result: Array = series.empty(False, stop - start, len(wanted))[0]
+        for stretch in self._stretches[stream.id]:
+            first, last = stretch.own(start, stop)
+            if first < last:
+                own = stretch.columns[wanted] if series.per_variable else None
+                cells = stretch.recording.values(stretch.stream, name, first, last, own)
+                at = stretch.steps.start + first - start
+                result[at : at + len(cells)] = cells + stretch.updates_before if name == UPDATES else cells
+        return result
+
+    def envelope(
+        self,
+        stream: Stream,
+        name: str,
+        start: int = 0,
+        stop: int | None = None,
+        columns: Columns = None,
+        max_bins: int = 1000,
+    ) -> Envelope:
+        """A file's bins need not line up with these, so a value may show up to one bin early."""
+        series, wanted, start, stop = self._request(stream, name, start, stop, columns)
+        size = 1 << max(0, (stop - start - 1) // max(1, max_bins)).bit_length()
+        first_bin = start // size
+        result = series.empty(True, -(-stop // size) - first_bin if stop > start else 0, len(wanted))
+        for stretch in self._stretches[stream.id]:
+            own = stretch.columns[wanted] if series.per_variable else None
+            for first, count, width in _whole_bins(*stretch.own(start, stop), size):
+                part = stretch.recording.envelope(
+                    stretch.stream, name, first, first + count * width, own, count
+                )
+                cells = np.stack([part.low, part.high])[: len(result)]
+                places = np.maximum((part.steps + stretch.steps.start) // size - first_bin, 0)
+                merge = (np.bitwise_or,) if series.kind == "flags" else (np.fmin, np.fmax)
+                for plane, values, function in zip(result, cells, merge, strict=True):
+                    values = values + stretch.updates_before if name == UPDATES else values
+                    starts = np.flatnonzero(np.diff(places, prepend=-1))
+                    at = places[starts]
+                    plane[at] = function(plane[at], function.reduceat(values, starts))
+        return Envelope(first_bin * size, size, result[0], result[-1])
+
+    def _files(self) -> Iterator[tuple[Recording, range]]:
+        first = 0
+        for recording, steps in (*self._ancestors, (self.branch, self.branch.steps)):
+            if recording:
+                yield recording, range(first, first + steps)
+            first += steps
+
+    def _join(self) -> None:
+        vars(self).update(vars(self.branch))  # All that is not about steps is the branch's.
+        files = list(self._files())
+        self.series = {name: one for recording, _ in files for name, one in recording.series.items()}
+        self.variables = list({one.name: one for file, _ in files for one in file.variables}.values())
+        self._stretches: dict[int, list[_Stretch]] = {}
+        numbers = sorted({stream.id for recording, _ in files for stream in recording.streams})
+        self.streams = [self._joined_stream(number, files) for number in numbers]
+        self.histograms = _ContinuedHistograms(self._stretches)
+        self.findings = shifted(self.branch.findings, self.first_step)
+        self.events = [
+            event if event.step is None else replace(event, step=event.step + steps.start)
+            for recording, steps in files
+            for event in recording.events
+            if recording is self.branch or (event.step is not None and event.step < len(steps))
+        ]
+
+    def _joined_stream(self, number: int, files: list[tuple[Recording, range]]) -> Stream:
+        found = [(file, one, steps) for file, steps in files for one in file.streams if one.id == number]
+        variables: dict[str, Variable] = {each.name: each for _, one, _ in found for each in one.variables}
+        stretches, updates = self._stretches.setdefault(number, []), 0.0
+        for file, stream, steps in found:
+            columns = np.array([stream.columns.get(name, 2**31) for name in variables], np.int64)
+            steps = steps[: stream.steps]
+            stretches.append(_Stretch(file, stream, steps, columns, updates))
+            updates += float(np.nansum(file.values(stream, UPDATES, len(steps) - 1, len(steps))))
+        latest = found[-1][1]
+        return replace(
+            latest,
+            steps=max(self.first_step, stretches[-1].steps.stop),
+            dropped_steps=latest.dropped_steps if found[-1][0] is self.branch else 0,
+            variables=tuple(variables.values()),
+        )
+
+
+def _whole_bins(start: int, stop: int, size: int) -> Iterator[tuple[int, int, int]]:
+    """Cover steps with runs of bins, as (first step, count, width). None reaches past `stop`.
+
+    A parent goes on after its branch has left it, and none of that may show.
+    """
+    position = start // size * size if start < stop else stop
+    while position < stop:
+        if count := (stop - position) // size:
+            yield position, count, size
+        position, size = position + count * size, size // 2
+
+
+class _ContinuedHistograms(Histograms):
+    def __init__(self, stretches: dict[int, list[_Stretch]]) -> None:
+        self._stretches = stretches
+
+    def steps(self, stream: int, name: str, start: int, stop: int) -> Array:
+        found = [
+            one.steps.start + one.recording.histograms.steps(stream, name, *one.own(start, stop))
+            for one in self._stretches[stream]
+        ]
+        return np.concatenate(found)
+
+    def cells(self, stream: int, name: str, step: int, column_count: int) -> Array | None:
+        for one in (one for one in self._stretches[stream] if step in one.steps):
+            count = len(one.stream.variables)
+            cells = one.recording.histograms.cells(stream, name, step - one.steps.start, count)
+            if cells is not None:
+                return np.vstack([cells, np.zeros((1, WIDTH), np.int64)])[np.minimum(one.columns, count)]
+        return None
