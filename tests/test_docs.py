@@ -43,7 +43,7 @@ def test_the_first_session_goes_as_told(tmp_path, monkeypatch, capsys):
     for line in "".join(blocks(page, "sh")).splitlines():
         if not line.startswith("gradviz run"):
             assert main.main(shlex.split(line)[1:]) == 0
-    assert "1 lost" in capsys.readouterr().out
+    assert "1 fixed" in capsys.readouterr().out
     assert "train.py:15" in Path("stuck.html").read_text(encoding="utf-8")
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from gradviz.comparison.pairing import Pair, Side
 from gradviz.core.statistics import LOSS, LOSS_STATUS, Array, Status
 
-_LAST_SHARE = 0.1
+_LAST_SHARE = 0.2
 _FEWEST_STEPS, _MOST_STEPS = 5, 2000
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 3
 _LEAST_CHANGE = 0.01
 Direction = Literal["better", "worse", "same"]
 

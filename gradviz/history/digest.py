@@ -12,7 +12,7 @@ from gradviz.core.statistics import LOSS, LOSS_STATUS
 from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.overview import changes_made, finding_title, setting_facts, verdict_of
 from gradviz.diagnosis.rules import open_judged
-from gradviz.recording.lineage import parent_of, started_of
+from gradviz.recording.lineage import parent_of, started_of, steps_before
 from gradviz.recording.reader import Recording
 
 
@@ -21,7 +21,7 @@ class RunDigest:
     started: float
     title: str  # The name of its script or model.
     source: str  # Their path.
-    steps: int
+    steps: int  # With those that lead up to a branch.
     loss: str  # On the last step. Empty if none was recorded.
     level: str  # As `Verdict.level`.
     verdict: str
@@ -60,7 +60,7 @@ def _digest(recording: Recording) -> RunDigest:
         started_of(recording),
         str(meta.get("title") or ""),
         str(meta.get("source") or meta.get("title") or ""),
-        stream.steps if stream else 0,
+        steps_before(recording) + (stream.steps if stream else 0),
         loss,
         verdict.level,
         short,

@@ -15,7 +15,7 @@ from gradviz.recording.reader import Recording, Stream
 
 _LOG_RATIO = 30
 _BINS = 64  # The same for every view, or each would get a range of its own.
-_OUTLIER_PERCENT = 0.5
+_OUTLIER_PERCENT = 1
 _MOST_DECADES = 8  # To either side of the median.
 
 
@@ -38,15 +38,14 @@ class ColourScale:
     @classmethod
     def of(cls, recording: Recording, parts: Iterable[Cells], series: str = GRAD_NORM) -> ColourScale:
         """A few extreme cells do not flatten the rest, and round ends hold still while a run grows."""
-        peaks = [
-            recording.envelope(one.stream, series, one.start, one.stop, one.columns, _BINS).high.ravel()
-            for one in parts
+        found = [
+            recording.envelope(one.stream, series, one.start, one.stop, one.columns, _BINS) for one in parts
         ]
-        values = np.concatenate([np.empty(0), *peaks])
-        logs = np.log10(values[np.isfinite(values) & (values > 0)])
-        if not len(logs):
+        lows, highs = (_logs([getattr(one, edge) for one in found]) for edge in ("low", "high"))
+        if not len(highs):
             return cls()
-        low, middle, high = np.percentile(logs, [_OUTLIER_PERCENT, 50, 100 - _OUTLIER_PERCENT]).tolist()
+        middle, high = np.percentile(highs, [50, 100 - _OUTLIER_PERCENT]).tolist()
+        low = float(np.percentile(lows, _OUTLIER_PERCENT))
         first = math.floor(2 * max(low, middle - _MOST_DECADES) + 1e-6)
         last = math.ceil(2 * min(high, middle + _MOST_DECADES) - 1e-6)
         return cls(_round_value(first), _round_value(max(last, first + 2)))
@@ -68,6 +67,12 @@ class ColourScale:
 def needs_log_axis(low: float, high: float) -> bool:
     """For a value that may be negative, such as a loss. Norms always get one."""
     return bool(0 < low < high / _LOG_RATIO)
+
+
+def _logs(tables: list[Array]) -> Array:
+    values = np.concatenate([np.empty(0), *(table.ravel() for table in tables)])
+    logs: Array = np.log10(values[np.isfinite(values) & (values > 0)])
+    return logs
 
 
 def _round_value(half_decades: int) -> float:

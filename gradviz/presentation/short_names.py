@@ -43,9 +43,11 @@ class ShortNames:
             rest = [word for other, word in kept.items() if other != at]
             # A number is its layer's only mark, even where no rival is in sight.
             if rest and not parts[at].isdigit() and self._rivals(rest) == rivals:
-                del kept[at]
-                if self._measure(text := _joined(parts, kept)) <= room:
-                    return text
+                word = kept.pop(at)
+                if self._measure(_joined(parts, kept)) <= room:  # Then its start may fit too.
+                    starts = (word[:length] for length in range(len(word) - 1, _SHORTEST_WORD - 1, -1))
+                    texts = (_joined(parts, kept | {at: start}) for start in (*starts, ""))
+                    return next(text for text in texts if self._measure(text) <= room)
         text = _joined(parts, kept)
         while self._measure(text) > room and kept:
             at = max(kept, key=lambda at: len(kept[at]))

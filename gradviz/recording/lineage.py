@@ -66,6 +66,11 @@ def open_parent(recording: Recording) -> Recording | None:
     return None
 
 
+def steps_before(recording: Recording) -> int:
+    """How many steps of its ancestors lead up to a branch."""
+    return [*_ancestors(recording)][-1].offset
+
+
 def align(a: Recording, b: Recording) -> Alignment:
     others = list(_ancestors(b))
     for one in _ancestors(a):

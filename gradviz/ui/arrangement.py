@@ -11,7 +11,7 @@ from gradviz.ui.widgets import label, row, tool_button
 
 _LAYOUT_VERSION = 1
 _Area = Qt.DockWidgetArea
-_UPPER_SHARE = 0.46
+_UPPER_SHARE = 0.44
 
 
 class Arrangement:

@@ -110,6 +110,15 @@ def tab_strip(name: str, titles: list[str], *beside: Item) -> tuple[QFrame, QTab
     return strip, tabs
 
 
+def show_tab(tabs: QTabBar, index: int, is_shown: bool) -> None:
+    """Qt's own call leaves the bar as wide as it was."""
+    if tabs.isTabVisible(index) != is_shown:
+        if index == tabs.currentIndex():
+            tabs.setCurrentIndex(0)
+        tabs.setTabVisible(index, is_shown)
+        tabs.setTabText(index, tabs.tabText(index))  # This lays it out anew.
+
+
 def code_view(name: str) -> QPlainTextEdit:
     view = QPlainTextEdit()
     view.setAccessibleName(name)

@@ -23,7 +23,7 @@ from gradviz.ui.panels.training.panel import TrainingPanel
 from gradviz.ui.panels.variables.panel import VariablesPanel
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import column, tab_strip
+from gradviz.ui.widgets import column, show_tab, tab_strip
 
 _Area = Qt.DockWidgetArea
 _MOST_FINDINGS_SHARE = 0.58  # Of the window's height.
@@ -61,7 +61,9 @@ class Workbench(QMainWindow):
         arrangement.splitter.addWidget(upper)
         arrangement.splitter.addWidget(self.plots)
         self.add_view("Graph", self.graph, lambda: True)
-        self.add_view("Source", self.source, lambda: any(one.file for one in workspace.findings))
+        self.add_view(
+            "Source", self.source, lambda: any(one.file or one.source for one in workspace.findings)
+        )
         self.add_view("Output", self.output, lambda: runner.options)
         self.tabs.currentChanged.connect(self._show_view)
         self._variables_dock = arrangement.add_dock("Variables", self.variables, _Area.LeftDockWidgetArea)
@@ -128,7 +130,10 @@ class Workbench(QMainWindow):
         if self.arrangement.maximised is None:
             bar = self._findings_dock.titleBarWidget().sizeHint().height()
             wanted = min(bar + self.findings.content_height, round(self.height() * _MOST_FINDINGS_SHARE))
-            self.resizeDocks([self._findings_dock], [wanted], Qt.Orientation.Vertical)
+            rest = self.height() - self.run_bar.height() - self.statusBar().height() - wanted
+            self.resizeDocks(
+                [self._findings_dock, self._training_dock], [wanted, rest], Qt.Orientation.Vertical
+            )
 
     def _place_plots(self) -> None:
         """Before a model's first run there is nothing to plot, and its graph is all there is to see."""
@@ -141,10 +146,8 @@ class Workbench(QMainWindow):
             fits, index = bool(condition()), self._stack.indexOf(widget)
             if index < 0:
                 self.arrangement.set_wanted(widget, fits)
-            elif self.tabs.isTabVisible(index) != fits:
-                if index == self.tabs.currentIndex():
-                    self.tabs.setCurrentIndex(0)
-                self.tabs.setTabVisible(index, fits)
+            else:
+                show_tab(self.tabs, index, fits)
         self._place_plots()
 
     def _extend_menu(self, menu: QMenu) -> None:
@@ -199,4 +202,4 @@ class Workbench(QMainWindow):
             and finding
             and self.arrangement.maximised is not self._findings_dock
         ):
-            self.show_view(self.source if finding.source and finding.file else self.graph)
+            self.show_view(self.source if finding.source else self.graph)

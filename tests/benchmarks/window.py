@@ -1,4 +1,4 @@
-"""The window at scale: python tests/benchmarks/window.py [live] [zoom] [open] [filter] [graph]
+"""The window at scale: python tests/benchmarks/window.py [live] [zoom] [open] [filter] [graph] [start]
 
 Needs no TensorFlow. Each line gives a figure, its bar and, where there is one, a baseline from the same run.
 """
@@ -18,9 +18,11 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from gradviz.control.paths import new_recording_path
 from gradviz.core import statistics as series
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable
+from gradviz.history.store import remember
 from gradviz.recording.writer import Writer
 from gradviz.ui.app import application
 from gradviz.ui.window import MainWindow
@@ -28,8 +30,8 @@ from gradviz.ui.window import MainWindow
 SPAWN = multiprocessing.get_context("spawn")
 
 
-def record(path, variables, steps, graph=None, chunk=2000, pause=0.0):
-    writer, random = Writer(path), np.random.default_rng(0)
+def record(path, variables, steps, graph=None, chunk=2000, pause=0.0, **meta):
+    writer, random = Writer(path, **meta), np.random.default_rng(0)
     stream = writer.add_stream("model")
     names = [f"block{one // 40}/layer{one // 2}/{('kernel', 'bias')[one % 2]}" for one in range(variables)]
     columns = writer.columns(stream, [Variable(name, (8, 8), "float32") for name in names])
@@ -200,15 +202,65 @@ def graph(folder):
         began, stalls = time.perf_counter(), [timed(window.open_path, path) * 1000]
         while not window.workbench.graph.boxes:
             stalls.append(timed(QApplication.processEvents) * 1000)
-            time.sleep(0.002)  # As an event loop does. Spinning would take the interpreter from the layout.
+            # As an event loop does. The layout may keep the interpreter beyond the sleep, which counts too.
+            stalls.append(timed(time.sleep, 0.002) * 1000)
+        seconds = time.perf_counter() - began
+        stalls += turns(0.3).tolist()  # The picture's first paint.
         yield (
-            f"20,000 ops, {name}: first picture in {time.perf_counter() - began:.2f} s (bar 2), "
-            f"longest stall {max(stalls):.0f} ms"
+            f"20,000 ops, {name}: first picture in {seconds:.2f} s (bar 2), "
+            f"longest stall {max(stalls):.0f} ms (bar 100)"
         )
         window.quit_unasked()
 
 
-BENCHMARKS = {"live": live, "zoom": zoom, "open": opening, "filter": filtering, "graph": graph}
+def start_page(data_folder):
+    """In a fresh process: the seconds to the first paint, and until the runs are listed."""
+    os.environ["XDG_DATA_HOME"] = str(data_folder)
+    application()
+    began, painted = time.perf_counter(), []
+    window = MainWindow()
+    window.after_first_paint(lambda: painted.append(time.perf_counter() - began))
+    window.resize(1366, 768)
+    window.show()
+    runs, stalls = window.start_page.runs, [0.0]
+    wanted = len(list(data_folder.glob("gradviz/runs/*")))
+    while not painted or runs.is_reading or len(runs.model.runs) < wanted:
+        stalls.append(timed(QApplication.processEvents) * 1000 * bool(painted))
+        time.sleep(0.002)
+    listed = time.perf_counter() - began
+    window.close()
+    return painted[0], listed, max(stalls[2:], default=0)
+
+
+def starting(folder):
+    os.environ["XDG_DATA_HOME"] = str(folder / "full")
+    for number in range(1000):
+        path = record(new_recording_path(f"job{number}"), 4, 20, source=f"/work/job{number % 20}.py")
+        remember(path, {"job.py": f"rate = {number}\n" + "print(rate)\n" * 200})
+
+    def fresh(name):
+        with ProcessPoolExecutor(1, SPAWN) as pool:
+            return pool.submit(start_page, folder / name).result()
+
+    _, first_listed, _ = fresh("full")
+    (empty, *_), (full, listed, stall) = np.median(
+        [[fresh("empty"), fresh("full")] for _ in range(7)], axis=0
+    )
+    yield (
+        f"1,000 runs: first paint in {full * 1000:.0f} ms, empty {empty * 1000:.0f} ms, {full / empty:.2f}× "
+        f"(bar 1.2×); all listed after {listed:.2f} s, longest stall {stall:.0f} ms; "
+        f"the first time, when each is read, {first_listed:.1f} s"
+    )
+
+
+BENCHMARKS = {
+    "live": live,
+    "zoom": zoom,
+    "open": opening,
+    "filter": filtering,
+    "graph": graph,
+    "start": starting,
+}
 
 
 def run(name, folder):
@@ -220,7 +272,7 @@ if __name__ == "__main__":
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     for name in sys.argv[1:] or BENCHMARKS:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            os.environ["XDG_CONFIG_HOME"] = folder
+            os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_DATA_HOME"] = folder
             process = SPAWN.Process(target=run, args=(name, folder))
             process.start()
             process.join()

@@ -58,3 +58,20 @@ def test_any_pattern_selects_or_is_explained_truthfully(pattern, mode):
     if not found:
         for offer in explain_no_match(NAMES, pattern, mode).suggestions:
             assert len(matches(NAMES, offer.pattern, offer.mode)) == offer.count > 0
+
+
+def test_a_models_name_may_come_first_but_a_part_of_it_widens_no_choice():
+    assert matches(NAMES, "net/out/k", "scope", model="net") == {"out/kernel": (-4, 5)}
+    assert select(NAMES, "out", "regex", model="outliner") == ["out/kernel", "out/bias"]
+    assert select(NAMES, "^(?!hidden).*", "regex", model="net") == ["out/kernel", "out/bias"]
+    assert select(["a", "critic/b"], "critic", "scope", model="critic") == ["a", "critic/b"]
+
+
+@given(
+    st.sampled_from(MODES),
+    st.sampled_from(NAMES),
+    st.text("abc_1", min_size=1, max_size=6),
+    st.integers(0, 14),
+)
+def test_each_start_of_a_whole_name_finds_it(mode, name, model, length):
+    assert name in matches(NAMES, f"{model}/{name[:length]}".rstrip("/"), mode, model=model)

@@ -86,3 +86,19 @@ def troubled(path):
     writer.add_event("note", f"A note on {ODD}\x1b[2J")
     writer.close(reason="done")
     return path
+
+
+def with_cancelled_bias(path, scales=1, steps=40):
+    """A convolution before a batch normalisation, clipped by global norm."""
+    writer, random = Writer(path), np.random.default_rng(0)
+    stream = writer.add_stream("model", {"clip_kind": "global_norm"})
+    shapes = {"conv/kernel": (3, 3, 2, 4), "conv/bias": (4,), "norm/gamma": (4,), "norm/beta": (4,)}
+    columns = writer.columns(stream, [Variable(name, shape, "float32") for name, shape in shapes.items()])
+    norms, numbers = [1, 3e-8, 0.02, 0.05] * random.uniform(1, 1.2, (steps, 4)) * scales, np.arange(steps)
+    cells = {series.STATUS: status_of(norms), series.GRAD_NORM: norms, series.APPLIED_NORM: norms / 2}
+    for name, values in (
+        cells | dict.fromkeys((series.APPLIED, series.CLIPPED_FRACTION), np.ones(norms.shape))
+    ).items():
+        writer.put(stream, name, numbers, values, columns)
+    writer.close()
+    return path

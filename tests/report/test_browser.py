@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from gradviz.cli.main import main
@@ -99,3 +100,20 @@ def test_a_comparison_overlays_a_branch_on_its_parents_steps(quiet_browser, tmp_
     page.click("tbody tr:nth-child(2) input")
     assert page.texts(".chosen h4") == [f"Gradient norm of {ODD}"]
     assert read_out(page, ".chosen canvas", 0.9) == ["step 3", "8", "9"]
+
+
+def test_one_steps_spike_and_nan_show_in_a_long_run(quiet_browser, tmp_path):
+    norms = np.ones(40_000)
+    norms[[10_000, 30_000]] = 1e9, NAN
+    assert (
+        main(["report", str(record(tmp_path / "run", {"w": norms})), "--out", str(tmp_path / "run.html")])
+        == 0
+    )
+    quiet_browser.open(tmp_path / "run.html")
+    # Where, across the plotted area, its upper half has strong colour: blue for the line, red for NaN.
+    places = """(({plot: {ctx, bbox}}, channel) =>
+        [...ctx.getImageData(bbox.left, bbox.top, bbox.width, bbox.height / 2).data]
+        .flatMap((value, i, all) => i % 4 == 0 && all[i + 3] > 90 && all[i + channel] - all[i + 1] > 70
+        ? [Math.round(20 * ((i / 4) % bbox.width) / bbox.width) / 20] : []))(Chart.all[0], CHANNEL)"""
+    assert [set(quiet_browser.run(places.replace("CHANNEL", one))) for one in "20"] == [{0.25}, {0.75}]
+    assert "Copyright (c)" in quiet_browser.run("document.scripts[1].textContent")

@@ -68,7 +68,10 @@ def test_states_are_differences_and_typical_norms_cover_the_same_steps(tmp_path)
     assert (cut["a"]["status"], cut["b"]["status"], cut["unlike_steps"]) == ("none", "zero", 4)
     assert [w["factor"], w["a"]["value"], w["b"]["value"], w["unlike_steps"]] == pytest.approx([2, 2, 4, 2])
     assert (both["first_different_step"], report["b"]["unmatched_variables"]) == (None, ["new"])
-    assert words(a, b).verdict.detail == "The gradient norm of cut is None in A and exactly 0 in B."
+    assert (
+        words(a, b).verdict.detail
+        == "The runs part at step 0. The gradient norm of cut is None in A and exactly 0 in B."
+    )
 
 
 def test_branches_line_up_with_their_parent_and_each_other_after_a_move(tmp_path):
@@ -165,7 +168,7 @@ def test_every_format_keeps_names_as_text(tmp_path, capsys):
     for page in (rendered, *((tmp_path / name).read_text("utf-8") for name in ("out.html", "out.svg"))):
         assert "<blink" not in page and "=1+1&lt;blink&gt;é" in page
     if shutil.which("pdftotext"):
-        assert "Lost: No gradient" in subprocess.check_output(["pdftotext", "out.pdf", "-"], text=True)
+        assert "Fixed: No gradient" in subprocess.check_output(["pdftotext", "out.pdf", "-"], text=True)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

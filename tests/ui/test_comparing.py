@@ -77,8 +77,11 @@ def test_a_growing_branch_is_compared_with_its_parent(window, branch, compare):
     assert view.other.currentText() == "Parent: parent.gradviz" and window.workbench.plots.isHidden()
     assert view.body.findings.rows[0][0] == "Too early to tell"
     finish(branch)
-    body = compare(until="The runs part at step 50. Findings from A to B: 1 lost.").body
-    assert body.detail.text() == f"The gradient norm of {MARKUP} is 51 in A and 153 in B."
+    body = compare(until="1 finding is fixed").body
+    assert body.detail.text().endswith(
+        f"The runs part at step 50. The gradient norm of {MARKUP} is 51 in A and 153 in B."
+    )
+    assert body.findings.rows[0][0] == "Fixed"
     assert [row[:3] for row in body.variables.rows] == [
         ("bias", "in state", "80"),
         (MARKUP, "×2.5", "50"),  # 3 ** (50 / 60)
@@ -94,7 +97,7 @@ def test_the_table_the_plots_and_the_window_share_the_selection_and_the_step(
     window, branch, compare, qtbot, settle
 ):
     finish(branch)
-    body = compare(branch.path, "part at").body
+    body = compare(branch.path, "is fixed").body
     body.variables.setFocus()
     qtbot.keyClick(body.variables, Qt.Key.Key_Down)
     settle()
@@ -107,7 +110,7 @@ def test_the_table_the_plots_and_the_window_share_the_selection_and_the_step(
     hover(body.below.canvas.viewport(), place(body.below, 19))
     assert body.below.readout.text() == "step 19  ·  A 0.05  ·  B not recorded"
     click(body.above.canvas.viewport(), place(body.above, 70))
-    assert window.workspace.step == 30
+    assert window.workspace.step == 70
     body.above.canvas.setFocus()
     press(window, "+")
     settle()
@@ -127,9 +130,9 @@ def test_choosing_swapping_and_exporting(window, parent, branch, compare, qtbot,
     compare(until="is not a gradviz recording")
     click(view.browse)
     choose_path(view, branch.path)
-    compare(until="1 gained")
+    compare(until="1 finding is new")
     click(view.swap)
-    compare(until="1 lost")
+    compare(until="1 finding is fixed")
     controls = [*view.findChildren(QComboBox), *view.findChildren(QAbstractItemView), view.browse, view.swap]
     assert all(
         one.accessibleName() for one in controls if one.isVisible() and not isinstance(one, QHeaderView)
@@ -151,6 +154,7 @@ def test_a_second_run_of_a_model_is_compared_with_the_first(parent, compare, tmp
         writer.close()
     compare(parent)
     compare(tmp_path / "other.gradviz", "Choose a recording")
+    view = compare(tmp_path / "model.gradviz", "1 finding is fixed")
     assert (
-        compare(tmp_path / "model.gradviz", "shared variables agree").other.currentText() == "parent.gradviz"
+        view.other.currentText() == "parent.gradviz" and "shared variables agree" in view.body.detail.text()
     )

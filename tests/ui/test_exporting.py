@@ -65,9 +65,12 @@ def test_every_plot_and_the_graph_as_png_and_svg(window, bench, tmp_path):
         image = QImage(str(tmp_path / f"{name}.png"))
         assert len(np.unique(np.frombuffer(image.constBits(), np.uint32))) > 50
         words = " ".join(ElementTree.parse(tmp_path / f"{name}.svg").getroot().itertext())
-        assert {"Loss": "loss", "Clipping": "raw", "Flow": "bias", "Distribution": "elements"}.get(
-            name, MARKUP
-        ) in words
+        assert {
+            "Loss": "loss",
+            "Clipping": "before clipping",
+            "Flow": "bias",
+            "Distribution": "elements",
+        }.get(name, MARKUP) in words
 
 
 def test_an_unwritable_picture_says_so_in_the_dialog(window, bench, tmp_path):

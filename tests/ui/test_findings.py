@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QApplication, QLabel, QToolTip, QWidget
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph, Node
 from gradviz.core.statistics import Status
-from tests.ui.driving import MARKUP, NONE, add_stream, click, press
+from gradviz.ui.panels.plots.gutter import Tag
+from tests.ui.driving import MARKUP, NONE, add_stream, click, hover, press
 
 CUT = Finding(
     *("no_gradient", "error", "Cut.", "Mend.", None, ("second/a",), "second", 7),
@@ -85,7 +86,7 @@ def test_names_and_source_lines_stay_text(window, writer, show, qtbot, settle):
     writer.set_graph(0, Graph((Node("n", MARKUP, MARKUP, variables=(MARKUP,)),)))
     place = {"op": MARKUP, "file": MARKUP, "line": 1, "source": ((1, MARKUP),)}
     writer.set_finding("one", Finding("exploding", "warning", MARKUP, MARKUP, None, (MARKUP,), **place))
-    bench = show("All")
+    bench = show()
     qtbot.waitUntil(lambda: "n" in bench.graph.boxes)
     view = bench.graph.view
     point = view.mapFromScene(bench.graph.boxes["n"].area.center())
@@ -97,6 +98,9 @@ def test_names_and_source_lines_stay_text(window, writer, show, qtbot, settle):
     press(window, "F8")
     settle()
     tips += [one.toolTip() for one in window.findChildren(QWidget) if "blink" in one.toolTip()]
+    bench.plots.norms.gutter.show_tags([Tag(9, MARKUP, row=0)])
+    hover(bench.plots.norms.gutter, QPoint(20, round(bench.plots.norms.gutter.placed()[0][1])))
+    tips.append(bench.plots.norms.gutter.toolTip())
     assert len(tips) > 4
     assert all(MARKUP in as_shown(tip) for tip in tips)
     labels = [one for one in window.findChildren(QLabel) if MARKUP in one.text()]

@@ -19,11 +19,13 @@ def labels(axis):
     return [text for _, text in sorted(axis.ticks)]
 
 
-def test_none_zero_and_nan_each_have_their_own_mark(writer, show):
+def test_none_zero_and_nan_each_have_their_own_mark(window, writer, show, settle):
     norms = np.ones(40)
     norms[[5, 15, 25]] = NONE, 0, np.nan
     add_stream(writer, "model", {"w": norms})
-    plots = show("All").plots
+    plots = show().plots
+    press(window, "Alt+2")
+    settle()
     for status, step in ((Status.NONE, 5), (Status.ZERO, 15), (Status.NON_FINITE, 25)):
         assert plots.norms.marked(status).tolist() == [step]
         pixels = np.flatnonzero((plots.heatmap.image.image == STATE_CODES[status]).any(axis=0))
@@ -173,21 +175,29 @@ def test_clipping_reads_out_raw_applied_bound_and_fraction(writer, show):
 
 def test_a_click_on_a_bar_a_row_or_a_name_selects_that_variable(window, writer, show, settle):
     add_stream(writer, "model", {name: np.full(20, 10.0**place) for place, name in enumerate("abc")})
-    plots, workspace = show("All").plots, window.workspace
+    plots, workspace = show().plots, window.workspace
     tag, y = plots.norms.gutter.placed()[0]
     click(plots.norms.gutter, QPoint(20, round(y)))
     assert (tag.text, workspace.selection) == ("c", {(0, "c")})
+    press(window, "Alt+3")
+    settle()
     click(plots.flow.canvas.viewport(), at(plots.flow, 1))
     assert workspace.selection == {(0, "b")}
+    press(window, "Alt+2")
+    settle()
     click(plots.heatmap.canvas.viewport(), at(plots.heatmap, 4, 0.9))
+    press(window, "Alt+1")
     settle()
     assert (workspace.selection, workspace.step) == ({(0, "a")}, 4)
     assert [curve.y[0] for curve in plots.norms.curves] == [1]
 
 
-def test_a_dozen_curves_have_a_dozen_colours(writer, show):
+def test_a_dozen_curves_have_a_dozen_colours(writer, show, settle):
     add_stream(writer, "model", {f"w{number}": np.full(9, 2.0**number) for number in range(12)})
-    colours = np.array([tag.colour.getRgb() for tag in show().plots.norms.gutter.tags])
+    bench = show()
+    click(bench.arrangement.buttons["the plots"])
+    settle()
+    colours = np.array([tag.colour.getRgb() for tag in bench.plots.norms.gutter.tags])
     distances = np.linalg.norm(colours[:, None] - colours, axis=2)
     assert distances[np.triu_indices(12, 1)].min() > 40
 

@@ -74,6 +74,7 @@ def test_a_stored_graphs_choices_lead_to_gradients_and_to_why_one_is_none(window
     assert "semicolon" in preview.facts.text() and cells(preview.rows)[1] == [*["1,5"] * 8, "v"]
     preview.close()
 
+    click(form.folds["What is differentiated"])
     form.objective.edit.setFocus()
     press(window, "Alt+Down")
     picker = window.findChild(TensorPicker)

@@ -50,5 +50,5 @@ def test_a_bad_regex_shows_its_error_in_place_and_hides_nothing(panel, settle):
 
 
 def test_the_filter_reads_patterns_as_re_does_and_gives_up_on_slow_ones():
-    assert list(apply_filter(["a1", "d]"], "[[:digit:]]", "regex").spans) == ["d]"]
-    assert "too long" in apply_filter(["a" * 60 + "!"], "(a|aa)+$", "regex").error
+    assert list(apply_filter([("", ["a1", "d]"])], "[[:digit:]]", "regex").spans[""]) == ["d]"]
+    assert "too long" in apply_filter([("", ["a" * 60 + "!"])], "(a|aa)+$", "regex").error

@@ -2,10 +2,18 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QAbstractButton, QApplication, QComboBox, QDockWidget, QLineEdit, QPushButton
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QApplication,
+    QComboBox,
+    QDockWidget,
+    QLabel,
+    QLineEdit,
+    QPushButton,
+)
 
 from gradviz.ui.state.runner import Phase
-from tests.ui.driving import LEFT, MARKUP, add_stream, choose_path, click, drag, message_box, press
+from tests.ui.driving import LEFT, MARKUP, add_stream, choose_path, double_click, drag, message_box, press
 
 
 @pytest.fixture
@@ -16,17 +24,20 @@ def recording(writer):
     return writer.path
 
 
-def test_the_open_dialog_and_then_the_recent_files(window, recording, settle):
+def test_the_open_dialog_and_then_the_list_of_runs(window, recording, settle, qtbot):
     QTimer.singleShot(0, lambda: choose_path(window, recording))
     press(window, "Ctrl+O")
     settle()
     assert window.windowTitle() == "run.gradviz – gradviz"
-    assert window.workbench.status.device.text() == "No GPU is used: there is none."
+    assert "No GPU is used" in window.workbench.run_bar.figures.device.toolTip()
+    assert not any("No GPU" in one.text() for one in window.findChildren(QLabel))
     assert not isinstance(window.focusWidget(), QAbstractButton)
     press(window, "Ctrl+W")
     settle()
     assert window.runner.phase is Phase.EMPTY
-    click(next(one for one in window.start_page.findChildren(QPushButton) if one.text() == "run.gradviz"))
+    table = window.start_page.runs.table
+    qtbot.waitUntil(table.isVisible)
+    double_click(table.viewport(), table.visualRect(table.model().index(0, 1)).center())
     assert window.workspace.recording.steps == 5
 
 

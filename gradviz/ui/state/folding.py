@@ -10,19 +10,19 @@ from itertools import pairwise
 from gradviz.graph.layering import Point
 from gradviz.graph.layout import GraphLayout, Route
 
-_ASPECT = 4.0  # Of the panel, and so of the folded picture.
 _LONGEST_ROW_UNFOLDED = 1100.0
 _LANE = 7.0  # Between the edges that lead back to the start of the next row.
 _MOST_LANES = 4
 
 
-def fold(layout: GraphLayout) -> GraphLayout:
-    cuts = _choose_cuts(layout)
+def fold(layout: GraphLayout, aspect: float = 4.0) -> GraphLayout:
+    """`aspect` is the panel's width over its height."""
+    cuts = _choose_cuts(layout, aspect)
     return _Rows(layout, cuts).result() if cuts else layout
 
 
-def _choose_cuts(layout: GraphLayout) -> list[float]:
-    rows = round(math.sqrt(layout.width / max(1.0, layout.height) / _ASPECT))
+def _choose_cuts(layout: GraphLayout, aspect: float) -> list[float]:
+    rows = round(math.sqrt(layout.width / max(1.0, layout.height) / aspect))
     if rows < 2 or layout.width <= _LONGEST_ROW_UNFOLDED:
         return []
     gaps, cuts, length = _gaps(layout), [], layout.width / rows

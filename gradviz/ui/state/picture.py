@@ -22,6 +22,7 @@ class Picture:
     layout: GraphLayout
     marked: str | None  # The box that holds the finding's node.
     cut_edges: frozenset[Edge]
+    aspect: float  # That it was folded for.
 
 
 def compose(
@@ -30,6 +31,7 @@ def compose(
     open_scopes: frozenset[str] | None,
     finding: Finding | None,
     reveal: bool,
+    aspect: float = 4.0,
 ) -> Picture:
     """Lay a graph out. It takes a while on a large one, so call it off the window's thread."""
     if before and before.source is graph:
@@ -47,14 +49,14 @@ def compose(
         width = min(max(112.0, 8.0 * len(node.label) + 34, 6.0 * len(node.kind) + 72), 270.0)
         return width + room_for(shapes.get(node.id, "")), 44.0
 
-    if before and before.open_scopes == opened:
+    if before and (before.open_scopes, before.aspect) == (opened, aspect):
         placed = before.layout
     else:
-        placed = give_room_to_edges(fold(layout(shown, opened, measure=measure)), shapes)
+        placed = give_room_to_edges(fold(layout(shown, opened, measure=measure), aspect), shapes)
     visible = {box.node.id for box in placed.boxes}
     marked = next((one for one in chain if one in visible), None)
     cut = wiring.cut_by(finding) if finding else frozenset()
-    return Picture(graph, shown, wiring, shapes, opened, placed, marked, cut)
+    return Picture(graph, shown, wiring, shapes, opened, placed, marked, cut, aspect)
 
 
 def _without_details(graph: Graph) -> Graph:

@@ -1,6 +1,8 @@
 from itertools import pairwise
 
 from gradviz.core.options import TrainOptions
+from gradviz.engine.model.attention import wire_attention
+from gradviz.engine.model.keras_model import graph_of, name_variables
 from gradviz.engine.training.summary import summarise
 from tests.engine.training.kit import both_keras, saved
 
@@ -66,3 +68,16 @@ def test_a_subclassed_model_gets_its_edges_and_its_own_ops(tmp_path):
         ("first", "Floor"),
         ("Floor", "second"),
     ]
+
+
+@both_keras
+def test_all_of_attention_leads_through_its_output_layer(tmp_path, keras):
+    given = keras.Input((3, 4), name="in")
+    attended = keras.layers.MultiHeadAttention(2, 2, name="attention")(given, given)
+    model = keras.Model(given, keras.layers.Dense(1, name="head")(attended))
+    traced = summarise(TrainOptions(model=saved(model, tmp_path))).graph
+    for graph in (traced, wire_attention(graph_of(model, name_variables(model)))):
+        joined = {name for edge in graph.edges for name in edge} | {node.parent for node in graph.nodes}
+        assert [node.id for node in graph.nodes if node.id not in joined] == []
+        into_head = [source for source, target in graph.edges if "head" in target and "head" not in source]
+        assert [source.partition(":")[0] for source in into_head] == ["attention/attention_output"]

@@ -17,7 +17,7 @@ from gradviz.ui.panels.comparing.plot import OverlayPlot, Subject
 from gradviz.ui.panels.comparing.table import ComparisonTable
 from gradviz.ui.state.comparing import Comparing, Result
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import button, column, combo, label, row, tab_strip
+from gradviz.ui.widgets import button, column, combo, label, row, show_tab, tab_strip
 
 _SIGNS = {"error": "error", "warning": "warning", "clear": "good", "unclear": "info"}
 _CODE_TAB = 3
@@ -92,7 +92,7 @@ class ComparisonBody(QWidget):
         for table in (self.variables, self.findings, self.settings, self.code):
             stack.addWidget(table)
         self.tabs.currentChanged.connect(stack.setCurrentIndex)
-        self.tabs.setTabVisible(_CODE_TAB, False)
+        show_tab(self.tabs, _CODE_TAB, False)
         tables.setLayout(column(strip, stack))
         return tables
 
@@ -135,7 +135,7 @@ class ComparisonBody(QWidget):
         self.tabs.setTabText(2, f"Settings ({len(result.summary.settings):,})")
         if result.summary.diff != self.code.diff:
             self.code.show_diff(result.summary.diff)
-            self.tabs.setTabVisible(_CODE_TAB, bool(self.code.diff))
+            show_tab(self.tabs, _CODE_TAB, bool(self.code.diff))
             self.tabs.setCurrentIndex(_CODE_TAB if self.code.diff else 0)  # The change, before its effects.
 
     def _key(self, place: int) -> tuple[int, str]:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QPoint, QTimer
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from gradviz.core.findings import Finding
@@ -63,6 +63,7 @@ class GraphPanel(Panel):
         self._focus: str | None = None
         self._finding: Finding | None = None
         self._reveal_finding = False
+        self._aspect = 4.0
         self._shades: list[QColor] = []
         self._timer = QTimer(self, interval=15)
         self._timer.timeout.connect(self._collect)
@@ -117,6 +118,14 @@ class GraphPanel(Panel):
             wait([self._job])
             self._collect()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """Fold the graph to the panel's new shape, unless the user has found their way around in it."""
+        shape = min(max(self.width() / max(1, self.height()), 1.0), 8.0)
+        aspect = 2 ** (round(2 * math.log2(shape)) / 2)  # In steps, so that dragging an edge is cheap.
+        if aspect != self._aspect and not self.view.moved_by_user:
+            self._aspect = aspect
+            self._lay_out()
+
     def _show_hint(self) -> None:
         waiting = self.runner.busy or not self.workspace.recording
         empty = "The graph appears with the first gradient." if waiting else "No graph was recorded."
@@ -127,7 +136,7 @@ class GraphPanel(Panel):
     def _lay_out(self) -> None:
         if self._graph:
             pool = ThreadPoolExecutor(1, "gradviz-layout")
-            wishes = self._open_scopes, self.workspace.finding, self._reveal_finding
+            wishes = self._open_scopes, self.workspace.finding, self._reveal_finding, self._aspect
             self._job = pool.submit(compose, self._graph, self.picture, *wishes)
             pool.shutdown(wait=False)
             self._timer.start()

@@ -19,7 +19,7 @@ from gradviz.ui.panels.plots.scrubber import Scrubber
 from gradviz.ui.state.axis import ALIGNMENTS
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import button, column, combo, tab_strip
+from gradviz.ui.widgets import button, column, combo, show_tab, tab_strip
 
 _ALL_STREAMS = -1
 
@@ -62,8 +62,8 @@ class PlotsPanel(Panel):
         self.tabs.currentChanged.connect(self._arrange)
         layout = column(strip)
         for plot in self._plots.values():
-            layout.addWidget(plot, 2)
-        layout.addWidget(self.loss, 1)
+            layout.addWidget(plot, 13)
+        layout.addWidget(self.loss, 8)
         layout.addWidget(self.scrubber)
         self.setLayout(layout)
         self._arrange()
@@ -84,7 +84,7 @@ class PlotsPanel(Panel):
                 self.stream.setCurrentIndex(max(0, self.stream.findData(workspace.only_stream)))
             self.stream.setVisible(len(workspace.streams) > 1)
         if change & (Change.STREAM | Change.RUN):
-            self.tabs.setTabVisible(list(self._plots).index("Distribution"), self._may_have_histograms())
+            show_tab(self.tabs, list(self._plots).index("Distribution"), self._may_have_histograms())
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         for plot in (*self._plots.values(), self.loss):  # Alike, so that they share the axis pixel for pixel.

@@ -17,7 +17,7 @@ from gradviz.ui.state.subjects import Subject, from_example
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, button, clear, column, label, row, tooltip
 
-_SIDE_LINES = 17  # The left side's width, in lines of text.
+_SIDE_LINES = 18  # The left side's width, in lines of text.
 
 
 class StartPage(Panel):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QFile, QItemSelectionModel, QModelIndex, Qt, QTimer
 from PySide6.QtGui import QHideEvent, QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QLineEdit, QSplitter, QTableView
+from PySide6.QtWidgets import QLineEdit, QSplitter, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_count, format_names, format_size
@@ -28,8 +28,14 @@ if TYPE_CHECKING:
 _POLL_MILLISECONDS = 25
 _READ_AGAIN_SECONDS = 3  # A run in a terminal shows up by itself.
 _LIVE_SECONDS = 10
-_DIGITS = {columns.WHEN: 17, columns.STEPS: 9, columns.LOSS: 11, columns.SIZE: 10}
-_SHARES = {columns.NAME: 0.3, columns.SOURCE: 0.18, columns.CHANGE: 0.29, columns.VERDICT: 0.23}
+_DIGITS = {columns.WHEN: 16, columns.STEPS: 8, columns.LOSS: 10, columns.SIZE: 9}
+_SHARES = {columns.NAME: 0.28, columns.SOURCE: 0.2, columns.CHANGE: 0.3, columns.VERDICT: 0.22}
+
+
+class _NameDelegate(QStyledItemDelegate):
+    def initStyleOption(self, option: QStyleOptionViewItem, index: columns.Index) -> None:
+        super().initStyleOption(option, index)
+        option.textElideMode = Qt.TextElideMode.ElideMiddle  # A name that gradviz gave ends in its time.
 
 
 class RunsPanel(Panel):
@@ -69,6 +75,10 @@ class RunsPanel(Panel):
         self._timer.timeout.connect(self._poll)
         self._show_state()
 
+    @property
+    def is_reading(self) -> bool:
+        return self._list.runs is None or self._list.is_reading
+
     def stop(self) -> None:
         self._timer.stop()
         self._list.stop()
@@ -98,6 +108,7 @@ class RunsPanel(Panel):
         table.setAccessibleName("Runs")
         table.setProperty("role", "list")
         table.setModel(self.model)
+        table.setItemDelegateForColumn(columns.NAME, _NameDelegate(table))
         table.verticalHeader().hide()
         table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 11)
         table.horizontalHeader().setHighlightSections(False)
