@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from gradviz.core.statistics import GRAD_NORM
+from gradviz.core.statistics import GRAD_NORM, Array
 from gradviz.core.variables import Variable
 from gradviz.diagnosis.layers import find_layers
 from gradviz.diagnosis.window import quantile
@@ -25,14 +26,10 @@ def cancelled_gradients(recording: Recording, stream: Stream) -> dict[int, str]:
     late. A layer that starves has a small kernel too, and huge inputs leave all biases small alike.
     """
     variables = stream.variables
-    layers = [(one.kernel, one.bias) for one in find_layers(variables) if one.bias is not None]
-    if not layers or not stream.steps:
+    kernels, biases, is_vector = _layers(variables)
+    if not len(biases) or not stream.steps:
         return {}
-    kernels, biases = np.array(layers).T
-    is_vector = np.ones(len(variables), bool)
-    is_vector[[at for at, one in enumerate(variables) if one.is_tensor or len(one.shape or ()) > 1]] = False
-    is_vector[biases] = True
-    is_noise, has_noise = np.ones(len(layers), bool), np.zeros(len(layers), bool)
+    is_noise, has_noise = np.ones(len(biases), bool), np.zeros(len(biases), bool)
     for start in (0, max(0, stream.steps - _STEPS)):
         steps = recording.values(stream, GRAD_NORM, start, start + _STEPS)
         norms = quantile(steps, 0.5)
@@ -43,6 +40,16 @@ def cancelled_gradients(recording: Recording, stream: Stream) -> dict[int, str]:
         is_noise &= (norms[biases] < _NOISE * np.fmin(norms[kernels], near)) | ~is_known
         has_noise |= is_known & (steps[:, biases] > 0).any(axis=0)  # An exact zero has a mark of its own.
     return {column: _why(variables, column) for column in biases[is_noise & has_noise].tolist()}
+
+
+@lru_cache(8)
+def _layers(variables: tuple[Variable, ...]) -> tuple[Array, Array, Array]:
+    """The columns of kernels and of their biases, and which columns are vectors."""
+    layers = [(one.kernel, one.bias) for one in find_layers(variables) if one.bias is not None]
+    kernels, biases = np.array(layers, np.int64).reshape(-1, 2).T
+    is_vector = np.array([not one.is_tensor and len(one.shape or ()) <= 1 for one in variables], bool)
+    is_vector[biases] = True
+    return kernels, biases, is_vector
 
 
 def _why(variables: Sequence[Variable], column: int) -> str:

@@ -16,6 +16,7 @@ from gradviz.recording.reader import Recording, Stream
 _LOG_RATIO = 30
 _BINS = 64  # The same for every view, or each would get a range of its own.
 _OUTLIER_PERCENT = 1
+_MOST_CELLS = 20_000
 _MOST_DECADES = 8  # To either side of the median.
 
 
@@ -55,9 +56,11 @@ class ColourScale:
         return None if math.isnan(self.low) else (format_number(self.low), format_number(self.high))
 
     def shares(self, values: Array) -> Array:
-        """Each value's place from 0 to 1, or NaN if it has none."""
-        logs = np.log10(np.where(values > 0, values, np.nan))
-        shares: Array = np.clip((logs - math.log10(self.low)) / math.log10(self.high / self.low), 0, 1)
+        """Each value's place from 0 to 1, or NaN for NaN."""
+        ratios = (np.clip(values, self.low, self.high) / self.low).astype(
+            np.float32
+        )  # Its log is far faster.
+        shares: Array = np.minimum(np.log10(ratios) / np.float32(math.log10(self.high / self.low)), 1)
         return shares
 
     def share(self, value: float) -> float:
@@ -71,6 +74,7 @@ def needs_log_axis(low: float, high: float) -> bool:
 
 def _logs(tables: list[Array]) -> Array:
     values = np.concatenate([np.empty(0), *(table.ravel() for table in tables)])
+    values = values[:: (len(values) // _MOST_CELLS) | 1]
     logs: Array = np.log10(values[np.isfinite(values) & (values > 0)])
     return logs
 

@@ -175,20 +175,30 @@ class Recording:
             self._data_version = version
         return True
 
-    def graph(self, stream: Stream) -> Graph | None:
-        """Return the stream's latest graph: the same object until a newer one is recorded."""
+    def graph_number(self, stream: Stream) -> int | None:
+        """It changes whenever a newer graph is recorded, and costs nothing to ask for."""
         with self._database.reading() as connection:
-            (newest,) = connection.execute(
-                "SELECT max(id) FROM graphs WHERE stream = ?", (stream.id,)
-            ).fetchone()
-            if newest is None:
-                return None
-            if self._graphs.get(stream.id, (None,))[0] != newest:
+            query = connection.execute("SELECT max(id) FROM graphs WHERE stream = ?", (stream.id,))
+            newest: int | None = query.fetchone()[0]
+        return newest
+
+    def graph(self, stream: Stream) -> Graph | None:
+        """Return the stream's latest graph: the same object until a newer one is recorded.
+
+        A large one takes long, so this holds up no other thread: it parses outside the file's lock, and
+        with a hook, at which the interpreter can switch.
+        """
+        if (newest := self.graph_number(stream)) is None:
+            return None
+        if self._graphs.get(stream.id, (None,))[0] != newest:
+            with self._database.reading() as connection:
                 (text,) = connection.execute("SELECT json FROM graphs WHERE id = ?", (newest,)).fetchone()
-                graph = Graph.from_json(self._load(text, "nodes"))
+            with self._database.blaming_the_file():
+                masked = (self._mask or Mask().json)(text, "nodes")
+                graph = Graph.from_json(json.loads(masked, object_hook=lambda fields: fields))
                 for part in (graph, *graph.nodes):
                     checked(part)
-                self._graphs[stream.id] = newest, graph
+            self._graphs[stream.id] = newest, graph
         return self._graphs[stream.id][1]
 
     def values(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtCore import QCoreApplication, QEvent, QObject, Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -48,6 +48,10 @@ class Redrawer:
             panel.catch_up()
         except InputError as error:
             self.unreadable.emit(str(error))
+        # Paint now, and let whatever fell due meanwhile go before the next panel.
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.UpdateRequest)
+        if not self.idle:
+            self._timer.start()
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def test_the_colours_span_round_ends_and_one_spike_does_not_stretch_them(tmp_pat
     norms["w0"][7] = 1e30
     with Recording(plain(tmp_path / "run", norms)) as recording:
         assert ColourScale.of(recording, [Cells(recording.streams[0], range(8))]) == ColourScale(0.001, 0.3)
-    assert ColourScale(0.01, 1).shares(np.array([1e-9, 0.1, 1e30])).tolist() == [0, 0.5, 1]
+    assert ColourScale(0.01, 1).shares(np.array([1e-9, 0.1, 1e30])) == pytest.approx([0, 0.5, 1])
 
 
 @given(st.integers(20, 60))

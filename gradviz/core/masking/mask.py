@@ -20,6 +20,7 @@ from gradviz.core.masking.shapes import shape_spans, token_spans
 _SHORTEST_KNOWN = 4
 _DISTINCTIVE = 8  # A shorter value counts only as a whole word, and never inside a name.
 _MOST_KNOWN = 500
+_PIECE, _OVERLAP = 50_000, 10_000
 # These fields hold names and fixed words, which other fields refer to.
 _NAME_FIELDS = {"name", "variables", "stream", "node", "nodes", "edges", "kind", "severity", "pass", "reason"}
 
@@ -75,7 +76,9 @@ class Mask:
 
     def json(self, text: str, field: str = "") -> str:
         """Mask a JSON document, which is the value of `field`."""
-        if field in _NAME_FIELDS and self.name(text) == text:  # Spares the walk through a large graph.
+        # This spares the walk through a large graph. In pieces, since a search stops all threads.
+        pieces = (text[at : at + _PIECE + _OVERLAP] for at in range(0, len(text), _PIECE))
+        if field in _NAME_FIELDS and all(self.name(piece) == piece for piece in pieces):
             return text
         return json.dumps(self.data(json.loads(text), field))
 

@@ -70,6 +70,10 @@ class ContinuedRecording(Recording):
             self._join()
         return has_changed
 
+    def graph_number(self, stream: Stream) -> int | None:
+        numbers = (one.recording.graph_number(one.stream) for one in self._stretches[stream.id])
+        return sum(filter(None, numbers)) or None
+
     def graph(self, stream: Stream) -> Graph | None:
         graphs = (one.recording.graph(one.stream) for one in reversed(self._stretches[stream.id]))
         return next(filter(None, graphs), None)
@@ -130,9 +134,12 @@ class ContinuedRecording(Recording):
         files = list(self._files())
         self.series = {name: one for recording, _ in files for name, one in recording.series.items()}
         self.variables = list({one.name: one for file, _ in files for one in file.variables}.values())
-        self._stretches: dict[int, list[_Stretch]] = {}
+        stretches: dict[int, list[_Stretch]] = {}
         numbers = sorted({stream.id for recording, _ in files for stream in recording.streams})
-        self.streams = [self._joined_stream(number, files) for number in numbers]
+        self.streams = [
+            self._joined_stream(number, files, stretches.setdefault(number, [])) for number in numbers
+        ]
+        self._stretches = stretches  # At once, since another thread may be reading the graph.
         self.histograms = _ContinuedHistograms(self._stretches)
         self.findings = shifted(self.branch.findings, self.first_step)
         self.events = [
@@ -142,10 +149,12 @@ class ContinuedRecording(Recording):
             if recording is self.branch or (event.step is not None and event.step < len(steps))
         ]
 
-    def _joined_stream(self, number: int, files: list[tuple[Recording, range]]) -> Stream:
+    def _joined_stream(
+        self, number: int, files: list[tuple[Recording, range]], stretches: list[_Stretch]
+    ) -> Stream:
         found = [(file, one, steps) for file, steps in files for one in file.streams if one.id == number]
         variables: dict[str, Variable] = {each.name: each for _, one, _ in found for each in one.variables}
-        stretches, updates = self._stretches.setdefault(number, []), 0.0
+        updates = 0.0
         for file, stream, steps in found:
             columns = np.array([stream.columns.get(name, 2**31) for name in variables], np.int64)
             steps = steps[: stream.steps]

@@ -38,7 +38,7 @@ def heat(workspace: Workspace, width: int, height: int) -> Heat:
     edges = np.linspace(*workspace.span, width + 1)
     for part, binned in zip(parts, norms, strict=True):
         levels = FIRST_LEVEL + scale.shares(binned.high) * (LAST_LEVEL - FIRST_LEVEL)
-        cells = np.nan_to_num(levels, nan=EMPTY).astype(np.uint8)
+        cells = np.fmax(levels, EMPTY).astype(np.uint8)
         states = envelope(workspace, part.stream, STATUS, bins, part.columns).low
         for status, code in STATE_CODES.items():
             cells[states & status > 0] = code

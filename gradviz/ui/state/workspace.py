@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from enum import Flag, auto
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from gradviz.ui.state.frame import Frame, GroupReading
 from gradviz.ui.state.signal import Signal
 
 Span = tuple[float, float]
-_GROWTH = 1.05
+_GROWTH = 1.25
 
 
 class Change(Flag):
@@ -44,6 +46,14 @@ class Change(Flag):
 
 NOTHING = Change(0)
 EVERYTHING = ~NOTHING
+
+
+@dataclass(frozen=True)
+class GraphSource:
+    """Reading a large graph takes long, so the panel leaves that to its thread."""
+
+    identity: object
+    read: Callable[[], Graph | None] = field(compare=False)
 
 
 class Workspace:
@@ -154,10 +164,13 @@ class Workspace:
         return self._frame
 
     @property
-    def graph(self) -> Graph | None:
-        if self.summary:
-            return self.summary.graph
-        return self.recording.graph(self.stream) if self.recording and self.stream else None
+    def graph_source(self) -> GraphSource | None:
+        summary, recording, stream = self.summary, self.recording, self.stream
+        if summary:
+            return GraphSource(id(summary), lambda: summary.graph)
+        if recording and stream and (number := recording.graph_number(stream)):
+            return GraphSource((recording, stream.id, number), partial(recording.graph, stream))
+        return None
 
     @property
     def device(self) -> Device | None:

@@ -85,6 +85,10 @@ class BoxItem(QGraphicsRectItem):
         ]
         return "\n".join(line for line in lines if line)
 
+    def look(self, zoom: float) -> object:
+        """What of its reading shows at this zoom."""
+        return self.fill, self.reading.worst, self.cancels, zoom >= _FULL_TEXT_ZOOM and self.reading.text
+
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
@@ -11,6 +13,7 @@ from PySide6.QtCore import QPoint, QTimer
 from PySide6.QtGui import QColor, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
+from gradviz.core.errors import InputError
 from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
 from gradviz.core.options import TrainOptions
@@ -24,10 +27,11 @@ from gradviz.ui.panels.graph.view import GraphView
 from gradviz.ui.state.catalog import NOT_RECORDED
 from gradviz.ui.state.picture import Picture, compose, first_box, neighbour
 from gradviz.ui.state.wiring import Paths
-from gradviz.ui.state.workspace import EVERYTHING, Change
+from gradviz.ui.state.workspace import EVERYTHING, Change, GraphSource
 from gradviz.ui.widgets import add_keys, column, hint, row, tool_button
 
 _SHADES = 48
+_ONE_AT_A_TIME = threading.Lock()
 _DIRECTIONS = {"Left": (-1, 0), "Right": (1, 0), "Up": (0, -1), "Down": (0, 1)}
 
 
@@ -56,10 +60,11 @@ class GraphPanel(Panel):
         self._paths_of: object = None
         self._badged: list[Finding] = []
         self.picture: Picture | None = None
-        self._graph: Graph | None = None
+        self._source: GraphSource | None = None
+        self._problem = ""  # Why there is no picture, though a graph was recorded.
         self._catalog = self.workspace.catalog
         self._open_scopes: frozenset[str] | None = None
-        self._job: Future[Picture] | None = None
+        self._job: Future[Picture | None] | None = None
         self._focus: str | None = None
         self._finding: Finding | None = None
         self._reveal_finding = False
@@ -88,15 +93,14 @@ class GraphPanel(Panel):
         )
 
     def redraw(self, change: Change) -> None:
-        graph = self.workspace.graph
-        graph = graph if graph and graph.nodes else None
+        source = self.workspace.graph_source
         if Change.THEME in change:
             self._shades = [QColor(*colour) for colour in self.theme.palette.ramp(_SHADES).tolist()]
             for name, tool in self.buttons.items():
                 tool.setIcon(self.theme.icon(name, "muted"))
-        if graph is not self._graph:
-            self._graph = graph
-            self.search.set_graph(graph)
+        if source != self._source:
+            self._source, self._problem = source, ""
+            self.search.set_graph(None)
             self._open_scopes = self.picture = self._job = self._focus = None
             change |= Change.THEME | Change.CHOSEN_FINDING
         if Change.CHOSEN_FINDING in change or self._finding != self.workspace.finding:  # Or it was revised.
@@ -106,7 +110,7 @@ class GraphPanel(Panel):
         if change & (Change.THEME | Change.STREAM) or self._catalog is not self.workspace.catalog:
             self._build()
         elif change & (Change.STEP | Change.SELECTION | Change.FINDINGS):
-            self._colour()
+            self._colour(only_numbers=change == Change.DATA | Change.STEP)
         if Change.SELECTION in change:
             self._show_selection()
         self._show_hint()
@@ -129,15 +133,21 @@ class GraphPanel(Panel):
     def _show_hint(self) -> None:
         waiting = self.runner.busy or not self.workspace.recording
         empty = "The graph appears with the first gradient." if waiting else "No graph was recorded."
-        self.hint.setText("Laying out the graph…" if self._graph else empty)
+        self.hint.setText(self._problem or ("Laying out the graph…" if self._job else empty))
         self.hint.setVisible(self.picture is None)
         self.view.setVisible(self.picture is not None)
 
     def _lay_out(self) -> None:
-        if self._graph:
+        if self._source:
             pool = ThreadPoolExecutor(1, "gradviz-layout")
-            wishes = self._open_scopes, self.workspace.finding, self._reveal_finding, self._aspect
-            self._job = pool.submit(compose, self._graph, self.picture, *wishes)
+            wishes = (
+                self.picture,
+                self._open_scopes,
+                self.workspace.finding,
+                self._reveal_finding,
+                self._aspect,
+            )
+            self._job = pool.submit(_read_and_compose, self._source, lambda graph: compose(graph, *wishes))
             pool.shutdown(wait=False)
             self._timer.start()
 
@@ -149,7 +159,16 @@ class GraphPanel(Panel):
         if job is None:
             return
         is_new, held = self.picture is None, self.boxes.get(self._focus or "")
-        self.picture = picture = job.result()
+        try:
+            picture = job.result()
+        except InputError as error:
+            picture, self._problem = None, str(error)
+        if picture is None:
+            self._show_hint()
+            return
+        self.picture = picture
+        if is_new:
+            self.search.set_graph(picture.source)
         self._open_scopes = picture.open_scopes
         self._build()
         self._show_hint()
@@ -247,7 +266,8 @@ class GraphPanel(Panel):
             for name in set(filter(None, shown)):
                 self.boxes[name].findings.append(finding)
 
-    def _colour(self) -> None:
+    def _colour(self, only_numbers: bool = False) -> None:
+        """As a run goes on, only the boxes that look different are painted again."""
         frame, selected = self.workspace.frame, np.zeros(len(self._catalog), bool)
         selected[self.workspace.selected_rows] = True
         closed = [item for item in self.boxes.values() if len(item.rows) and not item.box.is_open]
@@ -257,20 +277,28 @@ class GraphPanel(Panel):
         scale = workspace.colour_scale(np.flatnonzero(in_stream))
         self.view.key.show_scale(scale)
         self.view.key.setVisible(any(one.bits & Status.OK for one in readings))
+        zoom, changed = self.view.zoom, []
         shares = scale.shares(np.array([one.norm for one in readings])).tolist()
         for item, reading, share in zip(closed, readings, shares, strict=True):
+            before = item.look(zoom)
             item.cancels = bool(workspace.why_cancelled) and bool(workspace.cancels[item.rows].all())
             is_number = reading.bits & Status.OK and reading.norm < math.inf and not math.isnan(share)
             item.fill = self._shades[round(share * (_SHADES - 1))] if is_number and not item.cancels else None
             item.reading, item.chosen = reading, bool(selected[item.rows].any())
+            changed += [item] * (item.look(zoom) != before)
         for name, item in self.boxes.items():
             item.focused = name == self._focus and (self.view.hasFocus() or self.search.edit.hasFocus())
         if self.picture:
             self._show_paths(self.picture)
             self._show_tags(self.picture)
             self._show_badges(self.picture)
-        self.view.viewport().update()
-        self.view.minimap.show_boxes([*self.boxes.values()])
+        if only_numbers:
+            for item in changed:
+                item.update()
+        else:
+            self.view.viewport().update()
+        if changed or not only_numbers:
+            self.view.minimap.show_boxes([*self.boxes.values()])
 
     def _show_selection(self) -> None:
         chosen = [item for item in self.boxes.values() if item.chosen]
@@ -312,3 +340,9 @@ class GraphPanel(Panel):
             self._open_scopes ^= {self._focus}
             self.view.moved_by_user = True
             self._lay_out()
+
+
+def _read_and_compose(source: GraphSource, compose_from: Callable[[Graph], Picture]) -> Picture | None:
+    with _ONE_AT_A_TIME:  # A later job then finds the graph read.
+        graph = source.read()
+    return compose_from(graph) if graph and graph.nodes else None
