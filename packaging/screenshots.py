@@ -1,10 +1,10 @@
-"""Retakes docs/images/ from the real window, training a demo: python packaging/screenshots.py"""
+"""Retakes docs/images/ from the real window, training demos: python packaging/screenshots.py"""
 
 import os
 import tempfile
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtCore import QEventLoop, Qt, QTimer
 
 from gradviz.core.options import TrainOptions
 from gradviz.ui.app import application
@@ -19,24 +19,47 @@ def wait(milliseconds: int) -> None:
     loop.exec()
 
 
+def train(window: MainWindow, options: TrainOptions) -> None:
+    window.runner.open(options, start=True)
+    while not window.runner.outcome and not window.runner.status:
+        wait(100)
+    if window.runner.status:
+        raise SystemExit(window.runner.status)
+
+
+def save(window: MainWindow, name: str) -> None:
+    wait(1500)
+    window.grab().save(str(IMAGES / f"{name}.png"))
+
+
+def take_pictures(window: MainWindow) -> None:
+    train(window, TrainOptions(example="disconnected", steps=300))
+    for name, theme, plot in (("window-dark", "dark", "Heatmap"), ("window", "light", "Norms")):
+        window.set_theme(theme)
+        window.workbench.plots.show_plot(plot)
+        save(window, name)
+    train(window, TrainOptions(example="vanishing", steps=300))
+    for rate in (0.0001, 0.001, 0.01):
+        train(window, TrainOptions(example="healthy", steps=300, learning_rate=rate))
+    window.runner.close()
+    wait(1500)
+    runs = window.start_page.runs.model
+    for row in range(3):
+        runs.setData(runs.index(row, 0), Qt.CheckState.Checked, Qt.ItemDataRole.CheckStateRole)
+    save(window, "runs")
+
+
 def main(scratch: str) -> None:
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    os.environ["XDG_CONFIG_HOME"] = scratch
+    os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_DATA_HOME"] = scratch
     application()
     window = MainWindow()
     window.resize(1366, 768)
     window.show()
-    window.open(TrainOptions(example="disconnected", steps=300, out=f"{scratch}/demo.gradviz"), start=True)
-    while not window.runner.outcome and not window.runner.status:
-        wait(100)
-    if not window.runner.status:
-        for name, theme, plot in (("window", "light", "Norms"), ("window-dark", "dark", "Heatmap")):
-            window.set_theme(theme)
-            window.workbench.plots.show_plot(plot)
-            wait(800)
-            window.grab().save(str(IMAGES / f"{name}.png"))
-    window.runner.shut_down()
-    raise SystemExit(window.runner.status)
+    try:
+        take_pictures(window)
+    finally:
+        window.runner.shut_down()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """A model's settings, and a finding's way into the editor."""
 
 import json
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -88,3 +90,16 @@ def test_a_finding_opens_in_the_editor_and_its_file_stays_one_word(
     script.unlink()
     press(window, "F4")
     assert "is not on this machine" in message_box(window).text()
+
+
+def test_settings_of_format_1_open_whole(new_window, writer, qtbot):
+    path = Path(os.environ["XDG_CONFIG_HOME"], "gradviz", "window.ini")
+    path.parent.mkdir(parents=True)
+    shutil.copy(SAMPLES / "settings-format-1.ini", path)  # Dark, without Training, and with the plot "All".
+    add_stream(writer, "model", {"w": np.ones(3)})
+    writer.close()
+    window = new_window()
+    assert (window.theme.name, window.settings.recent_files) == ("dark", [Path("/work/net.keras")])
+    window.open_path(writer.path)
+    qtbot.waitUntil(window.workbench.plots.norms.isVisible)
+    assert window.workbench.findings.isVisible() and not window.workbench.training.isVisible()

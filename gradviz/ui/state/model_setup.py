@@ -14,7 +14,7 @@ from gradviz.recording.checks import checked
 # Trust is asked for each time, since the file may be another by then. Outputs belong to one run.
 _FORGOTTEN = (
     *("model", "example", "trust", "select", "match", "commit_interval", "debug", "snapshot_megabytes"),
-    *("out", "overwrite", "save", "capture", "capture_steps"),
+    *("out", "overwrite", "save", "capture", "capture_steps", "scratch"),
 )
 _FILES = ("data", "code")
 
