@@ -36,7 +36,8 @@ def test_step_goes_on_and_every_way_out_asks_until_the_model_is_saved(window, qt
     wait(lambda: not runner.debugger.is_unsaved)
 
     press(window, "F10")
-    wait(lambda: runner.phase is Phase.PAUSED and runner.is_at_rest and workspace.recording.steps == 1)
+    wait(lambda: runner.phase is Phase.PAUSED and runner.is_at_rest and workspace.own_recording.steps == 1)
+    assert workspace.step == 5
     assert parent_of(workspace.recording) == Parent(str(out), 5) and message_box(window) is None
 
     press(window, "Ctrl+Q")
