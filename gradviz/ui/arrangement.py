@@ -29,6 +29,7 @@ class Arrangement:
     def maximise_button(self, title: str) -> QToolButton:
         """For the corner of a dock, or of one of the splitter's two parts."""
         made = tool_button(f"Maximise or restore {title} (Ctrl+M)", lambda: self.toggle(made))
+        made.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # The keyboard has Ctrl+M.
         self.buttons[title] = made
         self._restyle(Change.THEME)
         return made
@@ -100,7 +101,7 @@ class Arrangement:
             self._window.tabifyDockWidget(training, dock)
         training.raise_()
         width = self._window.window().width()
-        sides = [min(round(width * 0.235), 460), min(round(width * 0.215), 420)]
+        sides = [min(round(width * 0.25), 460), min(round(width * 0.215), 420)]
         self._window.resizeDocks([variables, findings], sides, Qt.Orientation.Horizontal)
         self.splitter.setSizes([round(10_000 * _UPPER_SHARE), round(10_000 * (1 - _UPPER_SHARE))])
         self._hide_unwanted()

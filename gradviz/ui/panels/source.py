@@ -48,7 +48,8 @@ class SourcePanel(Panel):
         self.view.clear()
         cursor, marked = QTextCursor(self.view.document()), []
         expression = QTextCharFormat()
-        expression.setBackground(self.theme.faded("error", 0.3))
+        expression.setForeground(self.theme["error"])
+        expression.setFontUnderline(True)
         expression.setFontWeight(QFont.Weight.Bold)
         margin = QTextCharFormat()
         margin.setForeground(self.theme["muted"])
