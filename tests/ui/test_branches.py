@@ -12,6 +12,7 @@ from gradviz.core.statistics import GRAD_NORM, STATUS, Status
 from gradviz.recording.reader import Recording
 from gradviz.recording.writer import Writer
 from gradviz.ui.panels.debug.panel import DebugPanel
+from gradviz.ui.panels.inspect.panel import InspectPanel
 from gradviz.ui.state.continued import as_shown
 from gradviz.ui.state.runner import Phase
 from tests.ui.driving import ENGINE_MS, add_stream, answer, click, press
@@ -77,7 +78,7 @@ def test_a_branch_whose_parent_is_gone_keeps_its_numbers(window, tmp_path, settl
 
 
 def test_rewinding_keeps_the_plots_and_a_breakpoint_its_step(window, qtbot, settle):
-    window.open(TrainOptions(example="vanishing", steps=40))
+    window.open(TrainOptions(example="vanishing", steps=40, clip_kind="global_norm", clip_bound=0.01))
     runner, workspace = window.runner, window.workspace
     qtbot.waitUntil(lambda: runner.phase is Phase.IDLE, timeout=ENGINE_MS)
     runner.debugger.set_breakpoint(Breakpoint("step", 25), True)
@@ -87,6 +88,10 @@ def test_rewinding_keeps_the_plots_and_a_breakpoint_its_step(window, qtbot, sett
         workspace.recording.values(workspace.stream, GRAD_NORM),
         window.findChild(DebugPanel).rewind,
     )
+    note = window.findChild(InspectPanel).note
+    qtbot.waitUntil(lambda: note.text().startswith("Clipping scales"), timeout=ENGINE_MS)
+    settle()
+    assert note.visibleRegion().boundingRect().height() >= note.heightForWidth(note.width())
     workspace.go_to(12)
     press(window, "Ctrl+R")
     settle()

@@ -88,11 +88,12 @@ class VariablesPanel(Panel):
                 self.model.rebuild()
                 self._open_scopes()
                 self._show_filter()
-                if self.workspace.filter.spans is None:  # The columns hold still while a filter is typed.
-                    self._names_width, self._longest_name = self._measure_names()
-                    self._fit_columns()
             if change & (Change.CHECKS | Change.FINDINGS):
                 self.model.read_marks()
+            # The columns hold still while a filter is typed.
+            if change & (Change.ROWS | Change.FINDINGS) and self.workspace.filter.spans is None:
+                self._names_width, self._longest_name = self._measure_names()
+                self._fit_columns()
             if change & (Change.ROWS | Change.SELECTION):
                 self._show_selection()
         finally:
@@ -149,7 +150,8 @@ class VariablesPanel(Panel):
         waiting = deque(self.model.root.children[:_MEASURED_ROWS])
         while waiting and len(widths) < _MEASURED_ROWS:
             branch = waiting.popleft()
-            widths.append(len(branch.path) * self.tree.indentation() + advance(branch.label) + 32)
+            marks = 32 + 17 * bool(self.model.badge(branch))
+            widths.append(len(branch.path) * self.tree.indentation() + advance(branch.label) + marks)
             if self.tree.isExpanded(self.model.index_of(branch)):
                 waiting.extendleft(reversed(branch.children[:_MEASURED_ROWS]))
         return (sorted(widths)[len(widths) * 9 // 10], max(widths)) if widths else (0, 0)
