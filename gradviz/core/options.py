@@ -13,10 +13,10 @@ from gradviz.core.findings import Severity
 from gradviz.core.pixels import PixelRange
 from gradviz.core.selection import Mode, compile_pattern
 
-if TYPE_CHECKING:  # That module imports NumPy, which a watched script must be first to do.
+if TYPE_CHECKING:  # These modules import NumPy, which a watched script must be first to do.
+    from gradviz.core.statistics import ClipKind
     from gradviz.core.table import Table
 
-ClipKind = Literal["value", "norm", "global_norm"]
 HeaderChoice = Literal["auto", "yes", "no"]
 _TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".dat", ".data"),

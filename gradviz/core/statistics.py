@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradviz.core.options import ClipKind as ClipKind  # That module must do without NumPy.
-
 Array = NDArray[Any]
+ClipKind = Literal["value", "norm", "global_norm"]
 
 
 class Status(IntEnum):

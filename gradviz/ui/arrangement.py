@@ -14,7 +14,7 @@ _Area = Qt.DockWidgetArea
 _UPPER_SHARE = 0.44
 
 
-class Arrangement:
+class PanelArrangement:
     def __init__(self, window: QMainWindow, context: Context) -> None:
         self.splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         self.docks: dict[QDockWidget, _Area] = {}

@@ -10,7 +10,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QStackedWidget, QTabBar, QWidget
 
-from gradviz.ui.arrangement import Arrangement
+from gradviz.ui.arrangement import PanelArrangement
 from gradviz.ui.commands import Commands, add_action
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.findings import FindingsPanel
@@ -43,7 +43,7 @@ class Workbench(QMainWindow):
         self._wanting_room: set[QWidget] = set()
         self._tab_actions: list[tuple[QTabBar, int, QAction]] = []
         workspace, runner = context.workspace, context.runner
-        self.arrangement = arrangement = Arrangement(self, context)
+        self.arrangement = arrangement = PanelArrangement(self, context)
         self.variables, self.graph = VariablesPanel(context), GraphPanel(context)
         self.source, self.output = SourcePanel(context), OutputPanel(context)
         self.plots = PlotsPanel(context, arrangement.maximise_button("the plots"))

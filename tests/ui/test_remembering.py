@@ -51,6 +51,11 @@ def test_trust_and_secrets_are_never_remembered_and_nonsense_is_passed_over():
     assert "hunter2" not in settings.path.read_text()
     for setup in ({"steps": "many"}, {"steps": -1}, {"trust": True}, {"clip_kind": "up", "clip_bound": 1}):
         assert with_setup(plain, setup) == plain
+    reading = TrainOptions(
+        model="/m.keras", drop=["id"], header="no", pixel_range=(-1.0, 1.0), feeds={"p": 0.5}
+    )
+    settings.set_model_setup(reading)
+    assert Settings().model_setup(plain) == reading
 
 
 @pytest.fixture

@@ -138,6 +138,13 @@ def test_a_new_model_starts_at_the_top(open_model, settle):
             "Cannot read /a/--data or '--data' or --data.csv.",
             "Cannot read /a/--data or '--data' or --data.csv.",
         ),
+        ("Pass --header yes or --header no.", "Pick yes or no in “Header”."),
+        ("Leave out 2 with --drop COLUMN.", "Leave out 2 in “Columns”."),
+        (
+            "If it expects others, pass --pixel-range LOW:HIGH.",
+            "If it expects others, choose “Pixel values”.",
+        ),
+        ("Fill it in, or pass --skip-missing.", "Fill it in, or tick “Skip rows with a missing value”."),
     ],
 )
 def test_messages_name_controls(message, shown):

@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
-from gradviz.engine.model.keras_model import is_overwritten, layer_graph, name_variables
 from gradviz.engine.model.attention import wire_attention
+from gradviz.engine.model.keras_model import is_overwritten, layer_graph, name_variables
 from gradviz.engine.model.model_names import model_name
 from gradviz.engine.model.namespace import Namespace, is_keras
 from gradviz.engine.private import tf_private

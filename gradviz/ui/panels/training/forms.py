@@ -12,8 +12,8 @@ from gradviz.core.model import LOSSES, ModelSummary
 from gradviz.core.options import TrainOptions
 from gradviz.core.selection import MODES
 from gradviz.ui.panels.training.fields import Arguments, Choice, Feeds, Field, File, Number, Switch, Text
-from gradviz.ui.panels.training.reading_fields import ReadingFields
 from gradviz.ui.panels.training.form import Form
+from gradviz.ui.panels.training.reading_fields import ReadingFields
 from gradviz.ui.panels.training.tensor_field import TensorField
 from gradviz.ui.widgets import button, row
 
