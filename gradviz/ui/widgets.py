@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QTabBar,
+    QToolButton,
     QTreeWidget,
     QVBoxLayout,
     QWidget,
@@ -77,6 +78,16 @@ def button(text: str, pressed: Callable[[], object], role: str = "") -> QPushBut
     return made
 
 
+def tool_button(name: str, pressed: Callable[[], object]) -> QToolButton:
+    """A button for an icon."""
+    made = QToolButton()
+    made.setAccessibleName(name)
+    made.setToolTip(name)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.clicked.connect(lambda: pressed())
+    return made
+
+
 def combo(name: str, choices: Mapping[object, str] | None = None) -> QComboBox:
     made = QComboBox()
     made.setAccessibleName(name)
@@ -97,6 +108,15 @@ def tab_strip(name: str, titles: list[str], *beside: Item) -> tuple[QFrame, QTab
     strip.setProperty("role", "strip")
     strip.setLayout(row(tabs, *beside, margins=(2, 0, 8, 0)))
     return strip, tabs
+
+
+def show_tab(tabs: QTabBar, index: int, is_shown: bool) -> None:
+    """Qt's own call leaves the bar as wide as it was."""
+    if tabs.isTabVisible(index) != is_shown:
+        if index == tabs.currentIndex():
+            tabs.setCurrentIndex(0)
+        tabs.setTabVisible(index, is_shown)
+        tabs.setTabText(index, tabs.tabText(index))  # This lays it out anew.
 
 
 def code_view(name: str) -> QPlainTextEdit:
