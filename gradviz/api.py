@@ -34,7 +34,7 @@ from gradviz.messages.replies import (
 from gradviz.recording.database import is_recording
 from gradviz.recording.reader import Recording, Stream
 
-__all__ = ["InputError", "Run", "Term", "open", "watch"]
+__all__ = ["InputError", "Run", "open", "watch"]
 
 _VARIABLE_SERIES = (
     statistics.STATUS,

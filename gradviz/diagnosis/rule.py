@@ -16,6 +16,7 @@ Need = Literal[
     "the update",  # Which is run for a few of the examined steps.
     "a rest",  # The training has ended or is paused.
     "trouble",  # It does not learn, or its statistics show harm.
+    "a poor fit",  # That, or it saves less than half of a constant guess's loss.
 ]
 # What bad training does to the statistics, whatever its cause.
 SYMPTOMS = ("exploding", "dead_units", "zero_gradient", "vanishing", "over_clipping", "not_updated")

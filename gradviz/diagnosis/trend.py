@@ -12,6 +12,7 @@ from gradviz.diagnosis.evidence import Evidence
 from gradviz.diagnosis.window import Window, fall, median, quantile
 
 _LONGEST_WINDOW = 512
+EARLY_STEPS = 400
 _DEAD_RATE = 0.01  # Of its peak.
 
 
@@ -26,6 +27,7 @@ class Trend:
     gradient_share: float  # The late norm over the opening one.
     peak_rate: float
     rate_dies_at: int | None  # From this step on, the rate is next to nothing.
+    early_rates: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, evidence: Evidence) -> Trend:
@@ -50,6 +52,7 @@ class Trend:
             median(late.total_norms) / first_norm if first_norm else math.nan,
             peak,
             dies_at if dies_at < steps - 2 and peak > 0 else None,
+            tuple(evidence.window(0, EARLY_STEPS)[series.LEARNING_RATE].tolist()),
         )
 
     def has_fallen(self, since: float, share: float) -> bool:

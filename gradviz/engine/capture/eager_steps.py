@@ -218,7 +218,10 @@ class EagerSteps:
             self._program.streams.catalog,
             self._all_variables(),
         )
-        state = [replace(one, is_new=one.handle is not None and written.numbers[one.handle.name] in window.made) for one in state]
+        state = [
+            replace(one, is_new=one.handle is not None and written.numbers[one.handle.name] in window.made)
+            for one in state
+        ]
         graph = Exporter(tensors.site, written.graph, cut, self._program.origins).whole(tensors, state)
         places = {number: at for at, number in enumerate(window.given)}
         if len(layouts) >= _MOST_LAYOUTS:

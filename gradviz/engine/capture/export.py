@@ -20,7 +20,7 @@ from gradviz.engine.capture.captured_step import (
 from gradviz.engine.capture.cut import StepCut
 from gradviz.engine.capture.definition import definition_of, given_names
 from gradviz.engine.capture.marks import marks_of
-from gradviz.engine.capture.state import StateVariable
+from gradviz.engine.capture.state import StateVariable, trainable_now
 from gradviz.engine.capture.step_tensors import StepTensors, parts_of
 from gradviz.engine.model.origins import Origins
 from gradviz.engine.ops import op_types, walks
@@ -61,7 +61,7 @@ class Exporter:
         made_by = getattr(self._graph, "gradviz_input_ops", {})
         return StepGraph(
             definition_of(self._graph, cut, [one.handle for one in state if one.handle is not None]),
-            tuple(map(self._entry, state)),
+            tuple(map(self._entry, state, trainable_now(state))),
             tuple(self._given[tensor.name] for tensor in cut.inputs),
             tuple(self._given[tensor.name] for tensor in cut.constants),
             {},
@@ -119,15 +119,16 @@ class Exporter:
         is_keras_loss = location == self._site.location and _KERAS_LOSS_SCOPE in op.name
         return (is_keras_loss and self._compile_line) or location
 
-    def _entry(self, variable: StateVariable) -> StateEntry:
+    def _entry(self, variable: StateVariable, is_trainable: bool) -> StateEntry:
         own, source = variable.own(), variable.source
         return StateEntry(
             None if variable.handle is None else variable.handle.op.name,
             source.variable if source else None,
             str(getattr(own, "name", "")).removesuffix(":0"),
-            variable.is_trainable,
+            is_trainable,
             bool(source and source.is_regularised),
             self._origins.of_variable(source.name) if source else None,
+            variable.is_new,
             variable.copy_of,
         )
 

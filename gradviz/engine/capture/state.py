@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,19 +23,25 @@ class StateVariable:
     own: Callable[[], Any | None] = lambda: None  # The program's variable, by a weak reference.
     source: Source | None = None
     copy_of: int | None = None
-    is_new: bool = False  # Made in the step, and let go before it was captured.
+    is_new: bool = False  # Made during the step.
 
-    @property
-    def is_trainable(self) -> bool:
-        """Freezing a layer does not reach TensorFlow's variable."""
-        if self.source is None:
-            return bool(getattr(self.own(), "trainable", self.is_new))
-        own = self.source.keras_variable()
+
+def trainable_now(variables: Sequence[StateVariable]) -> list[bool]:
+    """Freezing a layer does not reach TensorFlow's variable, so its model is asked."""
+    owners = {one.source.owner for one in variables if one.source and one.source.owner}
+    thawed = {owner: owner.trainable_ids() for owner in owners}
+
+    def is_trainable(variable: StateVariable) -> bool:
+        own, owner = variable.own(), variable.source.owner if variable.source else None
+        if owner and (ids := thawed[owner]) is not None:
+            return id(own) in ids
         return (
-            self.source.variable.trainable
-            if own is None or isinstance(own, tf.Variable)
-            else bool(own.trainable)
+            variable.source.variable.trainable
+            if variable.source
+            else bool(getattr(own, "trainable", variable.is_new))
         )
+
+    return [*map(is_trainable, variables)]
 
 
 def state_of(

@@ -13,7 +13,7 @@ from gradviz.core.errors import KnownLimit
 from gradviz.core.statistics import Array
 from gradviz.engine.capture.captured_step import CapturedStep, StepGraph
 from gradviz.engine.capture.cut import StepCut, describe
-from gradviz.engine.capture.state import StateVariable
+from gradviz.engine.capture.state import StateVariable, trainable_now
 from gradviz.engine.ops import op_types, reductions, walks
 from gradviz.engine.ops.placement import outermost
 from gradviz.engine.private import tf_private
@@ -37,8 +37,8 @@ class StepMaker:
         self._caveats = [_REDRAWN] * redraws
 
     def step(self, site: Site, number: int, values: Sequence[Any], batch: Sequence[Any]) -> CapturedStep:
-        pairs = zip(self.graph.state, self._variables, strict=True)
-        state = tuple(replace(entry, is_trainable=variable.is_trainable) for entry, variable in pairs)
+        pairs = zip(self.graph.state, trainable_now(self._variables), strict=True)
+        state = tuple(replace(entry, is_trainable=now) for entry, now in pairs)
         if state != self.graph.state:  # A layer was frozen or thawed.
             self.graph = replace(self.graph, state=state)
         name, caveats = site.stream.name, list(self._caveats)

@@ -30,7 +30,9 @@ class _Scored:
     wanted: Array | None  # For each of the prediction's columns, the mean that would suit this batch.
 
 
-def baselines(steps: Iterable[ExaminedStep], has_time: Callable[[], bool]) -> dict[str, Baseline]:
+def baselines(
+    steps: Iterable[ExaminedStep], has_time: Callable[[], bool], is_all_data: bool
+) -> dict[str, Baseline]:
     """By term; the empty name has all together. `steps` are one step's weights on several batches."""
     scored: dict[tuple[str, int], list[_Scored]] = {}
     number = count = elements = 0
@@ -45,6 +47,8 @@ def baselines(steps: Iterable[ExaminedStep], has_time: Callable[[], bool]) -> di
             _gain(_losses(batches)) > _CLEAR_GAIN for batches in scored.values()
         ):
             break
+    if count < 2 and not is_all_data:  # One batch of many cannot tell how much batches differ.
+        return {}
     losses: dict[str, Array] = {}
     for (name, _), batches in scored.items():
         if len(batches) == count:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.locations import Location
@@ -12,8 +13,9 @@ from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.trend import Trend
 from gradviz.engine.capture.captured_step import CapturedStep, as_location
 from gradviz.engine.examine.change import TrialChange
-from gradviz.engine.examine.examined_step import ExaminedStep
+from gradviz.engine.examine.examined_step import ExaminedStep, total_norm
 from gradviz.engine.examine.step_trace import RanOp
+from gradviz.engine.examine.stream_steps import trained_weights
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,18 @@ class Case:
     @property
     def optimizer_line(self) -> Location | None:
         return as_location(self.step.graph.optimizer_line or self.step.graph.line)
+
+    @property
+    def gain_to_show(self) -> float:
+        """In a trial. A run that learns is not nagged because something else is a little better."""
+        return 0.1 if self.is_in_trouble else 0.5
+
+    @cached_property
+    def moved(self) -> float:
+        """How far the weights are from the first step's, as a share of their norm then."""
+        first, now = trained_weights(self.first), trained_weights(self.step.captured)
+        alike = (name for name, array in first.items() if name in now and now[name].shape == array.shape)
+        return total_norm({name: now[name] - first[name] for name in alike}) / max(total_norm(first), 1e-30)
 
     def finding(
         self,

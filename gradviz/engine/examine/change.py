@@ -36,7 +36,7 @@ class TrialChange:
 
 def rate_change(step: CapturedStep, peak_rate: float, factor: float) -> TrialChange | None:
     """None if the step's optimizer has no rate that can be told apart."""
-    graph, rate = step.graph, step.own_rate or peak_rate
+    graph, rate = step.graph, peak_rate if peak_rate > 0 else step.own_rate or 0
     if (graph.rate_variable is not None or graph.rates) and rate > 0:
         old, new = format_number(rate), format_number(rate * factor)
         return TrialChange(

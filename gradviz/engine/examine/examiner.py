@@ -186,8 +186,10 @@ class Examiner(Recipient, StepListener):
     def _examine_the_latest(self) -> None:
         self._find_rivals()
         for index, stream in enumerate(self._living()):
-            step = stream.kept.latest_finite
-            if step and (index < _CERTAIN_STREAMS or self._budget.allows(stream.seconds_each)):
+            step, last = stream.kept.latest_usual, stream.kept.latest_finite
+            if step and last and (index < _CERTAIN_STREAMS or self._budget.allows(stream.seconds_each)):
+                if last is not step:
+                    self._examine(stream, last)
                 self._examine(stream, step, at_rest=True)
 
     def _test_leads(self, secure: Callable[[], None]) -> None:

@@ -107,6 +107,7 @@ class StepTrace(Interpreter[Value]):
         graph = self.graph
         self.ops: list[RanOp] = []
         self.writes: list[Write] = []
+        self.given: dict[int, Value] = {}  # The inputs, by place.
         self.batch_values: dict[int, Value] = {}  # By their bit: the inputs' places, and then others.
         self.trained = sum(1 << at for at, entry in enumerate(graph.state) if entry.name in graph.gradients)
         self._most_bytes, self._bytes, self._is_recording = most_bytes, 0, True
@@ -178,6 +179,8 @@ class StepTrace(Interpreter[Value]):
         value = Value(tensor)
         if role == "state":
             return self._as_variable(value, place)
+        if role == "input":
+            self.given[place] = value
         if self._is_data(value, role, place):
             bit = place if role == "input" else len(self.graph.inputs) + len(self.batch_values)
             value.data, self.batch_values[bit] = 1 << bit, value

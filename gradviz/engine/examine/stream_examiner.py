@@ -32,7 +32,7 @@ from gradviz.engine.watch.sites import Site
 
 _STEPS_FOR_A_BASELINE = 200  # While the run goes on.
 _STEPS_FOR_TROUBLE = 50
-_POOR_GAIN = 0.05
+_POOR_GAIN, _HALF = 0.05, 0.5
 
 
 class StreamExaminer:
@@ -60,9 +60,7 @@ class StreamExaminer:
     @property
     def is_no_better(self) -> bool:
         """Than a constant guess."""
-        baseline, steps = self._baselines.get(""), self.trend.steps if self.trend else 0
-        is_judged = steps >= _STEPS_FOR_TROUBLE and not self.site.stream.info.get("has_rival")
-        return is_judged and baseline is not None and learning.gain(baseline) < _POOR_GAIN
+        return self._gains_under(_POOR_GAIN, _STEPS_FOR_TROUBLE)
 
     def moved_by_others(self) -> set[str]:
         """The variables that its loss depends on, and that others have changed since its first step."""
@@ -137,6 +135,11 @@ class StreamExaminer:
                 hides[f"{index:02}"] = rule.hides
         self._recorder.findings.replace(self._author, findings, hides)
 
+    def _gains_under(self, share: float, fewest_steps: int) -> bool:
+        baseline, steps = self._baselines.get(""), self.trend.steps if self.trend else 0
+        is_judged = steps >= fewest_steps and not self.site.stream.info.get("has_rival")
+        return is_judged and baseline is not None and learning.gain(baseline) < share
+
     def _opened(self, captured: CapturedStep, batch: Sequence[Array] | None = None) -> ExaminedStep:
         return ExaminedStep(captured, batch, self.site.stream.is_scaled_by_hand, self._most_bytes)
 
@@ -193,7 +196,7 @@ class StreamExaminer:
 
         if self._recorder.has_synthetic_data:
             return
-        self._baselines = baselines(on_each_batch(), has_time)
+        self._baselines = baselines(on_each_batch(), has_time, self.kept.has_one_batch)
         self._unjudged_loss = sum(
             step.term_loss(term) for term in step.terms if term.name not in self._baselines
         )
@@ -230,6 +233,7 @@ class StreamExaminer:
             or step.number == min(self.kept.after_an_update, default=-1),
             "a rest": at_rest,
             "trouble": is_in_trouble,
+            "a poor fit": is_in_trouble or (at_rest and self._gains_under(_HALF, learning.FEWEST_STEPS)),
         }
         for rule in (rule for rule in RULES if all(met[need] for need in rule.needs)):
             earlier = self.leads.get(rule)

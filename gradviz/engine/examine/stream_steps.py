@@ -44,6 +44,17 @@ class StreamSteps:
     def latest_finite(self) -> CapturedStep | None:
         return next((step for step in reversed(self.steps) if is_finite(step)), None)
 
+    @property
+    def latest_usual(self) -> CapturedStep | None:
+        """The latest that most batches fit. An epoch's last step is often smaller."""
+        batches = list(self.recent)
+        usual = (one for one in reversed(self.steps) if 2 * sum(map(one.graph.fits, batches)) >= len(batches))
+        return next(filter(is_finite, usual), self.latest_finite)
+
+    @property
+    def has_one_batch(self) -> bool:
+        return len({_digest(batch.arrays) for batch in list(self.recent)}) <= 1
+
     def add(self, step: CapturedStep) -> None:
         if self.steps and self.steps[-1].number + 1 == step.number and _has_moved(self.steps[-1], step):
             self.after_an_update.add(step.number)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,9 +45,14 @@ class TrialRun:
         self._session = tf.compat.v1.Session(graph=imported.graph, config=config)
 
     def train(
-        self, change: TrialChange, batches: list[Batch], steps: int, goes_on: Callable[[int], bool]
+        self,
+        change: TrialChange,
+        batches: list[Batch],
+        rates: Sequence[float],
+        steps: int,
+        goes_on: Callable[[int], bool],
     ) -> tuple[list[float], list[float]]:
-        """From the start. Return each step's loss and gradient norm."""
+        """From the start. Return each step's loss and gradient norm. `rates` are those that were recorded."""
         start, place = dict(self._imported.start), self._start.graph.rate_variable
         settings = {self._factor: change.gradient_factor, self._bound: change.clip_norm or math.inf}
         if change.rate is not None and place is not None:
@@ -60,6 +65,14 @@ class TrialRun:
         for step in range(steps):
             if not goes_on(step):
                 break
+            # A callback's schedule sets the variable from outside the step.
+            if (
+                change.rate is None
+                and place is not None
+                and 0 < step < len(rates)
+                and abs(rates[step] - rates[step - 1]) > 0
+            ):
+                self._session.run(self._imported.state[place].initializer, {list(start)[place]: rates[step]})
             feed = self._imported.feed(batches[step % len(batches)]) | settings
             loss, norm, _ = self._session.run([self._loss, self._norm, self._updates], feed)
             losses.append(float(loss))

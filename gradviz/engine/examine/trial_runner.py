@@ -100,12 +100,12 @@ class TrialRunner:
 
         @cache
         def make_trials() -> Trials:
-            like = stream.kept.latest_finite or stream.kept.steps[0]
+            like = stream.kept.latest_usual or stream.kept.steps[0]
             made.append(
                 Trials(
                     stream.kept,
                     like,
-                    stream.trend.steps if stream.trend else 0,
+                    stream.trend,
                     deadline - time.monotonic(),
                     goes_on,
                 )

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
 from gradviz.core.trials import Trial
+from gradviz.diagnosis.trend import EARLY_STEPS, Trend
 from gradviz.engine.capture.captured_step import CapturedStep, StepGraph
 from gradviz.engine.capture.eager_graph import EAGER_INPUT
 from gradviz.engine.examine.change import TrialChange, WeightedTensors
@@ -20,7 +21,7 @@ from gradviz.engine.examine.stream_steps import StreamSteps
 from gradviz.engine.examine.trial_data import TrialData
 from gradviz.engine.examine.trial_run import TrialRun
 
-_MOST_STEPS, _FEWEST_STEPS = 400, 20
+_FEWEST_STEPS = 20
 _TRIALS_IN_THE_TIME = 6  # So many are expected to share the limit.
 
 
@@ -35,7 +36,7 @@ class Trials:
         self,
         kept: StreamSteps,
         like: CapturedStep,
-        run_steps: int,
+        trend: Trend | None,
         seconds: float,
         goes_on: Callable[[str], bool],
     ) -> None:
@@ -50,7 +51,8 @@ class Trials:
             raise KnownLimit("none of its first batches was kept")
         self.start = _with_state_of(like, kept.steps[0])
         self.data = TrialData.of(like.graph, batches)
-        self.steps = min(_MOST_STEPS, max(_FEWEST_STEPS, run_steps))
+        self.steps = min(EARLY_STEPS, max(_FEWEST_STEPS, trend.steps if trend else 0))
+        self._rates = trend.early_rates[first:] if trend else ()
         self.done: list[Trial] = []
         self._seconds, self._deadline, self._goes_on = seconds, time.monotonic() + seconds, goes_on
         self._plain: TrialRun | None = None
@@ -77,7 +79,7 @@ class Trials:
         try:
             run = (self._plain if is_plain else None) or TrialRun(self.start, change)
             self._plain = run if is_plain else self._plain
-            losses, norms = run.train(change, data.trained, self.steps, self._pace(change))
+            losses, norms = run.train(change, data.trained, self._rates, self.steps, self._pace(change))
             score = run.score(data.scored, change.scored)
         except (tf.errors.OpError, ValueError, LookupError, TypeError) as error:
             raise KnownLimit(f"the copy cannot be trained ({str(error).splitlines()[0][:120]})") from error

@@ -14,7 +14,7 @@ import tensorflow as tf
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
 from gradviz.engine.model.attention import wire_attention
-from gradviz.engine.model.keras_model import is_overwritten, layer_graph, name_variables
+from gradviz.engine.model.keras_model import is_overwritten, layer_graph, name_variables, named_layers
 from gradviz.engine.model.model_names import model_name
 from gradviz.engine.model.namespace import Namespace, is_keras
 from gradviz.engine.private import tf_private
@@ -31,6 +31,14 @@ class Owner:
     graph: Graph | None = None
     variables: list[Variable] = field(default_factory=list)
     parts: list[tuple[str, frozenset[str]]] = field(default_factory=list)  # Inner models and their variables.
+    layer: Callable[[], Any | None] = lambda: None  # A Keras model or layer, by a weak reference.
+
+    def trainable_ids(self) -> set[int] | None:
+        """Of its variables that are not frozen just now. None unless it is Keras's, and lives."""
+        layer = self.layer()
+        return (
+            None if layer is None else {id(tf_private.plain_variable(one)) for one in layer.trainable_weights}
+        )
 
 
 @dataclass(eq=False)
@@ -43,7 +51,6 @@ class Source:
     storage: Callable[[], Any | None] = lambda: None  # Outlives `reference` after `w = w.assign_sub(...)`.
     uses: int = 0
     is_regularised: bool = False
-    keras_variable: Callable[[], Any | None] = lambda: None  # Keras 3's own, which knows of a thaw.
     is_overwritten: bool = False  # What it gets is no gradient, and is not recorded.
 
     @property
@@ -133,6 +140,7 @@ class SourceCatalog:
 
     def _adopt_model(self, model: Any, namespace: Namespace) -> None:
         owner = Owner(model_name(model, namespace.references))
+        owner.layer, layers = weakref.ref(model), {"": model, **named_layers(model)}
         scope = "" if is_keras(model, "Model") else f"{model.name}/"
         names: dict[int, str] = {}
         for variable, weight in name_variables(model):
@@ -144,9 +152,10 @@ class SourceCatalog:
                 name = scope + variable.name
                 name = f"{owner.name}/{variable.name}" if name in self._taken else name
                 source = self._add(replace(variable, name=unique_name(name, self._taken)), plain, owner)
-            source.owner, source.is_regularised = owner, getattr(weight, "regularizer", None) is not None
+            source.owner, (path, _, own_name) = owner, variable.name.rpartition("/")
+            in_keras_2 = getattr(layers.get(path), f"{own_name}_regularizer", None)
+            source.is_regularised = getattr(weight, "regularizer", in_keras_2) is not None
             source.is_overwritten = is_overwritten(weight)
-            source.keras_variable = weakref.ref(weight) if weight is not plain else source.keras_variable
             names[id(weight)] = source.name
             owner.variables.append(source.variable)
         owner.graph = None if scope else wire_attention(layer_graph(model, names))

@@ -94,6 +94,30 @@ FAULTS = {
     """,
     "untracked_variable": """
         class Gain(keras.layers.Layer):
+            def build(self, shape):
+                self.gain = tf.Variable(tf.ones(4), name="gain")
+            def call(self, h):
+                return h * self.gain  # here
+        fit(stack(Gain(), Dense(1)))
+    """,
+    "constant_term": """
+        model = stack(Dense(1))
+        def loss(given, target):
+            output = model(given)
+            return tf.reduce_mean(tf.square(output - target)) + np.abs(output).mean()  # here
+        train(loss, model.weights, wrap=eagerly)
+    """,
+    "saturation": """
+        positive = keras.initializers.RandomUniform(0, 1)
+        model = stack(
+            Dense(64, "sigmoid", kernel_initializer=positive),
+            Dense(8, "sigmoid", kernel_initializer=keras.initializers.RandomUniform(0, 0.8)),  # here
+            Dense(1),
+        )
+        fit(model, steps=60, optimizer=keras.optimizers.SGD(0.002))
+    """,
+    "made_in_call": """
+        class Gain(keras.layers.Layer):
             def call(self, h):
                 return h * tf.Variable(np.ones(4, "float32"))  # here
             def compute_output_shape(self, shape):
@@ -208,8 +232,9 @@ TESTED = {
         fit(stack(Dense(1)), steps=160, optimizer=optimizer)
     """,
     "high_rate": """
-        optimizer = keras.optimizers.Adam(10.0)  # here
-        fit(stack(Dense(32, "tanh"), Dense(32, "tanh"), Dense(1)), steps=160, optimizer=optimizer)
+        optimizer = keras.optimizers.Adam(0.5)  # here
+        model = stack(Dense(64, "tanh"), Dense(64, "tanh"), Dense(1))
+        fit(model, targets=amount / 20, steps=160, optimizer=optimizer)
     """,
     "schedule_dies": """
         optimizer = keras.optimizers.SGD(keras.optimizers.schedules.ExponentialDecay(0.05, 1, 0.5))  # here

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from gradviz.core import quantities
 from gradviz.engine.examine.layers import TracedLayer
-from gradviz.engine.examine.quantities.quantity import SparseQuantity, by_unit, for_each_layer, mean_of
-from gradviz.engine.ops import op_types
+from gradviz.engine.examine.quantities.quantity import SparseQuantity, for_each_layer, mean_of
+from gradviz.engine.examine.saturation import flat_elements
 
-_FLAT = 0.02  # Of the steepest slope.
 _NEARLY_ALL = 0.9
-_SLOPES = {"Sigmoid": lambda output: 4 * output * (1 - output), "Tanh": lambda output: 1 - output**2}
 
 
 def measure(layer: TracedLayer) -> float | None:
-    slope = _SLOPES.get(layer.outputs[0].before(op_types.IDENTITY_OR_CAST).made_by)
-    if slope is None:
-        return None
-    return mean_of([(slope(array) < _FLAT).mean(axis=0) >= _NEARLY_ALL for array in by_unit(layer)])
+    flats = (flat for flat in map(flat_elements, layer.outputs) if flat is not None and flat.size)
+    return mean_of(
+        [
+            flat.reshape(-1, flat.shape[-1] if flat.ndim > 1 else 1).mean(axis=0) >= _NEARLY_ALL
+            for flat in flats
+        ]
+    )
 
 
 QUANTITY = SparseQuantity(

@@ -13,6 +13,7 @@ from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.change import replacing
 from gradviz.engine.examine.examined_step import total_norm
 from gradviz.engine.examine.fits import CLIPS
+from gradviz.engine.examine.saturation import unscaled_input
 from gradviz.engine.examine.step_trace import RanOp, Value
 from gradviz.engine.ops import op_types
 
@@ -60,10 +61,13 @@ def judge(case: Case) -> Lead | None:
     like = next((one for one in case.symptoms if one.kind in kinds), None)
     if any(one.kind not in (*kinds, "not_updated") or one.cause in _OWN_CAUSES for one in case.symptoms):
         return None
+    is_the_input = unscaled_input(step) is not None  # Which saturates what follows, and has its own rule.
     for op in reversed(step.path) if step.can_be_differentiated else ():
         for value in (one for one in op.inputs if one.state & step.trace.trained and one.data):
             if (death := _death_at(case, op, value, is_zero_only=like is not None)) is None:
                 continue
+            if is_the_input and op.type in ("Sigmoid", "Tanh"):
+                return None
             arriving, is_cancelled = death
             names = _dead_variables(case, value, _DEAD * arriving, from_the_start=like is None)
             if names:

@@ -9,12 +9,13 @@ from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.fits import CROSS_ENTROPIES, Fit
 
+_ENOUGH_OF_EACH = 5
 _MARGIN = 0.25  # Noisy labels, as GANs use, lie a little outside.
 
 
 def judge(case: Case) -> Lead | None:
     for fit in case.step.fits:
-        if problem := _binary(fit) or _one_hot(fit) or _not_one_hot(fit):
+        if problem := _binary(fit) or _one_hot(fit) or _empty_rows(fit) or _not_one_hot(fit):
             return Lead(case.finding("wrong_loss", "labels_out_of_range", *problem, fit.op), is_lasting=True)
     return None
 
@@ -52,6 +53,32 @@ def _one_hot(fit: Fit) -> tuple[str, str] | None:
         f"The labels go up to {labels.max():.0f}, but one_hot has {classes} classes, numbered from 0. "
         f"{np.mean(labels >= classes):.0%} of the batch gets a row of zeros, and is never learned.",
         "Number the labels from 0, and give the output one unit for each class.",
+    )
+
+
+def _empty_rows(fit: Fit) -> tuple[str, str] | None:
+    """The same, where one_hot ran before the step. Padding has empty rows too, but leaves no class out."""
+    labels = fit.target.numbers
+    if (
+        fit.kind not in ("logits", "probabilities")
+        or labels.shape != fit.prediction.shape
+        or labels.ndim != 2
+    ):
+        return None
+    counts, empty = labels.sum(axis=0), float(np.mean(labels.sum(axis=1) == 0))
+    is_one_hot = np.isin(labels, (0, 1)).all() and labels.sum(axis=1).max() == 1 and len(counts) > 1
+    if not (
+        is_one_hot
+        and empty
+        and counts[0] == 0
+        and counts[1:].min() > 1
+        and counts[1:].mean() >= _ENOUGH_OF_EACH
+    ):
+        return None
+    return (
+        f"{empty:.0%} of the one-hot targets are rows of zeros, and none has the first class. The labels "
+        f"seem to count from 1 to {len(counts)}, so the highest is lost.",
+        "Number the labels from 0 before one_hot.",
     )
 
 

@@ -3,6 +3,7 @@
 from gradviz.engine.examine.case import StepRule
 from gradviz.engine.examine.rules import (
     broadcast,
+    constant_term,
     critic_has_won,
     custom_gradient,
     drowned_term,
@@ -21,6 +22,7 @@ from gradviz.engine.examine.rules import (
     not_probabilities,
     optimizer_nan,
     replica_reduction,
+    saturated_start,
     squashed_twice,
     stale_accumulator,
     swapped_arguments,
@@ -46,6 +48,7 @@ RULES: tuple[StepRule, ...] = (
     unreachable_targets.RULE,
     replica_reduction.RULE,
     idle_term.RULE,
+    constant_term.RULE,
     missing_regularisers.RULE,
     untrained_variable.RULE,
     unlearned_statistics.RULE,
@@ -56,6 +59,7 @@ RULES: tuple[StepRule, ...] = (
     underflow.RULE,
     live_advantage.RULE,
     dying_gradient.RULE,
+    saturated_start.RULE,
     critic_has_won.RULE,
     hand_clipping.RULE,
     drowned_term.RULE,

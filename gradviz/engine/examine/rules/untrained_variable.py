@@ -15,16 +15,22 @@ def judge(case: Case) -> Lead | None:
     step, first = case.step, weights_of(case.first)
     for place, gradient in sorted(step.backward.by_place.items()):
         entry, now = step.graph.state[place], step.captured.state[place]
-        is_idle = (
-            entry.is_trainable
-            and entry.name not in case.differentiated
-            and np.array_equal(first.get(entry.name, now), now)
-        )
+        is_unchanged = entry.is_new or np.array_equal(first.get(entry.name, now), now)
+        is_idle = entry.is_trainable and entry.name not in case.differentiated and is_unchanged
         user = next((op for op in step.path if any(value.place == place for value in op.inputs)), None)
         if not is_idle or user is None or not reductions.norm(gradient) > 0:
             continue
         start = f"The loss depends on {entry.name or 'a variable'}, but nothing trains it"
         layer = step.layers.of(user)
+        if entry.is_new and entry.variable is None and step.captured is not case.first:
+            message = (
+                "A layer or variable that the loss depends on is made anew on every step, so nothing that "
+                "it learns is kept."
+            )
+            fix = "Make it once, in __init__ or build, and only call it here."
+            return Lead(
+                case.finding("left_out", "made_in_call", message, fix, user.location), is_lasting=True
+            )
         # A clone of the model has the same scopes, and the same names in them.
         is_a_twin = layer and any(
             one.endswith(f"/{entry.own_name.rpartition('/')[2]}") for one in layer.variables

@@ -1,0 +1,48 @@
+"""A number from outside the step's ops is added to the loss, as when a term is computed in NumPy."""
+
+from __future__ import annotations
+
+from gradviz.core.formatting import format_number
+from gradviz.diagnosis.rule import Rule
+from gradviz.engine.examine.case import Case, Lead
+from gradviz.engine.examine.fits import GLUE
+from gradviz.engine.examine.step_trace import Value
+
+_ADDITIONS = ("Add", "AddV2", "AddN")
+_MATTERS = 0.01  # Of the loss.
+
+
+def judge(case: Case) -> Lead | None:
+    """A literal is the same on every step. What changes was computed, and was meant to be trained."""
+    step, first = case.step, case.first
+    summands = [summand for term in step.terms for summand in term.summands]
+    additions = [
+        op for one in summands for op in (*(op for op, _ in one.sums), *one.chain) if op.type in _ADDITIONS
+    ]
+    places = {value: at for at, value in step.trace.given.items()}
+    loss = sum(map(step.term_loss, step.terms))
+    for op in dict.fromkeys(additions) if first.graph.signature == step.graph.signature else ():
+        for value in (
+            one for one in op.inputs if one.size == op.outputs[0].size == 1 and not (one.state or one.data)
+        ):
+            now, sources = value.numbers.item(), [places[one] for one in _sources(value) if one in places]
+            has_changed = any(first.batches[0][at] != step.captured.batches[0][at] for at in sources)
+            if has_changed and abs(now) > _MATTERS * abs(loss):
+                message = (
+                    f"A term of {format_number(now)} is added to the loss of {format_number(loss)}, and has "
+                    "no gradient: it comes in as a constant. It was computed with NumPy or Python, or "
+                    "outside the tape."
+                )
+                fix = "Compute it with TensorFlow ops, inside the tape's with block."
+                return Lead(case.finding("left_out", "constant_term", message, fix, op), is_lasting=True)
+    return None
+
+
+def _sources(value: Value) -> list[Value]:
+    """Through a weight."""
+    value = value.before(GLUE)
+    operands = value.op.inputs if value.op and value.op.type == "Mul" else [value]
+    return [one.before(GLUE) for one in operands if one.size == 1]
+
+
+RULE = Rule(judge, "terms that are constants", needs=("a script",))
