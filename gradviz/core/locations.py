@@ -84,11 +84,6 @@ def innermost(places: Iterable[tuple[str, int]]) -> Location | None:
     return installed
 
 
-def from_stack(stack: Any) -> Location | None:
-    """The user's place in a stack that TensorFlow kept, which lists the outermost frame first."""
-    return innermost((frame.filename, frame.lineno) for frame in reversed(list(stack or ())))
-
-
 def place_fields(location: Location) -> SourcePlace:
     """A file and line that a finding may point to later."""
     linecache.getlines(location.file)  # Now, because the user may edit the file while it runs.

@@ -720,3 +720,19 @@ def test_a_function_that_ran_eagerly_can_be_called_in_another_graph():
         call = tf_private.add_call(name, "call", inputs, [tf.float32], function.graph)
     assert (call.get_attr("f").name, tf_private.written_handles(call)) == (name, [])
     assert tf_private.traced_graph(call, "f") is function.graph
+
+
+def test_a_collected_regulariser_gives_its_tensor():
+    with tf.Graph().as_default() as graph:
+        v1.get_variable("w", initializer=2.0, regularizer=lambda weight: tf.square(weight, "penalty"))
+        (collected,) = graph.get_collection(v1.GraphKeys.REGULARIZATION_LOSSES)
+    assert tf_private.evaluated(collected).op.type == "Square"
+
+
+def test_a_line_of_autographs_code_leads_back_to_the_users():
+    def double(x):
+        return 2 * x
+
+    converted = tf.autograph.to_graph(double)
+    generated, origin = next(iter(converted.ag_source_map.items()))
+    assert tf_private.original_line(*generated) == (__file__, origin.loc.lineno)

@@ -29,6 +29,7 @@ class StateEntry:
     is_trainable: bool = False  # As the step was captured.
     is_regularised: bool = False
     line: Line | None = None  # Where its layer was made.
+    is_untracked: bool = False  # A Keras layer holds it, but does not list it.
     is_new: bool = False  # Made during the step.
     copy_of: int | None = None  # For a replica's variable, the place of the first replica's.
 

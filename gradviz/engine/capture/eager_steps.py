@@ -209,7 +209,13 @@ class EagerSteps:
             (tensors.gradients[column] is None) != (one is None) for column, one in eager.gradients.items()
         ):
             raise KnownLimit("its ops began under an earlier tape")
-        cut = StepCut.of(tensors.results, written.graph.get_operations(), extra_results(written.graph))
+        # Gradients that are summed in plain tensors reach the update only on a later step.
+        sums = [
+            op.outputs[0] for one in tensors.gradient_values for op in one.consumers() if op.type == "AddV2"
+        ]
+        cut = StepCut.of(
+            [*tensors.results, *sums], written.graph.get_operations(), extra_results(written.graph)
+        )
         written.check(cut, is_to_repeat=True)
         state = state_of(
             tensors,

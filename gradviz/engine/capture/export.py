@@ -128,6 +128,7 @@ class Exporter:
             is_trainable,
             bool(source and source.is_regularised),
             self._origins.of_variable(source.name) if source else None,
+            variable.is_untracked,
             variable.is_new,
             variable.copy_of,
         )
@@ -177,7 +178,7 @@ def _collected_losses(graph: Any) -> list[Tensor]:
     return (
         []
         if graph.building_function
-        else list(graph.get_collection(tf.compat.v1.GraphKeys.REGULARIZATION_LOSSES))
+        else [*map(tf_private.evaluated, graph.get_collection(tf.compat.v1.GraphKeys.REGULARIZATION_LOSSES))]
     )
 
 

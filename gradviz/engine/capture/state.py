@@ -12,6 +12,7 @@ import tensorflow as tf
 from gradviz.engine.capture.cut import StepCut
 from gradviz.engine.capture.step_tensors import StepTensors
 from gradviz.engine.model.catalog import Source, SourceCatalog
+from gradviz.engine.model.keras_model import frozen_and_untracked
 from gradviz.engine.ops.graph import key_of
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
@@ -24,6 +25,8 @@ class StateVariable:
     source: Source | None = None
     copy_of: int | None = None
     is_new: bool = False  # Made during the step.
+    is_frozen: bool = False  # These two are for one that is in no stream's model.
+    is_untracked: bool = False
 
 
 def trainable_now(variables: Sequence[StateVariable]) -> list[bool]:
@@ -33,6 +36,8 @@ def trainable_now(variables: Sequence[StateVariable]) -> list[bool]:
 
     def is_trainable(variable: StateVariable) -> bool:
         own, owner = variable.own(), variable.source.owner if variable.source else None
+        if variable.is_frozen:
+            return False
         if owner and (ids := thawed[owner]) is not None:
             return id(own) in ids
         return (
@@ -73,12 +78,28 @@ def state_of(
         for at, key in enumerate(keys)
         for copy in (tf_private.replicas_of(known[key][0])[1:] if key in known and known[key][1] else ())
     }
-    return [
-        StateVariable(used.get(key), weakref.ref(known[key][0]), known[key][1], firsts.get(key))
-        if key in known
-        else StateVariable(used[key], copy_of=firsts.get(key))
+    strays = {
+        key: id(known[key][0])
         for key in keys
-    ]
+        if key in known and not known[key][1] and known[key][0].trainable
+    }
+    frozen, untracked = frozen_and_untracked(list(catalog.layers_seen.values()) if strays else ())
+
+    def state_variable(key: int) -> StateVariable:
+        if key not in known:
+            return StateVariable(used[key], copy_of=firsts.get(key))
+        (own, source), stray = known[key], strays.get(key)
+        return StateVariable(
+            used.get(key),
+            weakref.ref(own),
+            source,
+            firsts.get(key),
+            False,
+            stray in frozen,
+            stray in untracked,
+        )
+
+    return [*map(state_variable, keys)]
 
 
 def readings_of(cut: StepCut, catalog: SourceCatalog) -> list[StateVariable]:

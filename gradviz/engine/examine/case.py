@@ -6,16 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.locations import Location
 from gradviz.core.stream_info import Baseline
 from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.trend import Trend
 from gradviz.engine.capture.captured_step import CapturedStep, as_location
+from gradviz.engine.capture.contents import weights_of
 from gradviz.engine.examine.change import TrialChange
 from gradviz.engine.examine.examined_step import ExaminedStep, total_norm
 from gradviz.engine.examine.step_trace import RanOp
 from gradviz.engine.examine.stream_steps import trained_weights
+from gradviz.engine.ops import reductions
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,23 @@ class Case:
         first, now = trained_weights(self.first), trained_weights(self.step.captured)
         alike = (name for name, array in first.items() if name in now and now[name].shape == array.shape)
         return total_norm({name: now[name] - first[name] for name in alike}) / max(total_norm(first), 1e-30)
+
+    @cached_property
+    def idle_variables(self) -> dict[int, RanOp]:
+        """By place, with an op that uses each: those that could be trained, and that nothing changes."""
+        step, first, found = self.step, weights_of(self.first), {}
+        for place, gradient in sorted(step.backward.by_place.items()):
+            entry, now = step.graph.state[place], step.captured.state[place]
+            if (
+                not entry.is_trainable
+                or entry.name in self.differentiated
+                or not reductions.norm(gradient) > 0
+            ):
+                continue
+            user = next((op for op in step.path if any(value.place == place for value in op.inputs)), None)
+            if user and (entry.is_new or np.array_equal(first.get(entry.name, now), now)):
+                found[place] = user
+        return found
 
     def finding(
         self,

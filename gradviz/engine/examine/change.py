@@ -23,10 +23,15 @@ class TrialChange:
     gradient_factor: float = 1  # For an update by hand, whose rate is not known.
     clip_norm: float | None = None
     standardised_input: int | None = None
+    also_trained: tuple[int, ...] = ()  # Places in the state.
     added_to_loss: WeightedTensors = ()
     scored: WeightedTensors = ()  # In place of the loss.
     replaced_ops: Mapping[str, str] = field(default_factory=dict)  # Each node's new type.
     added_ops: Mapping[str, str] = field(default_factory=dict)  # The type of the op that follows each node.
+
+    @property
+    def has_other_ops(self) -> bool:
+        return self.is_rewired or bool(self.added_to_loss or self.also_trained)
 
     @property
     def is_rewired(self) -> bool:

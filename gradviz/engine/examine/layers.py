@@ -47,12 +47,6 @@ class Layers:
         ended = (layer for layer in self.all if any(value.op is op for value in layer.outputs))
         return next(filter(None, inside), None) or next(ended, None)
 
-    def is_innermost_keras_layer(self, layer: TracedLayer, op: RanOp) -> bool:
-        """Whether the op is the layer's own, and not that of another model which it calls."""
-        shown, scopes = self._trace.step.shown_graph, _scopes(op)
-        is_keras = shown is not None and not any(node.kind in _NO_LAYERS for node in shown.nodes)
-        return is_keras and bool(scopes) and self._of_scope.get(scopes[-1]) == layer.name
-
     def holding(self, place: int) -> TracedLayer | None:
         name = self._trace.graph.state[place].name
         holders = (layer for layer in self.all if name in layer.variables)

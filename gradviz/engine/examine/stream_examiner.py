@@ -200,6 +200,11 @@ class StreamExaminer:
         self._unjudged_loss = sum(
             step.term_loss(term) for term in step.terms if term.name not in self._baselines
         )
+        others = (term for term in step.terms if term.has_data and term.name not in self._baselines)
+        if "" in self._baselines and sum(abs(step.term_loss(term)) for term in others) > abs(
+            self._baselines[""]["loss"]
+        ):
+            del self._baselines[""]  # The model is mostly trained for something else.
         if "" in self._baselines:
             self.site.stream.describe({"baseline": self._baselines[""]})
 

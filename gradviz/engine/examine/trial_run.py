@@ -17,6 +17,8 @@ from gradviz.engine.examine.change import TrialChange, WeightedTensors
 from gradviz.engine.examine.trial_data import Batch
 from gradviz.engine.ops import walks
 
+_RATE_OF_OTHERS = 0.01  # For variables that the program has no optimizer for.
+
 
 class TrialRun:
     """One serves all changes that have the same ops: those differ only in what is fed."""
@@ -36,11 +38,19 @@ class TrialRun:
             replaced: dict[str, Any] = {}
             for name, gradient in gradients.items():
                 replaced |= imported.in_place_of(step.gradients[name], times(gradient, factor))
-            with tf.control_dependencies([self._loss, self._norm]):
+            others = [imported.state[place] for place in change.also_trained]
+            theirs = tf.compat.v1.gradients(self._loss, others) if others else []
+            with tf.control_dependencies(
+                [self._loss, self._norm, *(getattr(one, "values", one) for one in theirs)]
+            ):
                 ready = tf.constant(True)
             self._updates, find, _ = imported.add_updates(step.updates, replaced, ready)
+            if others:
+                with tf.control_dependencies([ready]):
+                    optimizer = tf.compat.v1.train.AdamOptimizer(_RATE_OF_OTHERS)
+                    self._updates.append(optimizer.apply_gradients(zip(theirs, others, strict=True)))
             self._rates = [*map(find, step.rates)]
-            self._initializer = tf.compat.v1.variables_initializer(imported.state)
+            self._initializer = tf.compat.v1.global_variables_initializer()
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
         self._session = tf.compat.v1.Session(graph=imported.graph, config=config)
 

@@ -69,7 +69,7 @@ class Trials:
 
     def run(self, change: TrialChange) -> Trial:
         """Raises Cancelled, or KnownLimit if the change cannot be made."""
-        is_plain, run = not (change.is_rewired or change.added_to_loss), None
+        is_plain, run = not change.has_other_ops, None
         data = (
             self.data
             if change.standardised_input is None

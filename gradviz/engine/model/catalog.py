@@ -66,6 +66,7 @@ class SourceCatalog:
     def __init__(self) -> None:
         self._sources: dict[int, Source] = {}
         self._taken: set[str] = set()
+        self.layers_seen = weakref.WeakValueDictionary[int, Any]()  # Of Keras, near any gradient.
         self.tensor_names: Sequence[str] = ()  # By position, where the trainer declares them.
 
     def find(self, variable: Any) -> Source | None:
@@ -118,6 +119,7 @@ class SourceCatalog:
         plain = [(tf_private.plain_variable(source), source) for source in sources]
         new = {id(one): (one, given) for one, given in plain if one is not None and not self.find(one)}
         layers = namespace.layers if fitted is None else [fitted, *namespace.layers]
+        self.layers_seen.update({id(layer): layer for layer in layers})
         holdings = [
             (layer, {id(tf_private.plain_variable(one)) for one in layer.weights}) for layer in layers
         ]

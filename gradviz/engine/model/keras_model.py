@@ -7,14 +7,17 @@ changes a model.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+import tensorflow as tf
 
 from gradviz.core.formatting import format_shape
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
 from gradviz.engine.private.keras_private import Call, direct_sublayers, functional_calls, scoped_name
+from gradviz.engine.private.tf_private import plain_variable
 
 
 @dataclass
@@ -92,6 +95,27 @@ def graph_of(model: Any, named: list[tuple[Variable, Any]]) -> Graph:
 def named_layers(model: Any) -> dict[str, Any]:
     """Return the layers and operations inside a model, by their node in its graph."""
     return {place.path: place.layer for place in _layer_tree(model).walk() if place.path}
+
+
+def frozen_and_untracked(models: Iterable[Any]) -> tuple[set[int], set[int]]:
+    """The ids of these models' frozen variables, and of the plain ones that they hold but do not list."""
+    frozen, listed, held = set[int](), set[int](), set[int]()
+    for model in models:
+        own, trainable = (
+            {id(plain_variable(one)) for one in _weights(model, kind)}
+            for kind in ("weights", "trainable_weights")
+        )
+        frozen, listed = frozen | (own - trainable), listed | own
+        for value in (value for layer in all_layers(model) for value in vars(layer).values()):
+            items = (
+                value.values()
+                if isinstance(value, dict)
+                else value
+                if isinstance(value, list | tuple)
+                else [value]
+            )
+            held |= {id(one) for one in items if isinstance(one, tf.Variable)}
+    return frozen, held - listed
 
 
 def all_layers(model: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gradviz.core import locations
 from gradviz.core.locations import Location
+from gradviz.engine.private import tf_private
 
 _LAYER_CALLERS = ("layer.py", "base_layer.py", "operation.py")
 
@@ -29,6 +30,8 @@ def place_of(stack: Iterable[tuple[str, int]], scope: str) -> Place:
     """`stack` lists files and lines, innermost first."""
     inside_keras, installed = False, None
     for file, line in stack:
+        if locations.GENERATED in file:
+            file, line = tf_private.original_line(file, line)
         owner = locations.ownership(file)
         if owner == locations.USER and locations.GENERATED not in file:
             return Place(Location(file, line), scope, inside_keras)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
+from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.distribute import distribute_utils
 from tensorflow.python.distribute.values import PerReplica
 from tensorflow.python.eager import backprop, context, execute, record
@@ -131,6 +133,21 @@ def replicas_of(variable: Any) -> list[Any]:
     """Each replica's copy of a variable, which is the first of them."""
     container = distribute_utils.value_container(variable)
     return list(container.values) if isinstance(container, tf.distribute.DistributedValues) else [variable]
+
+
+def evaluated(loss: Any) -> Any:
+    """`get_variable` collects a regulariser as an object that stands for its tensor."""
+    return getattr(loss, "_master_tensor", loss)
+
+
+@functools.lru_cache(4096)
+def original_line(file: str, line: int) -> tuple[str, int]:
+    """For a line of AutoGraph's code. Stacks map these back only on the thread that called that code."""
+    factories = (
+        one for versions in list(autograph._TRANSPILER._cache._cache.values()) for one in versions.values()
+    )
+    origin = next(filter(None, (factory.source_map.get((file, line)) for factory in factories)), None)
+    return (origin.loc.filename, origin.loc.lineno) if origin else (file, line)
 
 
 def is_variable_spec(spec: Any) -> bool:

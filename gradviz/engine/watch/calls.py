@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from gradviz.core import locations
 from gradviz.core.locations import Location
+from gradviz.engine.ops.places import place_of
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 
@@ -35,6 +36,8 @@ class GradientCall:
 def here(frames: list[FrameType] | None = None) -> Location | None:
     """The user's line that led to this call."""
     if not tf.executing_eagerly():  # The frames may be AutoGraph's rewriting of the user's code.
-        return locations.from_stack(tf_private.mapped_stack())
+        return place_of(
+            ((one.filename, one.lineno) for one in reversed(tf_private.mapped_stack())), ""
+        ).location
     stack = locations.frames() if frames is None else frames
     return locations.innermost((frame.f_code.co_filename, frame.f_lineno) for frame in stack)

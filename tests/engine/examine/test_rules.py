@@ -256,6 +256,18 @@ TESTED = {
             return price + size
         train(loss, model.weights, steps=200, optimizer=keras.optimizers.Adam(0.01))
     """,
+    "not_differentiated": """
+        table, head = keras.layers.Embedding(40, 1), keras.Sequential([keras.Input((1,)), Dense(1)])
+        words = rng.integers(0, 40, 640)
+        optimizer = keras.optimizers.Adam(0.01)
+        @tf.function
+        def step(given, target):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(head(table(given)) - target))
+            optimizer.apply(tape.gradient(loss, head.weights), head.weights)  # here
+        for at in range(160):
+            step(given := words[at % 20 * 32 :][:32], np.float32(given[:, None] % 2))
+    """,
     "heavy_penalty": """
         model = stack(Dense(8, "tanh"), Dense(1))
         def loss(given, target):
@@ -302,6 +314,12 @@ SOUND = {
     "accumulation inside the optimizer": (
         "fit(stack(Dense(1)), optimizer=keras.optimizers.SGD(gradient_accumulation_steps=3))"
     ),
+    "a mixture of softmaxes": """
+        given = keras.Input((4,))
+        experts = keras.layers.Softmax()(keras.layers.Reshape((2, 3))(Dense(6)(given)))
+        model = keras.Model(given, keras.layers.Dot(1)([Dense(2, "softmax")(given), experts]))
+        fit(model, keras.losses.SparseCategoricalCrossentropy(), kind)
+    """,
     "a linear task": "fit(stack(Dense(2), Dense(1)), steps=160)",
     "a short run on noise": (
         "fit(stack(Dense(8, 'relu'), Dense(1)), targets=rng.normal(size=(640, 1)).astype('float32'), "
@@ -334,6 +352,39 @@ def test_a_fix_is_tested_before_it_is_advised(tmp_path, cause):
 def test_a_sound_program_gets_no_alarm(tmp_path, name):
     outcome = watched(tmp_path, SETUP, SOUND[name])
     assert (outcome.alarms, outcome.run.notes) == ([], [])
+
+
+OTHER_FORMS = {
+    "accumulator_not_reset": """
+        w, total = tf.Variable(tf.zeros((4, 1)), name="w"), 0
+        for step in range(6):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(x @ w - amount))
+            total = total + tape.gradient(loss, w)  # here
+            if step % 2:
+                w.assign_sub(0.01 * total)
+    """,
+    "regularisers": """
+        with tf.Graph().as_default(), v1.Session() as session:
+            w = v1.get_variable("w", (4, 1), regularizer=tf.nn.l2_loss)  # here
+            given = v1.placeholder("float32", (None, 4))
+            update = v1.train.AdamOptimizer().minimize(tf.reduce_mean(tf.square(given @ w - amount)))
+            session.run(v1.global_variables_initializer())
+            session.run(update, {given: x})
+    """,
+    "by_hand": """
+        model, optimizer = stack(Dense(8), Dense(1)), keras.optimizers.Adam()
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(x) - amount))
+        clipped = [tf.clip_by_value(one, 0, 1) for one in tape.gradient(loss, model.weights)]  # here
+        optimizer.apply(clipped, model.weights)
+    """,
+}
+
+
+@pytest.mark.parametrize("cause", OTHER_FORMS)
+def test_a_fault_is_found_in_another_form(tmp_path, cause):
+    assert only_alarm(tmp_path, OTHER_FORMS[cause]).cause == cause
 
 
 def test_without_trials_no_rate_is_advised(tmp_path):

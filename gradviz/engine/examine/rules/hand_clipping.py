@@ -5,19 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gradviz.core.formatting import format_number
-from gradviz.diagnosis.rule import Rule
+from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.examined_step import cosine, total_norm
 from gradviz.engine.examine.fits import CLIPS
 
-_TURNED, _SHRUNK = 0.8, 1e-3
+_TURNED, _SHRUNK = 0.9, 1e-3
+_FEWEST_ELEMENTS = 8
 
 
 def judge(case: Case) -> Lead | None:
     step = case.step
     if any(finding.kind == "over_clipping" for finding in case.symptoms):
         return None
-    updates = [write.value for write in step.writes if step.trace.trained >> write.place & 1]
+    updates = [write.value for write in step.writes]
     clips = [
         op
         for op in step.trace.leading_to(updates)
@@ -39,7 +40,11 @@ def judge(case: Case) -> Lead | None:
     is_one_sided = all((array >= 0).all() for array in after.values()) or all(
         (array <= 0).all() for array in after.values()
     )
-    if not (kept < _SHRUNK or (is_one_sided and not cosine(before, after) > _TURNED)):
+    is_one_sided &= (
+        sum(array.size for array in before.values()) > _FEWEST_ELEMENTS
+        and not cosine(before, after) > _TURNED
+    )
+    if not (is_one_sided or (kept < _SHRUNK and case.is_in_trouble)):
         return None
     what = (
         "leaves elements of one sign only, so each weight can move in just one direction"
@@ -54,7 +59,10 @@ def judge(case: Case) -> Lead | None:
         f"The gradients are clipped by hand, which {what}. Their norm goes from "
         f"{format_number(total_norm(before))} to {format_number(total_norm(after))}."
     )
-    return Lead(replace(case.finding("over_clipping", "by_hand", message, fix, clips[0]), first_step=0))
+    return Lead(
+        replace(case.finding("over_clipping", "by_hand", message, fix, clips[0]), first_step=0),
+        is_lasting=is_one_sided,
+    )
 
 
-RULE = Rule(judge, "clipping by hand", needs=("trouble", "the update"), hides=("not_updated", "vanishing"))
+RULE = Rule(judge, "clipping by hand", needs=("the update",), hides=SYMPTOMS)

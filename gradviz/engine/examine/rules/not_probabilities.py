@@ -21,6 +21,8 @@ def judge(case: Case) -> Lead | None:
             fit.kind == "probabilities" and 0 <= targets.min() <= targets.max() <= 1
         )
         numbers = fit.prediction.numbers
+        if source and source.type in op_types.PRODUCTS and all(value.data for value in source.inputs):
+            continue  # A mixture of probabilities.
         is_clipped = bool(between & {"Minimum", "ClipByValue"})
         if (
             source

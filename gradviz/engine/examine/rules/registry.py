@@ -19,6 +19,7 @@ from gradviz.engine.examine.rules import (
     lone_softmax,
     misdirected_update,
     missing_regularisers,
+    not_differentiated,
     not_probabilities,
     optimizer_nan,
     replica_reduction,
@@ -70,5 +71,6 @@ RULES: tuple[StepRule, ...] = (
     unscaled_inputs.RULE,
     linear_model.RULE,
     wrong_rate.RULE,
+    not_differentiated.RULE,
     vanishing_in_time.RULE,
 )

@@ -7,7 +7,11 @@ import math
 import numpy as np
 
 from gradviz.core.formatting import format_number
+from gradviz.core.locations import Location
+from gradviz.core.statistics import Array
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
+from gradviz.engine.capture.eager_graph import EAGER_INPUT
+from gradviz.engine.capture.program import port_of
 from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.examined_step import cosine
 from gradviz.engine.examine.step_trace import Write
@@ -22,23 +26,49 @@ def judge(case: Case) -> Lead | None:
     sums = [
         write for write in step.writes if places.count(write.place) == 1 and _adds_a_gradient(case, write)
     ]
-    stale = [write for write in sums if np.any(step.captured.state[write.place])]
     bits = sum(1 << write.place for write in sums)
     updates = [write.value for write in step.writes if trace.trained >> write.place & 1]
     # Sums that the update does not use are the program's own statistics.
-    if not stale or (updates and not any(value.state & bits for value in updates)):
+    if updates and not any(value.state & bits for value in updates):
         return None
-    norm = math.hypot(*(reductions.norm(step.captured.state[write.place]) for write in stale))
+    held = [(step.captured.state[write.place], write.location) for write in sums] or _summed_in_tensors(case)
+    stale = [(array, location) for array, location in held if np.any(array)]
+    if not stale:
+        return None
+    norm = math.hypot(*(reductions.norm(array) for array, _ in stale))
     message = (
         f"The weights were updated on step {step.number - 1:,}, but the accumulators still hold gradients "
         f"of norm {format_number(norm)} on step {step.number:,}. They are never reset, so each update "
         "applies all earlier gradients again."
     )
-    fix = "After each update, reset every accumulator: total.assign(tf.zeros_like(total))."
+    fix = (
+        "After each update, reset every accumulator: total.assign(tf.zeros_like(total)), or start a new "
+        "list of zeros."
+    )
     return Lead(
-        case.finding("wrong_update", "accumulator_not_reset", message, fix, stale[0].location),
+        case.finding("wrong_update", "accumulator_not_reset", message, fix, stale[0][1]),
         is_lasting=True,
     )
+
+
+def _summed_in_tensors(case: Case) -> list[tuple[Array, Location | None]]:
+    """An eager loop may keep its sums in a Python list. They are then among the step's inputs."""
+    graph, batch = case.step.graph, case.step.captured.batches[0]
+    gradients = {port_of(names[0]) for names in graph.gradients.values() if len(names) == 1}
+    inputs = {
+        port_of(name): batch[at] for at, name in enumerate(graph.inputs) if graph.input_ops[at] == EAGER_INPUT
+    }
+    sums = (
+        one
+        for one in case.step.trace.program.main.instructions.values()
+        if one.type == "AddV2" and gradients.intersection(one.inputs)
+    )
+    return [
+        (inputs[port], graph.location_of(one.key))
+        for one in sums
+        for port in one.inputs
+        if port in inputs and inputs[port].ndim
+    ]
 
 
 def _adds_a_gradient(case: Case, write: Write) -> bool:
