@@ -32,6 +32,7 @@ from gradviz.messages.replies import (
     TrialBegun,
 )
 from gradviz.recording.database import is_recording
+from gradviz.recording.derived import variable_values
 from gradviz.recording.reader import Recording, Stream
 
 __all__ = ["InputError", "Run", "open", "watch"]
@@ -42,6 +43,7 @@ _VARIABLE_SERIES = (
     statistics.APPLIED_NORM,
     statistics.CLIPPED_FRACTION,
     *statistics.SAMPLED_SERIES,
+    *statistics.DERIVED_SERIES,
 )
 _STEP_SERIES = tuple(name for name in statistics.STEP_SERIES if name not in statistics.FLAG_SERIES)
 
@@ -114,7 +116,8 @@ class Run:
                 return recording.values(found, name)[:, 0]
             columns = [found.columns[variable]]
             values, status = (
-                recording.values(found, one, columns=columns)[:, 0] for one in (name, statistics.STATUS)
+                variable_values(recording, found, one, 0, None, columns)[:, 0]
+                for one in (name, statistics.STATUS)
             )
         if name == statistics.STATUS:
             return np.array([Status.worst(bits).label if bits else "" for bits in status.tolist()])

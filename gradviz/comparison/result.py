@@ -8,13 +8,16 @@ from typing import Literal
 
 from gradviz.comparison.changes import Fate
 from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.examined import sample_pairs
 from gradviz.comparison.losses import FinalLosses, final_losses, own_final_loss
 from gradviz.comparison.pairing import LETTERS, Pair
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names, format_number
+from gradviz.core.quantities import METRIC
 from gradviz.core.statistics import APPLIED
 from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.overview import finding_title, setting_facts
+from gradviz.presentation.examined import is_a_loss
 from gradviz.recording.reader import Recording
 
 Judgement = Literal["better", "worse", "mixed", "same", "unknown"]
@@ -25,6 +28,7 @@ _OPENINGS: dict[Judgement, str] = {
     "same": "B is neither better nor worse",
     "unknown": "Neither run is shown to be better",
 }
+_MOST_METRICS = 3
 _WHAT_A_LOSS_MEANS = ("Loss", "Objective", "Data")
 
 
@@ -48,6 +52,7 @@ def judge_change(comparison: Comparison) -> ChangeResult:
         judgement = "better" if "better" in ways else "worse"
     reasons = [_how_much(losses)] if losses else []
     sentences = _figures(losses, pair) if losses and pair else [why_not] * bool(why_not)
+    sentences += _metrics(comparison)
     for findings, word in ((fixed, "fixed"), (new, "new")):
         if findings:
             reasons.append(
@@ -56,6 +61,16 @@ def judge_change(comparison: Comparison) -> ChangeResult:
             sentences.append(f"{word.capitalize()}: {'; '.join(map(_named, findings))}.")
     headline = f"{_OPENINGS[judgement]}: {format_names(reasons)}" if reasons else _OPENINGS[judgement]
     return ChangeResult(judgement, headline, " ".join(sentences), losses)
+
+
+def _metrics(comparison: Comparison) -> list[str]:
+    """They are told and not judged, since a name does not say whether more is better."""
+    told = [
+        f"{one.name} is {format_number(one.a[1])} in A and {format_number(one.b[1])} in B"
+        for one in sample_pairs(comparison)
+        if one.series == METRIC and one.a and one.b and (one.name == "val_loss" or not is_a_loss(one.name))
+    ]
+    return [f"After the last shared epoch, {'; '.join(told[:_MOST_METRICS])}."] if told else []
 
 
 def _pair_to_judge(comparison: Comparison) -> tuple[Pair | None, str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gradviz.comparison.changes import Fate, FindingChange
 from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.examined import examined_rows
 from gradviz.comparison.pairing import LETTERS
 from gradviz.comparison.result import ChangeResult, judge_change
 from gradviz.comparison.tally import Difference, Divergence
@@ -25,6 +26,7 @@ from gradviz.recording.local_paths import without_home
 from gradviz.recording.reader import Recording
 
 TABLE_HEADINGS = ("Variable", "Difference", "From step", "Typical in A", "Typical in B", "States differ")
+EXAMINED_TITLE = "Metrics, terms and activations"
 FATE_NAMES: dict[Fate, str] = {
     "gained": "New",
     "lost": "Fixed",
@@ -44,6 +46,7 @@ class Summary:
     settings: list[tuple[str, str, str]]  # Those that differ: the label, and its value in A and in B.
     diff: list[str]  # Of the code, where this machine has both runs'.
     result: ChangeResult
+    examined: list[tuple[str, str, str]]  # Learning, metrics, terms and activations, like `settings`.
 
     @property
     def title(self) -> str:
@@ -66,7 +69,17 @@ def summarise(comparison: Comparison) -> Summary:
     diff = code_diff(code_of(entry_of(started_of(a))), code_of(entry_of(started_of(b))))
     result = judge_change(comparison)
     verdict, findings = _verdict(comparison, result), _findings(comparison)
-    return Summary(names, runs, verdict, findings, _caveats(comparison), settings, diff, result)
+    return Summary(
+        names,
+        runs,
+        verdict,
+        findings,
+        _caveats(comparison),
+        settings,
+        diff,
+        result,
+        examined_rows(comparison),
+    )
 
 
 def cells(difference: Difference) -> tuple[str, ...]:

@@ -29,6 +29,10 @@ EXAMPLES = (
     Example(
         "disconnected", "Disconnected branch", "One branch never reaches the loss: its gradients are None."
     ),
+    Example("silent-fault", "A silent fault, with a tested fix", "Raw inputs keep a network from learning."),
+    Example(
+        "drowned-term", "One term drowns another", "A price's huge error leaves no say to a class.", True
+    ),
     Example(
         "dream",
         "Dream",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,7 +16,7 @@ from gradviz.core.statistics import Array
 Quantity = Literal[
     "gradient", "weights", "update", "activation", "activation_gradient", "batch", "example_loss"
 ]
-View = Literal["heatmap", "histogram", "table"]
+View = Literal["heatmap", "histogram", "table", "ranking", "images"]
 CLIPPED, NON_FINITE = 1, 2  # The bits of a cell's marks.
 MOST_CELLS_ACROSS = 1024
 
@@ -84,6 +85,13 @@ def _range(word: str, axis: int, size: int) -> range:
     return chosen
 
 
+def as_images(shape: Sequence[int]) -> tuple[int, int, int, int] | None:
+    """The shape as (images, height, width, channels), if it can be read so."""
+    if len(shape) == 4 and shape[3] in (1, 3, 4):
+        return shape[0], shape[1], shape[2], shape[3]
+    return (shape[0], shape[1], shape[2], 1) if len(shape) == 3 else None
+
+
 @dataclass
 class Answer:
     name: str = ""
@@ -98,6 +106,8 @@ class Answer:
     columns: tuple[int, int] = (0, 0)
     # A heatmap's or table's cells, each the element of the largest size among those that share it.
     # For a histogram, three rows: each bin's middle, its count, and how many of those are clipped.
+    # For a ranking, two rows: the places in the plane of the largest elements, NaN first, and their values.
+    # For images, bytes as (images, height, width, 3), with a mark for each pixel.
     cells: Array = field(default_factory=lambda: np.empty((0, 0)))
     marks: Array = field(default_factory=lambda: np.empty((0, 0), np.uint8))
     texts: list[list[str]] | None = None  # In place of cells, in a table of strings.

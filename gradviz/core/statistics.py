@@ -41,6 +41,10 @@ ZERO_FRACTION = "zero_fraction"
 WEIGHT_NORM = "weight_norm"
 UPDATE_NORM = "update_norm"
 SAMPLED_SERIES = (MAX_ABS, ZERO_FRACTION, WEIGHT_NORM, UPDATE_NORM)
+# Not stored: `recording/derived.py` works them out.
+GRAD_RMS = "grad_rms"
+UPDATE_RATIO = "update_ratio"
+DERIVED_SERIES = (GRAD_RMS, UPDATE_RATIO)
 
 # One column for the whole stream.
 LOSS = "loss"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gradviz.core.findings import Finding
-from gradviz.core.formatting import format_count, format_names
+from gradviz.core.formatting import format_count, format_names, format_number
 from gradviz.core.statistics import LOSS_STATUS, STATUS, Status
 from gradviz.diagnosis import summary
 from gradviz.diagnosis.outcome import gaps, training_steps
@@ -87,6 +87,17 @@ def overview(recording: Recording, selection: ReportSelection) -> Overview:
 
 def finding_title(finding: Finding) -> str:
     return _TITLES.get(finding.kind) or finding.kind.replace("_", " ").capitalize()
+
+
+def advice_and_test(finding: Finding) -> tuple[str, str]:
+    """Its fix, and what came of trying that on a copy. The engine says both in `fix`."""
+    if (tested := finding.tested) is None:
+        return finding.fix, ""
+    advice, _, sentence = finding.fix.partition(" Tested: ")
+    return advice, sentence or (
+        f"with {tested.change}, the loss after {format_count(tested.steps, 'step')} is "
+        f"{format_number(tested.loss_with)}, against {format_number(tested.loss_without)}."
+    )
 
 
 def finding_place(finding: Finding) -> str:

@@ -8,11 +8,11 @@ import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.util import decode_source
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from gradviz.core.masking.mask import Mask
 from gradviz.core.options import ScriptOptions, TrainOptions, split_function
-from gradviz.history.store import Code
+from gradviz.history.store import Code, code_of, entry_of
 
 _MOST_FILES = 40
 _LARGEST_FILE = 300_000
@@ -102,3 +102,12 @@ def _imported(text: str, own_folder: Path, root: Path) -> Iterator[Path]:
 
 def _files_of(module: Path) -> tuple[Path, Path]:
     return Path(f"{module}.py"), module / "__init__.py"
+
+
+def line_as_run(started: float, file: str, line: int) -> str:
+    """Empty unless this machine has kept that run's code."""
+    wanted = PureWindowsPath(file).name  # Windows' rules split a path from any system.
+    texts = [
+        text for name, text in code_of(entry_of(started)).items() if PureWindowsPath(name).name == wanted
+    ]
+    return "".join(texts[0].split("\n")[line - 1 : line]) if len(texts) == 1 else ""

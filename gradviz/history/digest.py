@@ -12,6 +12,7 @@ from gradviz.core.statistics import LOSS, LOSS_STATUS
 from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.overview import changes_made, finding_title, setting_facts, verdict_of
 from gradviz.diagnosis.rules import open_judged
+from gradviz.presentation.examined import ExaminedStream
 from gradviz.recording.lineage import parent_of, started_of, steps_before
 from gradviz.recording.reader import Recording
 
@@ -29,6 +30,7 @@ class RunDigest:
     settings: dict[str, str]
     branch: str  # Where it branched off, and what was changed then.
     complete: bool
+    metric: str = ""  # The last value of the most telling one, after its name.
 
 
 def digest_of(path: Path) -> RunDigest:
@@ -44,6 +46,7 @@ def _digest(recording: Recording) -> RunDigest:
     if stream:
         value, status = (recording.values(stream, one, stream.steps - 1)[0, 0] for one in (LOSS, LOSS_STATUS))
         loss = format_number(value) if status or not math.isnan(value) else ""
+    metric = ExaminedStream(recording, stream).main_metric() if stream else None
     verdict = verdict_of(recording)
     serious = [finding_title(one) for one in recording.findings if one.reaches("warning")]
     if serious:
@@ -68,4 +71,5 @@ def _digest(recording: Recording) -> RunDigest:
         dict(setting_facts(recording)),
         "; ".join([*branch[1:], *branch[:1]]),
         recording.complete,
+        f"{metric[0]} {format_number(metric[1])}" if metric else "",
     )

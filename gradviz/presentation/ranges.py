@@ -11,10 +11,10 @@ import numpy as np
 
 from gradviz.core.formatting import format_number
 from gradviz.core.statistics import GRAD_NORM, Array
-from gradviz.recording.reader import Recording, Stream
+from gradviz.recording.reader import Envelope, Recording, Stream
 
 _LOG_RATIO = 30
-_BINS = 64  # The same for every view, or each would get a range of its own.
+SCALE_BINS = 64  # The same for every view, or each would get a range of its own.
 _OUTLIER_PERCENT = 1
 _MOST_CELLS = 20_000
 _MOST_DECADES = 8  # To either side of the median.
@@ -38,10 +38,16 @@ class ColourScale:
 
     @classmethod
     def of(cls, recording: Recording, parts: Iterable[Cells], series: str = GRAD_NORM) -> ColourScale:
+        return cls.spanning(
+            [
+                recording.envelope(one.stream, series, one.start, one.stop, one.columns, SCALE_BINS)
+                for one in parts
+            ]
+        )
+
+    @classmethod
+    def spanning(cls, found: Sequence[Envelope]) -> ColourScale:
         """A few extreme cells do not flatten the rest, and round ends hold still while a run grows."""
-        found = [
-            recording.envelope(one.stream, series, one.start, one.stop, one.columns, _BINS) for one in parts
-        ]
         lows, highs = (_logs([getattr(one, edge) for one in found]) for edge in ("low", "high"))
         if not len(highs):
             return cls()

@@ -46,11 +46,32 @@ class Samples:
         pairs = zip(self.cells, self.values[row].tolist(), strict=True) if row >= 0 else ()
         return {cell: value for cell, value in pairs if not np.isnan(value)}
 
+    def latest_step(self, step: int) -> int | None:
+        """That of the sample which `at` gives."""
+        earlier = self.steps[self.steps <= step]
+        return int(earlier[-1]) if len(earlier) else None
+
+    def within(self, steps: range) -> Samples:
+        rows = (self.steps >= steps.start) & (self.steps < steps.stop)
+        return Samples(self.axes, self.steps[rows], self.cells, self.values[rows])
+
     def names(self, axis: int = 0) -> list[str]:
         return list(dict.fromkeys(cell[axis] for cell in self.cells))
 
 
 _NONE = Samples((), np.zeros(0, np.int64), (), np.zeros((0, 0)))
+
+
+def in_sequence(parts: Sequence[tuple[Samples, int]]) -> Samples:
+    """Join series, each with the number under which its step 0 is counted."""
+    parts = [(samples, first) for samples, first in parts if len(samples.steps)]
+    if not parts:
+        return _NONE
+    cells = tuple(dict.fromkeys(cell for samples, _ in parts for cell in samples.cells))
+    values = np.vstack([np.column_stack([samples.of(*cell) for cell in cells]) for samples, _ in parts])
+    return Samples(
+        parts[0][0].axes, np.concatenate([one.steps + first for one, first in parts]), cells, values
+    )
 
 
 class SampleReader:

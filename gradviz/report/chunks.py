@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gradviz.core.progress import Progress, shares
 from gradviz.core.statistics import Array
+from gradviz.recording.derived import variable_values
 from gradviz.recording.reader import Recording, Stream
 from gradviz.recording.schema import BLOCK_ROWS
 from gradviz.recording.selection import ReportSelection
@@ -23,7 +24,9 @@ class Chunk:
 
     def cells(self, series: str) -> Array:
         """A series that has a column for each variable, as (steps, selected variables)."""
-        return self.recording.values(self.stream, series, self.steps.start, self.steps.stop, self.columns)
+        return variable_values(
+            self.recording, self.stream, series, self.steps.start, self.steps.stop, self.columns
+        )
 
     def line(self, series: str) -> Array:
         """A series that has one value for each step."""

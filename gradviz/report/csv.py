@@ -15,7 +15,13 @@ from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.chunks import Chunk, chunks, stream_shares
 
-_NUMBERS = (series.GRAD_NORM, series.APPLIED_NORM, series.CLIPPED_FRACTION, *series.SAMPLED_SERIES)
+_NUMBERS = (
+    series.GRAD_NORM,
+    series.APPLIED_NORM,
+    series.CLIPPED_FRACTION,
+    *series.SAMPLED_SERIES,
+    *series.DERIVED_SERIES,
+)
 STATUS_LABELS = np.array([Status.worst(bits).label for bits in range(256)], object)
 ROWS_AT_ONCE = 1 << 15
 
@@ -58,6 +64,8 @@ def shown_numbers(chunk: Chunk, status: Array, names: Sequence[str]) -> dict[str
             shown = (chunk.cells(series.APPLIED) == 1) & (shown | exists)
         elif name == series.CLIPPED_FRACTION:
             values, shown = np.nan_to_num(values), np.ones_like(shown)
+        elif name == series.GRAD_RMS:
+            shown = exists & (shown | (status == Status.NON_FINITE))
         elif name == series.MAX_ABS:
             shown |= (status == Status.NON_FINITE) & ~np.isnan(chunk.cells(series.ZERO_FRACTION))
         numbers[name] = values, shown

@@ -20,6 +20,7 @@ from gradviz.core.progress import Progress
 from gradviz.core.statistics import Array, Status, status_of
 from gradviz.core.variables import Variable
 from gradviz.presentation.cancelled import CANCELS, cancelled_gradients
+from gradviz.presentation.examined import ExaminedStream
 from gradviz.presentation.ranges import Cells, ColourScale
 from gradviz.recording.reader import Recording, Stream
 from gradviz.recording.selection import ReportSelection
@@ -124,6 +125,7 @@ class Digest:
         """To overlay two runs, give both the same `axis`, on which this one's step 0 is at `offset`."""
         self.stream = stream
         self.steps = axis or selection.steps(stream)
+        self.examined = ExaminedStream(recording, stream, selection.steps(stream))
         self._first_step = self.steps.start - offset
         self.variables = [stream.variables[column] for column in selection.columns(stream)]
         self.columns = {variable.name: column for column, variable in enumerate(self.variables)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import math
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,13 +18,21 @@ from gradviz.core.formatting import format_count, format_shape
 from gradviz.core.progress import Progress, unheard
 from gradviz.core.resources import resource
 from gradviz.core.statistics import Array
-from gradviz.diagnosis.overview import finding_details, finding_place, finding_title, overview
-from gradviz.presentation.palette import palette
+from gradviz.diagnosis.overview import (
+    advice_and_test,
+    finding_details,
+    finding_place,
+    finding_title,
+    overview,
+)
+from gradviz.presentation.charts import MOST_POINTS_TO_MARK, Chart
+from gradviz.presentation.examined_tables import examined_tables, format_share
+from gradviz.presentation.palette import curve_role, palette
 from gradviz.presentation.short_names import ShortNames
 from gradviz.presentation.states import STATE_COLOURS, STATE_TILES
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
-from gradviz.report.digest import TABLE_HEADINGS, Curves, Digest, digests
+from gradviz.report.digest import MOST_BINS, TABLE_HEADINGS, Curves, Digest, digests
 from gradviz.report.drawing import drawings
 from gradviz.report.plots import (
     PlotData,
@@ -32,9 +41,10 @@ from gradviz.report.plots import (
     stream_plots,
 )
 
-_SCRIPTS = ("chart.js", "plot.js", "heatmap.js", "table.js", "graph.js", "theme.js", "page.js")
+_SCRIPTS = ("chart.js", "plot.js", "samples.js", "heatmap.js", "table.js", "graph.js", "theme.js", "page.js")
 _MOST_GRAPH_NODES = 900
 _LONGEST_LABEL = 36
+_LONGEST_PLACE = 13
 
 
 def write(recording: Recording, selection: ReportSelection, path: Path, progress: Progress) -> None:
@@ -72,6 +82,9 @@ def render(
             {
                 "digest": digest,
                 "drawings": drawings(recording, digest, _MOST_GRAPH_NODES // len(found)),
+                "charts": [_chart_data(chart) for chart in digest.examined.charts()],
+                "shares": digest.examined.term_shares(),
+                "tables": examined_tables(digest.examined),
                 "norms": plotted_as(norms_plot(digest)),
                 "plots": [plotted_as(plot) for plot in stream_plots(digest)],
             }
@@ -94,7 +107,13 @@ def fill_page(template: str, scripts: Sequence[str], curves: list[dict[str, Any]
         lstrip_blocks=True,
     )
     environment.filters.update(
-        counted=format_count, shape=format_shape, px=lambda value: f"{value:.1f}", shade=palette().shade
+        advice_and_test=advice_and_test,
+        share=format_share,
+        colour=_curve_colour,
+        counted=format_count,
+        shape=format_shape,
+        px=lambda value: f"{value:.1f}",
+        shade=palette().shade,
     )
     page = environment.get_template(template).render(
         **values,
@@ -148,6 +167,39 @@ def plot_data(plot: PlotData, curves: list[Curves], stream: int) -> dict[str, An
         for line in plot.lines
     ]
     return {"title": plot.title, "stream": stream, "lines": lines, "log": plot.log, "mark": plot.marked_step}
+
+
+def _curve_colour(number: int) -> str:
+    return curve_role(number % len(palette().scales["curves"]))
+
+
+def _chart_data(chart: Chart) -> dict[str, Any]:
+    """The curves share their positions, with None where one has nothing to draw."""
+    x = np.unique(np.concatenate([np.arange(len(chart.places)), *(curve.x for curve in chart.curves)]))
+    x = x[np.unique(np.linspace(0, len(x) - 1, min(len(x), MOST_BINS)).round().astype(int))]
+    lines = []
+    for number, curve in enumerate(chart.curves):
+        known = dict(zip(curve.x.tolist(), chart.scaled(curve.y).tolist(), strict=True))
+        values = [
+            None if math.isnan(value := known.get(at, math.nan)) else float(f"{value:.6g}")
+            for at in x.tolist()
+        ]
+        lines.append(
+            {"label": curve.label, "colour": _curve_colour(number), "dashed": curve.dashed, "values": values}
+        )
+    short = ShortNames(chart.places)
+    return {
+        "title": chart.title,
+        "note": f"{chart.note}. {chart.undrawn}",
+        "axis": chart.axis,
+        "places": list(chart.places),
+        "labels": [short.shorten(place, _LONGEST_PLACE) for place in chart.places],
+        "log": chart.log,
+        "includes": list(chart.includes),
+        "dotted": len(x) <= MOST_POINTS_TO_MARK,
+        "x": x.tolist(),
+        "lines": lines,
+    }
 
 
 def _stream_data(digest: Digest) -> dict[str, Any]:

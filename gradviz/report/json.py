@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gradviz.core.progress import Progress
+from gradviz.core.quantities import SPARSE_SERIES, TERM_GRAD_NORM
 from gradviz.diagnosis.outcome import training_steps
-from gradviz.recording.reader import Recording
+from gradviz.recording.reader import Recording, Stream
 from gradviz.recording.selection import ReportSelection
 
 SCHEMA = 1
@@ -32,7 +34,12 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
             "name": stream.name,
             "steps": stream.steps,
             "dropped_steps": stream.dropped_steps,
+            "learning": stream.info.get("learning", "unknown"),
+            "learning_reason": stream.info.get("learning_reason"),
             "variables": [stream.variables[column].name for column in selection.columns(stream)],
+            "terms": [asdict(term) for term in stream.terms],
+            "layers": [asdict(layer) for layer in stream.layers],
+            "samples": _samples(recording, stream, selection),
         }
         for stream in recording.streams
     ]
@@ -51,6 +58,21 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         "variables": [variable.to_json() for variable in selection.listed(recording)],
     }
     write_strictly(report, path)
+
+
+def _samples(recording: Recording, stream: Stream, selection: ReportSelection) -> dict[str, Any]:
+    """Each sparse series that has a value on the selected steps."""
+    chosen, found = {stream.variables[column].name for column in selection.columns(stream)}, {}
+    for name in SPARSE_SERIES:
+        samples = recording.samples(stream, name).within(selection.steps(stream))
+        cells = [cell for cell in samples.cells if name != TERM_GRAD_NORM or cell[1] in chosen]
+        if len(samples.steps):
+            found[name] = {
+                "axes": samples.axes,
+                "steps": samples.steps.tolist(),
+                "cells": [{"names": cell, "values": samples.of(*cell).tolist()} for cell in cells],
+            }
+    return found
 
 
 def write_strictly(report: dict[str, Any], path: Path) -> None:

@@ -10,7 +10,15 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.plain_text import printable
 from gradviz.core.progress import Progress
-from gradviz.diagnosis.overview import Overview, finding_details, finding_place, finding_title, overview
+from gradviz.diagnosis.overview import (
+    Overview,
+    advice_and_test,
+    finding_details,
+    finding_place,
+    finding_title,
+    overview,
+)
+from gradviz.presentation.examined_tables import examined_tables
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, digests, notable
@@ -33,6 +41,14 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         ]
         if len(rows) > len(shown):
             blocks.append(f"And {len(rows) - len(shown):,} more. The HTML report lists them all.")
+        for inside in examined_tables(digest.examined):
+            cells = ([name_cell(name), *map(escape, rest)] for name, *rest in inside.rows[:MOST_ROWS])
+            blocks += [
+                f"### {inside.title}",
+                table(inside.headings, cells, len(inside.headings) - inside.words),
+            ]
+            if more := inside.rows[MOST_ROWS:]:
+                blocks.append(f"And {len(more):,} more. The HTML report lists them all.")
     for heading, facts in about.sections.items():
         blocks += [
             f"## {heading}",
@@ -51,6 +67,7 @@ def findings_text(recording: Recording, selection: ReportSelection) -> str:
 def _opening(recording: Recording, about: Overview) -> Iterator[str]:
     yield f"# Gradient report: {escape(about.title)}"
     yield escape(about.extent)
+    yield from map(escape, about.verdict.learning)
     yield f"**{about.verdict.headline}.** {escape(about.verdict.detail)}"
     yield from (f"> {escape(caveat)}" for caveat in about.caveats)
     for finding in recording.findings:
@@ -75,8 +92,9 @@ def finding_body(finding: Finding) -> Iterator[str]:
         yield f"At {_code(finding_place(finding))}"
     if finding.source:
         yield code_block(source_lines(finding))
-    if finding.fix:
-        yield f"**Fix:** {escape(finding.fix)}"
+    for label, text in zip(("Fix", "Tested"), advice_and_test(finding), strict=True):
+        if text:
+            yield f"**{label}:** {escape(text)}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: int) -> str:

@@ -12,14 +12,23 @@ from matplotlib.backends.backend_pdf import PdfPages
 from gradviz import __version__
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
-from gradviz.core.progress import Progress, shares
+from gradviz.core.progress import Progress, shares, unheard
 from gradviz.core.statistics import Status
-from gradviz.diagnosis.overview import Verdict, finding_details, finding_place, finding_title, overview
+from gradviz.diagnosis.overview import (
+    Verdict,
+    advice_and_test,
+    finding_details,
+    finding_place,
+    finding_title,
+    overview,
+)
+from gradviz.presentation.examined_tables import examined_tables
 from gradviz.presentation.short_names import ShortNames, shorten
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
 from gradviz.report.digest import TABLE_HEADINGS, Digest, digests
 from gradviz.report.drawing import drawings
+from gradviz.report.examined_figures import draw_chart, draw_shares
 from gradviz.report.figures import TONES, draw_graph, draw_heatmap, draw_plot
 from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, Sheet, legible, listing_length
 from gradviz.report.plots import finding_plot, norms_plot, stream_plots
@@ -48,6 +57,7 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
             for line in error.splitlines():
                 pages.listing(line, fill=SUNKEN)
         for digest, share in zip(found, shares(drawing, [len(one.variables) for one in found]), strict=True):
+            _inside(pages, digest)
             _plots(pages, recording, digest)
             _table(pages, digest, share)
         sections = {
@@ -69,6 +79,9 @@ def document(path: Path, kind: str, title: str) -> Iterator[Pages]:
 
 
 def write_verdict(pages: Pages, verdict: Verdict, caveats: list[str], more: str = "") -> None:
+    if verdict.learning:
+        pages.skip(6)
+        pages.paragraph("\n".join(verdict.learning), 10, bold=True)
     pages.heading(verdict.headline, 14, TONES.get(verdict.level, INK))
     pages.paragraph(f"{verdict.detail} {more}")
     pages.paragraph("\n".join(caveats), bold=True)
@@ -87,10 +100,26 @@ def finding_body(pages: Pages, finding: Finding) -> None:
     for line in source_lines(finding):
         pages.listing(line, fill=RULE if line.startswith(">") else SUNKEN)
     pages.skip(4)
-    if finding.fix:
-        pages.paragraph(f"Fix: {finding.fix}")
+    for label, text in zip(("Fix", "Tested"), advice_and_test(finding), strict=True):
+        if text:
+            pages.paragraph(f"{label}: {text}")
     if finding.variables:
         pages.paragraph(f"Variables: {format_names(finding.variables, 12)}", 8, QUIET)
+
+
+def _inside(pages: Pages, digest: Digest) -> None:
+    if not (tables := examined_tables(digest.examined)):
+        return
+    pages.need(200)
+    pages.heading(f"Inside the steps of {digest.stream.name}", 13)
+    if term_shares := digest.examined.term_shares():
+        draw_shares(pages, term_shares)
+    for chart in digest.examined.charts():
+        draw_chart(pages, chart)
+    for table in tables:
+        write_table(
+            pages, table.title, table.headings, [(row, INK) for row in table.rows], table.words, unheard
+        )
 
 
 def _plots(pages: Pages, recording: Recording, digest: Digest) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from gradviz.core import statistics as series
 from gradviz.core.progress import Progress
+from gradviz.core.quantities import SPARSE_SERIES, TERM_GRAD_NORM, TIME_STEP_GRAD_NORM
 from gradviz.core.statistics import Array, Status
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
@@ -37,6 +38,7 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         for stream, share in stream_shares(recording, selection, progress):
             for chunk in chunks(recording, stream, selection, share):
                 file.writelines(_scalar_events(chunk, started))
+                file.writelines(_sample_events(chunk, started))
 
 
 def _scalar_events(chunk: Chunk, started: float) -> Iterator[bytes]:
@@ -66,6 +68,28 @@ def _scalar_events(chunk: Chunk, started: float) -> Iterator[bytes]:
         raw = row.tobytes()
         if summary := b"".join(heads[i] + raw[4 * i : 4 * i + 4] for i in np.flatnonzero(present).tolist()):
             yield _event(time, step, _field(5, summary))
+
+
+def _sample_events(chunk: Chunk, started: float) -> Iterator[bytes]:
+    """A tag for each time step would flood the page, so those are left out."""
+    suffix = f"/{chunk.stream.name}" if len(chunk.recording.streams) > 1 else ""
+    chosen = {chunk.stream.variables[column].name for column in chunk.columns}
+    for name in (one for one in SPARSE_SERIES if one != TIME_STEP_GRAD_NORM):
+        samples = chunk.recording.samples(chunk.stream, name).within(chunk.steps)
+        for step in samples.steps.tolist():
+            with np.errstate(over="ignore", under="ignore"):
+                scalars = [
+                    _field(
+                        1,
+                        _field(1, _encode("/".join([name + suffix, *cell])))
+                        + b"\x15"
+                        + np.array(value, "<f4").tobytes(),
+                    )
+                    for cell, value in samples.at(step).items()
+                    if name != TERM_GRAD_NORM or cell[1] in chosen
+                ]
+            time = np.nan_to_num(chunk.line(series.WALL_TIME)[step - chunk.steps.start], nan=started)
+            yield _event(time, step, _field(5, b"".join(scalars)))
 
 
 def _text(tag: str, markdown: str) -> bytes:

@@ -9,7 +9,15 @@ from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names
 from gradviz.core.plain_text import printable
 from gradviz.core.progress import Progress, unheard
-from gradviz.diagnosis.overview import finding_details, finding_place, finding_title, overview
+from gradviz.diagnosis.overview import (
+    advice_and_test,
+    finding_details,
+    finding_place,
+    finding_title,
+    overview,
+)
+from gradviz.diagnosis.summary import checks_in_short
+from gradviz.presentation.examined_tables import examined_tables
 from gradviz.recording.local_paths import with_local_paths
 from gradviz.recording.reader import Recording
 from gradviz.recording.selection import ReportSelection
@@ -26,10 +34,13 @@ def summary(recording: Recording, selection: ReportSelection, progress: Progress
     lines = [
         f"{about.title}: {about.extent}",
         "",
+        *wrap("\n".join(about.verdict.learning)),
         *wrap(f"{about.verdict.headline}. {about.verdict.detail}"),
     ]
     for caveat in about.caveats:
         lines += wrap(caveat)
+    if about.verdict.level == "clear":
+        lines += wrap(checks_in_short(recording))
     for finding in recording.findings:
         lines += ["", *_finding(finding, recording)]
     for error in about.errors:
@@ -41,6 +52,14 @@ def summary(recording: Recording, selection: ReportSelection, progress: Progress
         if len(rows) > len(shown):
             lines.append(f"and {len(rows) - len(shown):,} more; --select chooses which are shown.")
         lines += wrap(digest.cancelled_note)
+        for table in examined_tables(digest.examined):
+            lines += [
+                "",
+                f"{table.title}:",
+                *aligned([table.headings, *table.rows[:_MOST_ROWS]], table.words),
+            ]
+            if more := table.rows[_MOST_ROWS:]:
+                lines.append(f"and {len(more):,} more; the HTML report lists them all.")
     if about.notes:
         lines += ["", *(line for note in about.notes for line in wrap(f"Note: {note}"))]
     return "\n".join(map(printable, lines))
@@ -76,8 +95,9 @@ def _finding(finding: Finding, recording: Recording) -> Iterator[str]:
     if finding.file:
         yield f"  {finding_place(finding)}"
     yield from (f"    {line}" for line in source_lines(finding))
-    if finding.fix:
-        yield from wrap(f"Fix: {finding.fix}", "  ")
+    for label, text in zip(("Fix", "Tested"), advice_and_test(finding), strict=True):
+        if text:
+            yield from wrap(f"{label}: {text}", "  ")
 
 
 def wrap(text: str, indent: str = "") -> list[str]:

@@ -70,9 +70,8 @@ def launch(subject: TrainOptions | ScriptOptions | Path | None, python: str | No
     try:
         app.exec()
     finally:
-        window.quit_unasked()
+        window.shut_down()
         sys.excepthook = hook_before
-        window.runner.shut_down()
         for number, handler in before.items():
             signal.signal(number, handler)
     return window.runner.exit_status

@@ -1,4 +1,4 @@
-"""Opens the chosen finding's line in the user's editor."""
+"""Opens a finding's or a term's line in the user's editor."""
 
 from __future__ import annotations
 
@@ -36,20 +36,25 @@ def choose_editor(parent: QWidget, settings: Settings, then: Callable[[], object
 
 
 def open_finding(parent: QWidget, context: Context) -> None:
-    finding, recording = context.workspace.finding, context.workspace.recording
-    if finding is None or not finding.file or recording is None:
+    if (finding := context.workspace.finding) and finding.file:
+        text = dict(finding.source).get(finding.line or 0, "")
+        open_line(
+            parent, context, finding.file, finding.line, max(0, text.find(finding.expression or "")) + 1
+        )
+
+
+def open_line(parent: QWidget, context: Context, name: str, line: int | None, column: int = 1) -> None:
+    if (recording := context.workspace.recording) is None:
         return
-    file = Path(str(recording.meta.get("working_folder") or ""), finding.file)
+    file = Path(str(recording.meta.get("working_folder") or ""), name)
     command = context.settings.text("editor") or usual_command()
-    line = dict(finding.source).get(finding.line or 0, "")
     try:
         if not os.path.isfile(file):  # noqa: PTH113 - Path raises on a name that is too long
-            raise InputError(f"{finding.file} is not on this machine, so it cannot be opened in an editor.")
+            raise InputError(f"{name} is not on this machine, so it cannot be opened in an editor.")
         if not command:
-            choose_editor(parent, context.settings, lambda: open_finding(parent, context))
+            choose_editor(parent, context.settings, lambda: open_line(parent, context, name, line, column))
             return
-        column = max(0, line.find(finding.expression or "")) + 1
-        program, *arguments = editor_arguments(command, file, finding.line or 1, column)
+        program, *arguments = editor_arguments(command, file, line or 1, column)
         if not QProcess.startDetached(program, arguments)[0]:
             raise InputError(f"{program} did not start. Choose another under File › Editor Command.")
     except InputError as error:

@@ -20,7 +20,7 @@ class ColourKey(QWidget):
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self._theme = theme
-        self.setToolTip("The gradient's norm, on a log scale")
+        self.setToolTip("The quantity that the tool bar names, on a log scale")
         self._shown: object = None
         self.show_scale(ColourScale())
 

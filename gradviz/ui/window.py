@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QMimeData, QTimer
+from PySide6.QtCore import QMimeData, QPoint, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QPaintEvent
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBox, QStackedWidget, QWidget
 
@@ -48,6 +49,7 @@ _POLL_MILLISECONDS = 50
 _REST_FACTOR = 8
 _FRAME_SECONDS = 0.016
 _LEAST_REST_SECONDS = 0.08
+_CASCADE_PIXELS = 32
 _DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".npz", ".npy")
 _ASKS_FOR_CODE = ("needs_code", "needs_code_or_trust")
 _FILE_TYPES = (
@@ -80,6 +82,8 @@ class MainWindow(QMainWindow):
         if not self.restoreGeometry(self.settings.layout("geometry")):
             screen = self.screen().availableSize()
             self.resize(screen if screen.width() <= 1440 else screen * 0.85)
+        self.step_windows: list[MainWindow] = []
+        self._step_folder: Path | None = None  # Temporary, and removed with this window.
         self._after_paint: list[Callable[[], object]] = []
         self._unreadable: object = None
         self._start_paused = False
@@ -101,6 +105,7 @@ class MainWindow(QMainWindow):
     def workbench(self) -> Workbench:
         workbench = _workbench_maker()(self.context, self.commands)
         self.pages.addWidget(workbench)
+        workbench.window_wanted.connect(self._open_step_window)
         return workbench
 
     def after_first_paint(self, work: Callable[[], object]) -> None:
@@ -134,6 +139,24 @@ class MainWindow(QMainWindow):
     def quit_unasked(self) -> None:
         self.runner.dismiss_engine()
         self.close()
+
+    def shut_down(self) -> None:
+        """Close this window and those that it opened, and wait for their engines."""
+        for window in self.step_windows:
+            window.shut_down()
+        self.quit_unasked()
+        self.runner.shut_down()
+
+    def debug_step(self, path: Path) -> None:
+        """Take over a captured step and its folder, run it once, and stay paused."""
+
+        def run_once(_: Subject) -> None:
+            self.runner.opened.disconnect(run_once)
+            QTimer.singleShot(0, self, self.step)
+
+        self._step_folder = path.parent
+        self.runner.opened.connect(run_once)
+        self.open(TrainOptions(model=str(path)))
 
     def choose_file(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self, "Open", self._last_folder(), _FILE_TYPES)
@@ -221,6 +244,16 @@ class MainWindow(QMainWindow):
         if "workbench" in self.__dict__:
             self.workbench.save_layout()
             self.workbench.training.remember_model()
+        if self._step_folder:
+            shutil.rmtree(self._step_folder, ignore_errors=True)
+
+    def _open_step_window(self, path: Path) -> None:
+        window = MainWindow(self.runner.python)
+        self.step_windows.append(window)
+        window.resize(self.size())
+        window.move(self.pos() + QPoint(_CASCADE_PIXELS, _CASCADE_PIXELS))
+        window.show()
+        window.debug_step(path)
 
     def _start(self, paused: bool) -> None:
         self._start_paused = paused

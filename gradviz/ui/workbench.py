@@ -39,6 +39,7 @@ class Workbench(QMainWindow):
         self._context = context
         self._arranged = False
         self.comparison_wanted: Signal[Path] = Signal()  # With the open run.
+        self.window_wanted: Signal[Path] = Signal()  # For a captured step in a folder of its own.
         self._conditions: dict[QWidget, Condition] = {}
         self._wanting_room: set[QWidget] = set()
         self._tab_actions: list[tuple[QTabBar, int, QAction]] = []
@@ -80,8 +81,12 @@ class Workbench(QMainWindow):
         runner.opened.connect(lambda _: self._start_over())
         self._offer_what_fits()
 
-    def add_view(self, title: str, view: QWidget, condition: Condition) -> None:
-        """Add a tab beside Graph, Source and Output."""
+    def add_view(self, title: str, view: QWidget, condition: Condition, takes_room: bool = False) -> None:
+        """Add a tab beside Graph, Source and Output. One that `takes_room` also gets that of the plots."""
+        if takes_room:
+            self._stack.currentChanged.connect(
+                lambda _: self.give_room(view, self._stack.currentWidget() is view)
+            )
         self._conditions[view] = condition
         self._stack.addWidget(view)
         self.tabs.addTab(title)
@@ -194,7 +199,7 @@ class Workbench(QMainWindow):
         self.graph.tools.setVisible(self._stack.currentWidget() is self.graph)
 
     def _follow_workspace(self, change: Change) -> None:
-        if change & (Change.RUN | Change.FINDINGS):
+        if change & (Change.RUN | Change.FINDINGS | Change.INSIDES):
             self._offer_what_fits()
         finding = self._context.workspace.finding
         if (

@@ -7,6 +7,28 @@ function themeColour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 }
 
+function chartFont(box) {
+  return `11px ${getComputedStyle(box).fontFamily}`;
+}
+
+function axisLook(font) {
+  return { font, stroke: () => themeColour("muted"), ticks: { show: false }, grid: { stroke: () => themeColour("grid"), width: 1 } };
+}
+
+function showReadout(event, heading, rows) {
+  const readout = document.getElementById("readout");
+  readout.replaceChildren(element("b", heading), ...rows);
+  readout.hidden = false;
+  readout.style.left = "0";
+  const fits = event.clientX + readout.offsetWidth + 32 < innerWidth;
+  readout.style.left = `${Math.max(0, event.clientX + (fits ? 14 : -14 - readout.offsetWidth))}px`;
+  readout.style.top = `${Math.min(event.clientY + 14, innerHeight - readout.offsetHeight - 4)}px`;
+}
+
+function hideReadout() {
+  document.getElementById("readout").hidden = true;
+}
+
 // Charts that share an axis zoom together.
 class StepAxis {
   static count = 0;
@@ -44,7 +66,7 @@ class Chart {
   static all = [];
 
   constructor(box, axis) {
-    Object.assign(this, { box, axis, stream: axis.stream, font: `11px ${getComputedStyle(box).fontFamily}` });
+    Object.assign(this, { box, axis, stream: axis.stream, font: chartFont(box) });
     Chart.all.push(this);
     new ResizeObserver(() => this.plot?.setSize(this.size())).observe(box);
   }
@@ -56,7 +78,7 @@ class Chart {
   // `values` has an array for each of `series`. `scale` and `labels` are uPlot's options for the upright axis.
   build({ series, values, bands = [], scale, labels }) {
     const { axis, font } = this;
-    const look = { font, stroke: () => themeColour("muted"), ticks: { show: false }, grid: { stroke: () => themeColour("grid"), width: 1 } };
+    const look = axisLook(font);
     this.plot?.destroy();
     this.plot = new uPlot({
       ...this.size(),
@@ -76,7 +98,7 @@ class Chart {
       hooks: { draw: [(plot) => this.paintOver(plot)] },
     }, [axis.steps, ...values], this.box);
     this.plot.over.addEventListener("mousemove", (event) => this.readOut(event));
-    this.plot.over.addEventListener("mouseleave", () => { document.getElementById("readout").hidden = true; });
+    this.plot.over.addEventListener("mouseleave", hideReadout);
   }
 
   // Lets `paint` draw in the page's pixels, from the top left corner of the plotted area.
@@ -115,12 +137,6 @@ class Chart {
     const [first, last] = this.binsAt(event.offsetX);
     const rows = this.readings(event.offsetY).map(({ label, curve }) =>
       element("div", element("span", ...label), element("b", describeValues(curve, first, last))));
-    const readout = document.getElementById("readout");
-    readout.replaceChildren(element("b", describeSteps(this.stream, first, last)), ...rows);
-    readout.hidden = false;
-    readout.style.left = "0";
-    const fits = event.clientX + readout.offsetWidth + 32 < innerWidth;
-    readout.style.left = `${Math.max(0, event.clientX + (fits ? 14 : -14 - readout.offsetWidth))}px`;
-    readout.style.top = `${Math.min(event.clientY + 14, innerHeight - readout.offsetHeight - 4)}px`;
+    showReadout(event, describeSteps(this.stream, first, last), rows);
   }
 }

@@ -30,6 +30,7 @@ Promise.all(DATA.streams.map(unpack)).then(() => {
     const spec = JSON.parse(figure.dataset.plot);
     new LinePlot(figure, new StepAxis(DATA.streams[spec.stream], 70), spec);
   }
+  document.querySelectorAll("[data-chart]").forEach((figure) => new SampleChart(figure));
   document.querySelectorAll(".stream").forEach(setUpStream);
   document.querySelectorAll(".graph").forEach(setUpGraph);
 });

@@ -15,6 +15,20 @@ function dottedBins(plot, index, fewInView) {
   return [...values.keys()].filter((bin) => values[bin] !== null && (fewInView || isLone(bin)));
 }
 
+function logTicks(_plot, _axis, low, high, stride) {
+  const digits = high - low < 2 ? [1, 2, 5] : [1];
+  const first = Math.floor(low / stride);
+  const powers = Array.from({ length: Math.ceil(high / stride) - first + 1 }, (_, at) => (first + at) * stride);
+  return powers.flatMap((power) => digits.map((digit) => power + Math.log10(digit))).filter((at) => at >= low && at <= high);
+}
+
+function strokeLabel({ label, colour, dashed }) {
+  const stroke = element("i");
+  stroke.className = "stroke";
+  Object.assign(stroke.style, { color: `var(--${colour})`, borderTopStyle: dashed ? "dotted" : "solid" });
+  return [stroke, label];
+}
+
 class LinePlot extends Chart {
   constructor(figure, axis, spec) {
     super(figure.querySelector(".chart"), axis);
@@ -34,7 +48,7 @@ class LinePlot extends Chart {
       values: lines.length ? this.lines.flatMap(({ curve }) => edges.map((edge) => Array.from(curve[edge], scaled))) : [[]],
       bands: (edges[1] ? lines : []).map(({ colour }, at) => ({ series: [2 * at + 1, 2 * at + 2], fill: () => `${themeColour(colour)}4d` })),
       scale: { range: () => this.fit() },
-      labels: { space: 28, ...(this.spec.log ? { incrs: WHOLE_NUMBERS, splits: (...given) => this.logTicks(...given) } : {}), values: (_, ticks) => ticks.map((at) => this.tickText(at)) },
+      labels: { space: 28, ...(this.spec.log ? { incrs: WHOLE_NUMBERS, splits: logTicks } : {}), values: (_, ticks) => ticks.map((at) => this.tickText(at)) },
     });
   }
 
@@ -45,12 +59,7 @@ class LinePlot extends Chart {
   }
 
   readings() {
-    return this.lines.map(({ label, curve, colour, dashed }) => {
-      const stroke = element("i");
-      stroke.className = "stroke";
-      Object.assign(stroke.style, { color: `var(--${colour})`, borderTopStyle: dashed ? "dotted" : "solid" });
-      return { label: [stroke, label], curve };
-    });
+    return this.lines.map((line) => ({ label: strokeLabel(line), curve: line.curve }));
   }
 
   // Logarithms on a linear axis: uPlot's own log axis ends long before a gradient's range does.
@@ -77,13 +86,6 @@ class LinePlot extends Chart {
     const above = states & NON_FINITE ? 1 : 0, pitch = LANE_HEIGHT + 3;
     const lane = ((high - low + 2 * margin) * pitch) / (this.box.clientHeight - AXIS_HEIGHT - 8 - this.lanes.length * pitch);
     return [this.numbers[0] - lane * (this.lanes.length - above), this.numbers[1] + lane * above];
-  }
-
-  logTicks(_plot, _axis, low, high, stride) {
-    const digits = high - low < 2 ? [1, 2, 5] : [1];
-    const first = Math.floor(low / stride);
-    const powers = Array.from({ length: Math.ceil(high / stride) - first + 1 }, (_, at) => (first + at) * stride);
-    return powers.flatMap((power) => digits.map((digit) => power + Math.log10(digit))).filter((at) => at >= low && at <= high);
   }
 
   tickText(at) {

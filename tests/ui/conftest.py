@@ -23,8 +23,10 @@ def new_window(qtbot):
 
     yield make
     for window in windows:
-        window.quit_unasked()
-        window.runner.shut_down()
+        window.shut_down()
+        for other in window.step_windows:
+            other.workspace.reset()
+            other.deleteLater()
         window.workspace.reset()
         window.deleteLater()
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)

@@ -27,6 +27,11 @@ def example_losses(step: ExaminedStep) -> dict[str, Array]:
                 else parts[0]
             )
             found[term.name] = losses * len(losses) * step.unit
+    return with_their_sum(found)
+
+
+def with_their_sum(found: dict[str, Array]) -> dict[str, Array]:
+    """It comes first, where several terms are of the same examples."""
     alike = len(found) > 1 and len({len(losses) for losses in found.values()}) == 1
     return {_ALL: np.sum(list(found.values()), axis=0)} | found if alike else found
 

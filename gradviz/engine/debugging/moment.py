@@ -15,6 +15,7 @@ from gradviz.core.inspection import Quantity
 from gradviz.core.statistics import Array
 from gradviz.core.tuning import Tuning
 from gradviz.engine.data.source import Batch
+from gradviz.engine.debugging.example_losses import EXAMPLE_LOSSES
 from gradviz.engine.debugging.rig import Rig, dense
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.debugging.views import Values, norm
@@ -43,6 +44,7 @@ class Insides:
         self._gradients: tuple[dict[str, list[Any]], float, bool] | None = None
         self._activations: dict[str, Any] = {}
         self._are_own = True
+        self._losses: dict[str, Array] | None = None
 
     def names(self, quantity: Quantity) -> list[str]:
         if quantity == "weights":
@@ -51,6 +53,8 @@ class Insides:
             raise InputError("No step is kept. Step (F10) runs one, and keeps it to look inside.")
         if quantity == "batch":
             return list(self._batch(self._moment))
+        if quantity == "example_loss":
+            return list(self._example_losses(self._moment))
         if quantity in ("activation", "activation_gradient"):
             return self._rig.activation_names()
         names = [one.name for one, _ in self._plan.variables if one.trainable or quantity == "update"]
@@ -62,6 +66,9 @@ class Insides:
             return Values(rig.weight(rig.state(), self._weights[name]), note="As they are now.")
         if quantity == "batch":
             return Values(self._batch(moment)[name])
+        if quantity == "example_loss":
+            note = f"{EXAMPLE_LOSSES} {_REDRAWN}" if rig.random_ops else EXAMPLE_LOSSES
+            return Values(self._example_losses(moment)[name], note=note)
         if quantity == "gradient":
             return self._gradient(moment, name)
         if quantity in ("activation", "activation_gradient"):
@@ -78,6 +85,12 @@ class Insides:
         if moment.batch.targets[len(task.terms) :]:
             names += [f"sample weight: {term.output.name}" for term in task.terms]
         return dict(zip(names, map(np.asarray, (*moment.batch.inputs, *moment.batch.targets)), strict=True))
+
+    def _example_losses(self, moment: Moment) -> dict[str, Array]:
+        if self._losses is None:
+            with self._before(moment):
+                self._losses = self._rig.example_losses(moment.batch)
+        return self._losses
 
     def _gradient(self, moment: Moment, name: str) -> Values:
         tuning = moment.tuning

@@ -39,6 +39,9 @@ class Rig(Protocol):
         This and `activation` need the state before the step, and may spoil it.
         """
 
+    def example_losses(self, batch: Batch) -> dict[str, Array]:
+        """By term. It needs the state before the step too."""
+
     def activation_names(self) -> list[str]: ...
 
     def activations(self, batch: Batch, kept: Any | None, name: str) -> tuple[dict[str, Any], bool]:

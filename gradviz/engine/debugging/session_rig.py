@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from gradviz.core.errors import InputError
+from gradviz.core.errors import InputError, KnownLimit
 from gradviz.core.statistics import Array
+from gradviz.engine.capture.interpreter import on_the_host
 from gradviz.engine.data.source import Batch
+from gradviz.engine.debugging.example_losses import example_losses
 from gradviz.engine.debugging.rig import dense, random_types
 from gradviz.engine.debugging.snapshots import State
+from gradviz.engine.examine.examined_step import ExaminedStep
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.op_types import V1_FLOW_STARTS, VARIABLES, closes_v1_loop, has_hidden_state
 from gradviz.engine.ops.walks import executed, in_dependency_order
@@ -69,6 +74,21 @@ class SessionRig:
         # Only after the run's end, when no hook counts this as a step.
         backend = self._plan.backend
         return backend.session.run(self._gradients(), backend.feed(batch)), 1.0, not self.random_ops
+
+    def example_losses(self, batch: Batch) -> dict[str, Array]:
+        if not isinstance(self._plan, CapturedPlan):
+            raise InputError(
+                "A stored graph's loss is not split by example. Look at the activation that it sums."
+            )
+        imported, now = self._plan.imported, self.state()
+        pairs = zip(imported.state, imported.captured.state, strict=True)
+        state = [now.get(variable.op.name, stored) for variable, stored in pairs]
+        step = replace(imported.captured, state=state, batches=[list(batch.inputs)])
+        try:
+            with on_the_host():
+                return example_losses(ExaminedStep(step, most_bytes=math.inf))
+        except KnownLimit as limit:
+            raise InputError(f"Each example's loss cannot be computed: {limit}.") from None
 
     def activation_names(self) -> list[str]:
         return list(self._activations)

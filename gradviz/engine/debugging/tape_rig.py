@@ -12,6 +12,7 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
+from gradviz.engine.debugging.example_losses import with_their_sum
 from gradviz.engine.debugging.rig import random_types
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.ops.walks import functions_of
@@ -70,6 +71,14 @@ class TapeRig:
         if self._plan.placement.strategy:
             raise InputError("On mirrored devices, gradients are kept only at a pause.")
         return self._named([self._plan.backend.gradients(*batch)]), scale, not self.random_ops
+
+    def example_losses(self, batch: Batch) -> dict[str, Array]:
+        if self._plan.placement.strategy:
+            raise InputError("Each example's loss cannot be read on mirrored devices.")
+        losses = tf.function(self._plan.backend.example_losses)(
+            *tf.nest.map_structure(tf.constant, tuple(batch))
+        )
+        return with_their_sum({name: np.asarray(one) for name, one in losses.items()})
 
     def activation_names(self) -> list[str]:
         return self._traced_activations()[0]

@@ -12,6 +12,7 @@ from gradviz.core.errors import InputError
 from gradviz.core.failures import as_input_error
 from gradviz.core.inspection import CLIPPED, MOST_CELLS_ACROSS, NON_FINITE, Answer, Plane, Quantity, Query
 from gradviz.core.statistics import Array
+from gradviz.engine.debugging.thumbnails import thumbnails
 
 _BINS = 81
 _CHUNK = 2**16
@@ -80,6 +81,12 @@ class Viewer:
         _, numbers, marks, answer.totals = self._slice
         if query.view == "histogram":
             answer.cells = _histogram(numbers, marks, answer.totals)
+        elif query.view == "ranking":
+            answer.cells = _ranking(numbers.reshape(-1), most[0])
+        elif query.view == "images":
+            sliced = numbers.reshape([len(one) for one in plane.ranges])
+            ends = (answer.totals.get(end, 0.0) for end in ("low", "high"))
+            answer.cells, answer.marks = thumbnails(sliced, *ends)
         else:
             answer.cells, answer.marks = _shrunk(numbers[part], marks[part], most)
 
@@ -146,6 +153,13 @@ def _histogram(numbers: Array, marks: Array, totals: dict[str, float]) -> Array:
     middles = 2 * (low + (high - low) * ((np.arange(bins) + 0.5) / bins))
     clipped = places[marks[is_finite] & CLIPPED > 0]
     return np.stack([middles, np.bincount(places, minlength=bins), np.bincount(clipped, minlength=bins)])
+
+
+def _ranking(numbers: Array, most: int) -> Array:
+    keys = np.where(np.isnan(numbers), -np.inf, -numbers)
+    largest = np.sort(np.argpartition(keys, most)[:most]) if len(keys) > most else np.arange(len(keys))
+    places = largest[np.argsort(keys[largest], kind="stable")]
+    return np.stack([places, numbers[places].astype(np.float64)])
 
 
 def _shrunk(numbers: Array, marks: Array, most: Sequence[int]) -> tuple[Array, Array]:

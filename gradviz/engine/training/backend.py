@@ -97,6 +97,27 @@ class TapeBackend:
 
         return names, tf.function(pairs).get_concrete_function(*specs)
 
+    def example_losses(self, inputs: Sequence[Any], targets: Sequence[Any]) -> dict[str, Any]:
+        """By output. The loss's slope by an example's weight is its share, whatever masks and logits it uses."""
+        outputs, found = self._task.forward(inputs), {}
+        for term, target, weights in with_weights(self._task.terms, targets):
+            target, output = _as_target(target, term), outputs[term.place]
+            unreduced = term.loss.call(tf.cast(target, output.dtype), output)
+            if not unreduced.shape.rank or term.loss.reduction == "mean_with_sample_weight":
+                continue
+            factors = weighted = tf.ones(tf.shape(unreduced))
+            if weights is not None:
+                missing = (1,) * (unreduced.shape.rank - weights.shape.rank)
+                weighted = factors * tf.reshape(
+                    tf.cast(weights, tf.float32), (*weights.shape[: unreduced.shape.rank], *missing)
+                )
+            (slopes,) = tf.gradients(_widen(term.loss(target, output, weighted)) * term.weight, [factors])
+            count = tf.shape(slopes)[0]
+            found[term.output.name] = tf.reduce_sum(tf.reshape(slopes, (count, -1)), 1) * tf.cast(
+                count, tf.float32
+            )
+        return found
+
     def look(self, batch: Batch) -> tuple[Any, Any]:
         """Return the objective and its gradient by the first tensor, or None. Nothing is updated."""
         value, gradient = self._look(*batch)

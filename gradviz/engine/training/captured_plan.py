@@ -56,7 +56,7 @@ class CapturedPlan:
             raise NeedsTrust(path, hazards)
         self.loaded, self.placement = LoadedStep(path.name, str(path.absolute()), functions), placement
         self.name, self.graph = captured.stream, captured.shown_graph or Graph((), ())
-        self._imported = imported = ImportedStep(captured)
+        self.imported = imported = ImportedStep(captured)
         self.variables = [
             (replace(entry.variable, trainable=entry.variable.name in step.gradients), weight)
             for entry, weight in zip(step.state, imported.state, strict=True)
@@ -158,7 +158,7 @@ class CapturedPlan:
                 "pass --optimizer too."
             )
         weights = {variable.name: weight for variable, weight in self.variables if variable.name in names}
-        backend = CapturedBackend(self._imported, weights, options, fresh, self.placement)
+        backend = CapturedBackend(self.imported, weights, options, fresh, self.placement)
         if old is not None:
             backend.watcher = old.watcher
             backend.prepare()

@@ -7,6 +7,7 @@ from typing import Any
 
 from gradviz.comparison.changes import FATES
 from gradviz.comparison.comparer import Comparison, StreamComparison
+from gradviz.comparison.examined import SamplePair, sample_pairs
 from gradviz.comparison.tally import Divergence
 from gradviz.comparison.words import summarise
 from gradviz.core.norms import NormReading
@@ -46,6 +47,7 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         "partings": [_parting(one) for one in partings],
         "settings": [dict(zip(("name", "a", "b"), row, strict=True)) for row in about.settings],
         "findings": findings,
+        "samples": [_samples(one) for one in sample_pairs(comparison)],
         "streams": [_stream(one) for one in comparison.streams],
     }
     write_strictly(report, path)
@@ -78,7 +80,16 @@ def _stream(stream: StreamComparison) -> dict[str, Any]:
         }
         for one in stream.ranking
     ]
-    return {"a": a, "b": b, "shared_steps": stream.steps, "variables": variables}
+    learning = {
+        key: side.stream.info.get("learning", "unknown")
+        for key, side in zip("ab", stream.pair.sides, strict=True)
+    }
+    return {"a": a, "b": b, "shared_steps": stream.steps, "learning": learning, "variables": variables}
+
+
+def _samples(pair: SamplePair) -> dict[str, Any]:
+    sides = {key: one and {"step": one[0], "value": one[1]} for key, one in (("a", pair.a), ("b", pair.b))}
+    return {"stream": pair.stream, "series": pair.series, "name": pair.name, **sides}
 
 
 def _parting(parting: Divergence) -> dict[str, Any]:

@@ -5,7 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 
 from gradviz.comparison.comparer import Comparison
-from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
+from gradviz.comparison.words import (
+    EXAMINED_TITLE,
+    TABLE_HEADINGS,
+    cells,
+    change_detail,
+    change_heading,
+    summarise,
+)
 from gradviz.core.formatting import format_count
 from gradviz.core.plain_text import printable
 from gradviz.core.progress import Progress
@@ -28,6 +35,9 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
     for change in comparison.findings:
         blocks += [f"## {escape(change_heading(change))}", escape(change_detail(change, comparison))]
         blocks += finding_body(change.finding)
+    if about.examined:
+        rows = ([escape(cell) for cell in row] for row in about.examined[:MOST_ROWS])
+        blocks += [f"## {EXAMINED_TITLE}", table(("What", "A", "B"), rows, numbers=0)]
     for stream in comparison.streams:
         if stream.steps and stream.ranking:
             shown = ([name_cell(name), *rest] for name, *rest in map(cells, stream.ranking[:MOST_ROWS]))

@@ -5,9 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 
 from gradviz.comparison.comparer import Comparison
-from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
+from gradviz.comparison.words import (
+    EXAMINED_TITLE,
+    TABLE_HEADINGS,
+    cells,
+    change_detail,
+    change_heading,
+    summarise,
+)
 from gradviz.core.formatting import format_count
-from gradviz.core.progress import Progress, shares
+from gradviz.core.progress import Progress, shares, unheard
 from gradviz.history.code import diff_kinds
 from gradviz.report.comparing.overlay import Overlay, overlays
 from gradviz.report.figures import TONES, draw_plot
@@ -28,6 +35,10 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         if about.settings:
             pages.heading("What was set differently", 11)
             pages.paragraph("\n".join(f"{label}: {a} in A, {b} in B" for label, a, b in about.settings), 8)
+        if about.examined:
+            write_table(
+                pages, EXAMINED_TITLE, ("What", "A", "B"), [(row, INK) for row in about.examined], 3, unheard
+            )
         if about.diff:
             pages.heading("What changed in the code", 11)
             tones = {"added": TONES["clear"], "removed": TONES["error"], "place": QUIET}

@@ -3,7 +3,14 @@
 from __future__ import annotations
 
 from gradviz.comparison.comparer import Comparison
-from gradviz.comparison.words import TABLE_HEADINGS, cells, change_detail, change_heading, summarise
+from gradviz.comparison.words import (
+    EXAMINED_TITLE,
+    TABLE_HEADINGS,
+    cells,
+    change_detail,
+    change_heading,
+    summarise,
+)
 from gradviz.core.formatting import format_count
 from gradviz.core.plain_text import printable
 from gradviz.diagnosis.overview import finding_place
@@ -27,6 +34,8 @@ def summary(comparison: Comparison) -> str:
     for change in comparison.findings:
         lines += wrap(f"{change_heading(change)} ({change_detail(change, comparison)})", "  ")
         lines += wrap(f"{change.finding.message}\n{finding_place(change.finding)}", "    ")
+    if about.examined:
+        lines += ["", *aligned([(EXAMINED_TITLE, "A", "B"), *about.examined])]
     for stream in comparison.streams:
         if rows := [cells(one) for one in stream.ranking if one.first_step is not None]:
             counts = f"{len(rows):,} of {format_count(len(stream.ranking), 'variable')}"

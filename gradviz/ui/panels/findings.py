@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
@@ -12,13 +13,14 @@ from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOpti
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_names
 from gradviz.diagnosis.outcome import gaps
-from gradviz.diagnosis.overview import finding_title
+from gradviz.diagnosis.overview import advice_and_test, finding_title
+from gradviz.diagnosis.summary import checks_made, learning_lines, unexamined
 from gradviz.ui.editor import open_finding
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import add_keys, column, hint
+from gradviz.ui.widgets import add_keys, column, hint, label
 
 _TEXT_LEFT, _PADDING = 32, 8
 _LEAST_HEIGHT = 34
@@ -32,6 +34,7 @@ class Card:
     place: str
     message: str
     fix: str
+    tested: str = ""
 
     @classmethod
     def of(cls, finding: Finding, first_step: int) -> Card:
@@ -41,17 +44,19 @@ class Card:
         step = "" if finding.first_step is None else f"step {finding.first_step:,}"
         if finding.first_step is not None and first_step:
             step += f" (the branch's step {finding.first_step - first_step:,})"
+        advice, tested = map(in_window_words, advice_and_test(finding))
         return cls(
             finding.severity,
             finding_title(finding),
             "  ·  ".join(part for part in (finding.op, line, step) if part),
             in_window_words(finding.message),
-            f"Fix: {in_window_words(finding.fix)}" if finding.fix else "",
+            advice and f"Fix: {advice}",
+            tested and f"Tested: {tested}",
         )
 
     def __str__(self) -> str:
         heading = self.title and f"{self.severity}: {self.title}"
-        return "\n".join(part for part in (heading, self.place, self.message, self.fix) if part)
+        return "\n".join(part for part in (heading, self.place, self.message, self.fix, self.tested) if part)
 
 
 class FindingsPanel(Panel):
@@ -60,10 +65,14 @@ class FindingsPanel(Panel):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.cards: list[Card] = []
-        self._outline: list[tuple[str, str]] = []
+        self._outline: object = (0, [])
         self._findings: list[Finding] = []
         self.list, self.hint = QListView(), hint()
         self.hint.setMargin(4)
+        self.learning = label(wrap=True)
+        self.learning.setTextFormat(Qt.TextFormat.RichText)
+        self.learning.setContentsMargins(9, 6, 8, 4)
+        self.learning.hide()
         self._syncing = False
         self.content_height = _LEAST_HEIGHT
         self.resized_content: Signal[None] = Signal()
@@ -82,7 +91,7 @@ class FindingsPanel(Panel):
         self.list.activated.connect(self._choose)
         self.list.doubleClicked.connect(lambda: open_finding(self, self.context))
         add_keys(self.list, {"Ctrl+C": self._copy})
-        self.setLayout(column(self.list, self.hint))
+        self.setLayout(column(self.learning, self.list, self.hint))
         self.setMinimumSize(220, _LEAST_HEIGHT)
         self.runner.opened.connect(lambda _: self.list.scrollToTop())
 
@@ -97,12 +106,16 @@ class FindingsPanel(Panel):
         workspace = self.workspace
         recording, notes, self._findings = workspace.recording, workspace.notes, workspace.findings
         cards = [Card.of(one, workspace.first_step) for one in self._findings]
+        checked = self._what_was_checked()
         if recording and not cards and (missed := gaps(recording)):
             detail = f"No problem was found, but {format_names(missed)}."
             cards.append(Card("warning", "Only part of the run was judged", "", detail, ""))
-        elif notes and not cards and recording and recording.steps:
+        elif (notes or checked) and not cards and recording and recording.steps:
             cards.append(Card("info" if self._is_cut_short() else "good", self._verdict(), "", "", ""))
-        cards += [Card("info", "", "", in_window_words(note), "") for note in notes]
+        cards += [Card("info", "", "", in_window_words(note), "") for note in (*notes, *checked)]
+        lines = learning_lines(recording) if recording else []
+        self.learning.setText("<br>".join(map(_state_in_bold, lines)))
+        self.learning.setVisible(bool(lines))
         self._syncing = True
         try:
             self._show_cards(cards, scroll=Change.CHOSEN_FINDING in change)
@@ -111,11 +124,25 @@ class FindingsPanel(Panel):
         self.hint.setText(self._verdict() if recording and recording.steps else "None yet: nothing has run.")
         self.list.setVisible(bool(cards))
         self.hint.setVisible(not cards)
-        if (outline := [(card.title, card.place) for card in cards]) != self._outline:  # Not for new figures.
+        lead = self.learning.heightForWidth(self.width()) if lines else 0
+        outline = lead, [(card.title, card.place, bool(card.tested)) for card in cards]
+        if outline != self._outline:  # Not for new figures.
             self._outline = outline
             height = max(_LEAST_HEIGHT, sum(map(self.list.sizeHintForRow, range(len(cards)))) + 2)
-            self.content_height = height if self._findings else min(height, _MOST_NOTES_HEIGHT)
+            self.content_height = lead + (height if self._findings else min(height, _MOST_NOTES_HEIGHT))
             self.resized_content.emit(None)
+
+    def _what_was_checked(self) -> list[str]:
+        """Once a run has ended with nothing wrong. What was skipped is always said."""
+        recording = self.workspace.recording
+        if recording is None or not recording.steps:
+            return []
+        if self.runner.busy or any(one.reaches("warning") for one in self._findings):
+            return unexamined(recording)
+        return [
+            f"{where}: {what}" if where == "Not examined" else f"Checked {where.lower()}: {what}."
+            for where, what in checks_made(recording)
+        ]
 
     def _show_cards(self, cards: list[Card], scroll: bool) -> None:
         if cards != self.cards:
@@ -151,6 +178,11 @@ class FindingsPanel(Panel):
         QGuiApplication.clipboard().setText(
             "\n\n".join(index.data() for index in self.list.selectedIndexes())
         )
+
+
+def _state_in_bold(line: str) -> str:
+    state, stop, reason = map(html.escape, line.partition(". "))
+    return f"<b>{state}{stop}</b>{reason}"
 
 
 class _CardPainter(QStyledItemDelegate):
@@ -191,6 +223,7 @@ class _CardPainter(QStyledItemDelegate):
             (card.place, "muted", QFont.Weight.Normal),
             (card.message, "text" if card.title else "muted", QFont.Weight.Normal),
             (card.fix, "good", QFont.Weight.Normal),
+            (card.tested, "good", QFont.Weight.DemiBold),
         )
         for text, colour, weight in parts:
             if text:

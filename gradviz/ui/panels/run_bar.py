@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QToolBar, QToolButton
 
 from gradviz.core.formatting import format_count, format_number
@@ -12,9 +13,10 @@ from gradviz.core.statistics import LOSS, LOSS_STATUS, WALL_TIME
 from gradviz.recording.lineage import parent_of
 from gradviz.ui.commands import Commands
 from gradviz.ui.panel import Context, Panel
+from gradviz.ui.panels.quantity_switch import QuantitySwitch
 from gradviz.ui.state.runner import Phase
 from gradviz.ui.state.workspace import Change
-from gradviz.ui.widgets import ShortLabel, label, row, set_role, tooltip
+from gradviz.ui.widgets import ShortLabel, button, label, row, set_role, tooltip
 
 _RATE_STEPS = 64
 _ANNOUNCE_MILLISECONDS = 10_000
@@ -28,15 +30,22 @@ class RunBar(QToolBar):
         self.toggleViewAction().setVisible(False)
         self.setIconSize(QSize(16, 16))
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.figures = Figures(context)
+        self.figures, self.quantity = Figures(context), QuantitySwitch(context)
         self.addActions([commands.start, commands.pause, commands.step, commands.stop])
-        self.addSeparator()
+        self._after_controls = self.addSeparator()
         self.addWidget(self.figures)
+        self.addSeparator()
+        self.addWidget(self.quantity)
         self.addSeparator()
         self.addActions([commands.open, commands.export])
         self.widgetForAction(commands.start).setProperty("role", "primary")
         for one in self.findChildren(QToolButton):
             one.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+
+    def show_action(self, action: QAction) -> None:
+        """Beside the run's controls."""
+        if action not in self.actions():
+            self.insertAction(self._after_controls, action)
 
 
 class Figures(Panel):
@@ -54,7 +63,10 @@ class Figures(Panel):
             )
         )
         self.broke = label("Breakpoint", "caution")
-        self.setLayout(row(self.state, self.broke, self.numbers, self.synthetic, self.device, spacing=8))
+        self.cancel_trials = button("Cancel Trials", self.runner.trying.cancel, "link")
+        self.cancel_trials.hide()
+        figures = self.state, self.broke, self.numbers, self.cancel_trials, self.synthetic, self.device
+        self.setLayout(row(*figures, spacing=8))
 
     def redraw(self, change: Change) -> None:
         runner, device = self.runner, self.workspace.device
@@ -66,6 +78,9 @@ class Figures(Panel):
         reason = str(pause) if pause and pause.reason else ""
         if reason:
             self.numbers.setText(reason)
+        if runner.trying.progress:
+            self.numbers.setText(runner.trying.progress)
+        self.cancel_trials.setVisible(bool(runner.trying.progress))
         self.numbers.setToolTip(tooltip(reason))
         self.state.setVisible(not reason)
         self.broke.setVisible(bool(reason))

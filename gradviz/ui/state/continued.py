@@ -11,10 +11,12 @@ from gradviz.core.findings import Finding
 from gradviz.core.graph import Graph
 from gradviz.core.histograms import WIDTH
 from gradviz.core.statistics import UPDATES, Array
+from gradviz.core.stream_info import StreamInfo
 from gradviz.core.variables import Variable
 from gradviz.recording.histograms import Histograms
 from gradviz.recording.lineage import open_parent, parent_of
 from gradviz.recording.reader import Columns, Envelope, Recording, Stream
+from gradviz.recording.samples import Samples, in_sequence
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,16 @@ class ContinuedRecording(Recording):
                 result[at : at + len(cells)] = cells + stretch.updates_before if name == UPDATES else cells
         return result
 
+    def samples(self, stream: Stream, name: str) -> Samples:
+        if (key := (stream.id, name)) not in self._joined_samples:
+            self._joined_samples[key] = in_sequence(
+                [
+                    (one.recording.samples(one.stream, name).within(range(len(one.steps))), one.steps.start)
+                    for one in self._stretches[stream.id]
+                ]
+            )
+        return self._joined_samples[key]
+
     def envelope(
         self,
         stream: Stream,
@@ -132,6 +144,7 @@ class ContinuedRecording(Recording):
     def _join(self) -> None:
         vars(self).update(vars(self.branch))  # All that is not about steps is the branch's.
         files = list(self._files())
+        self._joined_samples: dict[tuple[int, str], Samples] = {}
         self.series = {name: one for recording, _ in files for name, one in recording.series.items()}
         self.variables = list({one.name: one for file, _ in files for one in file.variables}.values())
         stretches: dict[int, list[_Stretch]] = {}
@@ -163,10 +176,20 @@ class ContinuedRecording(Recording):
         latest = found[-1][1]
         return replace(
             latest,
+            info=_with_insides([one for _, one, _ in found]),
             steps=max(self.first_step, stretches[-1].steps.stop),
             dropped_steps=latest.dropped_steps if found[-1][0] is self.branch else 0,
             variables=tuple(variables.values()),
         )
+
+
+def _with_insides(streams: list[Stream]) -> StreamInfo:
+    """The last one's. Until it has examined a step, its terms and layers are its ancestors'."""
+    info = streams[-1].info.copy()
+    for earlier in reversed(streams[:-1]):
+        info["terms"] = info.get("terms") or earlier.info.get("terms", [])
+        info["layers"] = info.get("layers") or earlier.info.get("layers", [])
+    return info
 
 
 def _whole_bins(start: int, stop: int, size: int) -> Iterator[tuple[int, int, int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -117,8 +117,14 @@ def norm_curves(workspace: Workspace, pixels: int) -> tuple[list[Bundle], Marks]
     bins = min(pixels, _MOST_POINTS // max(1, len(drawn)), max(128, 400_000 // max(1, len(recorded))))
     bundles, states = [], []
     for part in parts:
-        norms = envelope(workspace, part.stream, series.GRAD_NORM, bins, part.columns)
+        assert workspace.reader is not None
+        binned = workspace.reader.binned(part, workspace.axis.steps(part.stream, workspace.span), bins)
+        norms, flags = binned.values, binned.states
         x = positions(workspace, part.stream, norms)
+        if not (kept := binned.is_sampled).all():  # Lines join the samples.
+            x, flags, norms = x[kept], flags[kept], replace(norms, low=norms.low[kept], high=norms.high[kept])
+        if not len(x):
+            continue
         bounded = len(drawn) < len(recorded)
         chosen = np.isin(part.places, drawn) if bounded else slice(None)
         if len(places := part.places[chosen]):
@@ -127,7 +133,7 @@ def norm_curves(workspace: Workspace, pixels: int) -> tuple[list[Bundle], Marks]
         if bounded:
             bounds = np.fmin.reduce(norms.low, axis=1), np.fmax.reduce(norms.high, axis=1)
             bundles.append(Bundle(x, np.stack(bounds)))
-        states.append((x, _states(workspace, part, bins)))
+        states.append((x, np.bitwise_or.reduce(flags, axis=1)))
     return bundles, marks_of(states)
 
 

@@ -1,4 +1,4 @@
-"""Every row's gradient at one moment, and just before it."""
+"""Every row's gradient, or other shown quantity, at one moment, and just before it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from gradviz.core.formatting import format_number
 from gradviz.core.norms import total_norm, total_norm_of_groups
-from gradviz.core.statistics import GRAD_NORM, STATUS, Array, Status
-from gradviz.recording.reader import Recording, Stream
+from gradviz.core.statistics import Array, Status
+from gradviz.recording.reader import Stream
 from gradviz.ui.state.catalog import Catalog
+from gradviz.ui.state.quantity_reader import QuantityReader
 
 HISTORY_STEPS = 40
 STATE_NAMES = {Status.NONE: "None", Status.ZERO: "0", Status.NON_FINITE: "NaN/Inf"}
@@ -41,15 +42,17 @@ def _measured(norms: Array, states: Array) -> Array:
 
 class Frame:
     def __init__(
-        self, catalog: Catalog, recording: Recording | None, step_of: Callable[[Stream], int]
+        self, catalog: Catalog, reader: QuantityReader | None, step_of: Callable[[Stream], int]
     ) -> None:
+        self._adds_up = reader is None or reader.quantity.adds_up
         self._norm_history = np.full((HISTORY_STEPS, len(catalog)), np.nan)
         self._state_history = np.zeros((HISTORY_STEPS, len(catalog)), np.uint8)
-        if recording:
-            for part in catalog.split(np.arange(len(catalog)), recording.streams):
-                stop = step_of(part.stream) + 1
-                for name, history in ((GRAD_NORM, self._norm_history), (STATUS, self._state_history)):
-                    values = recording.values(part.stream, name, stop - HISTORY_STEPS, stop, part.columns)
+        if reader:
+            for part in catalog.split(np.arange(len(catalog)), reader.recording.streams):
+                latest = reader.latest(part, step_of(part.stream), HISTORY_STEPS)
+                for values, history in zip(latest, (self._norm_history, self._state_history), strict=True):
+                    if len(values) and not reader.quantity.is_on_every_step:  # A few samples fill the width.
+                        values = values[np.arange(HISTORY_STEPS) * len(values) // HISTORY_STEPS]
                     history[HISTORY_STEPS - len(values) :, part.places] = values
         self.norms: Array = self._norm_history[-1]
         self.states: Array = self._state_history[-1]
@@ -57,7 +60,7 @@ class Frame:
     def reading(self, rows: Array) -> GroupReading:
         states = self.states[rows]
         return GroupReading(
-            float(total_norm(_measured(self.norms[rows], states))), int(np.bitwise_or.reduce(states))
+            float(self._total(_measured(self.norms[rows], states))), int(np.bitwise_or.reduce(states))
         )
 
     def readings(self, groups: list[Array]) -> list[GroupReading]:
@@ -66,7 +69,7 @@ class Frame:
             return []
         rows, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups[:-1])])
         states = self.states[rows]
-        norms = total_norm_of_groups(_measured(self.norms[rows], states), starts)
+        norms = self._totals(_measured(self.norms[rows], states), starts)
         return list(map(GroupReading, norms.tolist(), np.bitwise_or.reduceat(states, starts).tolist()))
 
     def trends(self, groups: list[Array]) -> Array:
@@ -74,9 +77,7 @@ class Frame:
         rows, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups[:-1])])
         first = int(self._state_history.any(axis=1).argmax())
         earliest, latest = (
-            total_norm_of_groups(
-                _measured(self._norm_history[at, rows], self._state_history[at, rows]), starts
-            )
+            self._totals(_measured(self._norm_history[at, rows], self._state_history[at, rows]), starts)
             for at in (first, -1)
         )
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -85,5 +86,11 @@ class Frame:
 
     def history(self, rows: Array) -> Array:
         """The rows' total norm on the latest steps; NaN where a log scale has no place for it."""
-        norms = total_norm(_measured(self._norm_history[:, rows], self._state_history[:, rows]))
+        norms = self._total(_measured(self._norm_history[:, rows], self._state_history[:, rows]))
         return np.where(np.isfinite(norms) & (norms > 0), norms, np.nan)
+
+    def _total(self, values: Array) -> Array:
+        return total_norm(values) if self._adds_up else values.max(axis=-1, initial=0)
+
+    def _totals(self, values: Array, starts: Array) -> Array:
+        return total_norm_of_groups(values, starts) if self._adds_up else np.maximum.reduceat(values, starts)

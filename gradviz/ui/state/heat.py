@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradviz.core.statistics import GRAD_NORM, STATUS, Array, Status
+from gradviz.core.statistics import Array, Status
 from gradviz.presentation.ranges import ColourScale
 from gradviz.presentation.states import pattern_holes
-from gradviz.ui.state.curves import envelope, positions
+from gradviz.ui.state.curves import positions
 from gradviz.ui.state.workspace import Workspace
 
 EMPTY, PATTERN = 0, 255  # A pattern is drawn in the background's colour.
@@ -31,15 +31,16 @@ def heat(workspace: Workspace, width: int, height: int) -> Heat:
     rows = workspace.plottable_rows
     bins = min(width, max(128, _MOST_CELLS // max(1, len(rows))))
     parts = list(workspace.catalog.split(rows, workspace.streams))
-    norms = [envelope(workspace, part.stream, GRAD_NORM, bins, part.columns) for part in parts]
     scale = workspace.colour_scale(rows, workspace.zoom)
     is_apart = workspace.cancels[rows] & (not workspace.cancels[rows].all())
     codes = np.zeros((width, max(1, len(rows))), np.uint8)
     edges = np.linspace(*workspace.span, width + 1)
-    for part, binned in zip(parts, norms, strict=True):
+    for part in parts:
+        assert workspace.reader is not None
+        held = workspace.reader.held(part, workspace.axis.steps(part.stream, workspace.span), bins)
+        binned, states = held.values, held.states
         levels = FIRST_LEVEL + scale.shares(binned.high) * (LAST_LEVEL - FIRST_LEVEL)
         cells = np.fmax(levels, EMPTY).astype(np.uint8)
-        states = envelope(workspace, part.stream, STATUS, bins, part.columns).low
         for status, code in STATE_CODES.items():
             cells[states & status > 0] = code
         if (apart := is_apart[part.places]).any():

@@ -21,12 +21,14 @@ _TEXTS = (
     *("signature", "train_op", "objective", "loss", "optimizer", "device"),
 )
 _LISTS = ("variables", "drop", "wrt")
-_COUNTS = ("steps", "batch_size", "seed", "decay_steps")
+_COUNTS = ("steps", "batch_size", "seed", "decay_steps", "examine")
 _NUMBERS = ("learning_rate", "decay_rate", "clip_bound")
 _SWITCHES = ("skip_missing", "staircase", "shuffle", "no_clip", "none_as_zero", "xla", "deep")
 _CHOICES = {
     "header": get_args(HeaderChoice),
     "clip_kind": get_args(ClipKind),
+    "examine": ("off", "auto"),
+    "trials": ("off", "auto"),
     "fail_on": SEVERITIES,
     "stop_on": SEVERITIES,
 }

@@ -36,6 +36,10 @@ from gradviz.messages.replies import (
     RequestRefused,
     Started,
     StateChanged,
+    StepKept,
+    StepSaved,
+    TrialBegun,
+    TrialsEnded,
     Tuned,
 )
 from gradviz.messages.requests import (
@@ -47,7 +51,9 @@ from gradviz.messages.requests import (
     ResumeRun,
     Rewind,
     RunScript,
+    RunTrials,
     SaveModel,
+    SaveStep,
     SetBreakpoints,
     StepRun,
     StopRun,
@@ -58,7 +64,9 @@ from gradviz.recording.writer import check_writable
 from gradviz.ui.state.branch_steps import breakpoints_for_branch, pause_as_shown
 from gradviz.ui.state.debugger import Debugger
 from gradviz.ui.state.signal import Signal
+from gradviz.ui.state.step_files import StepFiles
 from gradviz.ui.state.subjects import Options, Subject, name_of
+from gradviz.ui.state.trying import Trying
 from gradviz.ui.state.wording import in_window_words
 from gradviz.ui.state.workspace import Change, Workspace
 
@@ -81,6 +89,8 @@ class Runner:
     def __init__(self, workspace: Workspace, python: str | None = None) -> None:
         self.workspace = workspace
         self.debugger = Debugger(workspace, self._send_if_started)
+        self.trying = Trying(workspace, self._send_if_started)
+        self.step_files = StepFiles(self._send_if_started)
         self.python = python
         self.failed: Signal[str] = Signal()
         self.load_refused: Signal[tuple[TrainOptions, bool, Failed]] = Signal()  # And whether to start.
@@ -116,6 +126,15 @@ class Runner:
         if self.phase is Phase.PAUSED:
             return self.debugger.pause is not None
         return self.phase is Phase.IDLE and self.debugger.history is not None
+
+    @property
+    def script_step(self) -> int | None:
+        """The number of the step that a script can give away: the paused one, or the one that it left."""
+        if not isinstance(self.options, ScriptOptions):
+            return None
+        if self.phase is Phase.PAUSED:
+            return self.debugger.pause.step if self.debugger.pause else None
+        return self.step_files.kept.number if self.step_files.kept and not self.busy else None
 
     @property
     def can_go_on(self) -> bool:
@@ -180,6 +199,8 @@ class Runner:
         self.title = self.progress = self.outcome = ""
         self.workspace.reset()
         self.debugger.reset()
+        self.trying.forget()
+        self.step_files.forget()
         self.printed.emit(None)
         self._enter(Phase.EMPTY)
 
@@ -188,6 +209,7 @@ class Runner:
         self.dismiss_engine()
         for thread in self._closing:
             thread.join()
+        self.step_files.close()
         with contextlib.suppress(InputError):
             self.workspace.refresh()
 
@@ -201,11 +223,13 @@ class Runner:
         if isinstance(sent, ScriptOptions) or self.python != self._engine_python:
             self.dismiss_engine()
         if isinstance(sent, ScriptOptions):
+            sent.scratch = self.step_files.begin_run()
             self._send(RunScript(sent, paused, self.debugger.armed))
         else:
             sent.snapshot_megabytes = self.debugger.snapshot_megabytes
             self._send(Train(sent, paused, self.debugger.armed))
         self.debugger.forget_run()
+        self.trying.forget()
         self.options, self._paused, self.status = options, paused, 0
         self.progress = self.outcome = ""
         self.printed.emit(None)
@@ -245,6 +269,14 @@ class Runner:
         check_writable(path, overwrite=True)
         self._after_saving.append(then)
         self._send(SaveModel(str(path.absolute())))
+
+    def save_step(self, path: Path, then: Callable[[Path], object]) -> None:
+        """Write `script_step`, and call `then` if all goes well. Raises InputError."""
+        if self.options is None or self.script_step is None:
+            raise InputError("The script has gone on, and that step is no longer at hand.")
+        check_spares_inputs(path, self.options)
+        check_writable(path, overwrite=True)
+        (self.step_files.save_paused if self.busy else self.step_files.save_kept)(path, then)
 
     def stop(self) -> None:
         """Stop before the next step. Asked again, end the engine: a script may never reach that step."""
@@ -330,7 +362,13 @@ class Runner:
                     return
         if isinstance(reply, RequestRefused):
             reply = replace(reply, message=in_window_words(reply.message))
-        self.debugger.handle(reply)
+        match reply:
+            case TrialBegun() | TrialsEnded() | RequestRefused(RunTrials()):
+                self.trying.handle(reply)
+            case StepKept() | StepSaved() | RequestRefused(SaveStep()):
+                self.step_files.handle(reply)
+            case _:
+                self.debugger.handle(reply)
 
     def _saved(self, message: str, is_as_asked: bool) -> None:
         then = self._after_saving.popleft()
@@ -342,6 +380,7 @@ class Runner:
 
     def _forget_model(self) -> None:
         self._after_saving.clear()
+        self.trying.lose_engine()
         self.debugger.forget_run()
 
     def _branch_path(self) -> str:

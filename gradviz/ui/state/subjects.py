@@ -10,6 +10,7 @@ from gradviz.core.examples import EXAMPLES, Example
 from gradviz.core.options import ScriptOptions, TrainOptions
 from gradviz.recording.database import is_recording
 from gradviz.recording.schema import SUFFIX
+from gradviz.ui.state.step_files import is_temporary
 
 Options = TrainOptions | ScriptOptions
 Subject = Options | Path  # A path is a recording.
@@ -33,11 +34,11 @@ def from_example(example: Example) -> Options:
 
 
 def path_of(subject: Subject) -> Path | None:
-    """The user's file, if there is one: an example or a module has none."""
+    """The user's file, if there is one: an example, a module or a step in a temporary folder has none."""
     if isinstance(subject, Path):
         return subject
     if isinstance(subject, TrainOptions):
-        return Path(subject.model) if subject.model else None
+        return Path(subject.model) if subject.model and not is_temporary(subject.model) else None
     is_example = any(Path(subject.script) == example.path for example in EXAMPLES)
     return None if subject.is_module or is_example else Path(subject.script)
 

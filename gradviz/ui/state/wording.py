@@ -17,6 +17,7 @@ _FIELDS = {
     "--device": "Device",
     "--drop": "Columns",
     "--encoding": "Encoding",
+    "--examine": "Examine",
     "--header": "Header",
     "--learning-rate": "Learning rate",
     "--loss": "Loss",
@@ -31,6 +32,7 @@ _FIELDS = {
     "--steps": "Steps",
     "--target": "Label column",
     "--train-op": "Train op",
+    "--trials": "Test fixes",
     "--wrt": "With respect to",
 }
 _SWITCHES = {

@@ -12,21 +12,26 @@ import numpy as np
 from gradviz.core.findings import Finding, Severity, root_first
 from gradviz.core.graph import Graph
 from gradviz.core.model import Device, ModelSummary
+from gradviz.core.quantities import TIME_STEP_GRAD_NORM
 from gradviz.core.selection import Mode
-from gradviz.core.statistics import GRAD_NORM, STATUS, Array
+from gradviz.core.statistics import Array
 from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.rules import with_missing_findings
-from gradviz.presentation.ranges import Cells, ColourScale
+from gradviz.presentation.examined import ExaminedStream
+from gradviz.presentation.ranges import SCALE_BINS, ColourScale
 from gradviz.recording.reader import Event, Recording, Stream
 from gradviz.ui.state.axis import Alignment, Axis
 from gradviz.ui.state.catalog import NO_STREAM, Catalog, Key, cancelled_rows
 from gradviz.ui.state.continued import as_shown, first_step_of, shifted
 from gradviz.ui.state.filtering import Filter, apply_filter
 from gradviz.ui.state.frame import Frame, GroupReading
+from gradviz.ui.state.quantity import GRADIENT_NORM, OF_LAYERS, OF_VARIABLES, ShownQuantity
+from gradviz.ui.state.quantity_reader import QuantityReader
 from gradviz.ui.state.signal import Signal
 
 Span = tuple[float, float]
 _GROWTH = 1.25
+_SCALE_OF_SHARES = ColourScale(0.01, 1)
 
 
 class Change(Flag):
@@ -42,6 +47,7 @@ class Change(Flag):
     RUN = auto()
     THEME = auto()
     DEBUG = auto()
+    INSIDES = auto()  # The shown quantity, or which terms, layers and time steps there are to show.
 
 
 NOTHING = Change(0)
@@ -69,6 +75,7 @@ class Workspace:
     def reset(self) -> None:
         self.summary: ModelSummary | None = None
         self.filter = Filter()
+        self.quantity = GRADIENT_NORM
         self._own_notes: list[str] = []
         self.selection: frozenset[Key] = frozenset()
         self.unchecked: frozenset[str] = frozenset()
@@ -96,6 +103,7 @@ class Workspace:
         self._stream_chosen = False
         self._listing: object = None
         self._age: object = None
+        self._insides: object = None
         self._catch_up(EVERYTHING)
 
     def refresh(self) -> None:
@@ -158,9 +166,31 @@ class Workspace:
         return self.axis.step(stream, self.axis.position(self.stream, self.step))
 
     @property
+    def quantities(self) -> list[ShownQuantity]:
+        """Those that can be shown. The chosen one stays, for a run that has yet to measure it."""
+        terms = [term.name for stream in self.streams if stream.terms[1:] for term in stream.terms]
+        of_layers = OF_LAYERS if any(stream.layers for stream in self.streams) else ()
+        return list(
+            dict.fromkeys([*OF_VARIABLES, *of_layers, *map(ShownQuantity.of_term, terms), self.quantity])
+        )
+
+    @property
+    def reader(self) -> QuantityReader | None:
+        return QuantityReader(self.recording, self.quantity) if self.recording else None
+
+    @property
+    def examined(self) -> ExaminedStream | None:
+        return ExaminedStream(self.recording, self.stream) if self.recording and self.stream else None
+
+    def has_time_steps(self, stream: Stream) -> bool:
+        return bool(
+            self.recording and stream.layers and self.recording.samples(stream, TIME_STEP_GRAD_NORM).cells
+        )
+
+    @property
     def frame(self) -> Frame:
         if self._frame is None:
-            self._frame = Frame(self.catalog, self.recording, self.step_of)
+            self._frame = Frame(self.catalog, self.reader, self.step_of)
         return self._frame
 
     @property
@@ -213,17 +243,17 @@ class Workspace:
 
     def colour_scale(self, rows: Array, span: Span | None = None) -> ColourScale:
         """While a run grows, this is worked out anew only now and then."""
-        if self.recording is None:
+        if (reader := self.reader) is None:
             return ColourScale()
+        if self.quantity.is_share:
+            return _SCALE_OF_SHARES
         if (key := (rows.tobytes(), span)) not in self._scales:
             parts = self.catalog.split(self.without_cancelled(rows), self.streams)
-            cells = [
-                Cells(one.stream, one.columns, *(self.axis.steps(one.stream, span) if span else (0, None)))
+            found = [
+                reader.envelope(one, self.axis.steps(one.stream, span) if span else (0, None), SCALE_BINS)
                 for one in parts
             ]
-            self._scales = dict(list(self._scales.items())[-3:]) | {
-                key: ColourScale.of(self.recording, cells)
-            }
+            self._scales = dict(list(self._scales.items())[-3:]) | {key: ColourScale.spanning(found)}
         return self._scales[key]
 
     def epochs(self, stream: Stream) -> list[Event]:
@@ -240,14 +270,11 @@ class Workspace:
         return [one for one in events if one.kind in ("change", "break") and one.stream == stream.id]
 
     def reading_at(self, row: int, position: float) -> tuple[Stream, int, GroupReading] | None:
-        """Return a row's gradient on its stream's step nearest to a position, if it is recorded."""
+        """Return a row's quantity on its stream's step nearest to a position, if it is recorded."""
         for part in self.catalog.split(np.array([row]), self.streams):
-            assert self.recording is not None
+            assert self.reader is not None
             step = self.axis.step(part.stream, position)
-            norm, state = (
-                self.recording.values(part.stream, name, step, step + 1, part.columns)[0, 0]
-                for name in (GRAD_NORM, STATUS)
-            )
+            (norm,), (state,) = self.reader.at(part, step)
             return part.stream, step, GroupReading(float(norm), int(state))
         return None
 
@@ -261,6 +288,11 @@ class Workspace:
     def set_filter(self, pattern: str, mode: Mode) -> None:
         self._apply_filter(pattern, mode)
         self.changed.emit(Change.ROWS)
+
+    def set_quantity(self, quantity: ShownQuantity) -> None:
+        self.quantity, self._scales = quantity, {}
+        self._find_cancelled()
+        self._moved(Change.INSIDES | Change.DATA | Change.STEP)
 
     def set_show_frozen(self, shown: bool) -> None:
         self.show_frozen = shown
@@ -357,7 +389,8 @@ class Workspace:
         self.matching_rows: Array = np.flatnonzero(matching)
 
     def _find_cancelled(self) -> None:
-        self.why_cancelled = cancelled_rows(self.catalog, self.recording) if self.recording else {}
+        recording = self.recording if self.quantity.is_gradient else None
+        self.why_cancelled = cancelled_rows(self.catalog, recording) if recording else {}
         self.cancels: Array = np.zeros(len(self.catalog), bool)
         self.cancels[list(self.why_cancelled)] = True
 
@@ -384,6 +417,10 @@ class Workspace:
             self.catalog = Catalog(listed, self.streams, wanted, self.summary.model if self.summary else "")
             self._apply_filter(self.filter.pattern, self.filter.mode)
             change |= Change.ROWS | Change.STREAM
+        insides = [(one.terms, bool(one.layers), self.has_time_steps(one)) for one in self.streams]
+        if insides != self._insides:
+            self._insides = insides
+            change |= Change.INSIDES
         if Change.ROWS in change or age != self._age:
             self._age = age
             self._find_cancelled()
@@ -391,6 +428,7 @@ class Workspace:
         if (
             not (steps := self.recording.steps if self.recording else 0)
             or steps > _GROWTH * self._scaled_steps
+            or self.quantity.is_examined  # A sample comes later than its step.
         ):
             self._scales, self._scaled_steps = {}, steps
         self.axis = Axis(self.recording, self.alignment)

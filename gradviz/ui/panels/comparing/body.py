@@ -20,7 +20,7 @@ from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, column, combo, label, row, show_tab, tab_strip
 
 _SIGNS = {"error": "error", "warning": "warning", "clear": "good", "unclear": "info"}
-_CODE_TAB = 3
+_CODE_TAB, _INSIDE_TAB = 3, 4
 _TOLERANCES = (1e-5, 1e-3, 1e-2, 1e-1)
 _LOWER_PLOTS = (series.LOSS, series.APPLIED_NORM, series.LEARNING_RATE)
 
@@ -79,17 +79,18 @@ class ComparisonBody(QWidget):
         self.settings = ComparisonTable(
             "Settings that differ", ("Setting", "A", "B"), 3, [1, 2], lambda _: None
         )
+        self.examined = ComparisonTable(words.EXAMINED_TITLE, ("What", "A", "B"), 3, [0], lambda _: None)
         self.tolerance = combo(
             "The relative difference at which the runs count as parted",
             {one: f"Tolerance {100 * one:g}%" for one in _TOLERANCES},
         )
         self.tolerance.activated.connect(lambda: self._comparing.set_tolerance(self.tolerance.currentData()))
         strip, self.tabs = tab_strip(
-            "What differs", ["Variables", "Findings", "Settings", "Code"], None, self.tolerance
+            "What differs", ["Variables", "Findings", "Settings", "Code", "Inside"], None, self.tolerance
         )
         stack, tables = QStackedWidget(), QWidget()
         self.code = DiffView(self._theme)
-        for table in (self.variables, self.findings, self.settings, self.code):
+        for table in (self.variables, self.findings, self.settings, self.code, self.examined):
             stack.addWidget(table)
         self.tabs.currentChanged.connect(stack.setCurrentIndex)
         show_tab(self.tabs, _CODE_TAB, False)
@@ -129,6 +130,8 @@ class ComparisonBody(QWidget):
             ]
         )
         self.settings.show_rows(result.summary.settings)
+        self.examined.show_rows(result.summary.examined)
+        show_tab(self.tabs, _INSIDE_TAB, bool(result.summary.examined))
         differing = sum(one.first_step is not None for _, one in self._ranked)
         self.tabs.setTabText(0, f"Variables ({differing:,} of {len(rows):,} differ)")
         self.tabs.setTabText(1, f"Findings ({len(comparison.findings):,})")

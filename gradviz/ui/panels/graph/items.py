@@ -66,6 +66,7 @@ class BoxItem(QGraphicsRectItem):
         self.area = QRectF(box.x, box.y, box.width, box.height)
         self.reading = GroupReading(0, Status.ABSENT)
         self.fill: QColor | None = None
+        self.quantity = ""  # What `reading` is of.
         self.chosen = self.marked = self.focused = self.cancels = False
         self.findings: list[Finding] = []  # The worst first.
         self._labels = labels
@@ -78,7 +79,7 @@ class BoxItem(QGraphicsRectItem):
             node.label,
             node.kind,
             f"Output {node.shape}" if node.shape else "",
-            f"Gradient {self.reading.text}" if self.reading.text else "",
+            f"{self.quantity}: {self.reading.text}" if self.reading.text else "",
             f"It {CANCELS}" if self.cancels else "",
             *(f"{finding_title(one)}: {one.message}" for one in self.findings[:2]),
             f"Double-click to {'close' if box.is_open else 'open'}" if box.is_scope else "",

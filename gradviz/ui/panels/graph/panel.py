@@ -281,6 +281,7 @@ class GraphPanel(Panel):
         shares = scale.shares(np.array([one.norm for one in readings])).tolist()
         for item, reading, share in zip(closed, readings, shares, strict=True):
             before = item.look(zoom)
+            item.quantity = workspace.quantity.title
             item.cancels = bool(workspace.why_cancelled) and bool(workspace.cancels[item.rows].all())
             is_number = reading.bits & Status.OK and reading.norm < math.inf and not math.isnan(share)
             item.fill = self._shades[round(share * (_SHADES - 1))] if is_number and not item.cancels else None

@@ -8,25 +8,33 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QStackedWidget
 
 from gradviz.core.formatting import format_number, format_shape
-from gradviz.core.inspection import Answer, Plane, Quantity, Query, View
-from gradviz.core.options import ScriptOptions
+from gradviz.core.inspection import Answer, Plane, Quantity, Query, View, as_images
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.inspect.heatmap import TensorHeatmap
 from gradviz.ui.panels.inspect.histogram import TensorHistogram
+from gradviz.ui.panels.inspect.images import TensorImages
+from gradviz.ui.panels.inspect.ranking import TensorRanking
 from gradviz.ui.panels.inspect.table import TensorTable
 from gradviz.ui.state.runner import Phase
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, column, combo, hint, label, row, tooltip
 
-_IN_TRAINING: dict[object, str] = {
+_QUANTITIES: dict[object, str] = {
     "gradient": "Gradient",
     "weights": "Weights",
     "update": "Update",
     "activation": "Activation",
     "activation_gradient": "Activation's gradient",
     "batch": "Batch",
+    "example_loss": "Each example's loss",
 }
-_IN_A_SCRIPT = _IN_TRAINING
+_VIEWS: dict[object, str] = {
+    "heatmap": "Heatmap",
+    "histogram": "Histogram",
+    "table": "Table",
+    "ranking": "Largest first",
+    "images": "Images",
+}
 _OF_VARIABLES = ("gradient", "weights", "update")
 _LEAST_HEIGHT = 290
 
@@ -36,7 +44,7 @@ class InspectPanel(Panel):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.quantity, self.name = combo("What to look at"), combo("Whose")
+        self.quantity, self.name = combo("What to look at", _QUANTITIES), combo("Whose")
         self.quantity.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.name.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.name.setMaxVisibleItems(20)
@@ -44,19 +52,23 @@ class InspectPanel(Panel):
         self.slice.setAccessibleName("Slice")
         self.slice.setToolTip(tooltip("As in NumPy. The last axis left runs across; the others are stacked."))
         self.slice.setFixedWidth(120)
-        self.view = combo(
-            "How to show it", {"heatmap": "Heatmap", "histogram": "Histogram", "table": "Table"}
-        )
+        self.view = combo("How to show it", _VIEWS)
         self.summary, self.readout, self.hint = label(wrap=True), ShortLabel(), hint()
         self.note = label(role="muted", wrap=True)
         self.heatmap = TensorHeatmap(self.theme, self._ask, self._read_out)
         self.histogram = TensorHistogram(self.theme, self._read_out)
         self.table = TensorTable(self.theme, self._ask)
+        self.ranking, self.images = TensorRanking(self.theme, self._show_example), TensorImages(self.theme)
         self.answer: Answer | None = None
-        self._views: dict[View, TensorHeatmap | TensorHistogram | TensorTable] = {
+        self._is_view_chosen = False  # For this tensor, by the user.
+        self._views: dict[
+            View, TensorHeatmap | TensorHistogram | TensorTable | TensorRanking | TensorImages
+        ] = {
             "heatmap": self.heatmap,
             "histogram": self.histogram,
             "table": self.table,
+            "ranking": self.ranking,
+            "images": self.images,
         }
         self._stack = QStackedWidget()
         for view in (self.hint, *self._views.values()):
@@ -77,18 +89,13 @@ class InspectPanel(Panel):
         self.setFocusProxy(self.quantity)
         self.quantity.activated.connect(lambda: self._choose(self._wanted))
         self.name.activated.connect(lambda: self._choose(self.name.currentText()))
-        self.view.activated.connect(lambda: self._ask())
+        self.view.activated.connect(lambda: self._take_view())
         self.slice.editingFinished.connect(self._take_slice)
         self._slice = ""
         self.runner.debugger.answered.connect(lambda pair: self._show(*pair))
 
     def redraw(self, change: Change) -> None:
         runner, debugger = self.runner, self.runner.debugger
-        offered = _IN_A_SCRIPT if isinstance(runner.options, ScriptOptions) else _IN_TRAINING
-        if self.quantity.count() != len(offered):
-            self.quantity.clear()
-            for key, text in offered.items():
-                self.quantity.addItem(text, key)
         for widget in (self.quantity, self.name, self.slice, self.view):
             widget.setEnabled(runner.is_at_rest)
         if not runner.is_at_rest:
@@ -107,11 +114,7 @@ class InspectPanel(Panel):
     def prefer(self, name: str | None) -> None:
         """Of the selected variables, show this one."""
         self._selection = self.workspace.selection
-        if (
-            name is not None
-            and name != self._wanted
-            and self.quantity.currentData() in (None, *_OF_VARIABLES)
-        ):
+        if name is not None and name != self._wanted and self.quantity.currentData() in _OF_VARIABLES:
             self._choose(name)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -126,12 +129,37 @@ class InspectPanel(Panel):
             return "A recording keeps statistics, not tensors. Open a model or a script to look inside."
         if self.runner.phase is Phase.PAUSED:
             return "Waiting for the run to pause…"
+        if self.runner.script_step is not None:
+            return (
+                "The script has ended. Debug This Step (Ctrl+D) opens the step that it left, to look inside."
+            )
         return "Pause (F6), step (F10) or set a breakpoint (F9) to look inside any tensor."
 
-    def _choose(self, name: str | None) -> None:
-        self._wanted = name
-        self.slice.clear()
+    def _choose(self, name: str | None, part: str = "") -> None:
+        self._wanted, self._is_view_chosen = name, False
+        if self.quantity.currentData() == "example_loss":
+            self._set_view("ranking")
+        elif self.view.currentData() in ("ranking", "images"):
+            self._set_view("heatmap")
+        self.slice.setText(part)
         self._take_slice(force=True)
+
+    def _set_view(self, view: View) -> None:
+        self.view.setCurrentIndex(self.view.findData(view))
+
+    def _take_view(self) -> None:
+        self._is_view_chosen = True
+        self._ask()
+
+    def _show_example(self, index: tuple[int, ...]) -> None:
+        if self.quantity.currentData() == "example_loss":
+            self.quantity.setCurrentIndex(self.quantity.findData("batch"))
+            self._choose(None, str(index[0]))
+
+    def _wants_images(self, query: Query, answer: Answer) -> bool:
+        """Three axes may as well be sequences."""
+        is_default = query.quantity == "batch" and query.view == "heatmap" and not self._is_view_chosen
+        return is_default and len(answer.shape) == 4 and as_images(answer.shape) is not None
 
     def _take_slice(self, force: bool = False) -> None:
         if force or self.slice.text() != self._slice:
@@ -146,7 +174,7 @@ class InspectPanel(Panel):
         return Query(quantity, self._wanted, view, self._slice)
 
     def _ask(self) -> None:
-        if self.runner.is_at_rest and self.quantity.count():
+        if self.runner.is_at_rest:
             query = self._query()
             query = self._views[query.view].narrow(query)
             wants_names = self._listed != (query.quantity, self.runner.debugger.version)
@@ -169,6 +197,10 @@ class InspectPanel(Panel):
         if answer.problem:
             self._say(answer.problem)
             return
+        if self._wants_images(query, answer):
+            self._set_view("images")
+            self._ask()
+            return
         view, plane = self._views[query.view], Plane.of(tuple(answer.shape), query.slice)
         if self._planes.setdefault(query.view, plane) != plane:  # It asked for a part of another tensor.
             self._take_slice(force=True)
@@ -179,7 +211,8 @@ class InspectPanel(Panel):
         self.note.setVisible(bool(answer.note))
         self._stack.setCurrentWidget(view)
         view.show_answer(answer, plane)
-        self._read_out("")
+        is_ranked = query.quantity == "example_loss" and view is self.ranking
+        self._read_out("Click an example to see it in the batch." if is_ranked else "")
 
     def _summarise(self, answer: Answer) -> str:
         pause, totals = self.runner.debugger.pause, answer.totals

@@ -1,4 +1,4 @@
-"""The gradient norms on the current step, from the model's input to its output."""
+"""Each variable's shown quantity on the current step, from the model's input to its output."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 
-from gradviz.core.statistics import GRAD_NORM, Array, Status
+from gradviz.core.statistics import Array, Status
 from gradviz.presentation.short_names import ShortNames
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.plots.gutter import Tag
@@ -33,13 +33,13 @@ class FlowPlot(Plot):
 
     def draw(self, change: Change) -> str | None:
         workspace, (width, height) = self.workspace, self.pixels
-        recording, stream, self._catalog = workspace.recording, workspace.stream, workspace.catalog
+        reader, stream, self._catalog = workspace.reader, workspace.stream, workspace.catalog
         part = next(self._catalog.split(workspace.matching_rows, [stream] if stream else []), None)
-        if not recording or not part:
+        if not reader or not part:
             return "None of these variables is differentiated."
         self.rows = rows = workspace.matching_rows[part.places]
         x, norms = np.arange(len(rows), dtype=float), workspace.frame.norms[rows]
-        at_first = recording.values(part.stream, GRAD_NORM, 0, 1, part.columns)[0]
+        at_first, _ = reader.at(part, 0)
         is_apart = workspace.cancels[rows] & (not workspace.cancels[rows].all())
         norms, at_first = (np.where(is_apart, np.nan, one) for one in (norms, at_first))
         states = workspace.frame.states[rows]
@@ -73,7 +73,9 @@ class FlowPlot(Plot):
         if workspace.step:
             tags.append(Tag(height - 1, "step 0", self.theme["muted"]))
         self.gutter.show_tags(tags)
-        self.summary = "from the first variable to the last" + self.note_cancelled(rows)
+        self.summary = (
+            f"{workspace.quantity.title}, from the first variable to the last" + self.note_cancelled(rows)
+        )
         return None
 
     def describe(self, point: QPointF) -> str:

@@ -20,7 +20,7 @@ _KEY_PIXELS = 480  # A narrower plot has room only for the colours.
 
 class Heatmap(StepPlot):
     def __init__(self, context: Context, crosshair: Signal[float | None]) -> None:
-        purpose = "Every variable's norm on every step. Shows where trouble starts, and how it spreads."
+        purpose = "Every variable on every step. Shows where trouble starts, and how it spreads."
         super().__init__(context, "All variables", purpose, crosshair)
         self.image = self.add(pg.ImageItem(axisOrder="row-major"))
         self.key = ColourKey(self.theme)
@@ -73,6 +73,9 @@ class Heatmap(StepPlot):
         )
         self.set_ticks(self.left, [(height - line / 2, "first"), (line / 2, "last")] if len(rows) > 1 else [])
         self.summary = format_count(len(rows), "variable") + self.note_cancelled(rows)
+        self.title.setText(workspace.quantity.title)
+        if not workspace.quantity.is_on_every_step:
+            self.summary += "  ·  each sample holds until the next"
         return None
 
     def describe(self, point: QPointF) -> str:

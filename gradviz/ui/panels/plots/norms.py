@@ -1,4 +1,4 @@
-"""The gradient norms of the selection, on a log scale."""
+"""The selection's gradient norms, or other shown quantity, by step."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from gradviz.ui.panels.plots.gutter import Tag
 from gradviz.ui.panels.plots.lines import Line
 from gradviz.ui.panels.plots.step_plot import StepPlot
 from gradviz.ui.state.curves import Bundle, Curve, last_known, norm_curves, smoothed
+from gradviz.ui.state.quantity import GRADIENT_NORM
 from gradviz.ui.state.scale import Scale
 from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change
@@ -28,8 +29,8 @@ _PALENESS = 0.22
 
 class NormsPlot(StepPlot):
     def __init__(self, context: Context, crosshair: Signal[float | None]) -> None:
-        purpose = "Each gradient's L2 norm before clipping. Shows when one vanishes, explodes or stops."
-        super().__init__(context, "Gradient norm", purpose, crosshair)
+        purpose = "A curve for each variable. Shows when one vanishes, explodes or stops."
+        super().__init__(context, GRADIENT_NORM.title, purpose, crosshair)
         self.curves: list[Curve] = []
         self._scale = Scale(np.empty(0), 0, 1)
         self._catalog = self.workspace.catalog
@@ -49,15 +50,25 @@ class NormsPlot(StepPlot):
         self._catalog = workspace.catalog
         bundles, marks = norm_curves(workspace, width)
         self.curves = [curve for bundle in bundles for curve in bundle.curves]
+        quantity = workspace.quantity
+        self.title.setText(quantity.title)
+        if not self.curves and len(workspace.plotted_rows) and not quantity.is_on_every_step:
+            return f"{quantity.title} was not measured on these steps."
         if not self.curves:
             return (
                 "None of these variables is differentiated."
                 if len(workspace.plotted_rows)
                 else "No variable matches."
             )
-        self._scale = Scale(np.concatenate([one.y.ravel() for one in bundles]), sum(marks), height)
+        values = np.concatenate([one.y.ravel() for one in bundles])
+        self._scale = Scale(
+            np.append(values, (0, 1)) if quantity.is_share else values,
+            sum(marks),
+            height,
+            not quantity.is_share,
+        )
         rows = [row for bundle in bundles for row in bundle.rows]
-        self.smooth.setVisible(len(rows) > _MOST_RAW_CURVES)
+        self.smooth.setVisible(len(rows) > _MOST_RAW_CURVES and quantity.is_on_every_step)
         any_smoothed = self._draw_curves(bundles, rows)
         self._show_highlight(self.highlighted)
         self.set_marks(marks, self._scale)
@@ -76,7 +87,8 @@ class NormsPlot(StepPlot):
     def _draw_curves(self, bundles: list[Bundle], rows: list[int]) -> bool:
         """Draw the lines and their tags. Return whether some are smoothed."""
         colours = dict(zip(rows, self.theme.curves(len(rows)), strict=True))
-        smooth = len(rows) > _MOST_RAW_CURVES and self.smooth.isChecked()
+        is_sparse = not self.workspace.quantity.is_on_every_step
+        smooth = len(rows) > _MOST_RAW_CURVES and self.smooth.isChecked() and not is_sparse
         raw, pale = [], []
         lines: list[Line] = []
         tags: list[Tag] = []
@@ -91,6 +103,7 @@ class NormsPlot(StepPlot):
             tags += map(self._tag, bundle.rows, lines[-len(own) :])
         self._bands.show_bands(raw, pale, self.box.viewRect(), self.pixels)
         self.set_lines(lines)
+        self.set_points(lines if is_sparse else [])
         self.gutter.show_tags(tags)
         return bool(raw)
 

@@ -10,6 +10,7 @@ from gradviz.core.histograms import RAW
 from gradviz.ui.panel import Context, Panel
 from gradviz.ui.panels.plots.clipping import ClippingPlot
 from gradviz.ui.panels.plots.distribution import DistributionPlot
+from gradviz.ui.panels.plots.examined_flow import LayerFlowPlot, TimeFlowPlot
 from gradviz.ui.panels.plots.flow import FlowPlot
 from gradviz.ui.panels.plots.heatmap import Heatmap
 from gradviz.ui.panels.plots.loss import LossPlot
@@ -25,7 +26,7 @@ _ALL_STREAMS = -1
 
 
 class PlotsPanel(Panel):
-    watches = Change.STREAM | Change.SPAN | Change.RUN
+    watches = Change.STREAM | Change.SPAN | Change.RUN | Change.INSIDES
 
     def __init__(self, context: Context, corner: QWidget) -> None:
         """`corner` stands at the end of the tabs."""
@@ -42,6 +43,16 @@ class PlotsPanel(Panel):
             "Clipping": self.clipping,
             "Distribution": self.distribution,
         }
+        self.layer_flow, self.time_flow = LayerFlowPlot(context), TimeFlowPlot(context)
+        self._flows: dict[str, Plot] = {
+            "By time step": self.time_flow,
+            "By layer": self.layer_flow,
+            "By variable": self.flow,
+        }
+        self._chosen_flow = ""
+        self.flow_axis = combo("What the flow runs along")
+        self.flow_axis.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.flow_axis.activated.connect(self._choose_flow)
         self.whole_run = button("Show all steps", lambda: self.workspace.set_zoom(None), "link")
         self.stream = combo("The stream that the plots show")
         self.stream.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
@@ -54,19 +65,23 @@ class PlotsPanel(Panel):
             lambda: self.workspace.set_alignment(self.alignment.currentData())
         )
         strip, self.tabs = tab_strip(
-            "Plot", [*self._plots], None, self.whole_run, self.stream, self.alignment, corner
+            "Plot", [*self._plots], None, self.whole_run, self.stream, self.flow_axis, self.alignment, corner
         )
         self.tabs.setElideMode(Qt.TextElideMode.ElideRight)  # Or a crowded strip squeezes the side panels.
         for control in (self.whole_run, self.stream):  # Or their width would squeeze a restored layout.
             control.hide()
         self.tabs.currentChanged.connect(self._arrange)
         layout = column(strip)
-        for plot in self._plots.values():
+        for plot in self._upper_plots:
             layout.addWidget(plot, 13)
         layout.addWidget(self.loss, 8)
         layout.addWidget(self.scrubber)
         self.setLayout(layout)
         self._arrange()
+
+    @property
+    def _upper_plots(self) -> list[Plot]:
+        return list(dict.fromkeys([*self._plots.values(), *self._flows.values()]))
 
     def show_plot(self, title: str) -> None:
         if title in (titles := [*self._plots]):
@@ -83,11 +98,13 @@ class PlotsPanel(Panel):
                     self.stream.addItem(stream.name, stream.id)
                 self.stream.setCurrentIndex(max(0, self.stream.findData(workspace.only_stream)))
             self.stream.setVisible(len(workspace.streams) > 1)
+        if change & (Change.STREAM | Change.INSIDES):
+            self._offer_flows()
         if change & (Change.STREAM | Change.RUN):
             show_tab(self.tabs, list(self._plots).index("Distribution"), self._may_have_histograms())
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        for plot in (*self._plots.values(), self.loss):  # Alike, so that they share the axis pixel for pixel.
+        for plot in (*self._upper_plots, self.loss):  # Alike, so that they share the axis pixel for pixel.
             plot.gutter.setFixedWidth(min(320, round(self.width() * 0.25)))
 
     def _choose_stream(self) -> None:
@@ -101,5 +118,26 @@ class PlotsPanel(Panel):
         return any(len(recording.histograms.steps(one.id, RAW, 0, one.steps)) for one in recording.streams)
 
     def _arrange(self) -> None:
-        for place, plot in enumerate(self._plots.values()):
-            plot.setVisible(place == self.tabs.currentIndex())
+        shown = list(self._plots.values())[self.tabs.currentIndex()]
+        has_choice = shown is self.flow and self.flow_axis.count() > 1
+        if has_choice:
+            shown = self._flows[self.flow_axis.currentText()]
+        self.flow_axis.setVisible(has_choice)
+        self.alignment.setVisible(not has_choice)  # The strip has no room for both.
+        for plot in self._upper_plots:
+            plot.setVisible(plot is shown)
+
+    def _offer_flows(self) -> None:
+        """The one that looks deepest is shown, until another is chosen."""
+        stream = self.workspace.stream
+        has_data = stream and self.workspace.has_time_steps(stream), stream and stream.layers, True
+        titles = [title for title, has in zip(self._flows, has_data, strict=True) if has]
+        if titles != [self.flow_axis.itemText(at) for at in range(self.flow_axis.count())]:
+            self.flow_axis.clear()
+            self.flow_axis.addItems(titles)
+            self.flow_axis.setCurrentText(self._chosen_flow)
+            self._arrange()
+
+    def _choose_flow(self) -> None:
+        self._chosen_flow = self.flow_axis.currentText()
+        self._arrange()

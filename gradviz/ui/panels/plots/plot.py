@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from gradviz.core.statistics import Array, Status
+from gradviz.presentation.charts import MOST_POINTS_TO_MARK
 from gradviz.presentation.series import SeriesStyle
 from gradviz.presentation.states import STATE_COLOURS
 from gradviz.ui.marks import mark_path
@@ -25,6 +27,7 @@ from gradviz.ui.widgets import ShortLabel, column, hint, label, row, tooltip
 
 _AXIS_WIDTH = 66
 _MARK_PIXELS = 9
+_POINT_PIXELS = 5
 
 
 class Plot(Panel):
@@ -53,6 +56,8 @@ class Plot(Panel):
         self.pointer: QPointF | None = None
         self._pressed_at: QPointF | None = None
         self._lines = self.add(Lines(), 1)
+        self.points = self.add(pg.ScatterPlotItem(pen=None, size=_POINT_PIXELS), 2)
+        self.points.hide()
         self._marks = {
             status: self.add(pg.ScatterPlotItem(symbol=mark_path(status))) for status in STATE_COLOURS
         }
@@ -121,6 +126,21 @@ class Plot(Panel):
 
     def set_lines(self, lines: list[Line]) -> None:
         self._lines.show_lines(lines, self.box.viewRect())
+
+    def set_points(self, lines: list[Line]) -> None:
+        """Mark where these lines were measured, unless that would crowd them."""
+        spots = [
+            (x, height, colour)
+            for xs, heights, colour, _ in lines
+            if len(xs) <= MOST_POINTS_TO_MARK
+            for x, height in zip(xs.tolist(), heights.tolist(), strict=True)
+            if math.isfinite(height)
+        ]
+        self.points.setVisible(bool(spots))
+        if spots:
+            xs, ys, colours = map(list, zip(*spots, strict=True))
+            brushes = {colour.rgba(): pg.mkBrush(colour) for _, _, colour, _ in lines}
+            self.points.setData(x=xs, y=ys, brush=[brushes[colour.rgba()] for colour in colours])
 
     def set_marks(self, marks: Marks, scale: Scale) -> None:
         first, last = self.box.viewRange()[0]

@@ -17,7 +17,7 @@ from gradviz.ui.widgets import tooltip
 
 Index = QModelIndex | QPersistentModelIndex
 NAME, SOURCE, WHEN, CHANGE, STEPS, LOSS, VERDICT, SIZE = range(8)
-_HEADINGS = ("Name", "Script or model", "When", "Changed", "Steps", "Last loss", "Verdict", "Size")
+_HEADINGS = ("Name", "Script or model", "When", "Changed", "Steps", "Last loss, metric", "Verdict", "Size")
 _NUMBERS = (STEPS, LOSS, SIZE)
 _SIGNS = {"error": "error", "warning": "warning", "unclear": "info", "clear": "good"}
 _Role = Qt.ItemDataRole
@@ -140,7 +140,7 @@ def _text(run: ListedRun, column: int) -> str:
         NAME: run.name,
         SOURCE: digest.title,
         CHANGE: run.change,
-        LOSS: digest.loss,
+        LOSS: "  ·  ".join(filter(None, [digest.loss, digest.metric])),
         VERDICT: digest.verdict,
     }
     return texts.get(column, f"{digest.steps:,}")

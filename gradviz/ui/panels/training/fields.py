@@ -82,6 +82,18 @@ class Number(Text):
         )
 
 
+class Schedule(Text):
+    """A word, or a number of steps."""
+
+    def read(self) -> str | int:
+        text = self.edit.text().strip().lower() or "auto"
+        if text in ("auto", "off"):
+            return text
+        if text.isascii() and text.isdigit() and len(text) < 16 and int(text):
+            return int(text)
+        raise InputError(f"{self.title} must be auto, off or a number of steps, not '{text}'.")
+
+
 class File(Text):
     def __init__(
         self, option: str, title: str, tip: str, placeholder: str, pick: str = "file", empty: object = None

@@ -11,7 +11,17 @@ from gradviz.core.formatting import format_number
 from gradviz.core.model import LOSSES, ModelSummary
 from gradviz.core.options import TrainOptions
 from gradviz.core.selection import MODES
-from gradviz.ui.panels.training.fields import Arguments, Choice, Feeds, Field, File, Number, Switch, Text
+from gradviz.ui.panels.training.fields import (
+    Arguments,
+    Choice,
+    Feeds,
+    Field,
+    File,
+    Number,
+    Schedule,
+    Switch,
+    Text,
+)
 from gradviz.ui.panels.training.form import Form
 from gradviz.ui.panels.training.reading_fields import ReadingFields
 from gradviz.ui.panels.training.tensor_field import TensorField
@@ -29,6 +39,19 @@ _SEVERITIES = {None: "never", "error": "an error", "warning": "a warning or an e
 
 def _recording_fields() -> list[Field | str]:
     return [
+        "Looking inside",
+        Schedule(
+            "examine",
+            "Examine",
+            "When to measure a step's terms and activations: auto (within a budget), off, or every N steps.",
+            "auto",
+        ),
+        Choice(
+            "trials",
+            "Test fixes",
+            "Whether fixes are tried on a copy when a run that does not learn ends or pauses.",
+            {"auto": "automatically", "off": "only on request"},
+        ),
         "Recording",
         File("out", "Record to", "The recording's file, NAME.gradviz.", "a new file", "new", empty=""),
         Switch(

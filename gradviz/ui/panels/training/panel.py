@@ -19,6 +19,7 @@ from gradviz.ui.panels.training.form import form_layout
 from gradviz.ui.panels.training.forms import ModelForm, ScriptForm
 from gradviz.ui.saving import unless_unsaved
 from gradviz.ui.settings import Setup
+from gradviz.ui.state.subjects import path_of
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import column, label, tooltip
 
@@ -80,7 +81,7 @@ class TrainingPanel(Panel):
     def remember_model(self) -> None:
         """Keep the form for the next time that this model is opened. A form with a mistake is not kept."""
         options = self.runner.options
-        if isinstance(options, TrainOptions) and options.model and options.model == self._filled_for:
+        if isinstance(options, TrainOptions) and path_of(options) and options.model == self._filled_for:
             with contextlib.suppress(InputError):
                 chosen = self.model.read_model(options)
                 variables = None if chosen.wrt else self._ticked()

@@ -118,7 +118,8 @@ class VariableModel(QAbstractItemModel):
         if role == _Role.ToolTipRole:
             return "Click to sort; a third click restores the model's order"
         arrow = " ↑↓"[1 + self.sorted_by[1]] if self.sorted_by and self.sorted_by[0] == section else ""
-        return f"{_HEADINGS[section]} {arrow}".strip() if role == _Role.DisplayRole else None
+        heading = self.workspace.quantity.heading if section == NORM else _HEADINGS[section]
+        return f"{heading} {arrow}".strip() if role == _Role.DisplayRole else None
 
     def flags(self, index: Index) -> Qt.ItemFlag:
         if not index.isValid():
@@ -186,12 +187,14 @@ class VariableModel(QAbstractItemModel):
         else:
             size = format_count(sum(one.size or 0 for one in variables), "element")
             lines = [branch.label, f"{format_count(len(rows), 'variable')}, {size}"]
-        states = frame.states[rows]
+        states, quantity = frame.states[rows], self.workspace.quantity
         if (states == Status.OK).any():
-            lines.append(f"Gradient norm {format_number(frame.reading(rows).norm)}")
+            largest = "" if quantity.adds_up or branch.is_variable else " at most"
+            lines.append(f"{quantity.title} {format_number(frame.reading(rows).norm)}{largest}")
+        subject = "The gradient" if quantity.is_on_every_step else quantity.title
         for status, words in STATE_WORDS.items():
             if count := int((states == status).sum()):
-                lines.append(f"The gradient is {words}" if branch.is_variable else f"{count:,} {words}")
+                lines.append(f"{subject} is {words}" if branch.is_variable else f"{count:,} {words}")
         if self.cancels(branch):
             lines.append(f"It {CANCELS}, and that is rounding noise. {self.workspace.why_cancelled[rows[0]]}")
         if self.workspace.streams and (catalog.columns[rows] == NOT_RECORDED).all():

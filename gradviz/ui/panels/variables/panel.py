@@ -37,7 +37,15 @@ _MODES_TIP = (
 
 
 class VariablesPanel(Panel):
-    watches = Change.ROWS | Change.STEP | Change.SELECTION | Change.CHECKS | Change.FINDINGS | Change.RUN
+    watches = (
+        Change.ROWS
+        | Change.INSIDES
+        | Change.STEP
+        | Change.SELECTION
+        | Change.CHECKS
+        | Change.FINDINGS
+        | Change.RUN
+    )
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -100,6 +108,8 @@ class VariablesPanel(Panel):
             self._syncing = False
         if Change.STEP in change and self.model.sorted_by and self.model.sorted_by[0] in (TREND, NORM):
             self._sorting_soon.start()
+        if Change.INSIDES in change:
+            self.model.headerDataChanged.emit(Qt.Orientation.Horizontal, NORM, NORM)
         if change & ~Change.STEP:
             self._show_count()
             self.tree.viewport().update()

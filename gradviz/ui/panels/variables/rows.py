@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRect, QSize, Qt
-from PySide6.QtGui import QPainter
+from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTreeView
 
 from gradviz.core.statistics import Status
@@ -13,6 +13,7 @@ from gradviz.presentation.short_names import ShortNames
 from gradviz.presentation.states import STATE_COLOURS
 from gradviz.ui.marks import paint_mark
 from gradviz.ui.panels.variables.model import NAME, NORM, SHAPE, Index, VariableModel
+from gradviz.ui.state.quantity import GRADIENT_NORM
 from gradviz.ui.state.tree import Branch
 from gradviz.ui.theme import Theme
 
@@ -102,6 +103,12 @@ class RowPainter(QStyledItemDelegate):
         if worst in STATE_COLOURS:
             paint_mark(painter, self._theme, worst, QPointF(area.left() + 8, area.center().y() + 1))
         is_number = reading.bits & Status.OK and worst is not Status.NON_FINITE
+        workspace = self._model.workspace
+        if worst is Status.OK and workspace.quantity is not GRADIENT_NORM:
+            share = workspace.colour_scale(workspace.matching_rows).share(reading.norm)
+            painter.fillRect(
+                area.left(), area.top() + 4, 5, area.height() - 8, QColor(self._theme.palette.shade(share))
+            )
         painter.setPen(self._theme["text" if is_number else STATE_COLOURS.get(worst, "muted")])
         painter.drawText(area.adjusted(0, 0, -6, 0), _RIGHT, text)
 

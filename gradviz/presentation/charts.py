@@ -1,0 +1,63 @@
+"""A small line chart as data, which the window, the HTML report and the PDF each draw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradviz.core.formatting import format_names
+from gradviz.core.statistics import Array
+from gradviz.presentation.ranges import needs_log_axis
+
+MOST_POINTS_TO_MARK = 100
+
+
+@dataclass(frozen=True)
+class NamedCurve:
+    label: str
+    x: Array
+    y: Array  # Infinite where it was NaN or Inf.
+    dashed: bool = False
+
+    @classmethod
+    def of_known(cls, label: str, x: Array, y: Array, dashed: bool = False) -> NamedCurve:
+        """In a sparse series, NaN is no value."""
+        return cls(label, x[~np.isnan(y)], y[~np.isnan(y)], dashed)
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    note: str
+    curves: Sequence[NamedCurve]  # They take the palette's colours in this order.
+    log: bool = True
+    axis: str = "step"  # What the horizontal one counts.
+    places: Sequence[str] = ()  # The names along it, unless it is of numbers.
+    includes: tuple[float, ...] = ()  # Values that the upright axis shows in any case.
+
+    @classmethod
+    def of_losses(cls, title: str, note: str, curves: Sequence[NamedCurve]) -> Chart:
+        """These may be negative, and a NaN among them is real."""
+        curves = [replace(one, y=np.where(np.isnan(one.y), np.inf, one.y)) for one in curves]
+        values = np.concatenate([np.empty(0), *(one.y for one in curves)])
+        values = values[np.isfinite(values) & (values != 0)]
+        return cls(title, note, curves, bool(len(values)) and needs_log_axis(values.min(), values.max()))
+
+    @property
+    def has_values(self) -> bool:
+        return any(len(one.x) for one in self.curves)
+
+    @property
+    def undrawn(self) -> str:
+        """Says what has no place on the axis."""
+        zero = [one.label for one in self.curves if self.log and (one.y == 0).any()]
+        broken = [one.label for one in self.curves if np.isinf(one.y).any()]
+        pairs = ("exactly 0", zero), ("not finite", broken)
+        return " ".join(f"Gaps where it is {what}: {format_names(names)}." for what, names in pairs if names)
+
+    def scaled(self, values: Array) -> Array:
+        """For a linear axis, with NaN for what has no place on it."""
+        drawable = np.where(np.isfinite(values) & ((values > 0) | (not self.log)), values, np.nan)
+        return np.log10(drawable) if self.log else drawable
