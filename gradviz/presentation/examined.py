@@ -65,7 +65,7 @@ class ExaminedStream:
             NamedCurve.of_known(" · ".join(pair), samples.steps, samples.of(*pair)) for pair in samples.cells
         ]
         curves = sorted((one for one in curves if len(one.y)), key=lambda one: one.y.mean())
-        note = "between two terms' gradients: at −1 they fight"
+        note = "of their gradients: at −1 they fight"
         return Chart("Cosine", note, curves[:_MOST_CURVES], log=False, includes=(-1, 1))
 
     def term_shares(self, step: int | None = None) -> TermShares | None:

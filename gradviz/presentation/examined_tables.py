@@ -75,8 +75,8 @@ def layer_table(examined: ExaminedStream, step: int | None = None) -> TextTable:
 def format_share(share: float) -> str:
     """One that is nearly nothing or nearly all does not read as exactly that."""
     if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{100 * share:.3g}%"
+        return "under 0.1%"
+    return "over 99.9%" if 0.999 < share < 1 else f"{100 * share:.3g}%"
 
 
 def _cosine_table(examined: ExaminedStream) -> TextTable:

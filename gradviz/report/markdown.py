@@ -42,7 +42,10 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         if len(rows) > len(shown):
             blocks.append(f"And {len(rows) - len(shown):,} more. The HTML report lists them all.")
         for inside in examined_tables(digest.examined):
-            cells = ([name_cell(name), *map(escape, rest)] for name, *rest in inside.rows[:MOST_ROWS])
+            cells = (
+                [*map(name_cell, row[: inside.words]), *row[inside.words :]]
+                for row in inside.rows[:MOST_ROWS]
+            )
             blocks += [
                 f"### {inside.title}",
                 table(inside.headings, cells, len(inside.headings) - inside.words),

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 from gradviz.cli.main import main
+from gradviz.recording.reader import Recording
+from gradviz.recording.writer import Writer
 from gradviz.report.export import export
+from tests.examined_runs import LOUD, add_examined_stream
 from tests.report.browser import Browser, find_chromium
 from tests.report.samples import NAN, ODD, record
 
@@ -117,3 +120,13 @@ def test_one_steps_spike_and_nan_show_in_a_long_run(quiet_browser, tmp_path):
         ? [Math.round(20 * ((i / 4) % bbox.width) / bbox.width) / 20] : []))(Chart.all[0], CHANNEL)"""
     assert [set(quiet_browser.run(places.replace("CHANNEL", one))) for one in "20"] == [{0.25}, {0.75}]
     assert "Copyright (c)" in quiet_browser.run("document.scripts[1].textContent")
+
+
+def test_the_terms_are_drawn_and_read_out(quiet_browser, tmp_path):
+    add_examined_stream(writer := Writer(tmp_path / "run.gradviz"))
+    writer.close()
+    with Recording(writer.path) as recording:
+        export(recording, tmp_path / "report.html")
+    quiet_browser.open(tmp_path / "report.html")
+    assert read_out(quiet_browser, "[data-chart] canvas", 0.9) == ["step 60", "50", "1"]
+    assert quiet_browser.texts("#readout span") == [LOUD, "kind"]

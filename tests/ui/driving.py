@@ -84,6 +84,18 @@ def type_in(edit, text):
     QTest.keyClicks(edit, text)
 
 
+def choose(box, data):
+    box.setCurrentIndex(box.findData(data) if box.findData(data) >= 0 else box.findText(data))
+    box.activated.emit(box.currentIndex())
+
+
+def answer_after(qtbot, inspect, act):
+    before = inspect.answer
+    act()
+    qtbot.waitUntil(lambda: inspect.answer is not None and inspect.answer is not before, timeout=ENGINE_MS)
+    return inspect.answer
+
+
 def message_box(window):
     return next((box for box in window.findChildren(QMessageBox) if box.isVisible()), None)
 

@@ -14,7 +14,19 @@ from gradviz.recording.lineage import Parent, parent_of
 from gradviz.ui.panels.debug.panel import DebugPanel
 from gradviz.ui.panels.inspect.panel import InspectPanel
 from gradviz.ui.state.runner import Phase
-from tests.ui.driving import ENGINE_MS, add_stream, answer, click, drag, message_box, press, type_in, wheel
+from tests.ui.driving import (
+    ENGINE_MS,
+    add_stream,
+    answer,
+    answer_after,
+    choose,
+    click,
+    drag,
+    message_box,
+    press,
+    type_in,
+    wheel,
+)
 
 LOOP = """\
 import tensorflow as tf
@@ -40,18 +52,6 @@ with graph.as_default(), tf.compat.v1.Session() as session:
     for _ in range(9):
         session.run(update)
 """
-
-
-def choose(box, data):
-    box.setCurrentIndex(box.findData(data) if box.findData(data) >= 0 else box.findText(data))
-    box.activated.emit(box.currentIndex())
-
-
-def answer_after(qtbot, inspect, act):
-    before = inspect.answer
-    act()
-    qtbot.waitUntil(lambda: inspect.answer is not None and inspect.answer is not before, timeout=ENGINE_MS)
-    return inspect.answer
 
 
 def test_break_look_change_and_rewind(window, qtbot, settle, tmp_path):

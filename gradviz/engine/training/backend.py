@@ -98,7 +98,7 @@ class TapeBackend:
         return names, tf.function(pairs).get_concrete_function(*specs)
 
     def example_losses(self, inputs: Sequence[Any], targets: Sequence[Any]) -> dict[str, Any]:
-        """By output. The loss's slope by an example's weight is its share, whatever masks and logits it uses."""
+        """By output. An example's share is the loss's slope by its weight, with any mask or logits."""
         outputs, found = self._task.forward(inputs), {}
         for term, target, weights in with_weights(self._task.terms, targets):
             target, output = _as_target(target, term), outputs[term.place]

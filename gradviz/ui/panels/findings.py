@@ -124,7 +124,7 @@ class FindingsPanel(Panel):
         self.hint.setText(self._verdict() if recording and recording.steps else "None yet: nothing has run.")
         self.list.setVisible(bool(cards))
         self.hint.setVisible(not cards)
-        lead = self.learning.heightForWidth(self.width()) if lines else 0
+        lead = self.learning.heightForWidth(self.width()) + _PADDING if lines else 0
         outline = lead, [(card.title, card.place, bool(card.tested)) for card in cards]
         if outline != self._outline:  # Not for new figures.
             self._outline = outline

@@ -19,7 +19,7 @@ class QuantitySwitch(Panel):
         self.setProperty("role", "")
         self.box = combo("What the tree, the graph and the plots show")
         self.box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.box.setMaximumWidth(200)
+        self.box.setMaximumWidth(240)
         self.box.setMaxVisibleItems(20)
         self._offered: list[ShownQuantity] = []
         self.box.activated.connect(lambda index: self.workspace.set_quantity(self._offered[index]))

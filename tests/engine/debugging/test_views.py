@@ -80,3 +80,17 @@ def test_snapshots_keep_to_their_budget_and_thin_out_with_age(budget, count):
     assert (len(numbers), store.bytes_each) == (count, 1000)
     if count > 1:
         assert (numbers[0], numbers[-2:]) == (0, [4980, 4990])
+
+
+def test_a_ranking_has_nan_first_and_then_the_largest():
+    places, values = look([1.0, 5.0, np.nan, 3.0, 4.0], view="ranking", most=(3, 1)).cells
+    np.testing.assert_array_equal([places, values], [[2, 1, 4], [np.nan, 5, 4]])
+
+
+def test_images_span_black_to_white_and_mark_a_nan():
+    images = np.array([[[-1, 0, 1]], [[1, np.nan, -1]]], np.float32)[..., None]
+    answer = look(images, view="images")
+    assert answer.cells[0, 0].tolist() == [[0] * 3, [128] * 3, [255] * 3]
+    assert answer.marks[1].tolist() == [[0, NON_FINITE, 0]]
+    assert "no batch of images" in look(BLOCK, view="images").problem
+    assert look(BLOCK, view="images", slice="..., 2").cells.shape == (2, 3, 4, 3)

@@ -21,6 +21,7 @@ from gradviz.ui.state.signal import Signal
 from gradviz.ui.state.workspace import Change
 
 _TICK_PIXELS = 70
+_END_PIXELS = 16  # A label nearer to the end would be cut off.
 
 
 class ChartPlot(Plot):
@@ -31,6 +32,7 @@ class ChartPlot(Plot):
     ) -> None:
         super().__init__(context, title, title)
         self.chart: Chart | None = None
+        self.has_tags = True  # False where something else names the colours.
         self.chosen: Signal[int] = Signal()  # The place on the horizontal axis that was clicked.
         self._read, self._why_empty = read, why_empty
 
@@ -68,7 +70,7 @@ class ChartPlot(Plot):
         self.set_ticks(self.left, scale.ticks())
         self.set_ticks(self.bottom, self._ticks(chart, first, last))
         self.gutter.set_axis_name(chart.axis)
-        self.gutter.show_tags(tags)
+        self.gutter.show_tags(tags if self.has_tags else [])
         self.summary = chart.note
         return None
 
@@ -91,7 +93,8 @@ class ChartPlot(Plot):
         width = self.pixels[0]
         if not chart.places:
             numbers = round_numbers(first, last, max(2, width // _TICK_PIXELS), 1)
-            return [(one, f"{one:,.0f}") for one in numbers.tolist()]
+            end = self.box.viewRange()[0][1] - (last - first) * _END_PIXELS / width
+            return [(one, f"{one:,.0f}") for one in numbers[numbers <= end].tolist()]
         count = len(chart.places)
         stride = -(-count * _TICK_PIXELS // width)
         short = ShortNames(chart.places, self.fontMetrics().horizontalAdvance)

@@ -47,13 +47,14 @@ class SharesPlot(Panel):
         with QPainter(self) as painter:
             for at, (layer, parts) in enumerate(zip(shares.layers, shares.shares.tolist(), strict=True)):
                 x, y = float(left), top + at * pitch
-                for part, colour in zip(parts, colours, strict=True):
+                for term, part, colour in zip(shares.terms, parts, colours, strict=True):
                     bar = QRectF(x, y, part * (self.width() - left - _MARGIN), pitch - 3 * (pitch > 8))
                     painter.fillRect(bar, colour)
-                    if (
-                        stride == 1
-                        and bar.width() > metrics.horizontalAdvance(text := format_share(part)) + 8
-                    ):
+                    texts = f"{term}  {format_share(part)}", format_share(part)
+                    text = next(
+                        (one for one in texts if metrics.horizontalAdvance(one) + 8 < bar.width()), ""
+                    )
+                    if stride == 1 and text:
                         painter.setPen(self.theme["panel"])
                         painter.drawText(bar, Qt.AlignmentFlag.AlignCenter, text)
                     x = bar.right()

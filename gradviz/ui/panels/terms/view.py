@@ -24,6 +24,8 @@ from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import ShortLabel, add_keys, button, column, flat_table, row
 
 _MOST_ROWS_IN_SIGHT = 5
+_AXIS_NAME_PIXELS = 40
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class TermsView(Panel):
@@ -35,6 +37,8 @@ class TermsView(Panel):
         self.table.setHeaderLabels(list(TERM_HEADINGS))
         self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.table.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        for place in range(2, len(TERM_HEADINGS)):
+            self.table.headerItem().setTextAlignment(place, _RIGHT)
         self.table.itemClicked.connect(self._choose)
         self.table.itemDoubleClicked.connect(self._open_line)
         add_keys(self.table, dict.fromkeys(("Return", "Enter", "Space"), self._choose))
@@ -73,24 +77,30 @@ class TermsView(Panel):
             if at < len(rows):
                 swatch = QPixmap(10, 10)
                 swatch.fill(colours[at])
-                item.setIcon(0, QIcon(swatch))
+                icon = QIcon(swatch)
+                icon.addPixmap(swatch, QIcon.Mode.Selected)
+                item.setIcon(0, icon)
                 item.setSelected(self._terms[at] == chosen)
                 for place, text in enumerate(rows[at]):
                     item.setText(place, text)
                     if place > 1:
-                        item.setTextAlignment(
-                            place, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-                        )
+                        item.setTextAlignment(place, _RIGHT)
         rows_height = max(0, self.table.sizeHintForRow(0)) * min(len(rows), _MOST_ROWS_IN_SIGHT)
         self.table.setFixedHeight(self.table.header().sizeHint().height() + rows_height + 4)
         for plot in (self.shares, self.cosines):
             plot.setVisible(len(self._terms) > 1)
         self._grid.setRowStretch(1, int(len(self._terms) > 1))
+        self._fit_gutters()
         self._explain(chosen)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_gutters()
+
+    def _fit_gutters(self) -> None:
+        """The table names the terms' colours. Only the cosines of several pairs need labels."""
         for plot in (self.values, self.gradients, self.cosines):
-            plot.gutter.setFixedWidth(min(220, self.width() // 6))
+            plot.has_tags = plot is self.cosines and len(self._terms) > 2
+            plot.gutter.setFixedWidth(self.width() // 5 if plot.has_tags else _AXIS_NAME_PIXELS)
 
     @property
     def _chosen(self) -> Term | None:
