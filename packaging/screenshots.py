@@ -6,8 +6,10 @@ from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
+from gradviz.core.examples import find_example
 from gradviz.core.options import TrainOptions
 from gradviz.ui.app import application
+from gradviz.ui.state.subjects import Options, from_example
 from gradviz.ui.window import MainWindow
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
@@ -19,7 +21,7 @@ def wait(milliseconds: int) -> None:
     loop.exec()
 
 
-def train(window: MainWindow, options: TrainOptions) -> None:
+def train(window: MainWindow, options: Options) -> None:
     window.runner.open(options, start=True)
     while not window.runner.outcome and not window.runner.status:
         wait(100)
@@ -38,6 +40,9 @@ def take_pictures(window: MainWindow) -> None:
         window.set_theme(theme)
         window.workbench.plots.show_plot(plot)
         save(window, name)
+    train(window, from_example(find_example("drowned-term")))
+    window.workbench.show_view(window.workbench.finding_views["drowned_term"])
+    save(window, "terms")
     train(window, TrainOptions(example="vanishing", steps=300))
     for rate in (0.0001, 0.001, 0.01):
         train(window, TrainOptions(example="healthy", steps=300, learning_rate=rate))

@@ -14,6 +14,7 @@ class Trial:
     losses: list[float]  # Of each step, on the batch that it trained on.
     score: float  # The loss at the end, on the scored examples. Infinite if it was not finite.
     gradient_norm: float  # The median.
+    is_of_one_term: bool = False  # The losses and the score are those of the term that the change is for.
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradviz.core import quantities
+from gradviz.core.findings import Finding
 from gradviz.core.norms import total_norm, total_norm_of_known
 from gradviz.core.statistics import Array
 from gradviz.presentation.charts import Chart, NamedCurve
 from gradviz.recording.reader import Recording, Stream
 from gradviz.recording.samples import Samples
 
+# The causes of findings that the gradients of the variables do not show.
+TERM_CAUSES = ("drowned_term", "fighting_terms", "heavy_penalty")
+TIME_CAUSE = "through_time"
 _MOST_CURVES = 8
 _ALREADY_PLOTTED = ("loss", "learning_rate", "lr")
 
@@ -127,9 +131,24 @@ class ExaminedStream:
     def charts(self) -> list[Chart]:
         """All that have something to show, for a report."""
         of_terms = [self.term_values(), self.term_gradients(), self.term_cosines()] if self.terms[1:] else []
-        of_terms = [replace(one, title=f"Loss terms: {one.title.lower()}") for one in of_terms]
         metrics = [replace(one, title=f"Metric: {one.title}") for one in self.metrics()]
-        return [one for one in (*of_terms, self.time_flow(), self.layer_flow(), *metrics) if one.has_values]
+        return [
+            one
+            for one in (*map(_of_terms, of_terms), self.time_flow(), self.layer_flow(), *metrics)
+            if one.has_values
+        ]
+
+    def chart_of(self, finding: Finding) -> Chart | None:
+        """The one that shows it, if it is about this stream's terms or time steps."""
+        if finding.stream != self.stream.name or finding.cause not in (*TERM_CAUSES, TIME_CAUSE):
+            return None
+        if finding.cause == TIME_CAUSE:
+            chart = self.time_flow()
+        else:
+            chart = _of_terms(
+                self.term_cosines() if finding.cause == "fighting_terms" else self.term_gradients()
+            )
+        return chart if chart.has_values else None
 
     def last_metrics(self, step: int | None = None) -> dict[str, float]:
         _, values = self.latest(quantities.METRIC, step)
@@ -142,6 +161,11 @@ class ExaminedStream:
         return min(
             telling, key=lambda pair: (is_a_loss(pair[0]), not pair[0].startswith("val_")), default=None
         )
+
+
+def _of_terms(chart: Chart) -> Chart:
+    """For a page on which nothing else says so."""
+    return replace(chart, title=f"Loss terms: {chart.title.lower()}")
 
 
 def is_a_loss(metric: str) -> bool:

@@ -36,6 +36,7 @@ from gradviz.report.digest import MOST_BINS, TABLE_HEADINGS, Curves, Digest, dig
 from gradviz.report.drawing import drawings
 from gradviz.report.plots import (
     PlotData,
+    finding_chart,
     finding_plot,
     norms_plot,
     stream_plots,
@@ -74,6 +75,7 @@ def render(
                 "title": finding_title(finding),
                 "details": finding_details(finding, recording),
                 "place": finding_place(finding),
+                "chart": _chart_data(chart) if (chart := finding_chart(finding, found)) else None,
                 "plot": plotted_as(plot) if (plot := finding_plot(finding, found)) else None,
             }
             for finding in recording.findings

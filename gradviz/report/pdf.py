@@ -31,7 +31,7 @@ from gradviz.report.drawing import drawings
 from gradviz.report.examined_figures import draw_chart, draw_shares
 from gradviz.report.figures import TONES, draw_graph, draw_heatmap, draw_plot
 from gradviz.report.pages import INK, MONO, QUIET, RULE, SUNKEN, Pages, Sheet, legible, listing_length
-from gradviz.report.plots import finding_plot, norms_plot, stream_plots
+from gradviz.report.plots import finding_chart, finding_plot, norms_plot, stream_plots
 from gradviz.report.text import aligned, source_lines
 
 # Without parse_math, a name between dollar signs stays text. Type 42 fonts keep the text searchable.
@@ -50,7 +50,9 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
         write_verdict(pages, about.verdict, about.caveats)
         for number, finding in enumerate(recording.findings, 1):
             _finding(pages, number, finding, recording)
-            if plot := finding_plot(finding, found):
+            if chart := finding_chart(finding, found):
+                draw_chart(pages, chart)
+            elif plot := finding_plot(finding, found):
                 draw_plot(pages, plot, height=90)
         for error in about.errors:
             pages.heading("The run raised", 11)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradviz.core.findings import Finding
 from gradviz.core.statistics import Status
+from gradviz.presentation.charts import Chart
 from gradviz.presentation.palette import curve_role
 from gradviz.presentation.ranges import needs_log_axis
 from gradviz.presentation.series import APPLIED, BOUND, RATE, RAW, SeriesStyle
@@ -65,6 +66,11 @@ def total_plot(digest: Digest) -> PlotData:
 def needs_log_scale(*curves: Curves) -> bool:
     low = np.fmin.reduce([one.low for one in curves], axis=None)
     return needs_log_axis(low, np.fmax.reduce([one.high for one in curves], axis=None))
+
+
+def finding_chart(finding: Finding, digests: Sequence[Digest]) -> Chart | None:
+    """Where there is one, it takes the place of `finding_plot`."""
+    return next(filter(None, (digest.examined.chart_of(finding) for digest in digests)), None)
 
 
 def finding_plot(finding: Finding, digests: Sequence[Digest]) -> PlotData | None:

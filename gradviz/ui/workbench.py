@@ -10,6 +10,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QStackedWidget, QTabBar, QWidget
 
+from gradviz.presentation.examined import TIME_CAUSE
 from gradviz.ui.arrangement import PanelArrangement
 from gradviz.ui.commands import Commands, add_action
 from gradviz.ui.panel import Context
@@ -40,6 +41,7 @@ class Workbench(QMainWindow):
         self._arranged = False
         self.comparison_wanted: Signal[Path] = Signal()  # With the open run.
         self.window_wanted: Signal[Path] = Signal()  # For a captured step in a folder of its own.
+        self.finding_views: dict[str | None, QWidget] = {}  # By cause, where one says more than Source.
         self._conditions: dict[QWidget, Condition] = {}
         self._wanting_room: set[QWidget] = set()
         self._tab_actions: list[tuple[QTabBar, int, QAction]] = []
@@ -207,4 +209,8 @@ class Workbench(QMainWindow):
             and finding
             and self.arrangement.maximised is not self._findings_dock
         ):
-            self.show_view(self.source if finding.source else self.graph)
+            self.show_view(
+                self.finding_views.get(finding.cause, self.source if finding.source else self.graph)
+            )
+            if finding.cause == TIME_CAUSE:
+                self.plots.show_plot("Flow")

@@ -20,6 +20,7 @@ from tests.ui.driving import (
     answer,
     answer_after,
     choose,
+    choose_path,
     click,
     drag,
     message_box,
@@ -43,6 +44,9 @@ def five_steps():
 
 for _ in range(2):
     five_steps()
+"""
+SESSION = """\
+import tensorflow as tf
 
 graph = tf.Graph()
 with graph.as_default(), tf.compat.v1.Session() as session:
@@ -192,20 +196,32 @@ def test_the_window_says_first_that_random_state_is_lost(window, writer, show, s
 
 def test_a_script_stops_at_its_next_safe_point(window, qtbot, settle, tmp_path):
     (script := tmp_path / "loop.py").write_text(LOOP)
-    window.open(ScriptOptions(script=str(script), capture=str(tmp_path / "captured")))
+    window.open(ScriptOptions(script=str(script)))
     debugger, inspect = window.runner.debugger, window.workbench.findChild(InspectPanel)
     debugger.set_breakpoint(Breakpoint("non_finite"), True)
+    choose(inspect.quantity, "weights")
     weights = answer_after(qtbot, inspect, lambda: press(window, "F5"))
-    assert (debugger.pause.hit_step, window.workspace.step, weights.cells.tolist()) == (2, 2, [[-6, 4]])
+    assert (debugger.pause.hit_step, window.workspace.step, weights.cells.tolist()) == (2, 2, [[0, 7]])
     settle()
     assert "Step 2, paused 2 steps later" in window.workbench.run_bar.figures.numbers.text()
-    choose(inspect.quantity, "captured")
-    qtbot.waitUntil(lambda: inspect.name.findText("weights: w") >= 0, timeout=ENGINE_MS)
-    assert answer_after(qtbot, inspect, lambda: choose(inspect.name, "weights: w")).cells.tolist() == [[0, 7]]
 
-    choose(inspect.quantity, "weights")
-    debugger.set_breakpoint(Breakpoint("non_finite"), None)
+
+def test_a_paused_scripts_step_is_inspected_saved_and_debugged(window, qtbot, settle, tmp_path):
+    (script := tmp_path / "session.py").write_text(SESSION)
+    window.open(ScriptOptions(script=str(script)))
+    debugger, inspect = window.runner.debugger, window.workbench.findChild(InspectPanel)
     debugger.set_breakpoint(Breakpoint("norm_below", 2, "old"), True)
-    press(window, "F5")
-    qtbot.waitUntil(lambda: bool(inspect.answer and inspect.answer.name == "old"), timeout=ENGINE_MS)
-    assert (debugger.pause.hit_step, debugger.pause.steps_later, inspect.answer.cells.item()) == (2, 0, 3 / 8)
+    gradient = answer_after(qtbot, inspect, lambda: press(window, "F5"))
+    assert (debugger.pause.hit_step, debugger.pause.steps_later, gradient.cells.item()) == (2, 0, 1.5)
+    assert answer_after(qtbot, inspect, lambda: choose(inspect.quantity, "weights")).cells.item() == 0.75
+
+    press(window, "Ctrl+Shift+S")
+    choose_path(window, tmp_path / "mine")
+    qtbot.waitUntil(lambda: "Saved" in window.workbench.status.file.text(), timeout=ENGINE_MS)
+    assert (tmp_path / "mine.gradstep").is_file()
+    press(window, "Ctrl+D")
+    qtbot.waitUntil(lambda: bool(window.step_windows), timeout=ENGINE_MS)
+    assert (
+        window.step_windows[0].runner.title == "session-step-2.gradstep"
+        and window.runner.phase is Phase.PAUSED
+    )

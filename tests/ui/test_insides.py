@@ -1,5 +1,7 @@
 """Learning, terms, activations and metrics in the window."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF
@@ -17,7 +19,7 @@ from gradviz.ui.state.continued import as_shown
 from gradviz.ui.state.heat import heat
 from gradviz.ui.state.model_setup import setup_of, with_setup
 from tests.examined_runs import LOUD, QUIET, TESTED, add_examined_stream
-from tests.ui.driving import add_stream, choose, click, hover, type_in
+from tests.ui.driving import add_stream, choose, click, hover, press, type_in
 
 
 def test_learning_leads_and_a_clean_run_says_what_was_checked(writer, show):
@@ -36,6 +38,17 @@ def test_a_card_shows_its_test(writer, show):
     card, *_, skipped = show().findings.cards
     assert card.tested == "Tested: with weight 0.01, the loss after 60 steps is 0.011, against 0.25."
     assert card.fix == "Fix: Weigh it." and "step 99 was skipped" in skipped.message
+
+
+def test_a_finding_opens_the_view_that_shows_it(window, writer, show, settle):
+    add_examined_stream(writer)
+    for cause in ("drowned_term", "through_time"):
+        writer.set_finding(cause, replace(TESTED, cause=cause, stream="model"))
+    bench = show()
+    for view in (bench.findChild(TermsView), bench.plots.time_flow):
+        press(window, "F8")
+        settle()
+        assert view.isVisible()
 
 
 def test_one_switch_sets_the_tree_and_the_plots(window, writer, show, settle):
@@ -99,7 +112,6 @@ def test_flow_runs_through_time_and_layers_and_the_loss_has_the_metrics(writer, 
     assert now.y == pytest.approx(2 * at_first.y) and at_first.y[[0, -1]] == pytest.approx([1e-11, 1])
     choose(plots.flow_axis, "By layer")
     settle()
-    plots.window().grab().save("/tmp/show/layers.png")
     assert [curve.y.tolist() for curve in plots.layer_flow.chart.curves] == [[1, 7], [0.001, 0.1]]
     assert plots.layer_flow.describe(QPointF(1, 0)) == "head  ·  RMS 7  ·  Gradient norm 0.1"
     choose(plots.flow_axis, "By variable")

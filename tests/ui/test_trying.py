@@ -14,7 +14,7 @@ from tests.ui.driving import ENGINE_MS, answer_after, choose, choose_path, click
 
 
 def test_a_silent_fault_gets_a_tested_fix_and_rates_can_be_tried(window, qtbot, settle):
-    window.open(TrainOptions(example="silent-fault", steps=300), start=True)
+    window.open(TrainOptions(example="silent-fault", steps=200), start=True)
     runner, trying, seen = window.runner, window.runner.trying, set()
     window.workspace.changed.connect(lambda _: seen.add(trying.progress.partition(":")[0]))
     qtbot.waitUntil(lambda: runner.outcome == "Finished" and runner.is_at_rest, timeout=ENGINE_MS)
@@ -22,7 +22,6 @@ def test_a_silent_fault_gets_a_tested_fix_and_rates_can_be_tried(window, qtbot, 
     press(window, "Ctrl+Y")
     settle()
     view, finding = bench.findChild(TryView), window.workspace.findings[0]
-    window.grab().save("/tmp/show/try.png")
     assert "Trying on a copy" in seen and finding.tested.loss_with < finding.tested.loss_without / 2
     assert bench.findings.cards[0].tested and view.conclusion.text().startswith("Best: ")
 
@@ -45,7 +44,6 @@ def test_a_silent_fault_gets_a_tested_fix_and_rates_can_be_tried(window, qtbot, 
     assert values == sorted(values, reverse=True) and len(values) == 32
     last = window.workspace.recording.values(window.workspace.stream, LOSS)[-1, 0]
     assert losses.totals["mean"] == pytest.approx(last, 1e-4)
-    window.grab().save("/tmp/show/rank.png")
     worst = inspect.ranking.areas()[0].center().toPoint()
     answer_after(qtbot, inspect, lambda: click(inspect.ranking, worst))
     assert (inspect.quantity.currentData(), inspect.slice.text()) == (
@@ -62,8 +60,9 @@ def test_the_step_that_a_script_left_opens_in_a_second_window(window, qtbot, set
     assert workspace.examined.term_shares().shares[0, 0] > 0.99
     press(window, "Ctrl+Y")
     settle()
-    window.grab().save("/tmp/show/ended.png")
     assert "Debug This Step" in window.workbench.findChild(TryView).state.text()
+    unchanged, weighted = runner.trying.results.trials
+    assert max(unchanged.losses) < 10 and weighted.score < unchanged.score / 2  # Of the drowned term alone.
     kept = Path(runner.step_files.kept.path)
     press(window, "Ctrl+Shift+S")
     choose_path(window, tmp_path / "mine")
@@ -85,8 +84,6 @@ def test_the_step_that_a_script_left_opens_in_a_second_window(window, qtbot, set
     qtbot.waitUntil(view.buttons["clipping"].isEnabled)
     click(view.buttons["clipping"])
     qtbot.waitUntil(lambda: not second.runner.trying.progress, timeout=ENGINE_MS)
-    qtbot.wait(300)
-    second.grab().save("/tmp/show/second.png")
     assert len(second.runner.trying.results.trials) == 4
 
     window.shut_down()

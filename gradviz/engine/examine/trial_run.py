@@ -62,7 +62,7 @@ class TrialRun:
         steps: int,
         goes_on: Callable[[int], bool],
     ) -> tuple[list[float], list[float]]:
-        """From the start. Return each step's loss and gradient norm. `rates` are those that were recorded."""
+        """From the start. Return each step's scored loss and gradient norm. `rates` are the recorded ones."""
         start, place = dict(self._imported.start), self._start.graph.rate_variable
         settings = {self._factor: change.gradient_factor, self._bound: change.clip_norm or math.inf}
         if change.rate is not None and place is not None:
@@ -71,6 +71,7 @@ class TrialRun:
             settings |= dict.fromkeys(self._rates, change.rate)
         # A variable may take over the memory that it is fed.
         self._session.run(self._initializer, {key: np.array(value) for key, value in start.items()})
+        tensors, factors = self._scored(change.scored)
         losses, norms = [], []
         for step in range(steps):
             if not goes_on(step):
@@ -84,23 +85,22 @@ class TrialRun:
             ):
                 self._session.run(self._imported.state[place].initializer, {list(start)[place]: rates[step]})
             feed = self._imported.feed(batches[step % len(batches)]) | settings
-            loss, norm, _ = self._session.run([self._loss, self._norm, self._updates], feed)
-            losses.append(float(loss))
+            parts, norm, _ = self._session.run([tensors, self._norm, self._updates], feed)
+            losses.append(float(np.ravel(np.array(parts, np.float64)) @ factors))
             norms.append(float(norm))
         return losses, norms
 
     def score(self, batches: list[Batch], scored: WeightedTensors) -> float:
-        pairs = [(self._imported.tensor(name), factor) for name, factor in scored] or [(self._loss, 1.0)]
-        values = [
-            self._session.run([tensor for tensor, _ in pairs], self._imported.feed(batch))
-            for batch in batches
-        ]
-        return float(
-            np.mean(np.array(values, np.float64).reshape(len(batches), -1) @ [factor for _, factor in pairs])
-        )
+        tensors, factors = self._scored(scored)
+        values = [self._session.run(tensors, self._imported.feed(batch)) for batch in batches]
+        return float(np.mean(np.array(values, np.float64).reshape(len(batches), -1) @ factors))
 
     def close(self) -> None:
         self._session.close()
+
+    def _scored(self, scored: WeightedTensors) -> tuple[list[Any], list[float]]:
+        pairs = [(self._imported.tensor(name), factor) for name, factor in scored] or [(self._loss, 1.0)]
+        return [tensor for tensor, _ in pairs], [factor for _, factor in pairs]
 
     def _gradients(self, change: TrialChange) -> dict[str, Any]:
         imported, step = self._imported, self._start.graph

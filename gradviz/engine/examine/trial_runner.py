@@ -143,7 +143,8 @@ def _conclusion(trials: list[Trial], is_held_out: bool) -> str:
     )
     if (best := best_of(trials)) is None:
         return f"No change lowered the loss by 5% in {len(trials[0].losses):,} steps, on {examples}."
+    subject = "the term that it should help" if best.is_of_one_term else "the loss"
     return (
-        f"Best: {best.change}. After {len(best.losses):,} steps the loss is {format_number(best.score)}, "
+        f"Best: {best.change}. After {len(best.losses):,} steps {subject} is {format_number(best.score)}, "
         f"against {format_number(trials[0].score)}, on {examples}."
     )

@@ -88,7 +88,13 @@ class Trials:
                 run.close()
         self.steps = len(losses)
         self.done.append(
-            Trial(change.text, losses, score if math.isfinite(score) else math.inf, _typical(norms))
+            Trial(
+                change.text,
+                losses,
+                score if math.isfinite(score) else math.inf,
+                _typical(norms),
+                bool(change.scored),
+            )
         )
         return self.done[-1]
 

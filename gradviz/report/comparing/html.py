@@ -26,6 +26,7 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
             "title": finding_title(change.finding),
             "details": [change_detail(change, comparison)],
             "place": finding_place(change.finding),
+            "chart": None,
             "plot": None,
         }
         for change in comparison.findings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gradviz.presentation.examined import TERM_CAUSES
 from gradviz.ui.commands import Commands
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.terms.view import TermsView
@@ -9,7 +10,6 @@ from gradviz.ui.workbench import Workbench
 
 
 def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
-    workspace = context.workspace
-    workbench.add_view(
-        "Terms", TermsView(context), lambda: any(one.terms for one in workspace.streams), takes_room=True
-    )
+    view, workspace = TermsView(context), context.workspace
+    workbench.add_view("Terms", view, lambda: any(one.terms for one in workspace.streams), takes_room=True)
+    workbench.finding_views |= dict.fromkeys(TERM_CAUSES, view)

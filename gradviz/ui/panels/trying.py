@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+from PySide6.QtGui import QResizeEvent
 
 from gradviz.core.formatting import format_number
 from gradviz.core.options import ScriptOptions
@@ -33,7 +34,6 @@ class TryView(Panel):
         self.cancel = button("Cancel", self.runner.trying.cancel)
         self.state, self.conclusion = label(role="muted", wrap=True), label(role="strong", wrap=True)
         self.plot = ChartPlot(context, "Loss of each copy", self._chart, "No trial has run yet.")
-        self.plot.gutter.setFixedWidth(250)
         controls = row(*self.buttons.values(), self.cancel, None)
         layout = column(column(controls, self.state, self.conclusion, spacing=6, margins=(10, 8, 10, 0)))
         layout.addWidget(self.plot, 1)
@@ -50,6 +50,9 @@ class TryView(Panel):
         self.conclusion.setVisible(bool(self.conclusion.text()))
         self.plot.invalidate(Change.DATA)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.plot.gutter.setFixedWidth(min(360, round(self.width() * 0.4)))
+
     def _run(self, kind: TrialKind) -> None:
         stream = self.workspace.stream
         self.runner.trying.run(kind, stream.name if stream else None)
@@ -57,7 +60,7 @@ class TryView(Panel):
     def _how(self) -> str:
         runner = self.runner
         if runner.is_at_rest:
-            return "Copies train from an early state, with and without a change. The run stays as it is."
+            return "Copies train from the first step, for no longer than the run has. It stays as it is."
         if not isinstance(runner.options, ScriptOptions):
             return "Pause (F6), or let the training end, to try a change on a copy."
         if runner.script_step is not None and not runner.busy:
@@ -67,12 +70,12 @@ class TryView(Panel):
     def _chart(self) -> Chart | None:
         if (results := self.runner.trying.results) is None:
             return None
+        is_of_one_term = any(one.is_of_one_term for one in results.trials)
+        subject = "only the term that the fix should help" if is_of_one_term else f"of {results.stream}"
         curves = [
             NamedCurve(
                 f"{one.change}: {format_number(one.score)}", np.arange(len(one.losses)), np.array(one.losses)
             )
             for one in results.trials
         ]
-        return Chart.of_losses(
-            "Loss of each copy", f"{results.stream}; each label ends with its score", curves
-        )
+        return Chart.of_losses("Loss of each copy", f"{subject}. Each label ends with its score", curves)
