@@ -76,7 +76,7 @@ def test_a_panel_is_maximised_and_all_come_back_as_they_were(window, writer, sho
 
 def test_only_tabs_that_can_work_are_offered(window, writer, show, open_model):
     bench = open_model()
-    assert tabs(bench.tabs) == ["Graph", "Output", "Inspect", "Input gradient"]
+    assert tabs(bench.tabs) == ["Graph", "Output", "Inspect", "Input gradient", "Try"]
     assert not bench.plots.isVisible() and bench.graph.height() > 560
     press(window, "Ctrl+4")
     add_stream(writer, "model", {"w": np.ones(5)})

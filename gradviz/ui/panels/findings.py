@@ -137,7 +137,7 @@ class FindingsPanel(Panel):
         recording = self.workspace.recording
         if recording is None or not recording.steps:
             return []
-        if self.runner.busy or any(one.reaches("warning") for one in self._findings):
+        if not recording.complete or gaps(recording) or any(one.reaches("warning") for one in self._findings):
             return unexamined(recording)
         return [
             f"{where}: {what}" if where == "Not examined" else f"Checked {where.lower()}: {what}."
