@@ -57,6 +57,7 @@ def shown_numbers(chunk: Chunk, status: Array, names: Sequence[str]) -> dict[str
     numbers, exists = {}, (status != Status.NONE) & (status != Status.ABSENT)
     for name in names:
         values = chunk.cells(name)
+        values = _to_single_precision(values) if name in series.DERIVED_SERIES else values
         shown = ~np.isnan(values)
         if name == series.GRAD_NORM:
             shown = exists
@@ -70,6 +71,13 @@ def shown_numbers(chunk: Chunk, status: Array, names: Sequence[str]) -> dict[str
             shown |= (status == Status.NON_FINITE) & ~np.isnan(chunk.cells(series.ZERO_FRACTION))
         numbers[name] = values, shown
     return numbers
+
+
+def _to_single_precision(values: Array) -> Array:
+    """A quotient is no more exact than its parts. One beyond float32's range stays as it is."""
+    limits = np.finfo(np.float32)
+    fits = (values >= limits.tiny) & (values <= limits.max)
+    return np.where(fits, np.where(fits, values, 0).astype(np.float32), values)
 
 
 def digits(values: Array, shown: Array) -> Array:

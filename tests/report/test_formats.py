@@ -40,21 +40,22 @@ def csv_rows(recording, folder, selection=None):
 
 def test_csv_tells_none_zero_nan_and_empty_apart(troubled, tmp_path):
     expected = """\
-stream,step,variable,status,grad_norm,applied_norm,clipped_fraction,max_abs,zero_fraction,weight_norm,update_norm
-generator,0,dense/kernel,ok,3.0,0.6,1.0,0.5,0.5,0.5,0.5
-generator,0,dense/bias,ok,4.0,0.8,1.0,0.25,0.25,0.25,0.25
-generator,0,'ODD,none,,,0,,,,
-generator,1,dense/kernel,ok,0.3,,0,,,,
-generator,1,dense/bias,zero,0,,0,,,,
-generator,1,'ODD,none,,,0,,,,
-generator,2,dense/kernel,non_finite,nan,nan,0,,,,
-generator,2,dense/bias,ok,1e-25,nan,0,,,,
-generator,2,'ODD,none,,,0,,,,
-generator,3,dense/kernel,non_finite,inf,,0,,,,
-generator,3,dense/bias,ok,1e+21,,0,,,,
-generator,3,'ODD,none,,,0,,,,
-'@critic,0,critic/w,ok,1e-200,,0,,,,
-'@critic,2,critic/w,ok,1e+200,,0,,,,"""
+stream,step,variable,status,grad_norm,applied_norm,clipped_fraction,max_abs,\
+zero_fraction,weight_norm,update_norm,grad_rms,update_ratio
+generator,0,dense/kernel,ok,3.0,0.6,1.0,0.5,0.5,0.5,0.5,1.2247449,1.0
+generator,0,dense/bias,ok,4.0,0.8,1.0,0.25,0.25,0.25,0.25,1.6329932,1.0
+generator,0,'ODD,none,,,0,,,,,,
+generator,1,dense/kernel,ok,0.3,,0,,,,,0.12247449,
+generator,1,dense/bias,zero,0,,0,,,,,0,
+generator,1,'ODD,none,,,0,,,,,,
+generator,2,dense/kernel,non_finite,nan,nan,0,,,,,nan,
+generator,2,dense/bias,ok,1e-25,nan,0,,,,,4.082483e-26,
+generator,2,'ODD,none,,,0,,,,,,
+generator,3,dense/kernel,non_finite,inf,,0,,,,,inf,
+generator,3,dense/bias,ok,1e+21,,0,,,,,4.082483e+20,
+generator,3,'ODD,none,,,0,,,,,,
+'@critic,0,critic/w,ok,1e-200,,0,,,,,1e-200,
+'@critic,2,critic/w,ok,1e+200,,0,,,,,1e+200,"""
     assert csv_rows(troubled, tmp_path) == [
         row.split(",") for row in expected.replace("ODD", ODD).split("\n")
     ]

@@ -17,7 +17,7 @@ from gradviz.ui.widgets import tooltip
 
 Index = QModelIndex | QPersistentModelIndex
 NAME, SOURCE, WHEN, CHANGE, STEPS, LOSS, VERDICT, SIZE = range(8)
-_HEADINGS = ("Name", "Script or model", "When", "Changed", "Steps", "Last loss, metric", "Verdict", "Size")
+_HEADINGS = ("Name", "Script or model", "When", "Changed", "Steps", "Last loss", "Verdict", "Size")
 _NUMBERS = (STEPS, LOSS, SIZE)
 _SIGNS = {"error": "error", "warning": "warning", "unclear": "info", "clear": "good"}
 _Role = Qt.ItemDataRole

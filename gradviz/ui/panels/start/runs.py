@@ -29,6 +29,7 @@ _POLL_MILLISECONDS = 25
 _READ_AGAIN_SECONDS = 3  # A run in a terminal shows up by itself.
 _LIVE_SECONDS = 10
 _DIGITS = {columns.WHEN: 16, columns.STEPS: 8, columns.LOSS: 10, columns.SIZE: 9}
+_METRIC_DIGITS = 17
 _SHARES = {columns.NAME: 0.28, columns.SOURCE: 0.2, columns.CHANGE: 0.3, columns.VERDICT: 0.22}
 
 
@@ -66,6 +67,7 @@ class RunsPanel(Panel):
         )
         layout.addWidget(self._splitter, 1)
         layout.addWidget(self.hint, 1)
+        self.model.modelReset.connect(self._fit_columns)
         self.setLayout(layout)
         self.search.textChanged.connect(self.model.search)
         self.model.modelReset.connect(self._show_state)
@@ -95,9 +97,14 @@ class RunsPanel(Panel):
         self.stop()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        digit = self.fontMetrics().horizontalAdvance("0")
-        rest = self.width() - 44 - digit * sum(_DIGITS.values())
-        for section, digits in _DIGITS.items():
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        digit, fixed = self.fontMetrics().horizontalAdvance("0"), dict(_DIGITS)
+        if any(run.digest.metric for run in self.model.all_runs):
+            fixed[columns.LOSS] += _METRIC_DIGITS
+        rest = self.width() - 44 - digit * sum(fixed.values())
+        for section, digits in fixed.items():
             self.table.setColumnWidth(section, digit * digits)
         for section, share in _SHARES.items():
             self.table.setColumnWidth(section, max(12 * digit, int(rest * share)))
