@@ -13,11 +13,10 @@ from gradviz.comparison.losses import FinalLosses, final_losses, own_final_loss
 from gradviz.comparison.pairing import LETTERS, Pair
 from gradviz.core.findings import Finding
 from gradviz.core.formatting import format_count, format_names, format_number
-from gradviz.core.quantities import METRIC
+from gradviz.core.quantities import METRIC, is_telling
 from gradviz.core.statistics import APPLIED
 from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.overview import finding_title, setting_facts
-from gradviz.presentation.examined import is_a_loss
 from gradviz.recording.reader import Recording
 
 Judgement = Literal["better", "worse", "mixed", "same", "unknown"]
@@ -68,7 +67,7 @@ def _metrics(comparison: Comparison) -> list[str]:
     told = [
         f"{one.name} is {format_number(one.a[1])} in A and {format_number(one.b[1])} in B"
         for one in sample_pairs(comparison)
-        if one.series == METRIC and one.a and one.b and (one.name == "val_loss" or not is_a_loss(one.name))
+        if one.series == METRIC and one.a and one.b and is_telling(one.name)
     ]
     return [f"After the last shared epoch, {'; '.join(told[:_MOST_METRICS])}."] if told else []
 

@@ -32,6 +32,17 @@ LAYER_SERIES = (
     ROWS_USED_FRACTION,
 )
 SPARSE_SERIES = (*TERM_SERIES, *LAYER_SERIES, TIME_STEP_GRAD_NORM, METRIC)
+# Keras reports these too, but a recording has them for every step.
+REPEATED_METRICS = ("loss", "learning_rate", "lr")
+
+
+def is_a_loss(metric: str) -> bool:
+    return metric.rpartition("_")[2] == "loss"
+
+
+def is_telling(metric: str) -> bool:
+    """Whether it says more than the loss and its terms do."""
+    return metric == "val_loss" or not (is_a_loss(metric) or metric in REPEATED_METRICS)
 
 
 @dataclass(frozen=True)

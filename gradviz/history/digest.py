@@ -8,13 +8,13 @@ from pathlib import Path
 
 from gradviz.core.errors import InputError
 from gradviz.core.formatting import format_number
+from gradviz.core.quantities import METRIC, is_a_loss, is_telling
 from gradviz.core.statistics import LOSS, LOSS_STATUS
 from gradviz.diagnosis.outcome import training_stream
 from gradviz.diagnosis.overview import changes_made, finding_title, setting_facts, verdict_of
 from gradviz.diagnosis.rules import open_judged
-from gradviz.presentation.examined import ExaminedStream
 from gradviz.recording.lineage import parent_of, started_of, steps_before
-from gradviz.recording.reader import Recording
+from gradviz.recording.reader import Recording, Stream
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,6 @@ def _digest(recording: Recording) -> RunDigest:
     if stream:
         value, status = (recording.values(stream, one, stream.steps - 1)[0, 0] for one in (LOSS, LOSS_STATUS))
         loss = format_number(value) if status or not math.isnan(value) else ""
-    metric = ExaminedStream(recording, stream).main_metric() if stream else None
     verdict = verdict_of(recording)
     serious = [finding_title(one) for one in recording.findings if one.reaches("warning")]
     if serious:
@@ -71,5 +70,15 @@ def _digest(recording: Recording) -> RunDigest:
         dict(setting_facts(recording)),
         "; ".join([*branch[1:], *branch[:1]]),
         recording.complete,
-        f"{metric[0]} {format_number(metric[1])}" if metric else "",
+        _main_metric(recording, stream) if stream else "",
     )
+
+
+def _main_metric(recording: Recording, stream: Stream) -> str:
+    """No loss if there is another, and one on held-out data."""
+    last = recording.samples(stream, METRIC).at(stream.steps)
+    names = sorted(
+        (name for (name,) in last if is_telling(name)),
+        key=lambda name: (is_a_loss(name), not name.startswith("val_")),
+    )
+    return f"{names[0]} {format_number(last[names[0],])}" if names else ""

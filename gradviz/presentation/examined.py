@@ -19,7 +19,6 @@ from gradviz.recording.samples import Samples
 TERM_CAUSES = ("drowned_term", "fighting_terms", "heavy_penalty")
 TIME_CAUSE = "through_time"
 _MOST_CURVES = 8
-_ALREADY_PLOTTED = ("loss", "learning_rate", "lr")
 
 
 @dataclass(frozen=True)
@@ -124,8 +123,10 @@ class ExaminedStream:
         groups: dict[str, list[NamedCurve]] = {}
         for name in samples.names():
             curve = NamedCurve.of_known(name, samples.steps, samples.of(name), name.startswith("val_"))
-            if name not in _ALREADY_PLOTTED and len(curve.x):
-                groups.setdefault("loss" if is_a_loss(name) else name.removeprefix("val_"), []).append(curve)
+            if name not in quantities.REPEATED_METRICS and len(curve.x):
+                groups.setdefault(
+                    "loss" if quantities.is_a_loss(name) else name.removeprefix("val_"), []
+                ).append(curve)
         return [Chart.of_losses(name, "at the end of each epoch", curves) for name, curves in groups.items()]
 
     def charts(self) -> list[Chart]:
@@ -152,21 +153,9 @@ class ExaminedStream:
 
     def last_metrics(self, step: int | None = None) -> dict[str, float]:
         _, values = self.latest(quantities.METRIC, step)
-        return {name: value for (name,), value in values.items() if name not in _ALREADY_PLOTTED}
-
-    def main_metric(self) -> tuple[str, float] | None:
-        """The one that says most about the model: no loss if there is another, and on held-out data."""
-        ranked = self.last_metrics().items()
-        telling = [pair for pair in ranked if pair[0] == "val_loss" or not is_a_loss(pair[0])]
-        return min(
-            telling, key=lambda pair: (is_a_loss(pair[0]), not pair[0].startswith("val_")), default=None
-        )
+        return {name: value for (name,), value in values.items() if name not in quantities.REPEATED_METRICS}
 
 
 def _of_terms(chart: Chart) -> Chart:
     """For a page on which nothing else says so."""
     return replace(chart, title=f"Loss terms: {chart.title.lower()}")
-
-
-def is_a_loss(metric: str) -> bool:
-    return metric.rpartition("_")[2] == "loss"

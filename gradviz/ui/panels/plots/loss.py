@@ -9,9 +9,9 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 
 from gradviz.core.formatting import format_number
+from gradviz.core.quantities import is_a_loss, is_telling
 from gradviz.core.statistics import GLOBAL_STEP, LEARNING_RATE, LOSS, LOSS_STATUS
 from gradviz.presentation.charts import NamedCurve
-from gradviz.presentation.examined import is_a_loss
 from gradviz.presentation.ranges import needs_log_axis
 from gradviz.presentation.series import RATE
 from gradviz.ui.panel import Context
@@ -99,7 +99,7 @@ class LossPlot(StepPlot):
             [
                 replace(one, x=axis.positions(examined.stream, one.x))
                 for one in chart.curves
-                if one.label == "val_loss" or not is_a_loss(one.label)
+                if is_telling(one.label)
             ]
             for chart in examined.metrics()
         ]
