@@ -26,6 +26,7 @@ class TrialChange:
     also_trained: tuple[int, ...] = ()  # Places in the state.
     added_to_loss: WeightedTensors = ()
     scored: WeightedTensors = ()  # In place of the loss.
+    scored_name: str = "the loss"
     replaced_ops: Mapping[str, str] = field(default_factory=dict)  # Each node's new type.
     added_ops: Mapping[str, str] = field(default_factory=dict)  # The type of the op that follows each node.
 

@@ -52,14 +52,13 @@ def untested(lead: Lead) -> Finding | None:
 
 
 def with_test(finding: Finding, change: TrialChange, without: Trial, best: Trial, trials: Trials) -> Finding:
-    subject = "that term" if change.scored else "the loss"
     examples = (
         ""
         if trials.data.is_held_out
         else " Both are scored on the examples that they trained on, as the script has no others."
     )
     sentence = (
-        f"Tested: with {change.phrase}, {subject} after {trials.steps:,} steps is "
+        f"Tested: with {change.phrase}, {change.scored_name} after {trials.steps:,} steps is "
         f"{format_number(best.score)}, against {format_number(without.score)}.{examples}"
     )
     tested = (

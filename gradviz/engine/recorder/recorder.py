@@ -66,7 +66,8 @@ class Recorder:
             self.mask.learn_code("".join(linecache.getlines(meta["source"])))
         with suppress(OSError):  # The folder may be gone.
             meta.setdefault("working_folder", str(Path.cwd()))
-        self.writer = Writer(None, mask=self.mask, options=asdict(options), **meta)
+        stored = {name: value for name, value in asdict(options).items() if name != "scratch"}
+        self.writer = Writer(None, mask=self.mask, options=stored, **meta)
         self.recording = True  # False only after a failure of ours. A lost file leaves it true.
         self.outcome: Outcome | None = None  # Set by `close`.
         self.findings = Findings(self.writer, self._send_masked, control, options.stop_on)

@@ -39,7 +39,7 @@ def judge(case: Case) -> Lead | None:
         message = (
             f"The term {large.name} drowns the term {small.name}. In the variables that they share, its "
             f"gradient was {at_first[0] / at_first[1]:,.0f} times as large at first, and is "
-            f"{now[0] / now[1]:,.0f} times now. {small.name} has only gone from "
+            f"{now[0] / now[1]:,.0f} times now. {small.name} has gone from "
             f"{format_number(first.term_losses[small.name])} to {format_number(step.term_loss(small))}."
         )
         fix = (
@@ -51,7 +51,8 @@ def judge(case: Case) -> Lead | None:
         text = f"{large.name} weighted by {format_number(1 / ratio)}"
         return Lead(
             replace(finding, first_step=0),
-            [TrialChange(text, text, added_to_loss=added, scored=scored)] * bool(added and scored),
+            [TrialChange(text, text, added_to_loss=added, scored=scored, scored_name=small.name)]
+            * bool(added and scored),
         )
     return None
 

@@ -39,7 +39,11 @@ def judge(case: Case) -> Lead | None:
             text = f"{term.name} weighted by 0.01"
             return Lead(
                 replace(finding, first_step=0),
-                [TrialChange(text, text, added_to_loss=added, scored=scored)],
+                [
+                    TrialChange(
+                        text, text, added_to_loss=added, scored=scored, scored_name="the rest of the loss"
+                    )
+                ],
                 0.1,
                 stands_untested=True,
             )

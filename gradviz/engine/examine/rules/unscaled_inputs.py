@@ -39,7 +39,8 @@ def judge(case: Case) -> Lead | None:
     changes = [
         TrialChange("standardised inputs", "standardised inputs", standardised_input=at) for at in places
     ]
-    finding = case.finding("bad_scale", "unscaled_inputs", message, fix, op.location)
+    location = op.location or (layer.location if layer else None)
+    finding = case.finding("bad_scale", "unscaled_inputs", message, fix, location)
     if like := next(iter(case.symptoms), None):  # Released kinds stay.
         finding = replace(
             finding,
