@@ -11,7 +11,7 @@ import tensorflow as tf
 from gradviz.core.statistics import Array
 from gradviz.engine.capture.step_file import parse_array
 from gradviz.engine.capture.step_maker import as_arrays
-from gradviz.engine.ops.placement import Placement, is_a_lone_cpu
+from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import HOST, read
@@ -25,7 +25,7 @@ class BatchQueue:
         self._taken: list[list[Array]] = []
         self._is_in_a_graph = False
 
-    def offer(self, inputs: Sequence[Tensor]) -> None:
+    def offer(self, inputs: Sequence[Tensor], step: Placement) -> None:
         if tf.executing_eagerly():
             self._taken += [as_arrays(inputs)] if len(self._taken) < self.wanted else []
             return
@@ -37,7 +37,10 @@ class BatchQueue:
             tf.raw_ops.AssignVariableOp(resource=items.handle, value=tf.concat([earlier, new], 0))
             tf.raw_ops.AssignVariableOp(resource=room.handle, value=read(room) - 1)
 
-        placement = Placement(tf.compat.v1.get_default_graph(), may_branch=is_a_lone_cpu())
+        # A branch that is kept whole would bring a GPU's inputs to the host on every step.
+        placement = Placement(
+            tf.compat.v1.get_default_graph(), on_one_device=step.on_one_device and step.is_on_host
+        )
         with placement.measuring(), tf.device(HOST):
             placement.when(read(room) > 0, keep, lambda: None)
 

@@ -94,7 +94,7 @@ class TracedSteps:
         if tensors.is_compiled and not trace.takes_arguments:
             trace.cut, trace.limit = None, "its batch is made inside compiled code"
         elif not trace.takes_arguments:
-            trace.queue.offer(cut.inputs)
+            trace.queue.offer(cut.inputs, step.placement)
 
     def reused(self, step: TrainingStep, like: TrainingStep, columns: Mapping[int, int]) -> None:
         traced, pairs = step.attached(TracedStep), zip(step.sources, like.sources, strict=True)
@@ -233,7 +233,7 @@ class TracedSteps:
         ):
             trace.cut, trace.limit = None, "its batch is made inside compiled code"
             return
-        trace.queue.offer([arguments[id(tensor)] for tensor in trace.cut.inputs])
+        trace.queue.offer([arguments[id(tensor)] for tensor in trace.cut.inputs], call.steps[0].placement)
 
 
 def _variables_of(graph: Any) -> list[Any]:

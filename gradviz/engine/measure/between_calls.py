@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from gradviz.engine.measure.sampling import WeightCopy
+from gradviz.core import statistics as series
+from gradviz.engine.measure.sampling import WeightSampler
 from gradviz.engine.measure.stream_probe import StreamProbe
-from gradviz.engine.measure.updates import UpdatesBetweenSteps, UpdateSearch, writers
+from gradviz.engine.measure.updates import UpdateSearch, writers
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.recorder import schedule
 from gradviz.engine.watch.sites import Site
@@ -20,8 +21,8 @@ _MAY_REPEAT = ("While", "StatefulPartitionedCall")
 @dataclass
 class _Waiting:
     search: UpdateSearch
-    copy: WeightCopy
-    update: UpdatesBetweenSteps
+    sampler: WeightSampler
+    before: list[Any]
     call: int
     steps_before: int
     updates_once: bool  # In a call, however many steps that has.
@@ -39,16 +40,19 @@ class BetweenCalls:
             return
         if len(self._waiting) >= _MOST_WAITING:
             self.finish(next(iter(self._waiting)))
-        copy = WeightCopy(site.weights(set(traced_with)), Placement(None))
-        update = UpdatesBetweenSteps(site.stream.amend)
-        update.keep(copy.columns, copy.take())
+        sampler = WeightSampler(site.weights(set(traced_with)), Placement(None))
         if graph not in probe.updates_once:
             writes = writers(graph.get_operations(), traced_with.values())
             repeats = max(Counter(handle for _, handle in writes).values(), default=0) > 1
             probe.updates_once[graph] = not (repeats or any(op.type in _MAY_REPEAT for op, _ in writes))
-        if update.is_waiting:
+        if sampler.columns:
             self._waiting[site] = _Waiting(
-                probe.search, copy, update, call, site.stream.steps_begun(), probe.updates_once[graph]
+                probe.search,
+                sampler,
+                sampler.take(),
+                call,
+                site.stream.steps_begun(),
+                probe.updates_once[graph],
             )
 
     def finish(self, site: Site) -> None:
@@ -56,7 +60,9 @@ class BetweenCalls:
             return
         steps = site.stream.steps_begun()
         if steps == waiting.steps_before + 1 or (steps > waiting.steps_before and waiting.updates_once):
-            waiting.search.saw(waiting.call, waiting.update.measure(steps - 1, waiting.copy.take()))
+            change = waiting.sampler.change_since(waiting.before)
+            site.stream.amend(steps - 1, [(series.UPDATE_NORM, waiting.sampler.columns, change[None])])
+            waiting.search.saw(waiting.call, change)
 
     def close(self) -> None:
         for site in list(self._waiting):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,23 @@ import tensorflow as tf
 
 from gradviz.engine.measure.norms import Norms
 from gradviz.engine.ops import reductions
+from gradviz.engine.ops.placement import beside
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.watch.clip import Clip
 
+Chain = Sequence[tuple[Clip, Any]]  # A variable's clips, each with the gradient that it was given.
 
-def clipped_fractions(chains: Sequence[Sequence[tuple[Clip, Any]]], norms: Norms) -> Tensor:
-    """For each variable's clips, each with the gradient that it was given, the largest clipped fraction."""
-    pairs = [pair for chain in chains for pair in chain]
-    clips = dict.fromkeys(clip for clip, _ in pairs if clip.kind != "value")
-    by_norm = {id(one): one for clip in clips for one in _as_clipped(clip)}
-    if by_norm:
-        norms.of(list(by_norm.values()))  # All in one go, so that one branch guards them all.
+
+def clipped_by_norm(chains: Iterable[Chain]) -> list[Tensor]:
+    """The tensors whose norms `clipped_fractions` needs."""
+    clips = dict.fromkeys(clip for chain in chains for clip, _ in chain if clip.kind != "value")
+    return [
+        one for clip in clips if clip.axes is None and clip.given_norm is None for one in _as_clipped(clip)
+    ]
+
+
+def clipped_fractions(chains: Sequence[Chain], norms: Norms) -> Tensor:
+    """For each variable, the largest clipped fraction."""
     verdicts: dict[int, Tensor] = {}
 
     def fraction(clip: Clip, gradient: Any) -> Tensor:
@@ -39,28 +45,32 @@ def _as_clipped(clip: Clip) -> list[Tensor]:
 
 def _scaled_down(clip: Clip, norms: Norms) -> Tensor:
     if clip.axes is not None:
-        values = tf.cast(_as_clipped(clip)[0], tf.float64)
-        slices = tf.sqrt(tf.reduce_sum(tf.square(values), clip.axes, keepdims=True))
-        return reductions.number(tf.reduce_any(slices > tf.cast(clip.bound, tf.float64)))
+        values = reductions.widened(_as_clipped(clip)[0])
+        in_bounds = values / tf.cast(clip.bound, values.dtype)  # So only a square far from 1 can overflow.
+        return tf.cast(tf.reduce_any(tf.reduce_sum(tf.square(in_bounds), clip.axes) > 1), tf.float64)
     if clip.given_norm is not None:
         total = reductions.number(clip.given_norm)
     else:
         each = norms.of(_as_clipped(clip))
-        total = reductions.norm(each) if len(clip.inputs) > 1 else each[0]
+        total = _together(each) if len(clip.inputs) > 1 else each[0]
     exceeds = total > reductions.number(clip.bound)
     return float(exceeds) if isinstance(exceeds, bool | np.bool_) else reductions.number(exceeds)
 
 
+def _together(norms: Tensor) -> Tensor:
+    return tf.sqrt(tf.reduce_sum(tf.square(norms))) if tf.is_tensor(norms) else reductions.norm(norms)
+
+
 def _share_beyond(gradient: Any, clip: Clip) -> Tensor:
-    beyond = reductions.beyond(reductions.stored_values(gradient), clip.low, clip.bound)
-    if isinstance(gradient, tf.IndexedSlices):  # An element counts once, however often its row repeats.
-        rows, count = reductions.distinct_rows(gradient.indices, static_shapes=True)
-        beyond = tf.math.unsorted_segment_sum(tf.cast(beyond, tf.float32), rows, count)
-    return reductions.count_nonzero(beyond) / reductions.size(gradient)
+    values = reductions.stored_values(gradient)
+    with beside(values):
+        beyond = tf.cast(reductions.beyond(values, clip.low, clip.bound), tf.float32)
+        if isinstance(gradient, tf.IndexedSlices):  # An element counts once, however often its row repeats.
+            beyond = tf.minimum(reductions.summed_rows(gradient, beyond), 1)
+        return tf.cast(tf.reduce_sum(beyond), tf.float64) / reductions.size(gradient)
 
 
 def _largest(fractions: Sequence[Tensor]) -> Tensor:
     if len(fractions) <= 1:
         return fractions[0] if fractions else 0.0
-    together = reductions.vector(fractions)
-    return float(together.max()) if isinstance(together, np.ndarray) else tf.reduce_max(together)
+    return tf.reduce_max([tf.convert_to_tensor(one, tf.float64) for one in fractions])

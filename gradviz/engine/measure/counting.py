@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from gradviz.core import histograms as cells
-from gradviz.engine.measure.stacks import Stacks
+from gradviz.engine.measure.blocks import Blocks, Sheet
 from gradviz.engine.ops import reductions
+from gradviz.engine.ops.placement import beside
 from gradviz.engine.private.tf_private import Tensor
 
 _PRIME = 2_654_435_761
@@ -18,48 +21,60 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 _MANTISSA_BITS, _NOT_FINITE, _BIAS = 52, 0x7FF, 1022
 
 
-def histograms(stacks: Stacks, scale: Tensor | None) -> Tensor:
-    """Return each tensor's cells, one after the other. `scale` is the loss scale to remove."""
-    values, is_element = _spread_elements(stacks)
-    count = len(stacks.tensors)
+def histograms(blocks: Blocks, gradients: Sequence[Any], scale: Tensor | None) -> Tensor:
+    """Return each tensor's cells, one after the other. `scale` is the loss scale to remove.
+
+    It counts in int64 and floats, since a GPU keeps int32 on the host.
+    """
+    values, is_element = _spread_elements(blocks)
+    if any(is_sparse := [isinstance(gradient, tf.IndexedSlices) for gradient in gradients]):
+        is_element &= tf.not_equal(values, 0) | ~np.array(is_sparse)[:, None]  # Zeros fill its unused rows.
     if scale is not None:
         values /= scale
-    bits = tf.bitwise.right_shift(tf.bitcast(values, tf.int64), tf.constant(_MANTISSA_BITS, tf.int64))
-    exponents = tf.cast(tf.bitwise.bitwise_and(bits, tf.constant(_NOT_FINITE, tf.int64)), tf.int32)
+    bits = tf.bitwise.right_shift(tf.bitcast(values, tf.int64), _int64(_MANTISSA_BITS))
+    exponents = tf.bitwise.bitwise_and(bits, _int64(_NOT_FINITE))
     is_finite = exponents < _NOT_FINITE
-    top = tf.reduce_max(tf.where(is_finite, exponents, 0), axis=1, keepdims=True)
-    places = tf.minimum(top - exponents, cells.OCTAVES - 1) + tf.where(
-        bits < 0, cells.NEGATIVE, cells.POSITIVE
+    top = tf.reduce_max(exponents * tf.cast(is_finite, tf.int64), axis=1, keepdims=True)
+    signs = tf.where(bits < 0, _int64(cells.NEGATIVE), _int64(cells.POSITIVE))
+    places = tf.where(
+        exponents > 0, tf.minimum(top - exponents, cells.OCTAVES - 1) + signs, _int64(cells.ZERO)
     )
-    places = tf.where(is_finite, tf.where(exponents > 0, places, cells.ZERO), cells.NON_FINITE)
-    starts = cells.WIDTH * np.arange(count, dtype=np.int32)[:, None]
-    counts = tf.math.unsorted_segment_sum(tf.cast(is_element, tf.int32), places + starts, cells.WIDTH * count)
-    table = tf.concat([top - _BIAS, tf.reshape(counts, [-1, cells.WIDTH])[:, cells.ZERO :]], 1)
-    return tf.cast(tf.reshape(table, [-1]), tf.float64)
+    places = tf.where(is_finite, places, _int64(cells.NON_FINITE))
+    starts = cells.WIDTH * np.arange(blocks.count, dtype=np.int64)[:, None]
+    ones = tf.cast(is_element, tf.float32)
+    counts = tf.math.unsorted_segment_sum(ones, places + starts, cells.WIDTH * blocks.count)
+    table = [tf.cast(top - _BIAS, tf.float32), tf.reshape(counts, [-1, cells.WIDTH])[:, cells.ZERO :]]
+    return tf.cast(tf.reshape(tf.concat(table, 1), [-1]), tf.float64)
 
 
-def _spread_elements(stacks: Stacks) -> tuple[Tensor, Tensor]:
+def _spread_elements(blocks: Blocks) -> tuple[Tensor, Tensor]:
     """A row of elements for each tensor. A small one's row repeats it; the mask leaves the repeats out."""
-    known = [tensor.shape.num_elements() for tensor in stacks.tensors]
-    length = min(cells.MOST_ELEMENTS, max(size or cells.MOST_ELEMENTS for size in known))
-    counter = np.arange(length, dtype=np.int64)
-    dtype = tf.float64 if any(tensor.dtype == tf.float64 for tensor in stacks.tensors) else tf.float32
-    rows = []
-    for matrix in [*stacks.matrices, *(tf.reshape(stacks.tensors[one], [1, -1]) for one in stacks.alone)]:
-        if size := matrix.shape.as_list()[1]:
-            places = counter * _stride(size) % size
-        else:  # It may be empty.
-            places = tf.constant(counter * _PRIME) % tf.maximum(tf.size(matrix, tf.int64), 1)
-            matrix = tf.pad(matrix, [[0, 0], [0, 1]])
-        rows.append(tf.cast(tf.raw_ops.GatherV2(params=matrix, indices=places, axis=1), dtype))
-    sizes = reductions.vector(
-        [
-            reductions.number(tf.size(tensor, tf.int64)) if size is None else size
-            for tensor, size in zip(stacks.tensors, known, strict=True)
-        ]
-    )
-    is_element = tf.less(counter.astype(np.float64), tf.reshape(sizes, [-1, 1]))
-    return tf.cast(stacks.reorder(tf.concat(rows, 0)), tf.float64), is_element
+    known = [size for sheet in blocks.sheets for size in sheet.sizes or [cells.MOST_ELEMENTS]]
+    counter = np.arange(min(cells.MOST_ELEMENTS, max(known)), dtype=np.int64)
+    rows, sizes = [], []
+    for sheet in blocks.sheets:
+        with beside(sheet.flat):
+            rows.append(tf.cast(_spread(sheet, counter), tf.float64))
+            sizes += sheet.sizes or [tf.cast(tf.size(sheet.flat, tf.int64), tf.float64)]
+    order = np.argsort([position for sheet in blocks.sheets for position in sheet.positions])
+    values = tf.raw_ops.Gather(params=tf.concat(rows, 0), indices=order)
+    lengths = tf.reshape(reductions.vector([sizes[at] for at in order]), [-1, 1])
+    return values, tf.less(counter.astype(np.float64), lengths)
+
+
+def _spread(sheet: Sheet, counter: Any) -> Tensor:
+    if not sheet.sizes:  # It may be empty.
+        places = _int64(counter[None] * _PRIME) % tf.maximum(tf.size(sheet.flat, tf.int64), 1)
+        return tf.raw_ops.Gather(params=tf.pad(sheet.flat, [[0, 1]]), indices=places)
+    strides, sizes, starts = np.array([[*map(_stride, sheet.sizes)], sheet.sizes, sheet.starts])[:, :, None]
+    if len(sheet.sizes) == 1:
+        return tf.raw_ops.Gather(params=sheet.flat, indices=counter * strides % sizes)
+    places = _int64(counter) * _int64(strides) % _int64(sizes) + _int64(starts)  # As a constant it is large.
+    return tf.raw_ops.Gather(params=sheet.flat, indices=places)
+
+
+def _int64(value: Any) -> Tensor:
+    return tf.constant(value, tf.int64)
 
 
 def _stride(size: int) -> int:

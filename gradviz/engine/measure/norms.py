@@ -1,50 +1,80 @@
-"""The norms of many tensors at once, as cheaply as their placement allows."""
+"""The norms of many tensors at once: one float32 pass, and a second only where that was not exact."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.measure.stacks import Stacks
+from gradviz.engine.measure.blocks import Blocks
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.op_types import IDENTITIES
-from gradviz.engine.ops.placement import Placement
+from gradviz.engine.ops.placement import Placement, beside
 from gradviz.engine.ops.walks import source_before
 from gradviz.engine.private.tf_private import Tensor
 
 _LARGE = 1 << 15  # Elements. From here a second pass over a tensor costs more than a branch.
+_MOST_BRANCHES = 3
 
 
 class QuickNorms:
-    """One float32 pass over each tensor, and a test of whether that was exact."""
+    """`quick` is exact if `suffice` holds, and `careful` always."""
 
-    def __init__(self, tensors: Sequence[Tensor], placement: Placement, limit: Tensor | None = None) -> None:
+    def __init__(self, tensors: Sequence[Tensor], placement: Placement) -> None:
         self._tensors = tensors
         self._placement = placement
-        self._halves = tf.stack([reductions.half_square(tensor) for tensor in tensors])
-        limit = reductions.SAFE_LOG_RANGE if limit is None else limit
-        self.suffice = tf.reduce_all(tf.abs(tf.math.log(self._halves)) < limit)
+        halves = []
+        for tensor in tensors:
+            with beside(tensor):
+                halves.append(reductions.half_square(tensor))
+        with beside(tensors[0]):
+            self._halves = tf.raw_ops.Pack(values=halves)
+            if placement.graph is None:  # The one reading from the device.
+                self._halves = np.array(self._halves.numpy(), np.float64)
+                self._is_exact = reductions.is_in_safe_range(self._halves)
+                self.suffice = bool(self._is_exact.all())
+            else:
+                self._is_exact = tf.abs(tf.math.log(self._halves)) < reductions.SAFE_LOG_RANGE
+                self.suffice = tf.reduce_all(self._is_exact)
+
+    def exact(self) -> Tensor:
+        return self._placement.when(self.suffice, self.quick, self.careful)
 
     def quick(self) -> Tensor:
-        return _root(self._halves)
+        if self._placement.graph is None:
+            return np.sqrt(2 * self._halves)
+        return tf.sqrt(2 * tf.cast(self._halves, tf.float64))
 
     def careful(self) -> Tensor:
-        stacks, halves = Stacks(self._tensors, self._placement, _LARGE), tf.unstack(self._halves)
-        return stacks.join(
-            [reductions.norm(matrix, by_row=True) for matrix in stacks.matrices],
-            [self._redo(self._tensors[position], halves[position]) for position in stacks.alone],
-        )
+        """One gradient that is always zero must not cost a second pass over all the others."""
+        norms = self.quick()
+        if self._placement.graph is None:
+            again = np.flatnonzero(~self._is_exact).tolist()
+            norms[again] = exact_norms_now([self._tensors[position] for position in again])
+            return norms
+        is_small = [(tensor.shape.num_elements() or _LARGE) < _LARGE for tensor in self._tensors]
+        small, large = np.flatnonzero(is_small), np.flatnonzero(np.logical_not(is_small))
+        parts = [self._again(small)] if len(small) else []
+        for group in filter(len, np.array_split(large, _MOST_BRANCHES)):
+            were_exact = tf.reduce_all(_pick(self._is_exact, group))
+            parts.append(
+                self._placement.when(were_exact, partial(_pick, norms, group), partial(self._again, group))
+            )
+        return _pick(tf.concat(parts, 0), np.argsort([*small, *large]))
 
-    def _redo(self, tensor: Tensor, half: Tensor) -> Tensor:
-        count = tensor.shape.num_elements()
-        if count is not None and count < _LARGE:
-            return reductions.norm(tensor)
-        # One gradient that is always zero must not cost a second pass over all the others.
-        exact = tf.abs(tf.math.log(half)) < reductions.SAFE_LOG_RANGE
-        return self._placement.when(exact, lambda: _root(half), lambda: reductions.norm(tensor))
+    def _again(self, positions: Any) -> Tensor:
+        return Blocks([self._tensors[position] for position in positions]).norms()
+
+
+def exact_norms_now(tensors: Sequence[Tensor]) -> Any:
+    """Of eager tensors. On the host, NumPy costs a tenth of dispatching the ops."""
+    arrays = [reductions.on_host(tensor) for tensor in tensors]
+    if all(array is not None for array in arrays):
+        return np.array(list(map(reductions.norm, arrays)))
+    return np.asarray(Blocks(tensors).norms())
 
 
 class Norms:
@@ -62,13 +92,13 @@ class Norms:
         self._gradients += gradients
         self._vectors.append(norms)
 
-    def knows(self, gradient: Any) -> bool:
-        return id(_origin(gradient)) in self._positions
+    def unknown(self, gradients: Sequence[Any]) -> list[Any]:
+        by_origin = {id(_origin(gradient)): gradient for gradient in gradients}
+        return [gradient for key, gradient in by_origin.items() if key not in self._positions]
 
     def of(self, gradients: Sequence[Any]) -> Tensor:
-        new = [gradient for gradient in gradients if not self.knows(gradient)]
-        if new:
-            self.remember(new, self._measure(new))
+        if new := self.unknown(gradients):
+            self.remember(new, QuickNorms(list(map(reductions.elements, new)), self._placement).exact())
         positions = [self._positions[id(_origin(gradient))] for gradient in gradients]
         start = 0
         for norms in self._vectors:
@@ -77,23 +107,11 @@ class Norms:
             start += norms.shape[0]
         if self._placement.graph is None:
             return np.concatenate(self._vectors)[positions]
-        return tf.gather(tf.concat(self._vectors, 0), positions)
-
-    def _measure(self, gradients: Sequence[Any]) -> Tensor:
-        tensors = [elements(gradient, self._placement) for gradient in gradients]
-        if not self._placement.may_branch:
-            return Stacks(tensors, self._placement).each(reductions.norm)
-        norms = QuickNorms(tensors, self._placement)
-        return self._placement.when(norms.suffice, norms.quick, norms.careful)
+        return _pick(tf.concat(self._vectors, 0), positions)
 
 
-def elements(gradient: Any, placement: Placement) -> Tensor:
-    on_cpu = placement.graph is None or placement.may_branch
-    return reductions.elements(gradient, static_shapes=placement.compiled or not on_cpu)
-
-
-def _root(halves: Tensor) -> Tensor:
-    return tf.sqrt(2 * tf.cast(halves, tf.float64))
+def _pick(vector: Tensor, positions: Any) -> Tensor:
+    return tf.raw_ops.Gather(params=vector, indices=np.asarray(positions, np.int64))
 
 
 def _origin(gradient: Any) -> Any:

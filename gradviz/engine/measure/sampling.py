@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.measure.stacks import Stacks
+from gradviz.core import histograms
+from gradviz.core import statistics as series
+from gradviz.engine.measure import counting
+from gradviz.engine.measure.blocks import Blocks, sheet_specs
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
-from gradviz.engine.recorder.buffers import read
+from gradviz.engine.recorder.buffers import new_buffer, read
+from gradviz.engine.recorder.row import StepRow
 
-# A sampled step holds up to three copies of these weights until their update.
-_MOST_COPIED_ELEMENTS = 2**24
-# Reading a table that is updated by rows copies it.
-_MOST_READ_ELEMENTS = 2**26
+_MOST_COPIED_ELEMENTS = 2**24  # A sampled step holds a copy of these weights until their update.
+_MOST_READ_ELEMENTS = 2**26  # Reading a table that is updated by rows copies it.
 
 
 def readable(weights: dict[int, Any]) -> dict[int, Any]:
@@ -25,60 +27,60 @@ def readable(weights: dict[int, Any]) -> dict[int, Any]:
     return {column: variable for column, variable in weights.items() if sizes[column] <= _MOST_READ_ELEMENTS}
 
 
-def samples(gradients: Sequence[Any], elements: Stacks, scale: Tensor | None, weights: Stacks) -> Tensor:
-    """Each gradient's largest element, then each one's share of zeros, then each weight's norm."""
-    sizes = reductions.vector([reductions.size(gradient) for gradient in gradients])
-    largest = elements.each(reductions.max_abs)
-    parts = [
-        largest if scale is None else largest / scale,
-        (sizes - elements.each(reductions.count_nonzero)) / sizes,
-        weights.each(reductions.norm),
-    ]
-    return tf.concat(parts, 0) if any(map(tf.is_tensor, parts)) else np.concatenate(parts)
+def sample_gradients(
+    row: StepRow, gradients: dict[int, Any], elements: Sequence[Tensor], scale: Tensor | None
+) -> list[Tensor]:
+    """Return what the next large piece of work should wait for."""
+    if not gradients:
+        return []
+    columns, blocks = tuple(gradients), Blocks(elements)
+    found = blocks.statistics()
+    sizes = reductions.vector([reductions.size(gradient) for gradient in gradients.values()])
+    cells = counting.histograms(blocks, list(gradients.values()), scale)
+    row.put(histograms.RAW, columns, cells)
+    row.put(series.MAX_ABS, columns, found.max_abs if scale is None else found.max_abs / scale)
+    row.put(series.ZERO_FRACTION, columns, (sizes - found.nonzeros) / sizes)
+    return [cells, found.nonzeros]
 
 
-class WeightCopy:
-    """The weights before an update, in one flat tensor that is empty on steps that are not sampled."""
+class WeightSampler:
+    """Takes the weights' norms, and keeps the smallest until their update has been made."""
 
     def __init__(self, variables: dict[int, Any], placement: Placement) -> None:
         self._placement = placement
-        self._variables: dict[int, Any] = {}
-        room = _MOST_COPIED_ELEMENTS
+        copied, room = set(), _MOST_COPIED_ELEMENTS
         for column, variable in sorted(variables.items(), key=lambda pair: pair[1].shape.num_elements() or 0):
             count = variable.shape.num_elements()
             if variable.dtype.is_floating and count is not None and count <= room:
-                self._variables[column] = variable
+                copied.add(column)
                 room -= count
-        self._variables = dict(sorted(self._variables.items()))
-        wide = any(variable.dtype == tf.float64 for variable in self._variables.values())
-        self._dtype = tf.float64 if wide else tf.float32
-        self.columns = tuple(self._variables)
+        self.columns = tuple(sorted(copied))  # Of those that it keeps.
+        self._copied = [variables[column] for column in self.columns]
+        self._others = {column: one for column, one in readable(variables).items() if column not in copied}
+        # XLA's branches must agree in shape, so a usual step would fill a result as large as the copy.
+        self.buffers = [
+            new_buffer(placement.device, spec.shape, spec.dtype, 0)
+            for spec in (sheet_specs(self._copied) if placement.compiled else ())
+        ]
 
-    def take(self) -> list[Tensor]:
-        if self._placement.graph is None or self._placement.compiled or not self.columns:
-            return self._read()
-        _, parts = self._stacked()
-        return [tf.concat([tf.reshape(part, [-1]) for part in parts], 0)]
+    def take(self, row: StepRow | None = None) -> list[Tensor]:
+        """Return the copy, unless that is in `buffers`. The norms go to `row`."""
+        blocks = _blocks(self._copied)
+        if row is not None:
+            row.put(series.WEIGHT_NORM, self.columns, blocks.norms())
+            row.put(series.WEIGHT_NORM, tuple(self._others), _blocks(list(self._others.values())).norms())
+        for buffer, flat in zip(self.buffers, blocks.flats, strict=False):
+            tf.raw_ops.AssignVariableOp(resource=buffer.handle, value=flat)
+        return [] if self.buffers else blocks.flats
 
     def skip(self) -> list[Tensor]:
-        return [tf.zeros([0], self._dtype)] if self._placement.graph is not None and self.columns else []
+        """What a branch gives in place of the copy."""
+        return [] if self.buffers else [tf.constant([], spec.dtype) for spec in sheet_specs(self._copied)]
 
     def change_since(self, copy: list[Tensor]) -> Tensor:
-        if self._placement.graph is None or self._placement.compiled:
-            return reductions.vector(list(map(reductions.difference_norm, self._read(), copy)))
-        stacks, parts = self._stacked()
-        before = tf.split(copy[0], [part.shape.num_elements() for part in parts])
-        count = len(stacks.matrices)
-        norms = [
-            reductions.difference_norm(part, tf.reshape(old, part.shape), by_row=place < count)
-            for place, (part, old) in enumerate(zip(parts, before, strict=True))
-        ]
-        return stacks.join(norms[:count], norms[count:])
+        change = _blocks(self._copied).norms(minus=copy or list(map(read, self.buffers)))
+        return np.asarray(change) if self._placement.graph is None else change
 
-    def _stacked(self) -> tuple[Stacks, list[Tensor]]:
-        stacks = Stacks(self._read(), self._placement)
-        parts = [*stacks.matrices, *(stacks.tensors[position] for position in stacks.alone)]
-        return stacks, [tf.cast(part, self._dtype) for part in parts]
 
-    def _read(self) -> list[Tensor]:
-        return [read(variable) for variable in self._variables.values()]
+def _blocks(variables: Sequence[Any]) -> Blocks:
+    return Blocks([reductions.real(read(variable)) for variable in variables], grouped_as=variables)

@@ -1,6 +1,7 @@
 """Measures one step of a stream: its gradients, their clipping and the update.
 
-In a graph this adds ops that end in one row of a ring. Eagerly it measures at once.
+Eagerly it measures at once. In a graph it adds ops that end in one row of a ring, and two branches for all
+that is rare: one before the update, and one after it.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,11 @@ import tensorflow as tf
 
 from gradviz.core import histograms
 from gradviz.core import statistics as series
-from gradviz.engine.measure import clock, counting, sampling
-from gradviz.engine.measure.clips import clipped_fractions
-from gradviz.engine.measure.norms import Norms, QuickNorms, elements
-from gradviz.engine.measure.sampling import WeightCopy
-from gradviz.engine.measure.stacks import Stacks
+from gradviz.engine.measure import clock, counting, in_place
+from gradviz.engine.measure.blocks import Blocks
+from gradviz.engine.measure.clips import clipped_by_norm, clipped_fractions
+from gradviz.engine.measure.norms import Norms, QuickNorms
+from gradviz.engine.measure.sampling import WeightSampler, sample_gradients
 from gradviz.engine.measure.updates import UpdateSearch, writers
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.placement import Placement
@@ -40,13 +42,14 @@ class Storage(Attachment):
     counter: Any = None
     rings: list[Ring] = field(default_factory=list)
     search: UpdateSearch | None = None
+    weight_copies: list[Any] = field(default_factory=list)
     is_one_of_many: bool = False  # Each variable that is passed to the function will get a storage like it.
     has_update: bool = False
 
     @property
     def buffers(self) -> list[Any]:
         searches = [self.search.state] if self.search else []
-        return [self.counter, *self.rings, *searches]
+        return [self.counter, *self.rings, *searches, *self.weight_copies]
 
 
 class StepProbe:
@@ -64,15 +67,15 @@ class StepProbe:
         self.row = StepRow()
         self.updates_weights = False
         self.strategy: Any | None = None  # Set where replicas on other workers clip too.
-        self.storage = Storage(search=search)
+        self._sampler = WeightSampler(weights, placement)
+        self.storage = Storage(search=search, weight_copies=self._sampler.buffers)
         self._handles = [getattr(variable, "handle", None) for variable in weights.values()]
-        self._weights = sampling.readable(weights)
         self._first_op = 0 if placement.graph is None else placement.graph.num_operations()
         self._send_sample = send_sample
-        self._changed: dict[int, Any] = {}  # What the update received, unless that is the gradient itself.
-        self._copy = WeightCopy(weights, placement)
-        self._before: list[Tensor] = []
-        self._is_searching: Tensor | bool = False
+        self._applied: list[dict[int, Any]] = []
+        self._before: list[Tensor] | None = None  # The weights, once they are kept.
+        self._opening: tuple[Tensor, int] | None = None  # The first branch's result, and the next op's place.
+        self._is_plain: Tensor | bool | None = None
         self._norms = Norms(placement)
         self._clips: dict[int, dict[int, list[tuple[Clip, Any]]]] = {}  # By replica, then column.
 
@@ -86,17 +89,12 @@ class StepProbe:
             if loss is not None:
                 self.row.put(series.LOSS, None, reductions.number(loss))
             scale = None if scale is None else reductions.number(scale)
-            self._ask_search()
-            norms, samples, stamp = self._reduce(present, loss, scale, on_suspicion)
+            measure = self._measure_now if isinstance(self.number, int) else self._measure_in_a_branch
+            norms = measure(present, loss, scale, on_suspicion)
             self._norms.remember(list(present.values()), norms)
             self.row.put(series.GRAD_NORM, columns, norms if scale is None else norms / scale)
-            if samples is not None:
-                parts = [(series.MAX_ABS, columns), (series.ZERO_FRACTION, columns)]
-                self.row.put_joined([*parts, (series.WEIGHT_NORM, tuple(self._weights))], samples)
             if scale is not None:
                 self.row.put(series.LOSS_SCALE, None, scale)
-            if stamp is not None:
-                self.row.put(series.WALL_TIME, None, stamp)
 
     def remove_scale(self, gradients: dict[int, Any], loss: Tensor | None, scale: Tensor) -> None:
         """Correct an eager step that was measured before its loss scale was known."""
@@ -107,10 +105,8 @@ class StepProbe:
                 self.row.put(series.LOSS, None, reductions.number(loss))
             self.row.put(series.LOSS_SCALE, None, scale)
             self.row.put(series.GRAD_NORM, columns, self._norms.of(list(present.values())) / scale)
-            if self._due():
-                stacks = Stacks([elements(one, self.placement) for one in present.values()], self.placement)
-                self._count(histograms.RAW, columns, stacks, scale)
-                self.row.put(series.MAX_ABS, columns, stacks.each(reductions.max_abs) / scale)
+            if schedule.is_due(self.number):
+                sample_gradients(self.row, present, list(map(reductions.elements, present.values())), scale)
 
     def is_finite(self, gradients: dict[int, Any]) -> bool:
         """For an eager step."""
@@ -119,30 +115,31 @@ class StepProbe:
 
     def forget_weights(self) -> None:
         """For a step that is finished before its update may have come."""
-        self._before = []
+        self._before = None
 
     def keep_weights(self) -> None:
         """For an update that is made apart from its gradients."""
+        if not self._sampler.columns or (is_plain := self._ask_schedule()) is True:
+            return
         with self.placement.measuring():
-            self._ask_search()
-            self._before = self._keep_weights()
+            self._before = self.placement.when(is_plain, self._sampler.skip, self._sampler.take)
+            if self.placement.compiled:
+                self._note_opening(read(self._sampler.buffers[0]))
 
     def has_changed_weights(self) -> bool | None:
         """Whether an update has followed so far. Eagerly only a sampled step can tell."""
         if self.updates_weights or self.placement.graph is not None:
             return self._has_update()
-        return bool(np.any(self._copy.change_since(self._before) != 0)) if self._before else None
+        return bool(np.any(self._sampler.change_since(self._before) != 0)) if self._before else None
 
     def add_clip(self, replica: int, column: int, clip: Clip, gradient: Any) -> None:
         self._clips.setdefault(replica, {}).setdefault(column, []).append((clip, gradient))
 
     def measure_applied(self, update: Update) -> None:
-        gradients, learning_rate, global_step = update.gradients, update.learning_rate, update.global_step
+        learning_rate, global_step = update.learning_rate, update.global_step
         self.updates_weights = True
-        if not all(map(self._norms.knows, gradients.values())):
-            self._changed |= gradients
+        self._applied.append(update.gradients)
         with self.placement.measuring():
-            self.row.put(series.APPLIED_NORM, tuple(gradients), self._norms.of(list(gradients.values())))
             if learning_rate is not None:
                 self.row.put(series.LEARNING_RATE, None, reductions.number(learning_rate))
             if global_step is not None:
@@ -152,117 +149,130 @@ class StepProbe:
     def finish(self) -> None:
         """Measure what is known only once the update is made."""
         with self.placement.measuring():
+            self.storage.has_update = self._has_update()
+            if self._opening and self.placement.compiled:
+                in_place.update_after(*self._opening)
+            self._measure_update()
+            for gradients in self._applied:
+                self.row.put(series.APPLIED_NORM, tuple(gradients), self._norms.of(list(gradients.values())))
+            self._applied = []
             if self._clips:
                 self._measure_clips()
-            self.storage.has_update = self._has_update()
-            columns = self._copy.columns if self._before and self.storage.has_update else ()
-            if columns and self.placement.compiled:  # It has the weights from before on every step.
-                self.row.put(series.UPDATE_NORM, columns, self._copy.change_since(self._before))
-                columns = ()
-            search = self.storage.search
-            if search and not columns and self.placement.graph is not None:
-                search.give_up()
 
-            def sample() -> Tensor:
-                if not isinstance(self.number, int) or self._due():
-                    tensors = [elements(gradient, self.placement) for gradient in self._changed.values()]
-                    stacks = Stacks(tensors, self.placement)
-                    self._count(histograms.APPLIED, tuple(self._changed), stacks, None)
-                if not columns:
-                    return _unsampled(0)
-                change = self._copy.change_since(self._before)
-                if search:
-                    search.saw(self.number, change)
-                return change
+    def _measure_now(
+        self, gradients: dict[int, Any], loss: Tensor | None, scale: Tensor | None, on_suspicion: OnSuspicion
+    ) -> Tensor:
+        """Where the host knows the step's number: eagerly, or in a Session."""
+        elements = list(map(reductions.elements, gradients.values()))
+        norms = QuickNorms(elements, self.placement).exact() if elements else np.zeros(0)
+        on_suspicion(norms, loss)
+        if is_due := schedule.is_due(self.number):
+            sample_gradients(self.row, gradients, elements, scale)
+        if not self._ask_schedule():
+            self._before = self._sampler.take(self.row if is_due else None)
+        if self.placement.graph is None:
+            self.row.put(series.WALL_TIME, None, time.time())
+        return norms
 
-            if columns or self._changed:
-                due = self._update_is_due() if columns else self._due()
-                if (change := self._sampled(sample, len(columns), due)) is not None:
-                    self.row.put(series.UPDATE_NORM, columns, change)
-            self._changed = {}
+    def _measure_in_a_branch(
+        self, gradients: dict[int, Any], loss: Tensor | None, scale: Tensor | None, on_suspicion: OnSuspicion
+    ) -> Tensor:
+        """One branch guards all that is rare: norms outside float32's range, a NaN, and sampling."""
+        elements = list(map(reductions.elements, gradients.values()))
+        quick = QuickNorms(elements, self.placement) if elements else None
+        is_plain = self._ask_schedule()
+        has_clock = self.placement.is_on_host and not self.placement.compiled and clock.is_running()
 
-    def _reduce(
-        self, by_column: dict[int, Any], loss: Tensor | None, scale: Tensor | None, on_suspicion: OnSuspicion
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        """Return the norms, the samples and the time."""
-        gradients = list(by_column.values())
-        tensors = [elements(gradient, self.placement) for gradient in gradients]
-        count = 2 * len(tensors) + len(self._weights)
-
-        def sample() -> Tensor:
-            stacks = Stacks(tensors, self.placement)
-            self._count(histograms.RAW, tuple(by_column), stacks, scale)
-            weights = [reductions.real(read(variable)) for variable in self._weights.values()]
-            return sampling.samples(gradients, stacks, scale, Stacks(weights, self.placement))
-
-        if not (self.placement.may_branch and tensors):
-            norms = Stacks(tensors, self.placement).each(reductions.norm)
-            on_suspicion(norms, loss)
-            self._before = self._keep_weights()
-            samples = self._sampled(sample, count, self._due()) if count else None
-            return norms, samples, time.time() if self.placement.graph is None else None
-
-        # One branch guards all that is rare: sampling, norms outside float32's range, and a NaN.
-        limit = schedule.look_up(self.number, np.float32(-1), np.float32(reductions.SAFE_LOG_RANGE))
-        quick = QuickNorms(tensors, self.placement, limit)
-        copies = not self.placement.compiled  # XLA's branches must agree in shape.
-
-        has_clock = clock.is_running() if copies else False
+        def sample() -> list[Tensor]:
+            row = StepRow()
+            with tf.control_dependencies(sample_gradients(row, gradients, elements, scale)):
+                before = self._sampler.take(row)
+            if row:
+                self._send_sample(self, row)
+            return before
 
         def usually() -> list[Tensor]:
-            stamp = clock.unknown if has_clock is False else clock.now
-            rest = [stamp(), *self._copy.skip()] if copies else []
-            return [quick.quick(), _unsampled(count), *rest]
+            stamp = [] if has_clock is False else [clock.now()]
+            return [quick.quick() if quick else _unsampled(0), *stamp, *self._sampler.skip()]
 
         def rarely() -> list[Tensor]:
-            norms = quick.careful()
+            norms = quick.careful() if quick else _unsampled(0)
             on_suspicion(norms, loss)
-            samples = self._sampled(sample, count, self._due())
-            if not copies:
-                return [norms, samples]
-            stamp = self.placement.when(has_clock, clock.now, clock.unknown)
-            return [norms, samples, stamp, *self._keep_weights()]
+            stamp = [] if has_clock is False else [self.placement.when(has_clock, clock.now, clock.unknown)]
+            return [norms, *stamp, *self.placement.when(is_plain, self._sampler.skip, sample)]
 
-        usual = quick.suffice if loss is None else quick.suffice & tf.math.is_finite(loss)
+        usual = is_plain if has_clock is False else is_plain & has_clock
+        if loss is not None:
+            usual &= tf.math.is_finite(loss)
+        norms, *rest = self.placement.when(usual & quick.suffice if quick else usual, usually, rarely)
         if has_clock is not False:
-            usual &= has_clock
-        if self._is_searching is not False:
-            usual &= ~self._is_searching
-        norms, samples, *rest = self.placement.when(usual, usually, rarely)
-        self._before = rest[1:] if copies else self._copy.take()
-        return norms, samples, rest[0] if copies else None
+            self.row.put(series.WALL_TIME, None, rest.pop(0))
+        self._before = rest
+        self._note_opening(norms)
+        return norms
 
-    def _count(self, name: str, columns: tuple[int, ...], stacks: Stacks, scale: Tensor | None) -> None:
-        if not columns:
+    def _measure_update(self) -> None:
+        """The second branch. Unless the update was given other tensors, it waits for no gradient."""
+        applied = {column: one for gradients in self._applied for column, one in gradients.items()}
+        changed = applied if self._norms.unknown(list(applied.values())) else {}
+        chains = (chain for clips in self._clips.values() for chain in clips.values())
+        new = self._norms.unknown([*changed.values(), *clipped_by_norm(chains)])
+        columns = self._sampler.columns if self._before is not None and self.storage.has_update else ()
+        search, before = self.storage.search, self._before or []
+        if search and not columns and self.placement.graph is not None:
+            search.give_up()
+        if not (columns or new):
             return
-        row = self.row if isinstance(self.number, int) else StepRow()
-        row.put(name, columns, counting.histograms(stacks, scale))
-        if row is not self.row:
-            self._send_sample(self, row)
+        elements = {id(gradient): reductions.elements(gradient) for gradient in new}
+        quick = QuickNorms(list(elements.values()), self.placement) if new else None
 
-    def _due(self) -> Tensor | bool:
-        if isinstance(self.number, int):
-            return schedule.is_due(self.number)
-        with tf.device(self.placement.counter_device):
-            return schedule.look_up(self.number, True, False)
+        def sample() -> Tensor:
+            if changed and (not isinstance(self.number, int) or schedule.is_due(self.number)):
+                gradients = list(changed.values())
+                blocks = Blocks([reductions.elements(elements.get(id(one), one)) for one in gradients])
+                row = self.row if isinstance(self.number, int) else StepRow()
+                row.put(histograms.APPLIED, tuple(changed), counting.histograms(blocks, gradients, None))
+                if row is not self.row:
+                    self._send_sample(self, row)
+            if not columns:
+                return _unsampled(0)
+            change = self._sampler.change_since(before)
+            if search:
+                search.saw(self.number, change)
+            return change
 
-    def _ask_search(self) -> None:
-        if self.storage.search and self._copy.columns:
-            self._is_searching = self.storage.search.is_on(self.number)
+        is_plain = self._ask_schedule()
+        if isinstance(is_plain, bool):
+            change, norms = None if is_plain else sample(), quick and quick.exact()
+        else:
+            unsampled = partial(_unsampled, len(columns))
+            if quick is None:
+                change, norms = self.placement.when(is_plain, unsampled, sample), None
+            else:
+                change, norms = self.placement.when(
+                    is_plain & quick.suffice,
+                    lambda: (unsampled(), quick.quick()),
+                    lambda: (self.placement.when(is_plain, unsampled, sample), quick.careful()),
+                )
+        if change is not None:
+            self.row.put(series.UPDATE_NORM, columns, change)
+        if new:
+            self._norms.remember(new, norms)
 
-    def _update_is_due(self) -> Tensor | bool:
-        return self._due() if self._is_searching is False else self._due() | self._is_searching
+    def _ask_schedule(self) -> Tensor | bool:
+        """Whether the step is neither sampled nor searched for an update. The first answer stands."""
+        if self._is_plain is None:
+            search = self.storage.search if self._sampler.columns else None
+            if isinstance(self.number, int):
+                self._is_plain = not (schedule.is_due(self.number) or (search and search.is_on(self.number)))
+            else:
+                with self.placement.measuring():
+                    skipped = schedule.is_skipped(self.number)
+                    self._is_plain = skipped & search.rests(self.number) if search else skipped
+        return self._is_plain
 
-    def _sampled(self, measure: Callable[[], Tensor], count: int, due: Tensor | bool) -> Tensor | None:
-        # On an accelerator XLA fuses these passes with the norm's, and a branch would stall it.
-        if self.placement.compiled and not self.placement.may_branch:
-            return measure()
-        return self.placement.when(due, measure, lambda: None if due is False else _unsampled(count))
-
-    def _keep_weights(self) -> list[Tensor]:
-        if self.placement.compiled or not self._copy.columns:
-            return self._copy.take()
-        return self.placement.when(self._update_is_due(), self._copy.take, self._copy.skip)
+    def _note_opening(self, result: Tensor) -> None:
+        self._opening = result, result.graph.num_operations()
 
     def _has_update(self) -> bool:
         """A graph that only computes gradients says nothing of what the update will be."""

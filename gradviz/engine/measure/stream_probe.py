@@ -12,8 +12,9 @@ import tensorflow as tf
 from gradviz.engine.measure.step import StepProbe, Storage
 from gradviz.engine.measure.updates import UpdateSearch
 from gradviz.engine.ops.placement import Placement
+from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
-from gradviz.engine.recorder.buffers import read
+from gradviz.engine.recorder.buffers import new_buffer, read
 from gradviz.engine.recorder.live_stream import LiveStream
 from gradviz.engine.recorder.ring import Ring, SampleRing
 from gradviz.engine.recorder.row import StepRow
@@ -32,7 +33,7 @@ class StreamProbe:
         """In a graph, it is counted once `after` is computed. Eagerly, the stream's `begin` counts it."""
         if placement.graph is None:
             return self.step(placement, self.stream.steps_begun(), weights)
-        self.stream.counter_on(placement.counter_device)
+        self.stream.counter_on(placement.device)
         # A call that fails before it has gradients, as at the end of the data, is not a step.
         with placement.measuring(), tf.control_dependencies(after):
             number = self.stream.count_up(placement.compiled)
@@ -42,28 +43,28 @@ class StreamProbe:
         """The step that was begun last, for an update made apart from it."""
         if placement.graph is None:
             return self.step(placement, self.stream.steps_begun() - 1, weights)
-        counter = self.stream.counter_on(placement.counter_device)
-        with placement.measuring(), tf.device(placement.counter_device):
+        counter = self.stream.counter_on(placement.device)
+        with placement.measuring():
             number = read(counter) - 1
         return self.step(placement, number, weights)
 
     def step(self, placement: Placement, number: Tensor | int, weights: dict[int, Any]) -> StepProbe:
-        search = None
-        if weights and not placement.compiled:  # Compiled code measures every update.
-            search = self.search if placement.graph is None else UpdateSearch(placement)
+        search = None if not weights else self.search if placement.graph is None else UpdateSearch(placement)
         step = StepProbe(placement, number, weights, self.emit_sample, search)
         if placement.graph is not None:
-            step.storage.counter = self.stream.counter_on(placement.counter_device)
+            step.storage.counter = self.stream.counter_on(placement.device)
         return step
 
     def storage_like(self, other: Storage, columns: Mapping[int, int], placement: Placement) -> Storage:
         """Variables of this stream's own, for a step that was traced for another stream's `columns`."""
-        counter = self.stream.counter_on(placement.counter_device)
+        counter = self.stream.counter_on(placement.device)
         rings = [
             self.stream.ring(type(ring), ring.layout.renumbered(columns), placement.device, ring.capacity)
             for ring in other.rings
         ]
-        return replace(other, counter=counter, rings=rings, search=other.search and other.search.anew())
+        copies = [new_buffer(placement.device, one.shape, one.dtype, 0) for one in other.weight_copies]
+        search = other.search and other.search.anew(placement.device)
+        return replace(other, counter=counter, rings=rings, search=search, weight_copies=copies)
 
     def emit(self, step: StepProbe, before_more: bool) -> None:
         """Finish a step, and send what it measured on its way: `before_more` steps may begin."""
@@ -85,7 +86,11 @@ class StreamProbe:
 
     def _write(self, kind: type[Ring], step: StepProbe, row: StepRow) -> Any:
         layout, packed = row.pack(tf.cast(step.number, tf.float64))
-        capacity = kind.capacity_for(layout, step.storage.is_one_of_many)
+        # Under op determinism, a GPU scatters by copying the whole ring to the host and back.
+        is_copied = tf_private.is_deterministic() and not (
+            step.placement.compiled or step.placement.is_on_host
+        )
+        capacity = kind.capacity_for(layout, is_small=step.storage.is_one_of_many or is_copied)
         ring = self.stream.ring(kind, layout, step.placement.device, capacity)
         step.storage.rings.append(ring)
-        return ring.write(step.number, packed, step.placement.counter_device)
+        return ring.write(step.number, packed)

@@ -16,7 +16,7 @@ from gradviz.engine.ops.placement import SCOPE, Placement, outermost
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder import schedule
-from gradviz.engine.recorder.buffers import HOST, new_buffer, read
+from gradviz.engine.recorder.buffers import new_buffer, read
 from gradviz.engine.recorder.row import Reading
 
 _LONGEST_SEARCH = 1024
@@ -29,12 +29,12 @@ class UpdateSearch:
 
     def __init__(self, placement: Placement) -> None:
         self._start = 0  # Of the present search or the next. A graph has it in `state`.
-        self.state = None if placement.graph is None else new_buffer(HOST, (), tf.int64, self._start)
+        self.state = None if placement.graph is None else new_buffer(placement.device, (), tf.int64, 0)
 
-    def anew(self) -> UpdateSearch:
+    def anew(self, device: str) -> UpdateSearch:
         """One like it, for a stream that begins at step 0."""
         search = copy.copy(self)
-        search.state = new_buffer(HOST, (), tf.int64, self._start)
+        search.state = new_buffer(device, (), tf.int64, self._start)
         return search
 
     def give_up(self) -> None:
@@ -43,11 +43,12 @@ class UpdateSearch:
         with tf.init_scope():
             self._store(tf.constant(_NEVER, tf.int64))
 
-    def is_on(self, step: Tensor | int) -> Tensor | bool:
-        if self.state is None:
-            return step >= self._start
-        with tf.device(HOST):
-            return step >= read(self.state)
+    def is_on(self, step: int) -> bool:
+        return step >= self._start
+
+    def rests(self, step: Tensor) -> Tensor:
+        """In a graph."""
+        return step < read(self.state)
 
     def saw(self, step: Tensor | int, change: Tensor) -> None:
         if self.state is None:
@@ -56,11 +57,10 @@ class UpdateSearch:
                 self._start = schedule.next_due(step + _REST_PER_STEP * length)
             return
         moved = tf.reduce_any(tf.not_equal(change, 0))
-        with tf.device(HOST):
-            start = read(self.state)
-            length = step - start
-            is_over = (length >= 0) & (moved | (length >= _LONGEST_SEARCH))
-            self._store(tf.where(is_over, schedule.next_due(step + _REST_PER_STEP * length), start))
+        start = read(self.state)
+        length = step - start
+        is_over = (length >= 0) & (moved | (length >= _LONGEST_SEARCH))
+        self._store(tf.where(is_over, schedule.next_due(step + _REST_PER_STEP * length), start))
 
     def _store(self, start: Tensor) -> None:
         assert self.state is not None
@@ -68,7 +68,7 @@ class UpdateSearch:
 
 
 class UpdatesBetweenSteps:
-    """An update that no hook sees, made after the call or run that computed the gradients has returned."""
+    """An update that no hook sees, made after the Session's run that computed the gradients."""
 
     def __init__(self, amend: Callable[[int, list[Reading]], None]) -> None:
         self._amend = amend

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,9 +23,7 @@ class Placement:
     graph: Any | None  # None when eager.
     device: str = HOST
     compiled: bool = False
-    # Only on a lone CPU may a branch depend on a gradient. Elsewhere the host would wait for the device,
-    # and a branch that is kept whole could not reach the variables of two devices.
-    may_branch: bool = False
+    on_one_device: bool = False  # Whether all of the step's variables are known to be on `device`.
 
     @classmethod
     def here(cls, variables: Sequence[Any]) -> Placement:
@@ -39,12 +37,13 @@ class Placement:
         # XLA runs on one device, which is that of every variable that the function uses.
         handles = [outer for outer, _ in graph.captures if outer.dtype == tf.resource] if compiled else []
         known = [*devices, *(outermost(handle).device for handle in handles), default_device()]
-        return cls(graph, next(filter(None, known)), compiled, is_a_lone_cpu() and len(devices) <= 1)
+        device = next(filter(None, known))
+        is_alone = len(devices) <= 1 and not tf.distribute.has_strategy()
+        return cls(graph, device, compiled, is_alone and _has_every_kernel(device))
 
     @property
-    def counter_device(self) -> str:
-        """XLA reaches only its own device. Otherwise the host counts, and so knows when to sample."""
-        return self.device if self.compiled else HOST
+    def is_on_host(self) -> bool:
+        return is_same_device(self.device, HOST)
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
@@ -59,21 +58,47 @@ class Placement:
     def when(
         self, condition: Tensor | bool, then: Callable[[], Result], other: Callable[[], Result]
     ) -> Result:
+        """A branch. Where `condition` is on a GPU, the host waits for it."""
         if isinstance(condition, bool):
             return then() if condition else other()
         graph = tf.compat.v1.get_default_graph()
+        if not graph.building_function:
+            return _switched(condition, then, other)
         first = graph.num_operations()
         with tf_private.without_intermediates():
             result: Result = tf.cond(condition, then, other, name="branch")
-        if self.may_branch:
-            for op in graph.get_operations()[first:]:
-                if op.type in IFS:
-                    tf_private.keep_cond_whole(op)
+        for op in graph.get_operations()[first:] if self.on_one_device else ():
+            if op.type in IFS and all(map(self._holds, op.inputs)):
+                tf_private.keep_cond_whole(op)
         return result
 
+    def _holds(self, tensor: Tensor) -> bool:
+        """A branch that is kept whole cannot reach the variables of two devices."""
+        if tensor.dtype != tf.resource:
+            return True
+        device = outermost(tensor).device
+        return is_same_device(device, self.device) if device else len(tf.config.list_logical_devices()) == 1
 
-def is_a_lone_cpu() -> bool:
-    return all(is_same_device(device.name, HOST) for device in tf.config.list_logical_devices())
+
+def _has_every_kernel(device: str) -> bool:
+    """A plug-in's device may lack an op, which TensorFlow can move to the host only from a lowered branch."""
+    kind = tf.DeviceSpec.from_string(device).device_type
+    return kind == "CPU" or (kind == "GPU" and tf.test.is_built_with_cuda())
+
+
+def _switched(condition: Tensor, then: Callable[[], Result], other: Callable[[], Result]) -> Result:
+    """Plain Switch and Merge ops, because `tf.cond` would leave its mark in a TensorFlow 1 graph."""
+    results = []
+    for pivot, branch in zip(tf.raw_ops.Switch(data=condition, pred=condition), (other, then), strict=True):
+        with tf.control_dependencies([tf.identity(pivot)]):
+            results.append(tf.nest.map_structure(tf.identity, branch()))
+    merged: Result = tf.nest.map_structure(lambda *pair: tf.raw_ops.Merge(inputs=pair)[0], *results)
+    return merged
+
+
+def beside(tensor: Tensor) -> AbstractContextManager[Any]:
+    """Place ops where the tensor is, so that it is not copied to the default device."""
+    return tf.device(tensor.device) if tensor.device else nullcontext()
 
 
 def accelerators() -> list[str]:

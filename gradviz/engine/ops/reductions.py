@@ -1,8 +1,4 @@
-"""True statistics of one tensor, in float64.
-
-Each takes a symbolic tensor, an eager one or an array. Eager tensors on the CPU are reduced by NumPy,
-which costs a tenth of dispatching the same TensorFlow ops.
-"""
+"""What the probe needs of one tensor: its elements, its size and its true norm."""
 
 from __future__ import annotations
 
@@ -13,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gradviz.engine.ops.placement import beside
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import read
@@ -20,17 +17,17 @@ from gradviz.engine.recorder.buffers import read
 # Sums of float32 squares are exact well inside float32's range. This is the natural log of 1e25.
 SAFE_LOG_RANGE = 57.0
 _SAFE_LOW, _SAFE_HIGH = math.exp(-SAFE_LOG_RANGE), math.exp(SAFE_LOG_RANGE)
-_LARGE = 1 << 20  # From here on, a wider copy of a tensor is worth avoiding.
+_LARGE = 1 << 20  # From here on, a wider copy of an array is worth avoiding.
+_MOST_LISTED_ROWS = 1 << 18  # Up to here, a list with a place for each row of a table is cheaper than a sort.
 _SHORT = 1 << 14  # Up to here, a plain float32 dot product loses nothing that matters.
 
 
-def elements(gradient: Any, static_shapes: bool = False) -> Tensor:
+def elements(gradient: Any) -> Tensor:
     """A tensor with the gradient's non-zero elements. Repeated sparse rows are summed, never densified."""
     if isinstance(gradient, tf.RaggedTensor):
         return real(gradient.flat_values)
     if isinstance(gradient, tf.IndexedSlices):
-        rows, count = distinct_rows(gradient.indices, static_shapes)
-        return real(tf.math.unsorted_segment_sum(_widened(gradient.values), rows, count))
+        return real(summed_rows(gradient, widened(gradient.values)))
     return real(gradient)
 
 
@@ -39,13 +36,35 @@ def stored_values(gradient: Any) -> Tensor:
     return real(gradient.values) if isinstance(gradient, tf.IndexedSlices) else elements(gradient)
 
 
-def distinct_rows(indices: Tensor, static_shapes: bool) -> tuple[Tensor, Tensor]:
-    """Number the distinct indices, and bound their count."""
-    if not static_shapes:
-        distinct, rows = tf.unique(indices)
-        return rows, tf.size(distinct)
-    # The size of `unique`'s result depends on the data, which a GPU would have to tell the host.
-    return tf.searchsorted(tf.sort(indices), indices), tf.size(indices)
+def summed_rows(gradient: Any, values: Tensor) -> Tensor:
+    """Add up the `values` that have the same index in a sparse gradient. The other rows are zero.
+
+    The size of `tf.unique`'s result depends on the data, which XLA cannot compile and a GPU has to tell the
+    host. And a GPU keeps int32 on the host.
+    """
+    with beside(values):
+        indices = tf.cast(gradient.indices, tf.int64)
+        count, table_rows = tf.size(indices), _table_rows(gradient)
+        if table_rows is None or table_rows > _MOST_LISTED_ROWS:
+            ordered, order = tf.math.top_k(indices, count)
+            is_new = tf.not_equal(ordered, tf.concat([ordered[:1], ordered[:-1]], 0))
+            rows = tf.cumsum(tf.cast(is_new, tf.int64))
+            return tf.math.unsorted_segment_sum(tf.gather(values, order), rows, count)
+        # A repeated index stands for its last place in the batch, unless the table itself is shorter.
+        places = tf.cast(tf.range(tf.size(indices, tf.int64)), tf.float64)
+        last = tf.maximum(tf.math.unsorted_segment_max(places, indices, table_rows), -1)
+        last_places = tf.cast(tf.gather(last, tf.maximum(indices, 0)), tf.int64)
+        rows = tf.where((table_rows <= count) | (indices < 0), indices, last_places)
+        return tf.math.unsorted_segment_sum(values, rows, tf.minimum(count, table_rows))
+
+
+def _table_rows(gradient: Any) -> int | None:
+    shape = None if gradient.dense_shape is None else tf.get_static_value(gradient.dense_shape)
+    return None if shape is None else int(shape[0])
+
+
+def flat(tensor: Tensor, one_axis: Any = (-1,)) -> Tensor:
+    return tensor if tensor.shape.rank == 1 else tf.raw_ops.Reshape(tensor=tensor, shape=one_axis)
 
 
 def real(tensor: Tensor) -> Tensor:
@@ -62,65 +81,23 @@ def size(gradient: Any) -> Tensor:
 
 def half_square(tensor: Tensor) -> Tensor:
     """Half the sum of squares in float32, in one pass. Exact only inside `SAFE_LOG_RANGE`."""
-    return tf.cast(tf.nn.l2_loss(_widened(tensor)), tf.float32)
+    half = tf.raw_ops.L2Loss(t=widened(tensor))
+    return half if half.dtype == tf.float32 else tf.cast(half, tf.float32)
 
 
-def norm(tensor: Tensor, by_row: bool = False) -> Tensor:
-    """The L2 norm, where squares leave the tensor's own range too."""
-    if by_row:
-        return tf.sqrt(tf.reduce_sum(tf.square(tf.cast(tensor, tf.float64)), 1))
-    if (array := on_host(tensor)) is not None:
-        return _host_norm(array.ravel())
-    if tensor.dtype == tf.float64:
-        return _scaled_norm(tensor)
-    if _is_large(tensor) and tensor.dtype == tf.float32:
-        half = tf.nn.l2_loss(tensor)
-        is_exact = tf.abs(tf.math.log(half)) < SAFE_LOG_RANGE
-        with tf_private.without_intermediates():
-            return tf.cond(is_exact, lambda: tf.sqrt(2 * number(half)), lambda: _scaled_norm(tensor))
-    return number(tf.sqrt(2 * tf.nn.l2_loss(tf.cast(tensor, tf.float64))))
+def is_in_safe_range(squares: Any) -> Any:
+    return (squares > _SAFE_LOW) & (squares < _SAFE_HIGH)
 
 
-def _is_large(tensor: Tensor) -> bool:
-    """XLA makes no copy, and a TensorFlow 1 graph would keep a branch's mark."""
-    is_plain = tf.executing_eagerly() or (tf.inside_function() and not tf_private.is_compiled(tensor.graph))
-    return bool(is_plain and (tensor.shape.num_elements() or 0) >= _LARGE)
+def norm(values: Any) -> float:
+    """The L2 norm of an array or an eager tensor, where squares leave its own range too."""
+    array = on_host(values)
+    return _host_norm(np.ravel(values.numpy() if array is None else array))
 
 
-def _scaled_norm(tensor: Tensor) -> Tensor:
-    largest = _largest(tensor)
-    unit = tf.where(tf.math.is_finite(largest) & (largest > 0), largest, tf.ones_like(largest))
-    return number(unit) * tf.sqrt(2 * number(tf.nn.l2_loss(tensor / unit)))
-
-
-def difference_norm(first: Tensor, second: Tensor, by_row: bool = False) -> Tensor:
-    if isinstance(first, np.ndarray | np.generic):
-        with np.errstate(all="ignore"):
-            return norm(np.subtract(first, second, dtype=np.float64))
-    return norm(_widened(first) - _widened(second), by_row)
-
-
-def max_abs(tensor: Tensor, by_row: bool = False) -> Tensor:
-    if by_row:
-        return tf.cast(tf.reduce_max(tf.abs(_widened(tensor)), 1), tf.float64)
-    if (array := on_host(tensor)) is not None:
-        return float(np.maximum(array.max(initial=0), -array.min(initial=0)))
-    return number(tf.maximum(_largest(_widened(tensor)), 0))
-
-
-def _largest(tensor: Tensor) -> Tensor:
-    if _is_large(tensor):
-        return tf.maximum(tf.reduce_max(tensor), -tf.reduce_min(tensor))
-    return tf.reduce_max(tf.abs(tensor))
-
-
-def count_nonzero(tensor: Tensor, by_row: bool = False) -> Tensor:
-    if by_row:
-        return tf.cast(tf.math.count_nonzero(tensor, 1), tf.float64)
-    if (array := on_host(tensor)) is not None:
-        return float(np.count_nonzero(array))
-    fits = (tensor.shape.num_elements() or 2**31) < 2**31
-    return number(tf.math.count_nonzero(tensor, dtype=tf.int32 if fits and _is_large(tensor) else tf.int64))
+def difference_norm(first: Any, second: Any) -> float:
+    with np.errstate(all="ignore"):
+        return norm(np.subtract(first, second, dtype=np.float64))
 
 
 def all_below_infinity(tensor: Tensor) -> bool:
@@ -131,9 +108,6 @@ def all_below_infinity(tensor: Tensor) -> bool:
 
 def beyond(tensor: Tensor, low: Any, high: Any) -> Tensor:
     """Which elements lie outside the bounds, as compared in the tensor's own type."""
-    if (array := on_host(tensor)) is not None:
-        with np.errstate(all="ignore"):
-            return (array < np.asarray(low, array.dtype)) | (array > np.asarray(high, array.dtype))
     low, high = (
         tf.cast(tf.convert_to_tensor(one, dtype_hint=tensor.dtype), tensor.dtype) for one in (low, high)
     )
@@ -152,12 +126,14 @@ def number(value: Any) -> Tensor:
 
 
 def vector(numbers: Sequence[Tensor]) -> Tensor:
+    """In float64. Eager tensors are read from their device in one go."""
     if all(isinstance(one, int | float) for one in numbers):
         return np.array(numbers, np.float64)
-    return tf.stack([tf.convert_to_tensor(one, tf.float64) for one in numbers])
+    joined = tf.stack([tf.convert_to_tensor(one, tf.float64) for one in numbers])
+    return joined.numpy() if tf.executing_eagerly() else joined
 
 
-def _widened(tensor: Tensor) -> Tensor:
+def widened(tensor: Tensor) -> Tensor:
     return tf.cast(tensor, tf.float32) if tensor.dtype.size < 4 else tensor
 
 
@@ -182,7 +158,7 @@ def _host_norm(array: Any) -> float:
         if array.dtype.kind == "f" and array.itemsize >= 4:
             # NumPy's own loop, because BLAS would start threads that fight TensorFlow's.
             square = float(np.einsum("i,i", array, array) if array.size <= _SHORT else np.square(array).sum())
-            if _SAFE_LOW < square < _SAFE_HIGH:
+            if is_in_safe_range(square):
                 return math.sqrt(square)
         wide = array.astype(np.float64)
         largest = float(np.abs(wide).max(initial=0))

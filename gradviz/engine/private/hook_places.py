@@ -52,6 +52,11 @@ CUSTOM_GRADIENTS = [
 TENSOR_TO_NUMPY = HookPlace(f"{_FRAMEWORK}.ops", "_EagerTensorBase._numpy", _UNEXPLAINED)
 GET_COLLECTION = HookPlace(f"{_FRAMEWORK}.ops", "Graph.get_collection", "An empty scope is not explained")
 GRAPH_GRADIENTS = HookPlace(f"{_OPS}.gradients_util", "_GradientsHelper", "tf.gradients is not watched", True)
+SUM_REPLICAS = HookPlace(
+    "tensorflow.python.distribute.distribute_lib",
+    "StrategyExtendedV2.batch_reduce_to",
+    "Replicas' gradients are summed twice",
+)
 CLIPS = {
     kind: HookPlace(f"{_OPS}.clip_ops", f"clip_by_{kind}", f"tf.clip_by_{kind} is not seen")
     for kind in ("value", "norm", "global_norm")

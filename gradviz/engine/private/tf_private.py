@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.impl import api as autograph
@@ -49,6 +50,7 @@ set_tape_backward_function = pywrap_tfe.TFE_Py_RegisterGradientFunction
 per_replica = PerReplica
 op_definition = op_def_registry.get
 with_signature_of = tf_decorator.make_decorator
+xla_barrier = gen_xla_ops.xla_optimization_barrier
 is_deterministic = config.is_op_determinism_enabled
 
 
@@ -192,6 +194,11 @@ def run_after(op: Any, earlier: Any) -> None:
 def orders_side_effects(graph: Any) -> bool:
     """Whether the graph runs stateful ops in program order, and tells `TRACE_END` when it is done."""
     return getattr(graph, "experimental_acd_manager", None) is not None
+
+
+def leave_unordered(op: Any) -> None:
+    """Exempt a stateful op from its function's program order."""
+    op.graph.experimental_acd_manager.run_independently(op)
 
 
 def order_inputs(graph: Any) -> None:

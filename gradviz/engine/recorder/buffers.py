@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gradviz.engine.private import tf_private
@@ -27,7 +28,9 @@ def _kind_and_number(device: str) -> tuple[str, int]:
 def new_buffer(device: str, shape: Sequence[int], dtype: Any, value: float, any_shape: bool = False) -> Any:
     """A variable that outlives the trace in progress."""
     with tf.init_scope(), tf.device(device):
-        return tf_private.new_variable(tf.fill(list(shape), tf.constant(value, dtype)), any_shape)
+        return tf_private.new_variable(
+            tf.fill(list(shape), tf.constant(np.array(value, dtype.as_numpy_dtype))), any_shape
+        )
 
 
 def read(variable: Any) -> Tensor:

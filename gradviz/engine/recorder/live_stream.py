@@ -160,6 +160,8 @@ class LiveStream:
             self.on_recorded.pop(0)(self.id)
         self.writer.columns(self.id, variables)
         self.describe({})
+        for ring in rings if self.is_scaled_by_hand else ():
+            ring.read_again()  # A step's samples may have come before its scale.
         with tf_private.eager_mode():
             from_rings = [
                 reading for ring in rings for reading in ring.read(self._stream_writer.settled, begun)
@@ -171,10 +173,7 @@ class LiveStream:
 
     def take_scale_out(self) -> None:
         """The multiplier that its rows hold has proved to be a loss scale, in the steps so far too."""
-        with self._lock:
-            self.is_scaled_by_hand = True
-            for ring in self._rings.values():
-                ring.read_again()
+        self.is_scaled_by_hand = True
 
     def take_back(self) -> None:
         """Let the next step replace the last one, which is drained. Do not drain again until it has run."""
@@ -217,12 +216,12 @@ class LiveStream:
 
     def count_up(self, compiled: bool) -> Tensor:
         counter: Any = self._counter
-        with tf.device(counter.device):
-            if not compiled and is_same_device(counter.device, HOST):  # Atomic, for several threads.
+        if not compiled and is_same_device(counter.device, HOST):  # Atomic, but no other device has it.
+            with tf.device(counter.device):
                 return tf.raw_ops.ResourceCountUpTo(resource=counter.handle, limit=_NO_LIMIT, T=tf.int64)
-            number = read(counter)
-            tf.raw_ops.AssignVariableOp(resource=counter.handle, value=number + 1)
-            return number
+        number = read(counter)
+        tf.raw_ops.AssignVariableOp(resource=counter.handle, value=number + 1)
+        return number
 
     def _safe_wait(self, rings: list[Ring], begun: int) -> float:
         (then, begun_then), now = self._last_drain, time.monotonic()

@@ -11,7 +11,7 @@ import tensorflow as tf
 from gradviz.core.statistics import Array
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder import schedule
-from gradviz.engine.recorder.buffers import HOST, new_buffer
+from gradviz.engine.recorder.buffers import new_buffer
 from gradviz.engine.recorder.row import Reading, RowLayout
 
 _BYTES = 4 * 2**20
@@ -27,17 +27,16 @@ class Ring:
         self._last_read = b""
 
     @classmethod
-    def capacity_for(cls, layout: RowLayout, is_one_of_many: bool) -> int:
-        room = _BYTES // 16 if is_one_of_many else _BYTES
+    def capacity_for(cls, layout: RowLayout, is_small: bool) -> int:
+        room = _BYTES // 16 if is_small else _BYTES
         return int(np.clip(room // (8 * layout.width), *cls._ROWS))
 
     @property
     def handle(self) -> Tensor:
         return self._rows.handle
 
-    def write(self, step: Tensor, row: Tensor, counter_device: str = HOST) -> Any:
-        with tf.device(counter_device):
-            slot = self._count_before(step) % self.capacity
+    def write(self, step: Tensor, row: Tensor) -> Any:
+        slot = self._count_before(step) % self.capacity
         return tf.raw_ops.ResourceScatterUpdate(resource=self._rows.handle, indices=slot, updates=row)
 
     def erase(self, step: int) -> None:
@@ -53,7 +52,8 @@ class Ring:
         if not len(steps):
             return
         slots = self._count_before(steps) % self.capacity
-        rows = tf.raw_ops.ResourceGather(resource=self._rows.handle, indices=slots, dtype=tf.float64).numpy()
+        with tf.device(self._rows.device):
+            rows = tf.raw_ops.ResourceGather(resource=self.handle, indices=slots, dtype=tf.float64).numpy()
         whole = (rows[:, 0] == steps) & (rows[:, -1] == steps)
         rows, steps = rows[whole], steps[whole]
         if len(rows) and not self._last_read.endswith(content := rows.tobytes()):

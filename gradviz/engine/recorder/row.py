@@ -55,36 +55,31 @@ class RowLayout:
 
 class StepRow:
     def __init__(self) -> None:
-        self._entries: list[tuple[tuple[tuple[str, Columns], ...], Tensor]] = []
+        self._entries: list[tuple[str, Columns, Tensor]] = []
 
     def __bool__(self) -> bool:
         return bool(self._entries)
 
     def put(self, series: str, columns: Columns, values: Tensor) -> None:
         """Add a scalar, or a vector with a value for each column."""
-        self.put_joined([(series, columns)], values)
-
-    def put_joined(self, parts: list[tuple[str, Columns]], values: Tensor) -> None:
-        """Add one vector that holds several series, one after the other."""
-        if any(columns != () for _, columns in parts):
-            self._entries.append((tuple(part for part in parts if part[1] != ()), values))
+        if columns != ():
+            self._entries.append((series, columns, values))
 
     def drop(self, series: str) -> None:
-        self._entries = [entry for entry in self._entries if entry[0] != ((series, None),)]
+        self._entries = [entry for entry in self._entries if entry[:2] != (series, None)]
 
     def take_readings(self) -> list[Reading]:
         """Empty the row of an eager step, whose values are known."""
-        readings: list[Reading] = []
-        for parts, values in self._entries:
-            flat = np.asarray(values, np.float64).reshape(1, -1)
-            for series, columns, start, stop in _spans(parts):
-                readings.append((series, columns, flat[:, start:stop]))
+        readings = [
+            (series, columns, np.asarray(values, np.float64).reshape(1, -1))
+            for series, columns, values in self._entries
+        ]
         self._entries.clear()
         return readings
 
     def pack(self, tag: Tensor) -> tuple[RowLayout, Tensor]:
         """Join the values between two copies of `tag`, so that a half-written row can be told."""
-        symbolic = {id(values): values for _, values in self._entries if tf.is_tensor(values)}
+        symbolic = {id(values): values for *_, values in self._entries if tf.is_tensor(values)}
         scalars = [values for values in symbolic.values() if values.shape.rank == 0]
         vectors = [values for values in symbolic.values() if values.shape.rank != 0]
         starts, width = {}, 1
@@ -92,22 +87,13 @@ class StepRow:
             starts[id(values)] = width
             width += values.shape.num_elements()
         fields = [
-            RowField(series, columns, starts[id(values)] + start)
+            RowField(series, columns, starts[id(values)])
             if id(values) in starts
-            else RowField(series, columns, None, tuple(np.ravel(values)[start:stop].tolist()))
-            for parts, values in self._entries
-            for series, columns, start, stop in _spans(parts)
+            else RowField(series, columns, None, tuple(np.ravel(values).tolist()))
+            for series, columns, values in self._entries
         ]
         row = tf.concat([tf.stack([tag, *scalars]), *vectors, tf.reshape(tag, [1])], 0)
         return RowLayout(tuple(fields), width + 1), row
-
-
-def _spans(parts: tuple[tuple[str, Columns], ...]) -> Iterator[tuple[str, Columns, int, int]]:
-    start = 0
-    for series, columns in parts:
-        stop = start + _width(series, columns)
-        yield series, columns, start, stop
-        start = stop
 
 
 def _width(series: str, columns: Columns) -> int:

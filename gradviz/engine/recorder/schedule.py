@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
@@ -22,8 +20,9 @@ def is_due(step: int) -> bool:
     return bool(_DUE[step % _CYCLE])
 
 
-def look_up(step: Tensor, if_due: Any, otherwise: Any) -> Tensor:
-    return tf.raw_ops.Gather(params=tf.constant(np.where(_DUE, if_due, otherwise)), indices=step % _CYCLE)
+def is_skipped(step: Tensor) -> Tensor:
+    """In a graph, the opposite of `is_due`."""
+    return tf.raw_ops.Gather(params=~_DUE, indices=step % _CYCLE)
 
 
 def next_due(step: Tensor | int) -> Tensor:

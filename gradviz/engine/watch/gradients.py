@@ -13,6 +13,7 @@ import tensorflow as tf
 from gradviz.core import locations
 from gradviz.core.errors import KnownLimit
 from gradviz.engine.private import hook_places, tf_private
+from gradviz.engine.watch import replica_sums
 from gradviz.engine.watch.calls import GradientCall, here
 from gradviz.engine.watch.patches import Patches, left_alone
 from gradviz.engine.watch.streams import fitted_model
@@ -100,6 +101,7 @@ def install(patches: Patches, tracker: Tracker) -> None:
 
     for place in hook_places.TAPE_JACOBIANS:
         patches.install(place, jacobian)
+    replica_sums.install(patches)
     patches.install(hook_places.TAPE_GRADIENT, tape_gradient)
     patches.install(hook_places.GRAPH_GRADIENTS, graph_gradients)
 
@@ -199,20 +201,10 @@ def _report_sum(call: GradientCall, tracker: Tracker, replica: Any) -> None:
         with tracker.attempt("A gradient is not watched", unwatched=True), tf_private.stop_recording():
             calls = [get() for get in strategy.experimental_local_results(getters)]
             first = calls[0]
-
-            def total(values: list[Any]) -> Any:
-                return (
-                    None
-                    if values[0] is None
-                    else strategy.reduce("SUM", tf_private.per_replica(values), axis=None)
-                )
-
             summed = replace(
                 first,
-                gradients=[
-                    total(list(parts)) for parts in zip(*(one.gradients for one in calls), strict=True)
-                ],
-                loss=total([one.loss for one in calls]),
+                gradients=replica_sums.summed(strategy, [one.gradients for one in calls]),
+                loss=replica_sums.summed(strategy, [[one.loss] for one in calls])[0],
                 replicas=[one.gradients for one in calls],
                 replica_losses=[one.loss for one in calls if one.loss is not None],
                 frames=[*first.frames, *locations.frames()],

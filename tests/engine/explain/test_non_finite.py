@@ -1,11 +1,8 @@
 """The first op that made a NaN or Inf is named in the same run."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
-from gradviz.engine.ops.placement import Placement
 from tests.engine.programs import watched
 
 # Step 5's batch is short, and holds a row of zeros.
@@ -86,15 +83,6 @@ def test_the_op_is_named(tmp_path, style, fault, op, direction):
     assert [name.partition("/")[0] for name in finding.variables] == ["w"]
     assert "of 0 to " in finding.message
     assert ("although the loss is" in finding.message) == (direction == "backward")
-
-
-@pytest.mark.parametrize("style", ["function", "xla"])
-def test_without_branches_as_on_a_gpu(tmp_path, style, monkeypatch):
-    here = Placement.here
-    monkeypatch.setattr(
-        Placement, "here", lambda variables: dataclasses.replace(here(variables), may_branch=False)
-    )
-    check(watched(tmp_path, BATCHES, STYLES[style].format(fault="h = tf.sqrt(h)")), "Sqrt", "backward")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The probe's numbers against float64 NumPy, in every way that a step can run."""
 
 import contextlib
-import dataclasses
 
 import keras
 import numpy as np
@@ -11,11 +10,10 @@ import tensorflow as tf
 import gradviz
 from gradviz.core import histograms
 from gradviz.engine.measure import sampling
-from gradviz.engine.ops import placement
 from gradviz.engine.recorder import live_stream, ring
 from gradviz.recording.reader import Recording
 
-STYLES = ["eager", "function", "xla", "session", "function as on a GPU", "xla as on a GPU"]
+STYLES = ["eager", "function", "xla", "session"]
 RNG = np.random.default_rng(0)
 
 
@@ -23,10 +21,6 @@ RNG = np.random.default_rng(0)
 def train(request, tmp_path, monkeypatch):
     """Takes one SGD step of rate 1 on `loss_of(variables)`, twice, and returns the run."""
     style = request.param
-    if "GPU" in style:
-        here = placement.Placement.here
-        branch_free = classmethod(lambda _, variables: dataclasses.replace(here(variables), may_branch=False))
-        monkeypatch.setattr(placement.Placement, "here", branch_free)
 
     def train(values, loss_of, clip=lambda gradients: gradients):
         graph = tf.Graph().as_default() if style == "session" else contextlib.nullcontext()

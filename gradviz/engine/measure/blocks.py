@@ -1,0 +1,177 @@
+"""Exact statistics of many tensors in few ops: each op that the probe adds to a graph lengthens its trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from gradviz.engine.ops import reductions
+from gradviz.engine.ops.placement import beside
+from gradviz.engine.private.tf_private import Tensor
+
+_ROW = 128  # Elements.
+_MOST_JOINED = 2**21  # A larger tensor is not copied.
+_MOST_AT_ONCE = 2**22  # This bounds every temporary.
+_UNIT_RANGE = {tf.float32: 1e30, tf.float64: 1e300}  # A unit's reciprocal must be a normal number too.
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Tensors end to end. Where there are several, zeros fill each up to whole rows."""
+
+    flat: Tensor
+    positions: list[int]
+    sizes: list[int]  # Empty for a lone tensor whose size the trace leaves open.
+
+    @property
+    def rows(self) -> list[int]:
+        return [_filled(size) // _ROW for size in self.sizes]
+
+    @property
+    def starts(self) -> list[int]:
+        return [_ROW * int(rows) for rows in np.cumsum([0, *self.rows[:-1]])]
+
+    def matrices(self, flat: Tensor) -> Iterator[tuple[Tensor, Any]]:
+        """`flat` in pieces, each with the position of every row's tensor."""
+        if len(self.positions) > 1:
+            yield tf.raw_ops.Reshape(tensor=flat, shape=[-1, _ROW]), np.repeat(self.positions, self.rows)
+            return
+        whole, rest = divmod(sum(self.sizes), _MOST_AT_ONCE)
+        sizes = [_MOST_AT_ONCE] * whole + [rest] * bool(rest)
+        for piece in tf.split(flat, sizes) if len(sizes) > 1 else [flat]:
+            yield tf.raw_ops.Reshape(tensor=piece, shape=[1, -1]), self.positions
+
+
+class TensorStatistics(NamedTuple):
+    """Each has a float64 for every tensor."""
+
+    norms: Tensor
+    max_abs: Tensor
+    nonzeros: Tensor
+
+
+class Blocks:
+    """Each row is reduced in float32, in units of its largest element.
+
+    So no square overflows or vanishes, and only the rows' results are widened to float64.
+    """
+
+    def __init__(self, tensors: Sequence[Tensor], grouped_as: Sequence[Any] = ()) -> None:
+        """`grouped_as` are the variables that the tensors were read from."""
+        self.count = len(tensors)
+        self.sheets = [_sheet(tensors, positions) for positions in _groups(grouped_as or tensors)]
+
+    @property
+    def flats(self) -> list[Tensor]:
+        return [sheet.flat for sheet in self.sheets]
+
+    def norms(self, minus: Sequence[Tensor] = ()) -> Tensor:
+        """`minus` are the `flats` of other tensors of the same shapes."""
+        if not self.count:
+            return np.zeros(0)
+        (units, squares), owners = self._by_row(lambda matrix: _scaled_squares(matrix)[:2], minus)
+        return self._norms(units, squares, owners)
+
+    def statistics(self) -> TensorStatistics:
+        def of_rows(matrix: Tensor) -> list[Tensor]:
+            is_nonzero = tf.raw_ops.NotEqual(x=matrix, y=tf.constant(0, matrix.dtype))
+            return [*_scaled_squares(matrix), _sum_rows(tf.cast(is_nonzero, matrix.dtype))]
+
+        (units, squares, largest, nonzeros), owners = self._by_row(of_rows, ())
+        norms = self._norms(units, squares, owners)
+        largest = tf.maximum(tf.math.unsorted_segment_max(largest, owners, self.count), 0)
+        largest = tf.where(tf.math.is_nan(norms), norms, largest)  # Not every maximum passes a NaN on.
+        return TensorStatistics(norms, largest, tf.math.unsorted_segment_sum(nonzeros, owners, self.count))
+
+    def _norms(self, units: Tensor, squares: Tensor, owners: Tensor) -> Tensor:
+        common = tf.math.unsorted_segment_max(units, owners, self.count)
+        shares = squares * tf.square(units / tf.raw_ops.Gather(params=common, indices=owners))
+        return common * tf.sqrt(tf.math.unsorted_segment_sum(shares, owners, self.count))
+
+    def _by_row(
+        self, reduce: Callable[[Tensor], list[Tensor]], minus: Sequence[Tensor]
+    ) -> tuple[list[Tensor], Tensor]:
+        """Return each statistic for all rows, and the position of each row's tensor."""
+        results: list[list[Tensor]] = []
+        owners = []
+        for at, sheet in enumerate(self.sheets):
+            with beside(sheet.flat):
+                others = sheet.matrices(minus[at]) if minus else None
+                for matrix, of_rows in sheet.matrices(sheet.flat):
+                    # One after the other, or all their temporaries would be there at once.
+                    with tf.control_dependencies(results[-1] if results else []):
+                        results.append(reduce(matrix - next(others)[0] if others else matrix))
+                    owners.append(of_rows)
+        joined = [_as_float64(parts) for parts in zip(*results, strict=True)]
+        return joined, tf.constant(np.concatenate(owners), tf.int64)
+
+
+def sheet_specs(variables: Sequence[Any]) -> list[tf.TensorSpec]:
+    """What the `flats` of these real variables, all of known shapes, will be."""
+    specs = []
+    for positions in _groups(variables):
+        sizes = [variables[position].shape.num_elements() for position in positions]
+        dtype = tf.float64 if variables[positions[0]].dtype == tf.float64 else tf.float32
+        specs.append(tf.TensorSpec([sum(map(_filled, sizes)) if len(sizes) > 1 else sizes[0]], dtype))
+    return specs
+
+
+def _scaled_squares(matrix: Tensor) -> list[Tensor]:
+    """Each row's unit, its sum of squares in that unit, and its largest size."""
+    largest = tf.raw_ops.Max(input=tf.raw_ops.Abs(x=matrix), axis=1, keep_dims=True)
+    limit = _UNIT_RANGE[matrix.dtype]
+    units = tf.raw_ops.Maximum(x=tf.raw_ops.Minimum(x=largest, y=limit), y=1 / limit)
+    # The offset is too small to count. Without it, XLA may square a constant before it divides.
+    squares = tf.raw_ops.SquaredDifference(x=tf.raw_ops.RealDiv(x=matrix, y=units), y=1 / limit)
+    return [units, _sum_rows(squares), largest]
+
+
+def _sum_rows(matrix: Tensor) -> Tensor:
+    return tf.raw_ops.Sum(input=matrix, axis=1, keep_dims=True)
+
+
+def _as_float64(columns: Sequence[Tensor]) -> Tensor:
+    if len({column.dtype for column in columns}) > 1:
+        columns = [tf.cast(column, tf.float64) for column in columns]
+    return tf.cast(reductions.flat(tf.concat(columns, 0)), tf.float64)
+
+
+def _groups(tensors: Sequence[Tensor]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    open_groups: dict[Any, tuple[list[int], int]] = {}  # Each with its number of elements.
+    for position, tensor in enumerate(tensors):
+        size, kind = tensor.shape.num_elements(), (tensor.dtype.base_dtype, tensor.device)
+        if not size or size > _MOST_JOINED:
+            groups.append([position])
+            continue
+        group, used = open_groups.get(kind, ([], 0))
+        if not group or used + _filled(size) > _MOST_AT_ONCE:
+            groups.append(group := [])
+            used = 0
+        group.append(position)
+        open_groups[kind] = group, used + _filled(size)
+    return groups
+
+
+def _sheet(tensors: Sequence[Tensor], positions: list[int]) -> Sheet:
+    first, parts = tensors[positions[0]], []
+    sizes = [size for position in positions if (size := tensors[position].shape.num_elements())]
+    with beside(first):
+        if len(positions) == 1:
+            return Sheet(reductions.widened(reductions.flat(first)), positions, sizes)
+        one_axis, fillers = tf.constant([-1]), {}
+        for position, size in zip(positions, sizes, strict=True):
+            parts.append(reductions.flat(tensors[position], one_axis))
+            if gap := _filled(size) - size:
+                if gap not in fillers:
+                    fillers[gap] = tf.zeros([gap], first.dtype.base_dtype)
+                parts.append(fillers[gap])
+        return Sheet(reductions.widened(tf.raw_ops.ConcatV2(values=parts, axis=0)), positions, sizes)
+
+
+def _filled(size: int) -> int:
+    return size + -size % _ROW
