@@ -14,6 +14,7 @@ from gradviz.core.errors import KnownLimit
 from gradviz.engine.capture.cut import StepCut, kept_type
 from gradviz.engine.capture.step_maker import as_arrays
 from gradviz.engine.ops import reductions
+from gradviz.engine.ops.branches import joined
 from gradviz.engine.ops.placement import Placement, outermost
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
@@ -116,13 +117,13 @@ class BadStepBuffers:
         }
 
     def _write(self, step: Tensor) -> None:
-        values, one_axis = [self._value(leaf) for leaf in self._distinct], tf.constant([-1])
+        values = [self._value(leaf) for leaf in self._distinct]
         parts: dict[Any, list[Tensor]] = {dtype: [] for dtype in self._buffers}
         parts[tf.int64] = [step, *_shapes(values)]
         for value, dtype in zip(values, self._types, strict=True):
-            parts[dtype].append(tf.cast(value, dtype))
+            parts[dtype].append(value)
         for dtype in sorted(parts, key=lambda dtype: dtype == tf.int64):  # The step last: it says "ready".
-            flat = tf.concat([reductions.flat(part, one_axis) for part in parts[dtype]], 0)
+            flat = joined(parts[dtype], dtype)
             buffer = self._buffers[dtype]
             if self._room:
                 flat = flat[: self._room[dtype]]
@@ -132,7 +133,7 @@ class BadStepBuffers:
     def _value(self, leaf: Tensor) -> Tensor:
         # Reading a weight again costs nothing on other steps; holding on to its first reading does.
         if (weight := self._weight_of(leaf)) is not None:
-            return read(weight)
+            return weight if weight.shape.is_fully_defined() else read(weight)
         is_handle = leaf.dtype == tf.resource
         return tf.raw_ops.ReadVariableOp(resource=leaf, dtype=kept_type(leaf)) if is_handle else leaf
 

@@ -21,7 +21,7 @@ _READY = "gradviz_ready"
 class ImportedStep:
     """A captured step's variables and gradients, in a graph of their own."""
 
-    def __init__(self, captured: CapturedStep) -> None:
+    def __init__(self, captured: CapturedStep, device: str | None = None) -> None:
         self.captured, step = captured, captured.graph
         self.nodes = {node.name: node for node in step.definition.node}
         self.graph = tf.Graph()
@@ -32,7 +32,7 @@ class ImportedStep:
         self.state: list[Any] = []
         self.start: dict[Any, Any] = {}  # What the variables' initializers are fed.
         self.handles: dict[str, Any] = {}
-        with self.graph.as_default():
+        with self.graph.as_default(), self.graph.device(device):
             for entry, value in zip(step.state, captured.state, strict=True):
                 is_reference = (
                     entry.node in self.nodes and self.nodes[entry.node].op in op_types.REFERENCE_VARIABLES

@@ -56,7 +56,7 @@ class GraphModel:
                 "the ops inside it are differentiated instead."
             )
 
-        self.graph, self.device = tf.Graph(), device
+        self.graph = tf.Graph()
         self.graph.seed = options.seed
         with self.graph.device(device):
             self._import(flat)

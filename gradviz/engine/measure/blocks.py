@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.ops import reductions
+from gradviz.engine.ops.branches import joined
 from gradviz.engine.ops.placement import beside
 from gradviz.engine.private.tf_private import Tensor
 
@@ -60,10 +61,10 @@ class Blocks:
     So no square overflows or vanishes, and only the rows' results are widened to float64.
     """
 
-    def __init__(self, tensors: Sequence[Tensor], grouped_as: Sequence[Any] = ()) -> None:
-        """`grouped_as` are the variables that the tensors were read from."""
+    def __init__(self, tensors: Sequence[Any]) -> None:
+        """They are real tensors or variables."""
         self.count = len(tensors)
-        self.sheets = [_sheet(tensors, positions) for positions in _groups(grouped_as or tensors)]
+        self.sheets = [_sheet(tensors, positions) for positions in _groups(tensors)]
 
     @property
     def flats(self) -> list[Tensor]:
@@ -106,8 +107,8 @@ class Blocks:
                     with tf.control_dependencies(results[-1] if results else []):
                         results.append(reduce(matrix - next(others)[0] if others else matrix))
                     owners.append(of_rows)
-        joined = [_as_float64(parts) for parts in zip(*results, strict=True)]
-        return joined, tf.constant(np.concatenate(owners), tf.int64)
+        statistics = [_as_float64(parts) for parts in zip(*results, strict=True)]
+        return statistics, tf.constant(np.concatenate(owners), tf.int64)
 
 
 def sheet_specs(variables: Sequence[Any]) -> list[tf.TensorSpec]:
@@ -115,7 +116,7 @@ def sheet_specs(variables: Sequence[Any]) -> list[tf.TensorSpec]:
     specs = []
     for positions in _groups(variables):
         sizes = [variables[position].shape.num_elements() for position in positions]
-        dtype = tf.float64 if variables[positions[0]].dtype == tf.float64 else tf.float32
+        dtype = _working_type(variables[positions[0]])
         specs.append(tf.TensorSpec([sum(map(_filled, sizes)) if len(sizes) > 1 else sizes[0]], dtype))
     return specs
 
@@ -136,8 +137,8 @@ def _sum_rows(matrix: Tensor) -> Tensor:
 
 def _as_float64(columns: Sequence[Tensor]) -> Tensor:
     if len({column.dtype for column in columns}) > 1:
-        columns = [tf.cast(column, tf.float64) for column in columns]
-    return tf.cast(reductions.flat(tf.concat(columns, 0)), tf.float64)
+        return joined(columns, tf.float64)
+    return joined([tf.concat(columns, 0) if len(columns) > 1 else columns[0]], tf.float64)
 
 
 def _groups(tensors: Sequence[Tensor]) -> list[list[int]]:
@@ -160,17 +161,14 @@ def _groups(tensors: Sequence[Tensor]) -> list[list[int]]:
 def _sheet(tensors: Sequence[Tensor], positions: list[int]) -> Sheet:
     first, parts = tensors[positions[0]], []
     sizes = [size for position in positions if (size := tensors[position].shape.num_elements())]
-    with beside(first):
-        if len(positions) == 1:
-            return Sheet(reductions.widened(reductions.flat(first)), positions, sizes)
-        one_axis, fillers = tf.constant([-1]), {}
-        for position, size in zip(positions, sizes, strict=True):
-            parts.append(reductions.flat(tensors[position], one_axis))
-            if gap := _filled(size) - size:
-                if gap not in fillers:
-                    fillers[gap] = tf.zeros([gap], first.dtype.base_dtype)
-                parts.append(fillers[gap])
-        return Sheet(reductions.widened(tf.raw_ops.ConcatV2(values=parts, axis=0)), positions, sizes)
+    for position, size in zip(positions, sizes, strict=True) if len(positions) > 1 else ():
+        parts += [tensors[position], *filter(None, [_filled(size) - size])]
+    with nullcontext() if isinstance(first, tf.Variable) and not tf.executing_eagerly() else beside(first):
+        return Sheet(joined(parts or [first], _working_type(first)), positions, sizes)
+
+
+def _working_type(tensor: Any) -> Any:
+    return tf.float64 if tensor.dtype.base_dtype == tf.float64 else tf.float32
 
 
 def _filled(size: int) -> int:

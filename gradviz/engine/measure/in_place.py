@@ -21,7 +21,7 @@ def update_after(result: Tensor, first_later_op: int) -> None:
     written = {id(handle): handle for op in writes for handle in tf_private.written_handles(op)}
     values, users = [], []
     for handle in written.values():
-        before = [op for op in handle.consumers() if tf_private.op_position(op) < first_later_op]
+        before = [op for op in handle.consumers() if tf_private.op_position(op) <= first_later_op]
         dtype = tf_private.resource_dtype(handle)
         if before and dtype is not None and dtype.is_floating:
             users.append((handle, [op for op in handle.consumers() if op not in before]))

@@ -83,4 +83,4 @@ class WeightSampler:
 
 
 def _blocks(variables: Sequence[Any]) -> Blocks:
-    return Blocks([reductions.real(read(variable)) for variable in variables], grouped_as=variables)
+    return Blocks([tf.abs(read(one)) if one.dtype.is_complex else one for one in variables])

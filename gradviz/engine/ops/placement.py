@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
-from gradviz.engine.ops.op_types import IFS
+from gradviz.engine.ops.branches import Result, branch
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import HOST, is_same_device
 
 SCOPE = "gradviz_probe"
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -61,21 +60,12 @@ class Placement:
         """A branch. Where `condition` is on a GPU, the host waits for it."""
         if isinstance(condition, bool):
             return then() if condition else other()
-        graph = tf.compat.v1.get_default_graph()
-        if not graph.building_function:
-            return _switched(condition, then, other)
-        first = graph.num_operations()
-        with tf_private.without_intermediates():
-            result: Result = tf.cond(condition, then, other, name="branch")
-        for op in graph.get_operations()[first:] if self.on_one_device else ():
-            if op.type in IFS and all(map(self._holds, op.inputs)):
-                tf_private.keep_cond_whole(op)
-        return result
+        return branch(SCOPE, condition, then, other, self._holds)
 
     def _holds(self, tensor: Tensor) -> bool:
         """A branch that is kept whole cannot reach the variables of two devices."""
-        if tensor.dtype != tf.resource:
-            return True
+        if tensor.dtype != tf.resource or not self.on_one_device:
+            return self.on_one_device
         device = outermost(tensor).device
         return is_same_device(device, self.device) if device else len(tf.config.list_logical_devices()) == 1
 
@@ -84,16 +74,6 @@ def _has_every_kernel(device: str) -> bool:
     """A plug-in's device may lack an op, which TensorFlow can move to the host only from a lowered branch."""
     kind = tf.DeviceSpec.from_string(device).device_type
     return kind == "CPU" or (kind == "GPU" and tf.test.is_built_with_cuda())
-
-
-def _switched(condition: Tensor, then: Callable[[], Result], other: Callable[[], Result]) -> Result:
-    """Plain Switch and Merge ops, because `tf.cond` would leave its mark in a TensorFlow 1 graph."""
-    results = []
-    for pivot, branch in zip(tf.raw_ops.Switch(data=condition, pred=condition), (other, then), strict=True):
-        with tf.control_dependencies([tf.identity(pivot)]):
-            results.append(tf.nest.map_structure(tf.identity, branch()))
-    merged: Result = tf.nest.map_structure(lambda *pair: tf.raw_ops.Merge(inputs=pair)[0], *results)
-    return merged
 
 
 def beside(tensor: Tensor) -> AbstractContextManager[Any]:

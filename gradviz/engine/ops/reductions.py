@@ -63,10 +63,6 @@ def _table_rows(gradient: Any) -> int | None:
     return None if shape is None else int(shape[0])
 
 
-def flat(tensor: Tensor, one_axis: Any = (-1,)) -> Tensor:
-    return tensor if tensor.shape.rank == 1 else tf.raw_ops.Reshape(tensor=tensor, shape=one_axis)
-
-
 def real(tensor: Tensor) -> Tensor:
     return tf.abs(tensor) if tensor.dtype.is_complex else tensor
 

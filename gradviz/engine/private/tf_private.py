@@ -208,22 +208,6 @@ def order_inputs(graph: Any) -> None:
     graph.inputs = [tensor for tensor in graph.inputs if id(tensor) not in moved] + last
 
 
-def keep_cond_whole(op: Any) -> None:
-    """A lowered cond adds Switch and Merge ops, which slow the executor down for the whole graph."""
-    op._set_attr("_lower_using_switch_merge", AttrValue(b=False))
-
-
-@contextmanager
-def without_intermediates() -> Iterator[None]:
-    """`output_all_intermediates` would make a branch return every tensor in it, or fail on a handle."""
-    before = control_flow_util_v2._EXPERIMENTAL_OUTPUT_ALL_INTERMEDIATES_OVERRIDE
-    control_flow_util_v2.set_output_all_intermediates(False)
-    try:
-        yield
-    finally:
-        control_flow_util_v2.set_output_all_intermediates(before)
-
-
 def replica_number() -> int:
     return int(getattr(threading.current_thread(), "replica_id", 0))
 

@@ -50,7 +50,7 @@ class CapturedBackend:
     def prepare(self) -> None:
         if self.session is not None:
             return
-        with self._imported.graph.as_default():
+        with self._imported.graph.as_default(), tf.device(self._devices.device_name):
             earlier = len(tf.compat.v1.global_variables())
             self._report_gradients()
             results = [getattr(one, "values", one) for one in self.gradients if one is not None]

@@ -56,7 +56,7 @@ class CapturedPlan:
             raise NeedsTrust(path, hazards)
         self.loaded, self.placement = LoadedStep(path.name, str(path.absolute()), functions), placement
         self.name, self.graph = captured.stream, captured.shown_graph or Graph((), ())
-        self.imported = imported = ImportedStep(captured)
+        self.imported = imported = ImportedStep(captured, placement.device_name)
         self.variables = [
             (replace(entry.variable, trainable=entry.variable.name in step.gradients), weight)
             for entry, weight in zip(step.state, imported.state, strict=True)

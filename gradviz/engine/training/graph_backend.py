@@ -27,6 +27,7 @@ class SessionBackend:
     optimizer: GraphOptimizer | None
     feed: Callable[[Batch], dict[Any, Any]]
     open_session: Callable[[], Any]
+    device: str | None
     session: Any = None
 
     def prepare(self) -> None:
@@ -55,6 +56,7 @@ class SessionBackend:
         graph, count = self.objective.graph, len(self.weights)
         with (
             graph.as_default(),
+            graph.device(self.device),
             control_flow_of(graph),
             as_input_error("TensorFlow cannot differentiate this graph"),
         ):

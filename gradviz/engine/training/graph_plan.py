@@ -62,7 +62,7 @@ class GraphPlan:
         offered = [variable for variable, _ in self.variables if training and variable.trainable]
         objective = self._choose_objective(train_op, by_inputs=not offered)
         tensors = dict(stored.tensors)
-        with loaded.graph.as_default():
+        with loaded.graph.as_default(), loaded.graph.device(placement.device_name):
             ends = [objective_tensor(objective, tensors, [])] if objective else list(self._outputs().values())
             needed = needed_inputs(ends, loaded.inputs.values())
             floats = [
@@ -111,6 +111,7 @@ class GraphPlan:
             self._optimizer,
             lambda batch: feeds.feed(batch, targets),
             lambda: maker.open(placement),
+            placement.device_name,
         )
         self.notes += [*maker.notes, *self.task.notes, *feeds.notes, *self.differentiation.notes]
         self.notes += self._optimizer.notes if self._optimizer else []
@@ -215,7 +216,11 @@ class GraphPlan:
     def _keras_loss(self, outputs: list[Any]) -> tuple[Any, list[Any]]:
         """Return the loss, and the placeholders for its targets."""
         parts, size = [], self.task.batch_size
-        with self.loaded.graph.as_default(), as_input_error("The loss does not fit the model's outputs"):
+        with (
+            self.loaded.graph.as_default(),
+            tf.device(self.placement.device_name),
+            as_input_error("The loss does not fit the model's outputs"),
+        ):
             examples = self.task.source.batch(0).targets
             targets = [tf.compat.v1.placeholder(tf.float32, one.shape, "gradviz_target") for one in examples]
             for term, target, weights in with_weights(self.task.terms, targets):

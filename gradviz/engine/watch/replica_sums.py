@@ -60,9 +60,9 @@ def _sums_so_far() -> dict[tuple[int, ...], tuple[Any, Any]]:
     """They go with their graph. Eagerly none are kept, since nothing says when to let go of them."""
     if tf.executing_eagerly():
         return {}
-    sums: dict[tuple[int, ...], tuple[Any, Any]] = vars(tf.compat.v1.get_default_graph()).setdefault(
-        "gradviz_sums", {}
-    )
+    graph = tf.compat.v1.get_default_graph()
+    sums: dict[tuple[int, ...], tuple[Any, Any]] = getattr(graph, "gradviz_sums", {})
+    graph.gradviz_sums = sums
     return sums
 
 
