@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -36,24 +37,6 @@ class Sheet:
     def starts(self) -> list[int]:
         return [_ROW * int(rows) for rows in np.cumsum([0, *self.rows[:-1]])]
 
-    def matrices(self, flat: Tensor) -> Iterator[tuple[Tensor, Any]]:
-        """`flat` in pieces, each with the position of every row's tensor."""
-        if len(self.positions) > 1:
-            yield tf.raw_ops.Reshape(tensor=flat, shape=[-1, _ROW]), np.repeat(self.positions, self.rows)
-            return
-        whole, rest = divmod(sum(self.sizes), _MOST_AT_ONCE)
-        sizes = [_MOST_AT_ONCE] * whole + [rest] * bool(rest)
-        for piece in tf.split(flat, sizes) if len(sizes) > 1 else [flat]:
-            yield tf.raw_ops.Reshape(tensor=piece, shape=[1, -1]), self.positions
-
-
-class TensorStatistics(NamedTuple):
-    """Each has a float64 for every tensor."""
-
-    norms: Tensor
-    max_abs: Tensor
-    nonzeros: Tensor
-
 
 class Blocks:
     """Each row is reduced in float32, in units of its largest element.
@@ -65,6 +48,7 @@ class Blocks:
         """They are real tensors or variables."""
         self.count = len(tensors)
         self.sheets = [_sheet(tensors, positions) for positions in _groups(tensors)]
+        self._constant = functools.cache(tf.constant)  # Half of the ops would be constants.
 
     @property
     def flats(self) -> list[Tensor]:
@@ -74,24 +58,51 @@ class Blocks:
         """`minus` are the `flats` of other tensors of the same shapes."""
         if not self.count:
             return np.zeros(0)
-        (units, squares), owners = self._by_row(lambda matrix: _scaled_squares(matrix)[:2], minus)
-        return self._norms(units, squares, owners)
-
-    def statistics(self) -> TensorStatistics:
-        def of_rows(matrix: Tensor) -> list[Tensor]:
-            is_nonzero = tf.raw_ops.NotEqual(x=matrix, y=tf.constant(0, matrix.dtype))
-            return [*_scaled_squares(matrix), _sum_rows(tf.cast(is_nonzero, matrix.dtype))]
-
-        (units, squares, largest, nonzeros), owners = self._by_row(of_rows, ())
-        norms = self._norms(units, squares, owners)
-        largest = tf.maximum(tf.math.unsorted_segment_max(largest, owners, self.count), 0)
-        largest = tf.where(tf.math.is_nan(norms), norms, largest)  # Not every maximum passes a NaN on.
-        return TensorStatistics(norms, largest, tf.math.unsorted_segment_sum(nonzeros, owners, self.count))
-
-    def _norms(self, units: Tensor, squares: Tensor, owners: Tensor) -> Tensor:
+        (units, squares), owners = self._by_row(self._scaled_squares, minus)
         common = tf.math.unsorted_segment_max(units, owners, self.count)
         shares = squares * tf.square(units / tf.raw_ops.Gather(params=common, indices=owners))
         return common * tf.sqrt(tf.math.unsorted_segment_sum(shares, owners, self.count))
+
+    def max_abs_and_nonzeros(self) -> tuple[Tensor, Tensor]:
+        """A NaN may or may not show in the first."""
+
+        def of_rows(matrix: Tensor) -> list[Tensor]:
+            is_nonzero = tf.raw_ops.NotEqual(x=matrix, y=self._constant(0, matrix.dtype))
+            return [self._largest(matrix), self._sum(tf.cast(is_nonzero, matrix.dtype))]
+
+        (largest, nonzeros), owners = self._by_row(of_rows, ())
+        largest = tf.maximum(tf.math.unsorted_segment_max(largest, owners, self.count), 0)
+        return largest, tf.math.unsorted_segment_sum(nonzeros, owners, self.count)
+
+    def _scaled_squares(self, matrix: Tensor) -> list[Tensor]:
+        """Each row's unit, and its sum of squares in that unit."""
+        limit = _UNIT_RANGE[matrix.dtype]
+        high, low = self._constant(limit, matrix.dtype), self._constant(1 / limit, matrix.dtype)
+        units = tf.raw_ops.Maximum(x=tf.raw_ops.Minimum(x=self._largest(matrix), y=high), y=low)
+        # The offset is too small to count. Without it, XLA may square a constant before it divides.
+        return [
+            units,
+            self._sum(tf.raw_ops.SquaredDifference(x=tf.raw_ops.RealDiv(x=matrix, y=units), y=low)),
+        ]
+
+    def _largest(self, matrix: Tensor) -> Tensor:
+        return tf.raw_ops.Max(input=tf.raw_ops.Abs(x=matrix), axis=self._constant(1), keep_dims=True)
+
+    def _sum(self, matrix: Tensor) -> Tensor:
+        return tf.raw_ops.Sum(input=matrix, axis=self._constant(1), keep_dims=True)
+
+    def _matrices(self, sheet: Sheet, flat: Tensor) -> Iterator[tuple[Tensor, Any]]:
+        """`flat` in pieces, each with the position of every row's tensor."""
+        if len(sheet.positions) > 1:
+            yield (
+                tf.raw_ops.Reshape(tensor=flat, shape=self._constant((-1, _ROW))),
+                np.repeat(sheet.positions, sheet.rows),
+            )
+            return
+        whole, rest = divmod(sum(sheet.sizes), _MOST_AT_ONCE)
+        sizes = [_MOST_AT_ONCE] * whole + [rest] * bool(rest)
+        for piece in tf.split(flat, sizes) if len(sizes) > 1 else [flat]:
+            yield tf.raw_ops.Reshape(tensor=piece, shape=self._constant((1, -1))), sheet.positions
 
     def _by_row(
         self, reduce: Callable[[Tensor], list[Tensor]], minus: Sequence[Tensor]
@@ -101,8 +112,8 @@ class Blocks:
         owners = []
         for at, sheet in enumerate(self.sheets):
             with beside(sheet.flat):
-                others = sheet.matrices(minus[at]) if minus else None
-                for matrix, of_rows in sheet.matrices(sheet.flat):
+                others = self._matrices(sheet, minus[at]) if minus else None
+                for matrix, of_rows in self._matrices(sheet, sheet.flat):
                     # One after the other, or all their temporaries would be there at once.
                     with tf.control_dependencies(results[-1] if results else []):
                         results.append(reduce(matrix - next(others)[0] if others else matrix))
@@ -119,20 +130,6 @@ def sheet_specs(variables: Sequence[Any]) -> list[tf.TensorSpec]:
         dtype = _working_type(variables[positions[0]])
         specs.append(tf.TensorSpec([sum(map(_filled, sizes)) if len(sizes) > 1 else sizes[0]], dtype))
     return specs
-
-
-def _scaled_squares(matrix: Tensor) -> list[Tensor]:
-    """Each row's unit, its sum of squares in that unit, and its largest size."""
-    largest = tf.raw_ops.Max(input=tf.raw_ops.Abs(x=matrix), axis=1, keep_dims=True)
-    limit = _UNIT_RANGE[matrix.dtype]
-    units = tf.raw_ops.Maximum(x=tf.raw_ops.Minimum(x=largest, y=limit), y=1 / limit)
-    # The offset is too small to count. Without it, XLA may square a constant before it divides.
-    squares = tf.raw_ops.SquaredDifference(x=tf.raw_ops.RealDiv(x=matrix, y=units), y=1 / limit)
-    return [units, _sum_rows(squares), largest]
-
-
-def _sum_rows(matrix: Tensor) -> Tensor:
-    return tf.raw_ops.Sum(input=matrix, axis=1, keep_dims=True)
 
 
 def _as_float64(columns: Sequence[Tensor]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Lets XLA go on updating the weights in place, although the probe's branch reads them."""
+"""Lets an update go on working in place, although the probe's branch reads the gradients and weights."""
 
 from __future__ import annotations
 
@@ -8,8 +8,22 @@ from gradviz.engine.ops.placement import SCOPE
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 
+_LARGE = 1 << 18  # Elements.
 
-def update_after(result: Tensor, first_later_op: int) -> None:
+
+def consume_after(result: Tensor, first_later_op: int) -> None:
+    """Make the later users of a branch's large inputs wait for it.
+
+    An op overwrites its input only if nothing else still needs that. Else it allocates as much again.
+    """
+    for tensor in result.op.inputs:
+        if (tensor.shape.num_elements() or 0) >= _LARGE:
+            for op in tensor.consumers():
+                if tf_private.op_position(op) > first_later_op:
+                    tf_private.run_after(op, result.op)
+
+
+def write_after(result: Tensor, first_later_op: int) -> None:
     """Make the later writes to variables depend on a branch's `result`.
 
     XLA orders ops by their data alone. It would copy every weight on every step, in case the branch ran

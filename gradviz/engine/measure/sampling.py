@@ -12,6 +12,7 @@ from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.engine.measure import counting
 from gradviz.engine.measure.blocks import Blocks, sheet_specs
+from gradviz.engine.measure.norms import QuickNorms
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
@@ -28,19 +29,20 @@ def readable(weights: dict[int, Any]) -> dict[int, Any]:
 
 
 def sample_gradients(
-    row: StepRow, gradients: dict[int, Any], elements: Sequence[Tensor], scale: Tensor | None
+    row: StepRow, gradients: dict[int, Any], elements: Sequence[Tensor], norms: Tensor, scale: Tensor | None
 ) -> list[Tensor]:
     """Return what the next large piece of work should wait for."""
     if not gradients:
         return []
     columns, blocks = tuple(gradients), Blocks(elements)
-    found = blocks.statistics()
+    largest, nonzeros = blocks.max_abs_and_nonzeros()
+    largest = tf.where(tf.math.is_nan(norms), norms, largest)
     sizes = reductions.vector([reductions.size(gradient) for gradient in gradients.values()])
     cells = counting.histograms(blocks, list(gradients.values()), scale)
     row.put(histograms.RAW, columns, cells)
-    row.put(series.MAX_ABS, columns, found.max_abs if scale is None else found.max_abs / scale)
-    row.put(series.ZERO_FRACTION, columns, (sizes - found.nonzeros) / sizes)
-    return [cells, found.nonzeros]
+    row.put(series.MAX_ABS, columns, largest if scale is None else largest / scale)
+    row.put(series.ZERO_FRACTION, columns, (sizes - nonzeros) / sizes)
+    return [cells, nonzeros]
 
 
 class WeightSampler:
@@ -65,10 +67,12 @@ class WeightSampler:
 
     def take(self, row: StepRow | None = None) -> list[Tensor]:
         """Return the copy, unless that is in `buffers`. The norms go to `row`."""
-        blocks = _blocks(self._copied)
+        blocks = Blocks(self._copied)
         if row is not None:
             row.put(series.WEIGHT_NORM, self.columns, blocks.norms())
-            row.put(series.WEIGHT_NORM, tuple(self._others), _blocks(list(self._others.values())).norms())
+        if row is not None and self._others:  # They are large, so it pays to try one pass first.
+            values = [reductions.real(read(variable)) for variable in self._others.values()]
+            row.put(series.WEIGHT_NORM, tuple(self._others), QuickNorms(values, self._placement).exact())
         for buffer, flat in zip(self.buffers, blocks.flats, strict=False):
             tf.raw_ops.AssignVariableOp(resource=buffer.handle, value=flat)
         return [] if self.buffers else blocks.flats
@@ -78,9 +82,5 @@ class WeightSampler:
         return [] if self.buffers else [tf.constant([], spec.dtype) for spec in sheet_specs(self._copied)]
 
     def change_since(self, copy: list[Tensor]) -> Tensor:
-        change = _blocks(self._copied).norms(minus=copy or list(map(read, self.buffers)))
+        change = Blocks(self._copied).norms(minus=copy or list(map(read, self.buffers)))
         return np.asarray(change) if self._placement.graph is None else change
-
-
-def _blocks(variables: Sequence[Any]) -> Blocks:
-    return Blocks([tf.abs(read(one)) if one.dtype.is_complex else one for one in variables])

@@ -104,9 +104,12 @@ class StepProbe:
             if loss is not None:
                 self.row.put(series.LOSS, None, reductions.number(loss))
             self.row.put(series.LOSS_SCALE, None, scale)
-            self.row.put(series.GRAD_NORM, columns, self._norms.of(list(present.values())) / scale)
+            norms = self._norms.of(list(present.values()))
+            self.row.put(series.GRAD_NORM, columns, norms / scale)
             if schedule.is_due(self.number):
-                sample_gradients(self.row, present, list(map(reductions.elements, present.values())), scale)
+                sample_gradients(
+                    self.row, present, list(map(reductions.elements, present.values())), norms, scale
+                )
 
     def is_finite(self, gradients: dict[int, Any]) -> bool:
         """For an eager step."""
@@ -151,7 +154,9 @@ class StepProbe:
         with self.placement.measuring():
             self.storage.has_update = self._has_update()
             if self._opening and self.placement.compiled:
-                in_place.update_after(*self._opening)
+                in_place.write_after(*self._opening)
+            elif self._opening:
+                in_place.consume_after(*self._opening)
             self._measure_update()
             for gradients in self._applied:
                 self.row.put(series.APPLIED_NORM, tuple(gradients), self._norms.of(list(gradients.values())))
@@ -167,7 +172,7 @@ class StepProbe:
         norms = QuickNorms(elements, self.placement).exact() if elements else np.zeros(0)
         on_suspicion(norms, loss)
         if is_due := schedule.is_due(self.number):
-            sample_gradients(self.row, gradients, elements, scale)
+            sample_gradients(self.row, gradients, elements, norms, scale)
         if not self._ask_schedule():
             self._before = self._sampler.take(self.row if is_due else None)
         if self.placement.graph is None:
@@ -183,9 +188,9 @@ class StepProbe:
         is_plain = self._ask_schedule()
         has_clock = self.placement.is_on_host and not self.placement.compiled and clock.is_running()
 
-        def sample() -> list[Tensor]:
+        def sample(norms: Tensor) -> list[Tensor]:
             row = StepRow()
-            with tf.control_dependencies(sample_gradients(row, gradients, elements, scale)):
+            with tf.control_dependencies(sample_gradients(row, gradients, elements, norms, scale)):
                 before = self._sampler.take(row)
             if row:
                 self._send_sample(self, row)
@@ -199,7 +204,7 @@ class StepProbe:
             norms = quick.careful() if quick else _unsampled(0)
             on_suspicion(norms, loss)
             stamp = [] if has_clock is False else [self.placement.when(has_clock, clock.now, clock.unknown)]
-            return [norms, *stamp, *self.placement.when(is_plain, self._sampler.skip, sample)]
+            return [norms, *stamp, *self.placement.when(is_plain, self._sampler.skip, partial(sample, norms))]
 
         usual = is_plain if has_clock is False else is_plain & has_clock
         if loss is not None:
