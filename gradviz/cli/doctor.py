@@ -14,13 +14,17 @@ from gradviz.cli.window import missing_qt_libraries, why_no_window
 from gradviz.core.errors import ExitStatus
 from gradviz.messages.replies import (
     EnvironmentDescribed,
+    SelfTested,
+    StyleTested,
 )
 from gradviz.messages.requests import (
     DescribeEnvironment,
+    RunSelfTest,
 )
 
 _EXAMPLES = """examples:
   gradviz doctor
+  gradviz doctor --self-test
   gradviz doctor --python ~/envs/project/bin/python
 """
 
@@ -31,6 +35,11 @@ def add_parser(subparsers: Subparsers) -> None:
         help="show versions, devices and what is missing",
         description="Show versions and devices, why no GPU is used, and what the window lacks.",
         epilog=_EXAMPLES,
+    )
+    parser.add_argument(
+        "--self-test",
+        action="store_true",
+        help="also train a small model bare and watched, to check the numbers and the cost on this device",
     )
     add_python_option(parser)
 
@@ -55,7 +64,20 @@ def run(args: argparse.Namespace) -> int:
         ("Devices", ", ".join(environment.devices)),
         ("Trains on", f"{device.name}. {device.detail}"),
     )
-    return ExitStatus.DONE
+    if not args.self_test:
+        return ExitStatus.DONE
+    print(f"Self-test on {device.name}, which takes under a minute", flush=True)
+    styles = ask_engine(args.python, RunSelfTest(), SelfTested).styles
+    print(table([("", tested.style, _verdict(tested)) for tested in styles]))
+    return ExitStatus.FINDING if any(tested.faults for tested in styles) else ExitStatus.DONE
+
+
+def _verdict(tested: StyleTested) -> str:
+    numbers = f"WRONG: {'; '.join(tested.faults)}." if tested.faults else "The numbers are right."
+    if not (tested.bare_seconds and tested.watched_seconds):
+        return numbers
+    bare, watched = 1000 * tested.bare_seconds, 1000 * tested.watched_seconds
+    return f"{numbers} A step takes {bare:.2f} ms bare and {watched:.2f} ms watched: {watched / bare:.2f}x."
 
 
 def _print_section(title: str, *rows: tuple[str, str]) -> None:

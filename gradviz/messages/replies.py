@@ -76,6 +76,21 @@ class EnvironmentDescribed:
 
 
 @dataclass(frozen=True)
+class StyleTested:
+    """One way to run a step, trained bare and watched."""
+
+    style: str
+    faults: tuple[str, ...]  # What came out wrong.
+    bare_seconds: float | None = None  # Of a step. None if the training failed.
+    watched_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class SelfTested:
+    styles: tuple[StyleTested, ...]
+
+
+@dataclass(frozen=True)
 class Started:
     """The recording exists and can be opened."""
 
@@ -207,7 +222,7 @@ class Exited:
     status: int  # A negative one is a signal.
 
 
-AnswerReply = Loaded | Previewed | FrameComputed | Ascended | PictureSaved | EnvironmentDescribed
+AnswerReply = Loaded | Previewed | FrameComputed | Ascended | PictureSaved | EnvironmentDescribed | SelfTested
 DebuggerReply = (
     StateChanged
     | Paused

@@ -90,6 +90,11 @@ class DescribeEnvironment:
 
 
 @dataclass(frozen=True)
+class RunSelfTest:
+    """Answered by `SelfTested`."""
+
+
+@dataclass(frozen=True)
 class PauseRun:
     """Pause before the next step."""
 
@@ -182,7 +187,9 @@ class ServeDebugger:
 
 InputRequest = PreviewData | ComputeSaliency | Ascend | SavePicture
 ControlRequest = PauseRun | ResumeRun | StepRun | StopRun | CancelTrials
-ServerRequest = LoadModel | Train | InputRequest | TakeTable | DescribeEnvironment | ServeDebugger
+ServerRequest = (
+    LoadModel | Train | InputRequest | TakeTable | DescribeEnvironment | RunSelfTest | ServeDebugger
+)
 # These need `options.debug`, also work after a training's end, and may get `RequestRefused`.
 DebuggerRequest = InspectTensor | ChangeSettings | Rewind | GoOn | SaveModel | SaveStep | RunTrials
 Request = ServerRequest | RunScript | ControlRequest | SetBreakpoints | DebuggerRequest | Quit

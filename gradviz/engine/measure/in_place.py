@@ -9,6 +9,7 @@ from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
 
 _LARGE = 1 << 18  # Elements.
+_MARK = "gradviz_in_place"  # Another step's ops of this name do not run where they stand either.
 
 
 def consume_after(result: Tensor, first_later_op: int) -> None:
@@ -38,12 +39,14 @@ def write_after(result: Tensor, first_later_op: int) -> None:
         before = [op for op in handle.consumers() if tf_private.op_position(op) <= first_later_op]
         dtype = tf_private.resource_dtype(handle)
         if before and dtype is not None and dtype.is_floating:
-            users.append((handle, [op for op in handle.consumers() if op not in before]))
+            users.append(
+                (handle, [op for op in handle.consumers() if op not in before and _MARK not in op.name])
+            )
             with tf.control_dependencies(before):
-                values.append(tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype))
+                values.append(tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype, name=_MARK))
     passed = tf_private.xla_barrier([*values, result]) if values else ()
     for (handle, after), value, same in zip(users, values, passed, strict=False):
-        assignment = tf.raw_ops.AssignVariableOp(resource=handle, value=same)
+        assignment = tf.raw_ops.AssignVariableOp(resource=handle, value=same, name=_MARK)
         # They are the graph's last ops, and have to run before the program's.
         tf_private.leave_unordered(value.op)
         tf_private.leave_unordered(assignment)

@@ -18,6 +18,7 @@ from gradviz.engine.private.tf_private import Tensor
 
 _LARGE = 1 << 15  # Elements. From here a second pass over a tensor costs more than a branch.
 _MOST_BRANCHES = 3
+_MOST_STACKED = 1 << 12  # Elements. Up to here, starting a kernel costs more than copying its input.
 
 
 class QuickNorms:
@@ -26,18 +27,15 @@ class QuickNorms:
     def __init__(self, tensors: Sequence[Tensor], placement: Placement) -> None:
         self._tensors = tensors
         self._placement = placement
-        halves = []
-        for tensor in tensors:
-            with beside(tensor):
-                halves.append(reductions.half_square(tensor))
+        self._factor = 1 if placement.compiled else 2
         with beside(tensors[0]):
-            self._halves = tf.raw_ops.Pack(values=halves)
+            self._squares = _sums_of_squares(tensors) if placement.compiled else _half_squares(tensors)
             if placement.graph is None:  # The one reading from the device.
-                self._halves = np.array(self._halves.numpy(), np.float64)
-                self._is_exact = reductions.is_in_safe_range(self._halves)
+                self._squares = np.array(self._squares.numpy(), np.float64)
+                self._is_exact = reductions.is_in_safe_range(self._squares)
                 self.suffice = bool(self._is_exact.all())
             else:
-                self._is_exact = tf.abs(tf.math.log(self._halves)) < reductions.SAFE_LOG_RANGE
+                self._is_exact = tf.abs(tf.math.log(self._squares)) < reductions.SAFE_LOG_RANGE
                 self.suffice = tf.reduce_all(self._is_exact)
 
     def exact(self) -> Tensor:
@@ -45,8 +43,8 @@ class QuickNorms:
 
     def quick(self) -> Tensor:
         if self._placement.graph is None:
-            return np.sqrt(2 * self._halves)
-        return tf.sqrt(2 * tf.cast(self._halves, tf.float64))
+            return np.sqrt(self._factor * self._squares)
+        return tf.sqrt(self._factor * tf.cast(self._squares, tf.float64))
 
     def careful(self) -> Tensor:
         """One gradient that is always zero must not cost a second pass over all the others."""
@@ -67,6 +65,31 @@ class QuickNorms:
 
     def _again(self, positions: Any) -> Tensor:
         return Blocks([self._tensors[position] for position in positions]).norms()
+
+
+def _half_squares(tensors: Sequence[Tensor]) -> Tensor:
+    """By TensorFlow's only op that squares and sums in one pass."""
+    halves = []
+    for tensor in tensors:
+        with beside(tensor):
+            half = tf.raw_ops.L2Loss(t=reductions.widened(tensor))
+            halves.append(half if half.dtype == tf.float32 else tf.cast(half, tf.float32))
+    return tf.raw_ops.Pack(values=halves)
+
+
+def _sums_of_squares(tensors: Sequence[Tensor]) -> Tensor:
+    """For XLA, which fuses the passes itself. Small tensors of one shape share a kernel."""
+    groups: dict[Any, list[int]] = {}
+    for position, tensor in enumerate(tensors):
+        is_small = (tensor.shape.num_elements() or _MOST_STACKED) < _MOST_STACKED
+        groups.setdefault((*tensor.shape, tensor.dtype) if is_small else position, []).append(position)
+    sums = []
+    for positions in groups.values():
+        rows = tf.reshape(
+            reductions.widened(tf.stack([tensors[at] for at in positions])), [len(positions), -1]
+        )
+        sums.append(tf.cast(tf.reduce_sum(tf.square(rows), 1), tf.float32))
+    return _pick(tf.concat(sums, 0), np.argsort([at for positions in groups.values() for at in positions]))
 
 
 def exact_norms_now(tensors: Sequence[Tensor]) -> Any:
@@ -111,6 +134,8 @@ class Norms:
 
 
 def _pick(vector: Tensor, positions: Any) -> Tensor:
+    if list(positions) == list(range(vector.shape[0])):
+        return vector
     return tf.raw_ops.Gather(params=vector, indices=np.asarray(positions, np.int64))
 
 

@@ -45,12 +45,15 @@ def summed_rows(gradient: Any, values: Tensor) -> Tensor:
     with beside(values):
         indices = tf.cast(gradient.indices, tf.int64)
         count, table_rows = tf.size(indices), _table_rows(gradient)
+        if table_rows is not None and table_rows <= (indices.shape.num_elements() or 0):
+            # The table is the shorter. XLA shares this op with an optimizer that makes the gradient dense.
+            return tf.math.unsorted_segment_sum(values, gradient.indices, table_rows)
         if table_rows is None or table_rows > _MOST_LISTED_ROWS:
             ordered, order = tf.math.top_k(indices, count)
             is_new = tf.not_equal(ordered, tf.concat([ordered[:1], ordered[:-1]], 0))
             rows = tf.cumsum(tf.cast(is_new, tf.int64))
             return tf.math.unsorted_segment_sum(tf.gather(values, order), rows, count)
-        # A repeated index stands for its last place in the batch, unless the table itself is shorter.
+        # A repeated index stands for its last place in the batch, unless the table proves shorter.
         places = tf.cast(tf.range(tf.size(indices, tf.int64)), tf.float64)
         last = tf.maximum(tf.math.unsorted_segment_max(places, indices, table_rows), -1)
         last_places = tf.cast(tf.gather(last, tf.maximum(indices, 0)), tf.int64)
@@ -73,12 +76,6 @@ def size(gradient: Any) -> Tensor:
         return number(tf.reduce_prod(tf.cast(gradient.dense_shape, tf.float64)))
     known = elements(gradient).shape.num_elements()
     return max(known, 1) if known is not None else tf.maximum(number(tf.size(elements(gradient))), 1)
-
-
-def half_square(tensor: Tensor) -> Tensor:
-    """Half the sum of squares in float32, in one pass. Exact only inside `SAFE_LOG_RANGE`."""
-    half = tf.raw_ops.L2Loss(t=widened(tensor))
-    return half if half.dtype == tf.float32 else tf.cast(half, tf.float32)
 
 
 def is_in_safe_range(squares: Any) -> Any:

@@ -43,6 +43,7 @@ from gradviz.messages.requests import (
     Quit,
     Rewind,
     RunScript,
+    RunSelfTest,
     SavePicture,
     ServeDebugger,
     ServerRequest,
@@ -95,6 +96,10 @@ class Server:
                 self._save_picture(path)
             case TakeTable():
                 self._tables.put(request)
+            case RunSelfTest():
+                from gradviz.engine.process.self_test import self_test
+
+                self._send(self_test())
             case _:
                 self._describe_environment(request)
 
