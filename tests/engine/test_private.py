@@ -18,7 +18,7 @@ import tf_keras
 from tensorflow.python.framework import convert_to_constants
 
 from gradviz.engine import private
-from gradviz.engine.private import graph_private, hook_places, keras_private, tf_private
+from gradviz.engine.private import branch_private, graph_private, hook_places, keras_private, tf_private
 from gradviz.engine.watch.patches import Patches, left_alone
 
 v1 = tf.compat.v1
@@ -81,6 +81,7 @@ HOOKED = {
     "SESSION_RUN": ["self", "handle", "target_list", "fetch_list", "feed_dict"],
     "SESSION_CALLABLE": ["self", "fetches", "feed_list"],
     "SESSION_CALLABLE_FROM_OPTIONS": ["self", "callable_options"],
+    "SUM_REPLICAS": ["self", "reduce_op", "value_destination_pairs"],
     "GRAPH_EXPORT": ["self"],
     "TENSOR_TO_NUMPY": ["self"],
 }
@@ -160,6 +161,12 @@ def add_losses():
         package.layers.ActivityRegularization(l2=1.0).add_loss(tf.constant(1.0))
 
 
+def sum_replicas():
+    tf.distribute.MirroredStrategy(["CPU:0"]).run(
+        lambda: tf.distribute.get_replica_context().all_reduce("SUM", tf.ones(2))
+    )
+
+
 def use_both_kerases():
     fit(keras, keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(clipnorm=1.0)))
     fit(keras, keras.optimizers.SGD(loss_scale_factor=2.0))
@@ -178,6 +185,7 @@ USES = {
         hook_places.TENSOR_TO_NUMPY,
     ],
     use_a_custom_gradient: [hook_places.CUSTOM_GRADIENTS],
+    sum_replicas: [hook_places.SUM_REPLICAS],
     add_losses: [hook_places.ADD_LOSS],
     use_a_session: [
         hook_places.GET_COLLECTION,
@@ -546,26 +554,39 @@ def branch(x):
     return tf.cond(x > 0, lambda: tf.exp(tf.sin(x)), lambda: x)
 
 
-def test_a_branch_is_kept_whole():
-    op = first_op(graph_of(branch, tf.TensorSpec(())), "If")
-    assert op.get_attr("_lower_using_switch_merge")
-    tf_private.keep_cond_whole(op)
-    assert not op.get_attr("_lower_using_switch_merge")
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_a_branch_is_built_by_hand(is_whole):
+    read, written = tf.Variable(2.0), tf.Variable(0.0)
+
+    def side(name, factor):
+        body = branch_private.trace(f"{name}_{is_whole}", lambda: written.assign(factor * read) + 0)
+        return body, branch_private.add_function(branch_private.definition_of(body), body)
+
+    def function(condition):
+        bodies, names = zip(side("by_hand_then", 3), side("by_hand_else", 5), strict=True)
+        op = branch_private.add_if(condition, bodies[0].external_captures, names, bodies, is_whole)
+        assert op.get_attr("_lower_using_switch_merge") != is_whole
+        assert len(tf_private.written_handles(op)) == 1
+        return op.outputs[0]
+
+    function = tf.function(function, autograph=False)
+    assert [float(function(tf.constant(choice))) for choice in (True, False)] == [6, 10]
+    assert float(written) == 10
 
 
-def test_a_branch_is_kept_from_returning_its_intermediates():
-    def result_count():
-        with tf.Graph().as_default() as graph:
-            branch(v1.placeholder(tf.float32, ()))
-        return len(first_op(graph, "If").outputs)
+def test_an_op_is_taken_out_of_the_program_order():
+    variable = tf.Variable(1.0)
 
-    v1.experimental.output_all_intermediates(True)
-    try:
-        with tf_private.without_intermediates():
-            assert result_count() == 1
-        assert result_count() > 1
-    finally:
-        v1.experimental.output_all_intermediates(None)
+    @tf.function(jit_compile=True, autograph=False)
+    def function():
+        adding = tf.raw_ops.AssignAddVariableOp(resource=variable.handle, value=1.0)
+        (five,) = tf_private.xla_barrier([tf.constant(5.0)])
+        setting = tf.raw_ops.AssignVariableOp(resource=variable.handle, value=five)
+        tf_private.leave_unordered(setting)
+        tf_private.run_after(adding, setting)
+
+    function()
+    assert float(variable) == 6
 
 
 def test_the_bodies_of_ops_are_found_traced_or_imported():

@@ -14,6 +14,7 @@ from gradviz.engine.ops import op_types
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.placement import SCOPE, outermost
 from gradviz.engine.ops.places import place_in_graph
+from gradviz.engine.ops.scalars import scalar_value
 from gradviz.engine.ops.walks import downstream, in_dependency_order, needed_for, reach
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
@@ -80,6 +81,7 @@ class StepCut:
 
         updates = [op for op in ops if not is_probe(op) and _changes_a_variable(op)]
         kept = set(reach([*(one.op for one in results if not is_given(one)), *updates], needs))
+        kept.update(reach(_partners(kept), needs))
 
         def is_new(op: Any) -> bool:
             return op not in kept
@@ -191,6 +193,14 @@ def kept_type(tensor: Tensor) -> Any | None:
 def _may_be_a_literal(tensor: Tensor) -> bool:
     rank = tensor.shape.rank
     return bool(tensor.dtype.is_numeric and (rank == 0 or (rank == 1 and tensor.dtype == tf.int32)))
+
+
+def _partners(ops: Collection[Any]) -> list[Any]:
+    """The other replicas' parts of the sums among these ops."""
+    sums = [op for op in ops if op.type == "CollectiveReduceV2"]
+    keys = {scalar_value(op.inputs[3]) for op in sums}
+    others = sums[0].graph.get_operations() if sums else ()
+    return [op for op in others if op.type == "CollectiveReduceV2" and scalar_value(op.inputs[3]) in keys]
 
 
 def _looks_up(op: Any) -> bool:

@@ -36,7 +36,7 @@ class StreamProbe:
         self.stream.counter_on(placement.device)
         # A call that fails before it has gradients, as at the end of the data, is not a step.
         with placement.measuring(), tf.control_dependencies(after):
-            number = self.stream.count_up(placement.compiled)
+            number = self.stream.count_up(atomically=placement.is_on_host and not placement.compiled)
         return self.step(placement, number, weights)
 
     def latest_step(self, placement: Placement, weights: dict[int, Any]) -> StepProbe:

@@ -37,7 +37,7 @@ class Placement:
         handles = [outer for outer, _ in graph.captures if outer.dtype == tf.resource] if compiled else []
         known = [*devices, *(outermost(handle).device for handle in handles), default_device()]
         device = next(filter(None, known))
-        is_alone = len(devices) <= 1 and not tf.distribute.has_strategy()
+        is_alone = len(devices) <= 1 and not (tf.distribute.has_strategy() or _may_move(graph))
         return cls(graph, device, compiled, is_alone and _has_every_kernel(device))
 
     @property
@@ -68,6 +68,20 @@ class Placement:
             return self.on_one_device
         device = outermost(tensor).device
         return is_same_device(device, self.device) if device else len(tf.config.list_logical_devices()) == 1
+
+
+def _may_move(graph: Any) -> bool:
+    """A function that takes variables as arguments may be given another device's on its next call."""
+    while graph is not None and len(tf.config.list_logical_devices()) > 1:
+        if any(
+            map(
+                tf_private.is_variable_spec,
+                tf.nest.flatten(getattr(graph, "structured_input_signature", None)),
+            )
+        ):
+            return True
+        graph = getattr(graph, "outer_graph", None)
+    return False
 
 
 def _has_every_kernel(device: str) -> bool:

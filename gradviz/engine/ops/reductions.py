@@ -153,6 +153,6 @@ def _host_norm(array: Any) -> float:
             square = float(np.einsum("i,i", array, array) if array.size <= _SHORT else np.square(array).sum())
             if is_in_safe_range(square):
                 return math.sqrt(square)
-        wide = array.astype(np.float64)
-        largest = float(np.abs(wide).max(initial=0))
+        wide = np.abs(array).astype(np.float64)
+        largest = float(wide.max(initial=0))
         return largest * math.sqrt(np.square(wide / largest).sum()) if 0 < largest < math.inf else largest

@@ -130,7 +130,7 @@ class LiveStream:
             if self._counter is None:
                 number, self._steps = self._steps, self._steps + 1
             else:
-                number = int(self.count_up(compiled=False))
+                number = int(self.count_up(atomically=True))
             self._readings.append((number, readings))
         return number
 
@@ -214,9 +214,9 @@ class LiveStream:
             self._readings[:0] = [entry for entry in ready if entry[0] >= begun - _STEPS_KEPT_IN_RESERVE]
         return False
 
-    def count_up(self, compiled: bool) -> Tensor:
+    def count_up(self, atomically: bool) -> Tensor:
         counter: Any = self._counter
-        if not compiled and is_same_device(counter.device, HOST):  # Atomic, but no other device has it.
+        if atomically and is_same_device(counter.device, HOST):  # No other device has this op.
             with tf.device(counter.device):
                 return tf.raw_ops.ResourceCountUpTo(resource=counter.handle, limit=_NO_LIMIT, T=tf.int64)
         number = read(counter)

@@ -66,7 +66,7 @@ def test_norms_are_true_at_every_size_and_type(train):
         "double": RNG.normal(size=6) * 1e200,
         "scalar": np.float32(-2.5),
     }
-    # Tensors of one shape are measured together.
+    # Small tensors are measured together.
     for name, factor in (("plain", 1e22), ("huge", 1e-21), ("half", 0.5), ("scalar", 1e-26)):
         gradients[f"like_{name}"] = gradients[name] * gradients[name].dtype.type(factor)
     gradients["plain"][:2] = 0
@@ -96,16 +96,17 @@ def test_none_zero_and_non_finite_are_told_apart(train):
     assert np.isnan(first(run, "none", "grad_norm"))
 
 
-def test_repeated_sparse_rows_are_summed(train):
+@pytest.mark.parametrize("rows", [4, 50, 2**18 + 1])  # Each is summed in another way.
+def test_repeated_sparse_rows_are_summed(train, rows):
     def loss_of(table):
         return tf.reduce_sum(tf.gather(table, [3, 1, 3, 3]) * [[1.0, 2], [0, 4], [1, 2], [1, -9]])
 
     def clip(gradients):
         return [tf.clip_by_value(gradients[0], -1.5, 1.5)]
 
-    run = train({"table": np.zeros((50, 2), "float32")}, loss_of, clip)
+    run = train({"table": np.zeros((rows, 2), "float32")}, loss_of, clip)
     expected = {"grad_norm": np.linalg.norm([3, -5, 4]), "applied_norm": np.linalg.norm([3, 1.5, 1.5])}
-    expected |= {"max_abs": 5, "zero_fraction": 0.97, "clipped_fraction": 0.02}
+    expected |= {"max_abs": 5, "zero_fraction": 1 - 1.5 / rows, "clipped_fraction": 1 / rows}
     assert {series: first(run, "table", series) for series in expected} == pytest.approx(expected)
 
 

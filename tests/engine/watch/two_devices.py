@@ -6,13 +6,23 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+import tf_keras
 
 import gradviz
+from gradviz.core.model import Device
+from gradviz.core.options import TrainOptions
+from gradviz.engine.capture.bad_steps import Guard
+from gradviz.engine.loaders.load import load_model
+from gradviz.engine.ops.devices import ChosenDevices
+from gradviz.engine.training.graph_plan import GraphPlan
+from gradviz.engine.watch.graph_steps import steps_of
 from tests.engine.capture.test_repeating import repeat
+from tests.engine.loaders.graphs import checkpoint
 
 (CPU,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(CPU, [tf.config.LogicalDeviceConfiguration()] * 2)
 MIRRORED = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+TWO_CPUS = tf.compat.v1.ConfigProto(device_count={"CPU": 2})
 PATH = Path(sys.argv[1]) / "run.gradviz"
 
 
@@ -90,10 +100,62 @@ def a_mirrored_step_repeats():
     np.testing.assert_allclose(again.series("line/kernel"), run.series("line/kernel")[2:7], rtol=1e-4)
 
 
+def replicas_are_summed_once(package):
+    with MIRRORED.scope():
+        model = package.Sequential(
+            [package.Input((3,)), package.layers.Dense(5, use_bias=False, name="line")]
+        )
+        model.compile(package.optimizers.SGD(1.0), "mse")
+    x, before = np.random.default_rng(0).normal(size=(4, 3)).astype("float32"), model.get_weights()[0]
+    with gradviz.watch(PATH) as run:
+        step = tf.function(lambda: MIRRORED.run(model.train_step, ((tf.constant(x), tf.zeros((4, 5))),)))
+        step()
+    graph = step.get_concrete_function().graph
+    sums = [op for op in graph.get_operations() if op.type == "CollectiveReduceV2"]
+    assert [op.inputs[0].shape.num_elements() for op in sums].count(15) == 2  # One on each device.
+    assert run.terms()  # It was examined.
+    (kept,) = (one.attached(Guard).kept for one in steps_of(graph).steps if one.attached(Guard))
+    assert sum(shape == (3, 5) for shape in kept._shapes) == 1
+    np.testing.assert_allclose(
+        run.series("line/kernel"), np.linalg.norm(before - model.get_weights()[0]), rtol=1e-5
+    )
+
+
+def the_first_device_beside_another():
+    """As for `--device cpu` beside a GPU: it gets the same whole branches as when it is alone."""
+    weight = tf.Variable(3.0)
+    with gradviz.watch(PATH):
+        graph = tf.function(lambda: slope(tf.square, weight)).get_concrete_function().graph
+    assert {op.get_attr("_lower_using_switch_merge") for op in graph.get_operations() if op.type == "If"} == {
+        False
+    }
+
+
+def a_stored_graph_on_the_second_device():
+    folder = PATH.parent / "stored"
+    folder.mkdir()
+    devices = ChosenDevices(Device("CPU", ""), "/device:CPU:1")
+    with checkpoint(folder) as path:
+        x = tf.compat.v1.placeholder(tf.float32, (None, 2), "x")
+        loss = tf.reduce_mean(tf.square(x * tf.compat.v1.get_variable("w", (2,))), name="loss")
+        tf.compat.v1.train.GradientDescentOptimizer(0.1).minimize(loss)
+    options = TrainOptions(model=path)
+    backend = GraphPlan(load_model(options, devices), options, devices, training=True).backend
+    backend.open_session = lambda: tf.compat.v1.Session(graph=backend.objective.graph, config=TWO_CPUS)
+    backend.prepare()
+    assert {op.device for op in backend.objective.graph.get_operations() if "_grad/" in op.name} == {
+        devices.device_name
+    }
+
+
 for choice in (False, True):
     compiled_by_a_tensor(choice)
     variables_of_two_devices(choice)
     an_inf_in_the_second_replicas_targets("mae" if choice else "mse")
 towers()
+replicas_are_summed_once(keras)
+replicas_are_summed_once(tf_keras)
+the_first_device_beside_another()
+a_stored_graph_on_the_second_device()
 a_mirrored_step_repeats()
 print("done")
