@@ -564,7 +564,7 @@ def test_a_branch_is_built_by_hand(is_whole):
 
     def function(condition):
         bodies, names = zip(side("by_hand_then", 3), side("by_hand_else", 5), strict=True)
-        op = branch_private.add_if(condition, bodies[0].external_captures, names, bodies, is_whole)
+        op = branch_private.add_if(condition, bodies[0].external_captures, names, bodies, is_whole, is_whole)
         assert op.get_attr("_lower_using_switch_merge") != is_whole
         assert len(tf_private.written_handles(op)) == 1
         return op.outputs[0]

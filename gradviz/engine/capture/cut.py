@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import tensorflow as tf
@@ -14,7 +15,6 @@ from gradviz.engine.ops import op_types
 from gradviz.engine.ops.graph import function_attributes
 from gradviz.engine.ops.placement import SCOPE, outermost
 from gradviz.engine.ops.places import place_in_graph
-from gradviz.engine.ops.scalars import scalar_value
 from gradviz.engine.ops.walks import downstream, in_dependency_order, needed_for, reach
 from gradviz.engine.private import tf_private
 from gradviz.engine.private.tf_private import Tensor
@@ -81,7 +81,7 @@ class StepCut:
 
         updates = [op for op in ops if not is_probe(op) and _changes_a_variable(op)]
         kept = set(reach([*(one.op for one in results if not is_given(one)), *updates], needs))
-        kept.update(reach(_partners(kept), needs))
+        kept.update(reach((op for parts in sums_among(kept) for op in parts), needs))
 
         def is_new(op: Any) -> bool:
             return op not in kept
@@ -195,12 +195,18 @@ def _may_be_a_literal(tensor: Tensor) -> bool:
     return bool(tensor.dtype.is_numeric and (rank == 0 or (rank == 1 and tensor.dtype == tf.int32)))
 
 
-def _partners(ops: Collection[Any]) -> list[Any]:
-    """The other replicas' parts of the sums among these ops."""
-    sums = [op for op in ops if op.type == "CollectiveReduceV2"]
-    keys = {scalar_value(op.inputs[3]) for op in sums}
-    others = sums[0].graph.get_operations() if sums else ()
-    return [op for op in others if op.type == "CollectiveReduceV2" and scalar_value(op.inputs[3]) in keys]
+def sums_among(ops: Collection[Any]) -> list[list[Any]]:
+    """Each sum over replicas that these ops take part in, with all its parts in their graph.
+
+    Its key is made only at the call. But every device takes part in the sums in the same order.
+    """
+    own = {op for op in ops if op.type == "CollectiveReduceV2"}
+    by_device: dict[str, list[Any]] = {}
+    for op in next(iter(own)).graph.get_operations() if own else ():
+        if op.type == "CollectiveReduceV2":
+            by_device.setdefault(op.device, []).append(op)
+    sums = ([op for op in parts if op is not None] for parts in zip_longest(*by_device.values()))
+    return [parts for parts in sums if not own.isdisjoint(parts)]
 
 
 def _looks_up(op: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.errors import KnownLimit
-from gradviz.engine.capture.cut import StepCut, describe, is_probe
+from gradviz.engine.capture.cut import StepCut, describe, is_probe, sums_among
 from gradviz.engine.ops import walks
 from gradviz.engine.ops.placement import SCOPE
 from gradviz.engine.ops.scalars import scalar_value
@@ -73,7 +73,6 @@ def _add_source(definition: Any, name: str, op_type: str, like: Tensor) -> None:
 
 def _add_up_replicas(definition: Any, cut: StepCut) -> None:
     """On one device, what replicas sum between them is a plain sum."""
-    groups: dict[Any, list[Any]] = {}
     for op in (op for op in cut.ops if op.type.startswith(("Collective", "Nccl"))):
         is_a_sum = op.type == "CollectiveReduceV2" and (op.get_attr("merge_op"), op.get_attr("final_op")) == (
             b"Add",
@@ -81,9 +80,9 @@ def _add_up_replicas(definition: Any, cut: StepCut) -> None:
         )
         if not is_a_sum:
             raise KnownLimit(f"{describe(op)} needs several devices")
-        groups.setdefault(scalar_value(op.inputs[3]), []).append(op)
+    groups = sums_among(cut.ops)
     nodes = {node.name: node for node in definition.node} if groups else {}
-    for ops in groups.values():
+    for ops in groups:
         if scalar_value(ops[0].inputs[1]) != len(ops):
             raise KnownLimit(f"{describe(ops[0])} needs the other workers")
         parts = [nodes[op.name].input[0] for op in ops]

@@ -55,6 +55,7 @@ def branch(
     then: Callable[[], Result],
     other: Callable[[], Result],
     can_hold: Callable[[Tensor], bool],
+    only_on_cpus: bool,
 ) -> Result:
     """It is kept whole if it `can_hold` all its inputs. Lowered, it would slow the whole graph's executor."""
     graph = tf.compat.v1.get_default_graph()
@@ -65,13 +66,9 @@ def branch(
     inputs = _distinct([*captured, *(tensor for body in bodies for tensor in body.gradviz_pending.tensors)])
     names = [branch_private.add_function(_definition(body, inputs), body) for body in bodies]
     pending = _pending_in(graph)
-    op = branch_private.add_if(
-        condition,
-        captured if pending else inputs,
-        names,
-        bodies,
-        is_whole=all(map(can_hold, [condition, *inputs])),
-    )
+    is_whole = all(map(can_hold, [condition, *inputs]))
+    given = captured if pending else inputs
+    op = branch_private.add_if(condition, given, names, bodies, is_whole, is_light=is_whole and only_on_cpus)
     if pending:
         pending.inner_inputs[op.name] = inputs[len(captured) :]
     if bodies[0].structured_outputs is None:

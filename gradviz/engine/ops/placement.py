@@ -60,7 +60,7 @@ class Placement:
         """A branch. Where `condition` is on a GPU, the host waits for it."""
         if isinstance(condition, bool):
             return then() if condition else other()
-        return branch(SCOPE, condition, then, other, self._holds)
+        return branch(SCOPE, condition, then, other, self._holds, not (self.compiled or accelerators()))
 
     def _holds(self, tensor: Tensor) -> bool:
         """A branch that is kept whole cannot reach the variables of two devices."""

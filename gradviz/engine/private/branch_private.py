@@ -39,9 +39,17 @@ def add_function(definition: Any, traced: Any) -> str:
 
 
 def add_if(
-    condition: Any, inputs: list[Any], names: Sequence[str], bodies: Sequence[Any], is_whole: bool
+    condition: Any,
+    inputs: list[Any],
+    names: Sequence[str],
+    bodies: Sequence[Any],
+    is_whole: bool,
+    is_light: bool,
 ) -> Any:
-    """`names` are the functions that were made of `bodies`. Only what those write counts as written."""
+    """`names` are the functions that were made of `bodies`. Only what those write counts as written.
+
+    `is_light` asks for the executor that tf.data uses, which only a CPU has.
+    """
     graph, results = (
         tf.compat.v1.get_default_graph(),
         list(zip(*(body.outputs for body in bodies), strict=True)),
@@ -63,6 +71,10 @@ def add_if(
         "output_shapes": AttrValue(list={"shape": shapes}),
         auto_control_deps_utils.READ_ONLY_RESOURCE_INPUTS_ATTR: AttrValue(list={"i": read}),
     }
+    for side, body in zip(("then_branch", "else_branch"), bodies, strict=True):
+        # It starts in a fraction of the time. With a branch inside, it could wait for its own thread.
+        if is_light and not any(op.type.endswith("If") for op in body.get_operations()):
+            attributes[side].func.attr["_executor"].s = b"SINGLE_THREADED_EXECUTOR"
     has_state = any(one.dtype == tf.resource for one in inputs) or any(
         op.op_def.is_stateful for body in bodies for op in body.get_operations()
     )

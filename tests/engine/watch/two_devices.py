@@ -113,7 +113,7 @@ def replicas_are_summed_once(package):
     graph = step.get_concrete_function().graph
     sums = [op for op in graph.get_operations() if op.type == "CollectiveReduceV2"]
     assert [op.inputs[0].shape.num_elements() for op in sums].count(15) == 2  # One on each device.
-    assert not [note for note in run.notes if "examined" in note], run.notes
+    assert run.layers()  # It was examined.
     (kept,) = (one.attached(Guard).kept for one in steps_of(graph).steps if one.attached(Guard))
     assert sum(shape == (3, 5) for shape in kept._shapes) == 1
     np.testing.assert_allclose(
