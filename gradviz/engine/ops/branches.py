@@ -71,9 +71,8 @@ def branch(
     op = branch_private.add_if(condition, given, names, bodies, is_whole, is_light=is_whole and only_on_cpus)
     if pending:
         pending.inner_inputs[op.name] = inputs[len(captured) :]
-    if bodies[0].structured_outputs is None:
-        return bodies[0].structured_outputs  # type: ignore[no-any-return]
-    result: Result = tf.nest.pack_sequence_as(bodies[0].structured_outputs, op.outputs)
+    structure = bodies[0].structured_outputs
+    result: Result = tf.nest.pack_sequence_as(structure, op.outputs) if op.outputs else structure
     return result
 
 

@@ -87,7 +87,7 @@ def _may_move(graph: Any) -> bool:
 def _has_every_kernel(device: str) -> bool:
     """A plug-in's device may lack an op, which TensorFlow can move to the host only from a lowered branch."""
     kind = tf.DeviceSpec.from_string(device).device_type
-    return kind == "CPU" or (kind == "GPU" and tf.test.is_built_with_cuda())
+    return bool(kind == "CPU" or (kind == "GPU" and tf.test.is_built_with_cuda()))
 
 
 def beside(tensor: Tensor) -> AbstractContextManager[Any]:
