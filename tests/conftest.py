@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import threading
@@ -17,6 +18,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 _THREAD_GRACE_SECONDS = 10  # An engine that was dismissed may take five to end.
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_collections():
+    """TensorFlow keeps millions of objects for good. Walking them again and again would take minutes."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

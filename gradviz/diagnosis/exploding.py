@@ -8,6 +8,7 @@ from gradviz.core import statistics as series
 from gradviz.core.findings import Finding, Severity
 from gradviz.core.formatting import format_number
 from gradviz.core.norms import total_norm_of_known
+from gradviz.diagnosis import learning
 from gradviz.diagnosis.evidence import Evidence, where
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.diagnosis.window import Window, median, quantile
@@ -25,6 +26,7 @@ _NEW_HIGH = 1.5
 _HIGHS, _HIGHS_IF_ADAPTIVE = 2, 3  # Adam's momentum can carry one overshoot through a second step.
 _AMPLIFICATION = 1e3
 _HUGE, _HUGE_IF_DEEP, _DEEP_LAYERS = 1e8, 1e5, 6
+_GOOD_FIT = 0.5  # The share of the best constant guess's loss that the model saves.
 _GROWTH_UNDER_CLIPPING, _TIMES_THE_BOUND = 100, 10
 _SMALLER_STEPS = "Lower the learning rate tenfold and scale the inputs and targets to about 1"
 _SMALLER_WEIGHTS = (
@@ -119,6 +121,8 @@ def _too_steep(evidence: Evidence) -> Finding | None:
     layers, late, first = evidence.layers, evidence.late, evidence.first
     if len(layers) < 2 or not evidence.is_long_enough:
         return None
+    if (baseline := evidence.stream.info.get("baseline")) and learning.gain(baseline) > _GOOD_FIT:
+        return None  # Large units make large gradients, and do no harm.
     kernels = [layer.kernel for layer in layers]
     # Plain descent on such a gradient throws the weights into saturation, after which all is calm.
     thrown = (first.movement[kernels] > _THROWN).any()

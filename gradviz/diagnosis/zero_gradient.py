@@ -9,7 +9,7 @@ from gradviz.diagnosis.evidence import Evidence, where
 from gradviz.diagnosis.rule import Rule
 
 _CONVERGED = 0.5
-_FLAT_OP = "An op on the way to the loss is flat where it is used. It is named once a step has been examined."
+_FLAT_OP = "Look after this layer for an op that is flat where it is used, such as a clip, a sign or a mask."
 
 
 def judge(evidence: Evidence) -> Finding | None:

@@ -157,8 +157,8 @@ def use_a_custom_gradient():
 
 
 def add_losses():
-    for package in (keras, tf_keras):
-        package.layers.ActivityRegularization(l2=1.0).add_loss(tf.constant(1.0))
+    keras.layers.Identity().add_loss(tf.constant(1.0))
+    tf_keras.layers.Identity().add_loss(lambda: tf.constant(1.0))
 
 
 def sum_replicas():

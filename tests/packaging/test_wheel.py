@@ -62,7 +62,7 @@ def test_an_installation_outside_the_checkout_runs_a_demo_and_a_report(source, r
     run(command, "demo", "disconnected", "--headless", "--steps", "3", "--out", "run.gradviz")
     run(command, "report", "run.gradviz", "--out", "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "<canvas" in page and "No gradient" in page
+    assert "uPlot" in page and "No gradient" in page
     example = site.resolve() / "gradviz" / "_resources" / "examples" / "disconnected.py"
     with Recording(tmp_path / "run.gradviz") as recording:
         assert str(example) in recording.meta["source"]

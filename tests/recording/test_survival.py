@@ -130,7 +130,7 @@ def test_no_flipped_bit_or_cut_gives_a_traceback(tmp_path, capsys):
 
 
 LOSES_ITS_FILE = """
-import os, resource, sys, tensorflow as tf
+import gradviz, resource, sys, tensorflow as tf
 def fill(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 weights, steps, updates = [tf.Variable(1.0) for _ in range(20)], 0, tf.Variable(0.0)
@@ -144,7 +144,7 @@ if sys.argv[1] == "at once":
     fill(0)
 else:
     step()
-    while os.path.getsize("run.gradviz") < 80_000:
+    while not gradviz.open("run.gradviz").steps:
         step()
     fill(4096)
 for _ in range(20):

@@ -14,6 +14,7 @@ from gradviz.engine.ops.placement import SCOPE
 from gradviz.engine.ops.scalars import scalar_value
 from gradviz.engine.ops.without_probe import drop_probe
 from gradviz.engine.private.tf_private import Tensor
+from gradviz.engine.watch.replica_sums import first_copies
 
 
 def given_names(cut: StepCut) -> dict[str, str]:
@@ -36,7 +37,8 @@ def definition_of(graph: Any, cut: StepCut, handles: Sequence[Tensor]) -> Any:
         _add_source(
             definition, handle.op.name, "Placeholder" if handle.dtype == tf.resource else "VariableV2", handle
         )
-    stand_ins: dict[str, str] = {}
+    # A gradient that a trial or the trainer changes must reach every replica's weights.
+    stand_ins = {copy.name: first.name for copy, first in first_copies(graph) if first.op.name in names}
     for op in cut.ops:
         if op.type == "Placeholder" and op not in variables:
             definition.node.append(_stand_in(op.name, op.outputs[0]))

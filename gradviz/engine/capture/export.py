@@ -115,7 +115,7 @@ class Exporter:
 
     def _line_of(self, op: Any) -> Location | None:
         """For an op of Keras's own loss, the line that chose that."""
-        location = self._origins.line_of(op.type, place_in_graph(op))
+        location = self._origins.line_of(place_in_graph(op))
         is_keras_loss = location == self._site.location and _KERAS_LOSS_SCOPE in op.name
         return (is_keras_loss and self._compile_line) or location
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +38,12 @@ class Lead:
     # Then it is a finding only if a change lowers the loss by this share.
     must_gain: float | None = None
     stands_untested: bool = False  # Unless no trial can be run.
+    is_worth_knowing: bool = False  # Even without that gain.
     is_lasting: bool = False  # It holds for the run, whatever later steps show.
+
+    @property
+    def unproven(self) -> Finding | None:
+        return replace(self.finding, severity="info") if self.is_worth_knowing else None
 
 
 @dataclass(frozen=True)
@@ -139,5 +144,6 @@ _PLAIN_NAMES = {
     "Softplus": "softplus",
     "BiasAdd": "linear output",
     "MatMul": "linear output",
+    **dict.fromkeys(("Select", "SelectV2"), "tf.where"),
     **dict.fromkeys(("Minimum", "Maximum", "ClipByValue"), "clip"),
 }

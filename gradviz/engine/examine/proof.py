@@ -39,7 +39,7 @@ def proven(lead: Lead, trials: Trials, to_beat: float) -> Finding | None:
     change, best = min(tried, key=_score)
     without = trials.unchanged(change.scored)
     if lead.must_gain is not None and not (_helps(without, best, lead.must_gain) and best.score < to_beat):
-        return None
+        return lead.unproven
     return (
         with_test(lead.finding, change, without, best, trials)
         if _helps(without, best, _HELPS)
@@ -48,7 +48,7 @@ def proven(lead: Lead, trials: Trials, to_beat: float) -> Finding | None:
 
 
 def untested(lead: Lead) -> Finding | None:
-    return lead.finding if lead.must_gain is None or lead.stands_untested else None
+    return lead.finding if lead.must_gain is None or lead.stands_untested else lead.unproven
 
 
 def with_test(finding: Finding, change: TrialChange, without: Trial, best: Trial, trials: Trials) -> Finding:

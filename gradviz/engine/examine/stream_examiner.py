@@ -95,13 +95,13 @@ class StreamExaminer:
         )
         for rule, lead in leads:
             if has_a_cause and at_most_one and lead.must_gain is not None:
-                self._settled[rule] = None
+                self._settled[rule] = lead.unproven
                 continue
             is_sought = lead.must_gain is not None and self.is_no_better
             found = self._settled[rule] = proven(
                 lead, make_trials(), self._loss_to_beat() if is_sought else math.inf
             )
-            has_a_cause |= found is not None
+            has_a_cause |= found is not None and found.reaches("warning")
             self.publish()
 
     @property
@@ -119,15 +119,23 @@ class StreamExaminer:
                 has_a_cause = any(one and one.reaches("warning") for one in self._settled.values())
                 if rule not in self._settled:
                     self._settled[rule] = (
-                        None if has_a_cause and lead.must_gain is not None else untested(lead)
+                        lead.unproven if has_a_cause and lead.must_gain is not None else untested(lead)
                     )
         is_broken = any(one.severity == "error" for one in self._others())
-        findings, hides = {}, {}
+        findings: dict[str, Finding] = {}
+        hides: dict[str, Sequence[str]] = {}
         for index, rule in enumerate(RULES):
             held = self.leads.get(rule)
             if held and (
-                finding := self._settled.get(rule, held.finding if held.must_gain is None else None)
+                finding := self._settled.get(rule, held.finding if held.must_gain is None else held.unproven)
             ):  # A root cause is as grave as what it causes.
+                beside = (
+                    key
+                    for key, one in findings.items()
+                    if one.line == finding.line and one.reaches("warning")
+                )
+                if any(finding.kind in hides[key] for key in beside):
+                    continue
                 severity = (
                     "error" if is_broken and finding.reaches("warning") and rule.hides else finding.severity
                 )
@@ -138,7 +146,9 @@ class StreamExaminer:
     def _gains_under(self, share: float, fewest_steps: int) -> bool:
         baseline, steps = self._baselines.get(""), self.trend.steps if self.trend else 0
         is_judged = steps >= fewest_steps and not self.site.stream.info.get("has_rival")
-        return is_judged and baseline is not None and learning.gain(baseline) < share
+        if not (is_judged and baseline and learning.is_recent(baseline, steps)):
+            return False
+        return learning.gain(baseline) < share
 
     def _opened(self, captured: CapturedStep, batch: Sequence[Array] | None = None) -> ExaminedStep:
         return ExaminedStep(captured, batch, self.site.stream.is_scaled_by_hand, self._most_bytes)

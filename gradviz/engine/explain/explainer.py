@@ -163,7 +163,10 @@ class Explainer(StepListener):
         self._was_paused |= self._recorder.control.paused
         stops = bool(self._recorder.options.stop_on)
         intent = Intent(sites, self._nones.ever_had_one, final, stops, self._was_paused)
-        self._recorder.findings.replace("none", no_gradient.findings(missing, sites, intent.severity))
+        found = no_gradient.findings(missing, sites, intent.severity)
+        # The copy that cuts the path is itself a variable that nothing trains.
+        copies = {key: ["left_out"] for key, one in found.items() if one.cause == "variable_rebound"}
+        self._recorder.findings.replace("none", found, copies)
         self._note_unknown_optimizers(sites)
         now = time.monotonic()
         if final or now >= self._next_state_check:  # This reads every slot, so do it ever more seldom.

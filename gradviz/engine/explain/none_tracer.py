@@ -123,7 +123,7 @@ class NoneTracer:
         if cut.op is None:
             return Reason(cut.cause, cut.detail, None, cut.location or call.location, None, None)
         place = cut.op.place
-        line = cut.location or self._origins.line_of(cut.op.type, place) or call.location
+        line = cut.location or self._origins.line_of(place) or call.location
         if cut.cause == "unused":
             return Reason(cut.cause, "", None, call.location, None if line == call.location else line, None)
         return Reason(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gradviz.engine.measure.blocks import Blocks
+from gradviz.engine.measure.tensor_rows import TensorRows
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.op_types import IDENTITIES
 from gradviz.engine.ops.placement import Placement, beside
@@ -64,7 +64,7 @@ class QuickNorms:
         return _pick(tf.concat(parts, 0), np.argsort([*small, *large]))
 
     def _again(self, positions: Any) -> Tensor:
-        return Blocks([self._tensors[position] for position in positions]).norms()
+        return TensorRows([self._tensors[position] for position in positions]).norms()
 
 
 def _half_squares(tensors: Sequence[Tensor]) -> Tensor:
@@ -97,7 +97,7 @@ def exact_norms_now(tensors: Sequence[Tensor]) -> Any:
     arrays = [reductions.on_host(tensor) for tensor in tensors]
     if all(array is not None for array in arrays):
         return np.array(list(map(reductions.norm, arrays)))
-    return np.asarray(Blocks(tensors).norms())
+    return np.asarray(TensorRows(tensors).norms())
 
 
 class Norms:

@@ -11,8 +11,8 @@ import tensorflow as tf
 from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.engine.measure import counting
-from gradviz.engine.measure.blocks import Blocks, sheet_specs
 from gradviz.engine.measure.norms import QuickNorms
+from gradviz.engine.measure.tensor_rows import TensorRows, joined_specs
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private.tf_private import Tensor
@@ -34,11 +34,11 @@ def sample_gradients(
     """Return what the next large piece of work should wait for."""
     if not gradients:
         return []
-    columns, blocks = tuple(gradients), Blocks(elements)
-    largest, nonzeros = blocks.max_abs_and_nonzeros()
+    columns, laid_out = tuple(gradients), TensorRows(elements)
+    largest, nonzeros = laid_out.max_abs_and_nonzeros()
     largest = tf.where(tf.math.is_nan(norms), norms, largest)
     sizes = reductions.vector([reductions.size(gradient) for gradient in gradients.values()])
-    cells = counting.histograms(blocks, list(gradients.values()), scale)
+    cells = counting.histograms(laid_out, list(gradients.values()), scale)
     row.put(histograms.RAW, columns, cells)
     row.put(series.MAX_ABS, columns, largest if scale is None else largest / scale)
     row.put(series.ZERO_FRACTION, columns, (sizes - nonzeros) / sizes)
@@ -62,25 +62,25 @@ class WeightSampler:
         # XLA's branches must agree in shape, so a usual step would fill a result as large as the copy.
         self.buffers = [
             new_buffer(placement.device, spec.shape, spec.dtype, 0)
-            for spec in (sheet_specs(self._copied) if placement.compiled else ())
+            for spec in (joined_specs(self._copied) if placement.compiled else ())
         ]
 
     def take(self, row: StepRow | None = None) -> list[Tensor]:
         """Return the copy, unless that is in `buffers`. The norms go to `row`."""
-        blocks = Blocks(self._copied)
+        laid_out = TensorRows(self._copied)
         if row is not None:
-            row.put(series.WEIGHT_NORM, self.columns, blocks.norms())
+            row.put(series.WEIGHT_NORM, self.columns, laid_out.norms())
         if row is not None and self._others:  # They are large, so it pays to try one pass first.
             values = [reductions.real(read(variable)) for variable in self._others.values()]
             row.put(series.WEIGHT_NORM, tuple(self._others), QuickNorms(values, self._placement).exact())
-        for buffer, flat in zip(self.buffers, blocks.flats, strict=False):
+        for buffer, flat in zip(self.buffers, laid_out.flats, strict=False):
             tf.raw_ops.AssignVariableOp(resource=buffer.handle, value=flat)
-        return [] if self.buffers else blocks.flats
+        return [] if self.buffers else laid_out.flats
 
     def skip(self) -> list[Tensor]:
         """What a branch gives in place of the copy."""
-        return [] if self.buffers else [tf.constant([], spec.dtype) for spec in sheet_specs(self._copied)]
+        return [] if self.buffers else [tf.constant([], spec.dtype) for spec in joined_specs(self._copied)]
 
     def change_since(self, copy: list[Tensor]) -> Tensor:
-        change = Blocks(self._copied).norms(minus=copy or list(map(read, self.buffers)))
+        change = TensorRows(self._copied).norms(minus=copy or list(map(read, self.buffers)))
         return np.asarray(change) if self._placement.graph is None else change

@@ -18,10 +18,10 @@ import tensorflow as tf
 from gradviz.core import histograms
 from gradviz.core import statistics as series
 from gradviz.engine.measure import clock, counting, in_place
-from gradviz.engine.measure.blocks import Blocks
 from gradviz.engine.measure.clips import clipped_by_norm, clipped_fractions
 from gradviz.engine.measure.norms import Norms, QuickNorms
 from gradviz.engine.measure.sampling import WeightSampler, sample_gradients
+from gradviz.engine.measure.tensor_rows import TensorRows
 from gradviz.engine.measure.updates import UpdateSearch, writers
 from gradviz.engine.ops import reductions
 from gradviz.engine.ops.placement import Placement
@@ -234,9 +234,9 @@ class StepProbe:
         def sample() -> Tensor:
             if changed and (not isinstance(self.number, int) or schedule.is_due(self.number)):
                 gradients = list(changed.values())
-                blocks = Blocks([reductions.elements(elements.get(id(one), one)) for one in gradients])
+                laid_out = TensorRows([reductions.elements(elements.get(id(one), one)) for one in gradients])
                 row = self.row if isinstance(self.number, int) else StepRow()
-                row.put(histograms.APPLIED, tuple(changed), counting.histograms(blocks, gradients, None))
+                row.put(histograms.APPLIED, tuple(changed), counting.histograms(laid_out, gradients, None))
                 if row is not self.row:
                     self._send_sample(self, row)
             if not columns:

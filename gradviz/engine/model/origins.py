@@ -19,7 +19,7 @@ class Origins:
         self._by_id: dict[int, tuple[weakref.ref[Any], Location]] = {}
         self._by_name: dict[str, Location] = {}
         self._compiled = weakref.WeakKeyDictionary[Any, Location]()
-        self._by_class: dict[str, set[Location]] = {}
+        self._lines: set[Location] = set()
 
     def add(self, made: Any, location: Location | None) -> None:
         if location is None:
@@ -28,7 +28,7 @@ class Origins:
         self._by_id[key] = weakref.ref(made, lambda _: self._by_id.pop(key, None)), location
         if isinstance(name := stored_name(made), str):
             self._by_name[name] = location
-        self._by_class.setdefault(type(made).__name__.lower(), set()).add(location)
+        self._lines.add(location)
 
     def compiled(self, model: Any, location: Location | None) -> None:
         if location is not None:
@@ -38,7 +38,7 @@ class Origins:
         return None if model is None else self._compiled.get(model)
 
     def made_a_layer(self, location: Location | None) -> bool:
-        return any(location in made for made in list(self._by_class.values()))
+        return location in self._lines
 
     def of(self, made: Any) -> Location | None:
         return self._by_id.get(id(made), (None, None))[1]
@@ -47,16 +47,10 @@ class Origins:
         """The line that made the layer which holds a variable."""
         return next(filter(None, map(self._by_name.get, reversed(name.split("/")[:-1]))), None)
 
-    def line_of(self, op_type: str, place: Place, known_layers: Iterable[str] = ()) -> Location | None:
+    def line_of(self, place: Place, known_layers: Iterable[str] = ()) -> Location | None:
         """The line to blame for an op: the one that ran it, or made the Keras layer that did."""
         if not place.inside_keras:
             return place.location
-        # `keras.ops` on a symbolic tensor makes a node that opens no scope.
-        if len(alike := self._by_class.get(op_type.lower(), ())) == 1 and op_type.lower() not in (
-            "add",
-            "relu",
-        ):
-            return next(iter(alike))
         layer = layer_in(place.scope, {*self._by_name, *known_layers})
         return self._by_name.get(layer or "", place.location)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from gradviz.core import locations
@@ -11,6 +12,7 @@ from gradviz.core.locations import Location
 from gradviz.engine.private import tf_private
 
 _LAYER_CALLERS = ("layer.py", "base_layer.py", "operation.py")
+_STANDS_FOR = f"{__file__} for "  # Starts the file name of a frame that stands for a line of the user's.
 
 
 class Place(NamedTuple):
@@ -26,10 +28,21 @@ def _is_layer_call(file: str) -> bool:
     return file.endswith(_LAYER_CALLERS) and "keras" in file
 
 
+@functools.lru_cache(maxsize=4096)
+def caller_at(location: Location) -> Callable[[Callable[[], Any]], Any]:
+    """The ops that run through it get this line. An op remembers only its stack's files and lines."""
+    code = (lambda work: work()).__code__
+    return FunctionType(
+        code.replace(co_filename=_STANDS_FOR + location.file, co_firstlineno=location.line), {}
+    )
+
+
 def place_of(stack: Iterable[tuple[str, int]], scope: str) -> Place:
     """`stack` lists files and lines, innermost first."""
     inside_keras, installed = False, None
     for file, line in stack:
+        if file.startswith(_STANDS_FOR) and not inside_keras:
+            return Place(Location(file.removeprefix(_STANDS_FOR), line), inside_keras=True)
         if locations.GENERATED in file:
             file, line = tf_private.original_line(file, line)
         owner = locations.ownership(file)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import weakref
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
+from gradviz.engine.ops.places import caller_at
 from gradviz.engine.private import hook_places
 from gradviz.engine.watch.calls import here
 from gradviz.engine.watch.patches import Patches
@@ -16,6 +18,7 @@ from gradviz.engine.watch.tracker import Tracker
 
 def install(patches: Patches, tracker: Tracker, package: str) -> None:
     marked = weakref.WeakKeyDictionary[Site, int]()
+    node_classes: set[type] = set()
 
     def on_epoch_begin(original: Any, callbacks: Any, epoch: int, *args: Any, **kwargs: Any) -> Any:
         with tracker.recorder.attempt("The last step is not examined"):
@@ -52,10 +55,18 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
         result = original(instance, *args, **kwargs)
         with tracker.recorder.attempt("The lines that made some layers are not known"):
             tracker.program.origins.add(instance, here())
+            if (kind := type(instance)).__module__.startswith("keras.src.ops.") and kind not in node_classes:
+                node_classes.add(kind)
+                patches.hook(kind, "call", run_node)
             # The user's own layer may now turn a weight into a constant.
             if tf.executing_eagerly() and not type(instance).__module__.startswith(("keras.", "tf_keras.")):
                 tracker.log.trace_outside_tapes(1)
         return result
+
+    def run_node(original: Any, node: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """`keras.ops` on a symbolic tensor makes a node, which opens no scope to know it by."""
+        work, location = partial(original, node, *args, **kwargs), tracker.program.origins.of(node)
+        return caller_at(location)(work) if location else work()
 
     def make_train_function(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         with tracker.recorder.attempt("A model could not be checked"):

@@ -204,7 +204,7 @@ def _report_sum(call: GradientCall, tracker: Tracker, replica: Any) -> None:
             summed = replace(
                 first,
                 gradients=replica_sums.summed(strategy, [one.gradients for one in calls]),
-                loss=replica_sums.summed(strategy, [[one.loss] for one in calls])[0],
+                loss=replica_sums.total_loss(strategy, [one.loss for one in calls]),
                 replicas=[one.gradients for one in calls],
                 replica_losses=[one.loss for one in calls if one.loss is not None],
                 frames=[*first.frames, *locations.frames()],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -10,6 +10,7 @@ import tensorflow as tf
 from gradviz.engine.ops.op_types import IDENTITIES
 from gradviz.engine.ops.walks import source_before
 from gradviz.engine.private import hook_places, tf_private
+from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import is_same_device
 from gradviz.engine.watch.patches import Patches
 
@@ -29,6 +30,23 @@ def summed(strategy: Any, by_replica: Sequence[Sequence[Any]]) -> list[Any]:
             _sums_so_far()[_key(parts[position])] = parts[position], result
             sums[position] = strategy.experimental_local_results(result)[0]
     return sums
+
+
+def total_loss(strategy: Any, losses: Sequence[Any]) -> Any:
+    """A plain sum where all replicas are here: an all-reduce would hide the loss's terms in its packing."""
+    if losses[0] is None or strategy.num_replicas_in_sync > len(losses):
+        return summed(strategy, [[loss] for loss in losses])[0]
+    with tf.device(losses[0].device):
+        return tf.add_n(losses)
+
+
+def first_copies(graph: Any) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each further replica's copy of a sum that was made in this graph, with the first replica's."""
+    for _, result in getattr(graph, "gradviz_sums", {}).values():
+        copies = result.values if isinstance(result, tf.distribute.DistributedValues) else [result]
+        first, *others = (tf.nest.flatten(one, expand_composites=True) for one in copies)
+        for other in others:
+            yield from zip(other, first, strict=True)
 
 
 def install(patches: Patches) -> None:

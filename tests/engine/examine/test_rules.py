@@ -2,6 +2,7 @@
 
 import pytest
 
+from gradviz.engine.capture.time_budget import TimeBudget
 from tests.engine.programs import watched
 
 SETUP = """
@@ -320,6 +321,10 @@ SOUND = {
         model = keras.Model(given, keras.layers.Dot(1)([Dense(2, "softmax")(given), experts]))
         fit(model, keras.losses.SparseCategoricalCrossentropy(), kind)
     """,
+    "large targets that are learned": """
+        model = stack(*(Dense(16, "relu") for _ in range(6)), Dense(1))
+        fit(model, targets=2e3 * amount, steps=200, optimizer=keras.optimizers.Adam(0.02))
+    """,
     "a linear task": "fit(stack(Dense(2), Dense(1)), steps=160)",
     "a short run on noise": (
         "fit(stack(Dense(8, 'relu'), Dense(1)), targets=rng.normal(size=(640, 1)).astype('float32'), "
@@ -385,6 +390,38 @@ OTHER_FORMS = {
 @pytest.mark.parametrize("cause", OTHER_FORMS)
 def test_a_fault_is_found_in_another_form(tmp_path, cause):
     assert only_alarm(tmp_path, OTHER_FORMS[cause]).cause == cause
+
+
+ATTENTION = """
+    steps = keras.Input((4,))
+    hidden = Dense(8, "relu")(keras.layers.Reshape((4, 1))(steps))
+    scores = Dense(1, "tanh" if ACTIVATED else None)(hidden)
+    shares = SHARES  # here
+    model = keras.Model(steps, Dense(1)(keras.ops.sum(shares * hidden, axis=1)))
+    fit(model, targets=x.max(1, keepdims=True) + amount, steps=160)
+"""
+
+
+@pytest.mark.parametrize(
+    ("shares", "is_activated", "words"),
+    [
+        ("keras.layers.Softmax()(scores)", False, "the axis of the positions"),
+        ("keras.ops.softmax(scores)", True, "an axis of length 1"),
+        ("(e := keras.ops.exp(scores)) / keras.ops.sum(e, -1, keepdims=True)", False, "cancels itself"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:You are using a softmax")
+def test_attention_over_the_wrong_axis_gets_one_finding_that_says_so(tmp_path, shares, is_activated, words):
+    program = ATTENTION.replace("SHARES", shares).replace("ACTIVATED", str(is_activated))
+    alarm = only_alarm(tmp_path, program, trials="off")
+    assert words in alarm.message + alarm.fix
+
+
+def test_a_run_is_not_judged_by_its_first_step_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(TimeBudget, "allows_capturing", False)
+    outcome = watched(tmp_path, SETUP, "fit(stack(Dense(1)), steps=100, wrap=eagerly)")
+    assert outcome.run.series(None, "loss")[-1] < 0.01
+    assert outcome.alarms == []
 
 
 def test_without_trials_no_rate_is_advised(tmp_path):

@@ -196,3 +196,17 @@ def test_a_label_out_of_range_is_named_under_xla(tmp_path):
     finding = non_finite(outcome)
     assert (finding.op, finding.line) == ("SparseSoftmaxCrossEntropyWithLogits", outcome.marked_line)
     assert "label value of 3" in finding.message
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+def test_of_two_like_ops_in_a_functional_model_the_right_line_is_blamed(tmp_path, eagerly):
+    program = f"""
+        given = keras.Input((4,))
+        h = keras.ops.log(keras.ops.abs(keras.layers.Dense(3)(given)) + 1)
+        h = keras.ops.log(h - 9)  # here
+        model = keras.Model(given, keras.layers.Dense(1)(h))
+        model.compile("sgd", "mse", run_eagerly={eagerly})
+        model.train_on_batch(x, y)
+    """
+    outcome = watched(tmp_path, program)
+    assert (non_finite(outcome).op, non_finite(outcome).line) == ("Log", outcome.marked_line)

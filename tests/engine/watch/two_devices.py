@@ -121,6 +121,28 @@ def replicas_are_summed_once(package):
     )
 
 
+def a_sum_over_features(rate, severity):
+    """Its step is split into terms. The factor of 10 is a warning only where a trial shows its harm."""
+    with MIRRORED.scope():
+        weight, optimizer = tf.Variable(tf.zeros(10)), keras.optimizers.SGD(rate)
+    noise = np.random.default_rng(0).normal(size=(480, 2, 10)).astype("float32")
+    rows = tf.data.Dataset.from_tensor_slices((noise[:, 0].mean(1, keepdims=True) * 10**0.5, noise[:, 1]))
+
+    def replica_step(x, error):
+        with tf.GradientTape() as tape:
+            loss = tf.nn.compute_average_loss(tf.abs(x * weight - (x + error / 100)), global_batch_size=4)
+        optimizer.apply_gradients([(tape.gradient(loss, weight), weight)])
+
+    step = tf.function(lambda batch: MIRRORED.run(replica_step, batch))
+    with gradviz.watch(PATH) as run:
+        for batch in MIRRORED.experimental_distribute_dataset(rows.batch(4)):
+            step(batch)
+    (finding,) = run.findings
+    assert (finding.cause, finding.severity) == ("replica_reduction", severity), finding
+    assert ("10 times the mean" in finding.message, finding.first_step) == (True, 0)
+    assert severity == "info" or finding.tested.loss_with < finding.tested.loss_without / 4
+
+
 def the_first_device_beside_another():
     """As for `--device cpu` beside a GPU: it gets the same whole branches as when it is alone."""
     weight = tf.Variable(3.0)
@@ -155,6 +177,8 @@ for choice in (False, True):
 towers()
 replicas_are_summed_once(keras)
 replicas_are_summed_once(tf_keras)
+a_sum_over_features(0.012, "info")
+a_sum_over_features(0.5, "warning")
 the_first_device_beside_another()
 a_stored_graph_on_the_second_device()
 a_mirrored_step_repeats()

@@ -42,15 +42,22 @@ _WHY = {
         "Use a smooth stand-in such as tanh, or a straight-through estimator: x + "
         "tf.stop_gradient(tf.sign(x) - x).",
     ),
+    **dict.fromkeys(
+        ("Select", "SelectV2"),
+        ("Its condition never picks that input.", "Check the condition: a mask may be inverted."),
+    ),
     "Mul": (
         "It multiplies by zero.",
         "Look at the other factor: a mask, a weight or an input that is all zeros.",
     ),
 }
 _CANCELLED = (
-    "What it subtracts is the value itself, as when a single feature is normalised, so nothing of the "
-    "input is left.",
-    "Normalise over more than one feature, or remove this normalisation.",
+    "The value cancels itself there, as when a single feature is normalised, so nothing of it is left.",
+    "Normalise over an axis with more than one feature or position, or remove this normalisation.",
+)
+_ONE_VALUE = (
+    "It is taken over an axis of length 1, so it always gives 1.",
+    "Take it over the axis that holds the choices, and see that there is more than one.",
 )
 # These have findings of their own, which know more of the run.
 _OWN_CAUSES = ("zero_weights", "switched_off", "cancelled", "saturation")
@@ -69,6 +76,8 @@ def judge(case: Case) -> Lead | None:
             if is_the_input and op.type in ("Sigmoid", "Tanh"):
                 return None
             arriving, is_cancelled = death
+            if not (case.is_in_trouble or is_cancelled):  # Rounding noise has no symptom of its own.
+                return None
             names = _dead_variables(case, value, _DEAD * arriving, from_the_start=like is None)
             if names:
                 return _lead(case, op, value, arriving, is_cancelled, names, like)
@@ -127,6 +136,8 @@ def _lead(
     like: Finding | None,
 ) -> Lead:
     why, fix = _CANCELLED if is_cancelled else _WHY.get(op.type, _FLAT)
+    if op.type == "Softmax" and value.shape[-1:] == (1,):
+        why, fix = _ONE_VALUE
     left, numbers = case.step.backward.norms[value] / case.step.scale, value.numbers
     message = (
         f"The gradient dies at {case.describe(op)}: its norm is {format_number(arriving)} after that op, "
@@ -145,6 +156,6 @@ def _lead(
 RULE = Rule(
     judge,
     "ops that stop the gradient",
-    needs=("trouble",),
+    needs=("a poor fit",),
     hides=("zero_gradient", "vanishing", "not_updated"),
 )

@@ -24,6 +24,7 @@ def judge(case: Case) -> Lead | None:
         for op in step.trace.leading_to(updates)
         if op.type in CLIPS | {"Relu"}
         and op.inputs[0].gradients
+        and op.inputs[0].size > 1  # The trace follows a single number through no more than one op.
         and not any(one.gradients for one in op.inputs[1:])
     ]
     starts = {

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gradviz.core.findings import Severity
 from gradviz.core.formatting import format_number, format_shape
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
 from gradviz.engine.examine.case import Case, Lead
+from gradviz.engine.examine.change import TrialChange
 from gradviz.engine.ops import op_types
 
 
@@ -38,11 +38,15 @@ def judge(case: Case) -> Lead | None:
         fix = (
             "Reduce the errors to one number per example first, then pass them to tf.nn.compute_average_loss."
         )
-        severity: Severity = "warning" if case.is_in_trouble else "info"
-        return Lead(
-            case.finding("wrong_loss", "replica_reduction", message, fix, op, severity=severity),
-            is_lasting=True,
+        finding = case.finding("wrong_loss", "replica_reduction", message, fix, op)
+        if case.is_in_trouble:
+            return Lead(finding, is_lasting=True)
+        # The program may make up for it, in its rate or its update. And Adam does not mind.
+        times = format_number(round(factor, 2))
+        change = TrialChange(
+            f"gradient divided by {times}", "that mean's gradient", gradient_factor=1 / factor
         )
+        return Lead(finding, [change], case.gain_to_show, is_worth_knowing=True, is_lasting=True)
     return None
 
 

@@ -22,7 +22,7 @@ _UNIT_RANGE = {tf.float32: 1e30, tf.float64: 1e300}  # A unit's reciprocal must 
 
 
 @dataclass(frozen=True)
-class Sheet:
+class JoinedTensors:
     """Tensors end to end. Where there are several, zeros fill each up to whole rows."""
 
     flat: Tensor
@@ -38,7 +38,7 @@ class Sheet:
         return [_ROW * int(rows) for rows in np.cumsum([0, *self.rows[:-1]])]
 
 
-class Blocks:
+class TensorRows:
     """Each row is reduced in float32, in units of its largest element.
 
     So no square overflows or vanishes, and only the rows' results are widened to float64.
@@ -47,12 +47,12 @@ class Blocks:
     def __init__(self, tensors: Sequence[Any]) -> None:
         """They are real tensors or variables."""
         self.count = len(tensors)
-        self.sheets = [_sheet(tensors, positions) for positions in _groups(tensors)]
+        self.groups = [_joined_group(tensors, positions) for positions in _groups(tensors)]
         self._constant = functools.cache(tf.constant)  # Half of the ops would be constants.
 
     @property
     def flats(self) -> list[Tensor]:
-        return [sheet.flat for sheet in self.sheets]
+        return [group.flat for group in self.groups]
 
     def norms(self, minus: Sequence[Tensor] = ()) -> Tensor:
         """`minus` are the `flats` of other tensors of the same shapes."""
@@ -91,18 +91,18 @@ class Blocks:
     def _sum(self, matrix: Tensor) -> Tensor:
         return tf.raw_ops.Sum(input=matrix, axis=self._constant(1), keep_dims=True)
 
-    def _matrices(self, sheet: Sheet, flat: Tensor) -> Iterator[tuple[Tensor, Any]]:
+    def _matrices(self, group: JoinedTensors, flat: Tensor) -> Iterator[tuple[Tensor, Any]]:
         """`flat` in pieces, each with the position of every row's tensor."""
-        if len(sheet.positions) > 1:
+        if len(group.positions) > 1:
             yield (
                 tf.raw_ops.Reshape(tensor=flat, shape=self._constant((-1, _ROW))),
-                np.repeat(sheet.positions, sheet.rows),
+                np.repeat(group.positions, group.rows),
             )
             return
-        whole, rest = divmod(sum(sheet.sizes), _MOST_AT_ONCE)
+        whole, rest = divmod(sum(group.sizes), _MOST_AT_ONCE)
         sizes = [_MOST_AT_ONCE] * whole + [rest] * bool(rest)
         for piece in tf.split(flat, sizes) if len(sizes) > 1 else [flat]:
-            yield tf.raw_ops.Reshape(tensor=piece, shape=self._constant((1, -1))), sheet.positions
+            yield tf.raw_ops.Reshape(tensor=piece, shape=self._constant((1, -1))), group.positions
 
     def _by_row(
         self, reduce: Callable[[Tensor], list[Tensor]], minus: Sequence[Tensor]
@@ -110,10 +110,10 @@ class Blocks:
         """Return each statistic for all rows, and the position of each row's tensor."""
         results: list[list[Tensor]] = []
         owners = []
-        for at, sheet in enumerate(self.sheets):
-            with beside(sheet.flat):
-                others = self._matrices(sheet, minus[at]) if minus else None
-                for matrix, of_rows in self._matrices(sheet, sheet.flat):
+        for at, group in enumerate(self.groups):
+            with beside(group.flat):
+                others = self._matrices(group, minus[at]) if minus else None
+                for matrix, of_rows in self._matrices(group, group.flat):
                     # One after the other, or all their temporaries would be there at once.
                     with tf.control_dependencies(results[-1] if results else []):
                         results.append(reduce(matrix - next(others)[0] if others else matrix))
@@ -122,7 +122,7 @@ class Blocks:
         return statistics, tf.constant(np.concatenate(owners), tf.int64)
 
 
-def sheet_specs(variables: Sequence[Any]) -> list[tf.TensorSpec]:
+def joined_specs(variables: Sequence[Any]) -> list[tf.TensorSpec]:
     """What the `flats` of these real variables, all of known shapes, will be."""
     specs = []
     for positions in _groups(variables):
@@ -155,13 +155,13 @@ def _groups(tensors: Sequence[Tensor]) -> list[list[int]]:
     return groups
 
 
-def _sheet(tensors: Sequence[Tensor], positions: list[int]) -> Sheet:
+def _joined_group(tensors: Sequence[Tensor], positions: list[int]) -> JoinedTensors:
     first, parts = tensors[positions[0]], []
     sizes = [size for position in positions if (size := tensors[position].shape.num_elements())]
     for position, size in zip(positions, sizes, strict=True) if len(positions) > 1 else ():
         parts += [tensors[position], *filter(None, [_filled(size) - size])]
     with nullcontext() if isinstance(first, tf.Variable) and not tf.executing_eagerly() else beside(first):
-        return Sheet(joined(parts or [first], _working_type(first)), positions, sizes)
+        return JoinedTensors(joined(parts or [first], _working_type(first)), positions, sizes)
 
 
 def _working_type(tensor: Any) -> Any:
