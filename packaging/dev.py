@@ -40,6 +40,7 @@ def demo(arguments: list[str]) -> int:
         say("Running the demo without the window.")
         arguments = [*arguments, "--headless"]
     make_environment(extras())
+    compile_sources()
     return subprocess.call([program("gradviz"), "demo", *arguments])
 
 
@@ -49,6 +50,7 @@ def test(arguments: list[str]) -> int:
         absent = [package for name, package in TEST_PROGRAMS.items() if not shutil.which(name)]
         install_system_packages(absent, "Some tests are skipped without")
     make_environment([*extras(), "dev"])
+    compile_sources()
     checks = [
         ["ruff", "check"],
         ["ruff", "format", "--check"],
@@ -83,6 +85,11 @@ def make_environment(wanted: Sequence[str]) -> None:
     if subprocess.call([program("python"), "-m", "pip", *install, "--editable", target], cwd=ROOT):
         sys.exit("The installation failed: pip's message is above.")
     stamp.write_text("\n".join([pins, *wanted]) + "\n")
+
+
+def compile_sources() -> None:
+    """As pip does for an ordinary install. Where Python may not cache, each start would compile them anew."""
+    subprocess.call([program("python"), "-m", "compileall", "-q", "gradviz"], cwd=ROOT)
 
 
 def fingerprint() -> str:

@@ -10,7 +10,7 @@ from gradviz.core.stream_info import Baseline, Learning, StreamInfo
 from gradviz.diagnosis.trend import Trend
 
 FEWEST_STEPS = 150  # Many a sound model is still on its first plateau before.
-_WORTHWHILE = 0.02  # Of the constant's loss.
+WORTHWHILE = 0.02  # Of the constant's loss.
 _FAR_WORSE = -0.25
 _FAR_BETTER = 10  # Times.
 _STILL_FALLING = 0.05
@@ -80,9 +80,9 @@ def judge(trend: Trend, info: StreamInfo, is_synthetic: bool) -> LearningState:
         f"scores {format_number(baseline['loss'])}, and the best constant guess "
         f"{format_number(baseline['constant'])}"
     )
-    if (gain(baseline, -2) > _WORTHWHILE and uses_its_input(baseline)) or _is_far_better(baseline):
+    if (gain(baseline, -2) > WORTHWHILE and uses_its_input(baseline)) or _is_far_better(baseline):
         return LearningState("unknown" if trend.has_risen else progress, f"{story}.")
-    is_no_better = gain(baseline, 2) < _WORTHWHILE and (
+    is_no_better = gain(baseline, 2) < WORTHWHILE and (
         not uses_its_input(baseline) or gain(baseline) < _FAR_WORSE
     )
     if not is_no_better:

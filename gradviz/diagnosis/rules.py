@@ -18,6 +18,7 @@ from gradviz.diagnosis import (
     not_learning,
     not_updated,
     over_clipping,
+    stale_sums,
     switched_off,
     vanishing,
     zero_gradient,
@@ -28,6 +29,7 @@ from gradviz.recording.reader import Recording
 
 RULES: tuple[Rule[Evidence, Finding], ...] = (
     loss_scaling.RULE,
+    stale_sums.RULE,
     exploding.RULE,
     switched_off.RULE,
     over_clipping.RULE,

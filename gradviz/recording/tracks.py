@@ -29,6 +29,7 @@ class _OpenBlock:
     cells: Array
     changed_start: int = BLOCK_ROWS
     changed_stop: int = 0
+    is_stored_whole: bool = False  # As it is now, in one piece.
 
 
 class Track:
@@ -49,7 +50,7 @@ class Track:
     def mark_all_changed(self) -> None:
         for blocks in self._levels:
             for block in blocks.values():
-                block.changed_start, block.changed_stop = 0, BLOCK_ROWS
+                block.changed_start, block.changed_stop, block.is_stored_whole = 0, BLOCK_ROWS, False
 
     def take_pieces(self, sealed_steps: int, closing: bool) -> Iterator[Piece]:
         """Yield what changed. Blocks that end by `sealed_steps` are zoomed and forgotten."""
@@ -58,11 +59,14 @@ class Track:
                 sealed = (index + 1) * BLOCK_ROWS * ZOOM_FACTOR**level <= sealed_steps
                 if sealed or closing:
                     del blocks[index]
+                is_full = block.changed_start < block.changed_stop == BLOCK_ROWS
+                if (sealed or closing or is_full) and not block.is_stored_whole:
                     yield Piece(level, index, 0, block.cells, whole=True)
+                    block.is_stored_whole = True
                 elif block.changed_start < block.changed_stop:
                     changed = block.cells[:, block.changed_start : block.changed_stop]
                     yield Piece(level, index, block.changed_start, changed, whole=False)
-                    block.changed_start, block.changed_stop = BLOCK_ROWS, 0
+                block.changed_start, block.changed_stop = BLOCK_ROWS, 0
                 if sealed and level < TOP_LEVEL:
                     self._put_zoomed(level + 1, index, self.series.zoom(block.cells, ZOOM_FACTOR))
 
@@ -77,6 +81,7 @@ class Track:
             block = self._levels[level][index] = _OpenBlock(self.series.empty(level > 0, BLOCK_ROWS, width))
         elif (missing := width - block.cells.shape[2]) > 0:
             block.cells = np.concatenate([block.cells, self.series.empty(level > 0, BLOCK_ROWS, missing)], 2)
+        block.is_stored_whole = False
         block.changed_start = min(block.changed_start, start)
         block.changed_stop = max(block.changed_stop, stop)
         return block.cells

@@ -219,6 +219,7 @@ USES = {
         hook_places.TF_KERAS_OLD_APPLY,
         hook_places.TF_KERAS_OLD_TRANSFORM,
         hook_places.TF_KERAS_SCALES,
+        hook_places.TF_KERAS_FIT,
         hook_places.COMPILE,
         hook_places.EPOCH_BEGIN,
         hook_places.EPOCH_END,
@@ -247,6 +248,18 @@ def test_a_program_passes_through_each_hooks_place(use):
     finally:
         patches.remove()
     assert [place.path for place in places if place not in passed] == []
+
+
+@pytest.mark.parametrize("package", [keras, tf_keras])
+def test_setting_trainable_passes_through_its_hook(package):
+    layer, heard, patches = package.layers.Dense(1), [], Patches()
+    place = hook_places.TRAINABLE[package.__name__.partition(".")[0]]
+    patches.install_on_setter(place, lambda original, *args: (heard.append(args[1]), original(*args)))
+    layer.trainable = False
+    patches.remove()
+    assert (heard, layer.trainable) == ([False], False)
+    layer.trainable = True
+    assert heard == [False]
 
 
 def test_a_hooks_place_finds_its_owner_or_raises():
@@ -412,6 +425,7 @@ def test_op_callbacks_are_set_hidden_and_removed():
         tf.sin(x)
     finally:
         tf_private.set_op_callback(theirs, False)
+        assert tf_private.has_op_callbacks()
         tf_private.set_op_callback(ours, False)
     tf.cos(x)
     assert heard == [("ours", "Exp"), ("ours", "Sin"), ("theirs", "Sin")]

@@ -77,8 +77,8 @@ def test_an_nvidia_card_adds_the_gpu_extra(dev):
 def test_a_failed_check_fails_the_run_but_does_not_hide_the_others(dev):
     dev.failing = {"mypy"}
     assert dev.main(["test", "-x"]) == 1
-    assert [call[0] for call in dev.calls[2:]] == ["ruff", "ruff", "mypy", "lint-imports", "pytest"]
-    assert dev.calls[-1][-1] == "-x"
+    assert [call[0] for call in dev.calls[3:]] == ["ruff", "ruff", "mypy", "lint-imports", "pytest"]
+    assert ("compileall" in dev.calls[2], dev.calls[-1][-1]) == (True, "-x")
 
 
 @pytest.mark.parametrize("root", [True, False])

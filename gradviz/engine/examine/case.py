@@ -13,7 +13,7 @@ from gradviz.core.locations import Location
 from gradviz.core.stream_info import Baseline
 from gradviz.diagnosis.rule import Rule
 from gradviz.diagnosis.trend import Trend
-from gradviz.engine.capture.captured_step import CapturedStep, as_location
+from gradviz.engine.capture.captured_step import CapturedStep, StateEntry, as_location
 from gradviz.engine.capture.contents import weights_of
 from gradviz.engine.examine.change import TrialChange
 from gradviz.engine.examine.examined_step import ExaminedStep, total_norm
@@ -59,6 +59,7 @@ class Case:
     symptoms: Sequence[Finding] = ()  # The warnings that the statistics gave.
     is_in_trouble: bool = False
     is_stalled: bool = False  # Or getting worse.
+    last_thawed_at: Location | None = None
 
     @property
     def optimizer_line(self) -> Location | None:
@@ -78,20 +79,30 @@ class Case:
 
     @cached_property
     def idle_variables(self) -> dict[int, RanOp]:
-        """By place, with an op that uses each: those that could be trained, and that nothing changes."""
+        """By place, with an op that uses each: those that could be trained, and that nothing changes.
+
+        One that another stream trains or has trained counts only if it was thawed after this was compiled.
+        """
         step, first, found = self.step, weights_of(self.first), {}
         for place, gradient in sorted(step.backward.by_place.items()):
             entry, now = step.graph.state[place], step.captured.state[place]
-            if (
-                not entry.is_trainable
-                or entry.name in self.differentiated
-                or not reductions.norm(gradient) > 0
-            ):
+            has_history = step.captured is not self.first and entry.name in first
+            is_elsewhere = entry.name in self.differentiated and not (self.was_frozen(entry) and has_history)
+            if not entry.is_trainable or is_elsewhere or not reductions.norm(gradient) > 0:
                 continue
             user = next((op for op in step.path if any(value.place == place for value in op.inputs)), None)
             if user and (entry.is_new or np.array_equal(first.get(entry.name, now), now)):
                 found[place] = user
         return found
+
+    def was_frozen(self, entry: StateEntry) -> bool:
+        """When `fit` made its function."""
+        at_first = any(one.name == entry.name and not one.is_trainable for one in self.first.graph.state)
+        return (
+            self.step.graph.is_fitted
+            and entry.variable is not None
+            and (at_first or not entry.variable.trainable)
+        )
 
     def finding(
         self,

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from gradviz.core.errors import InputError, KnownLimit
 from gradviz.core.trials import TrialKind
-from gradviz.diagnosis.trend import Trend
+from gradviz.diagnosis.trend import EARLY_STEPS, Trend
 from gradviz.engine.capture.captured_step import CapturedStep, KeptBatch
 from gradviz.engine.capture.capturer import Capturer
 from gradviz.engine.capture.interpreter import on_the_host
@@ -34,6 +34,8 @@ _CERTAIN_STREAMS = 4  # Their first and last steps are examined, whatever the bu
 _MOST_WAITING = 4
 _ENOUGH_FOR_A_CURVE = 12
 _FEWEST_STEPS_AT_REST = 50
+_SECONDS_BETWEEN_CAPTURES, _WIDER_SPACING = 5, 1.6  # For those that come faster, after the early steps.
+_EARLY_STEPS_OF_A_FIT = 64  # It tells of its end, so its last step is captured in any case.
 
 
 class Examiner(Recipient, StepListener):
@@ -82,9 +84,13 @@ class Examiner(Recipient, StepListener):
             stream = StreamExaminer(self._program, site, len(self.streams), MOST_BYTES * self._leeway)
             self.streams[site], stream.last_number = stream, self._steps_to_go and self._steps_to_go - 1
         stream = self.streams[site]
-        stream.next_number = (
-            next_after(number) if self._every is None else (number // self._every + 1) * self._every
-        )
+        seconds, stream.accepted_at = self._budget.run.seconds - stream.accepted_at, self._budget.run.seconds
+        if self._every is not None:
+            stream.next_number = (number // self._every + 1) * self._every
+        else:
+            is_early = number < (EARLY_STEPS if site.fitted() is None else _EARLY_STEPS_OF_A_FIT)
+            is_hasty = not is_early and seconds < _SECONDS_BETWEEN_CAPTURES
+            stream.next_number = int(_WIDER_SPACING * number) if is_hasty else next_after(number)
         if stream.last_number is not None and number >= stream.last_number:
             stream.last_number = None
 

@@ -33,6 +33,7 @@ from gradviz.engine.watch.sites import Site
 _STEPS_FOR_A_BASELINE = 200  # While the run goes on.
 _STEPS_FOR_TROUBLE = 50
 _POOR_GAIN, _HALF = 0.05, 0.5
+_LATE = 0.75  # Of the run.
 
 
 class StreamExaminer:
@@ -43,6 +44,7 @@ class StreamExaminer:
         self.next_number: int | None = 0  # To capture. None once that has proved impossible.
         self.last_number: int | None = None  # If the program has told.
         self.seconds_each = 0.0
+        self.accepted_at = 0.0  # The run's seconds when its latest step was captured.
         self.failures = 0
         self._reads: frozenset[str] = frozenset()  # The variables that its loss depends on.
         self.leads: dict[StepRule, Lead] = {}
@@ -144,11 +146,13 @@ class StreamExaminer:
         self._recorder.findings.replace(self._author, findings, hides)
 
     def _gains_under(self, share: float, fewest_steps: int) -> bool:
-        baseline, steps = self._baselines.get(""), self.trend.steps if self.trend else 0
-        is_judged = steps >= fewest_steps and not self.site.stream.info.get("has_rival")
-        if not (is_judged and baseline and learning.is_recent(baseline, steps)):
+        baseline, trend = self._baselines.get(""), self.trend
+        if not (baseline and trend) or trend.steps < fewest_steps or self.site.stream.info.get("has_rival"):
             return False
-        return learning.gain(baseline) < share
+        has_moved_on = baseline["step"] < _LATE * trend.steps and trend.has_fallen(trend.middle, _POOR_GAIN)
+        return (
+            learning.is_recent(baseline, trend.steps) and not has_moved_on and learning.gain(baseline) < share
+        )
 
     def _opened(self, captured: CapturedStep, batch: Sequence[Array] | None = None) -> ExaminedStep:
         return ExaminedStep(captured, batch, self.site.stream.is_scaled_by_hand, self._most_bytes)
@@ -238,6 +242,7 @@ class StreamExaminer:
             self.trend is not None
             and learning.judge(self.trend, self.site.stream.info, self._recorder.has_synthetic_data).state
             in ("stalled", "worsening"),
+            self._program.origins.last_thawed_at,
         )
         met: dict[Need, bool] = {
             "many steps": step.number >= _STEPS_FOR_TROUBLE,

@@ -18,6 +18,7 @@ from gradviz.engine.private.tf_private import Tensor
 
 _LARGE = 1 << 15  # Elements. From here a second pass over a tensor costs more than a branch.
 _MOST_BRANCHES = 3
+_FOLDS = 32  # XLA adds whole rows in vector registers, six times as fast as it sums along one.
 _MOST_STACKED = 1 << 12  # Elements. Up to here, starting a kernel costs more than copying its input.
 
 
@@ -32,11 +33,9 @@ class QuickNorms:
             self._squares = _sums_of_squares(tensors) if placement.compiled else _half_squares(tensors)
             if placement.graph is None:  # The one reading from the device.
                 self._squares = np.array(self._squares.numpy(), np.float64)
-                self._is_exact = reductions.is_in_safe_range(self._squares)
-                self.suffice = bool(self._is_exact.all())
+                self.suffice = bool(self._which_are_exact().all())
             else:
-                self._is_exact = tf.abs(tf.math.log(self._squares)) < reductions.SAFE_LOG_RANGE
-                self.suffice = tf.reduce_all(self._is_exact)
+                self.suffice = tf.reduce_all(self._which_are_exact())
 
     def exact(self) -> Tensor:
         return self._placement.when(self.suffice, self.quick, self.careful)
@@ -48,20 +47,26 @@ class QuickNorms:
 
     def careful(self) -> Tensor:
         """One gradient that is always zero must not cost a second pass over all the others."""
-        norms = self.quick()
+        norms, is_exact = self.quick(), self._which_are_exact()
         if self._placement.graph is None:
-            again = np.flatnonzero(~self._is_exact).tolist()
+            again = np.flatnonzero(~is_exact).tolist()
             norms[again] = exact_norms_now([self._tensors[position] for position in again])
             return norms
         is_small = [(tensor.shape.num_elements() or _LARGE) < _LARGE for tensor in self._tensors]
         small, large = np.flatnonzero(is_small), np.flatnonzero(np.logical_not(is_small))
         parts = [self._again(small)] if len(small) else []
         for group in filter(len, np.array_split(large, _MOST_BRANCHES)):
-            were_exact = tf.reduce_all(_pick(self._is_exact, group))
+            were_exact = tf.reduce_all(_pick(is_exact, group))
             parts.append(
                 self._placement.when(were_exact, partial(_pick, norms, group), partial(self._again, group))
             )
         return _pick(tf.concat(parts, 0), np.argsort([*small, *large]))
+
+    def _which_are_exact(self) -> Tensor:
+        """A branch works this out anew. Kept for it, the vector would cost XLA two kernels a step."""
+        if self._placement.graph is None:
+            return reductions.is_in_safe_range(self._squares)
+        return tf.abs(tf.math.log(self._squares)) < reductions.SAFE_LOG_RANGE
 
     def _again(self, positions: Any) -> Tensor:
         return TensorRows([self._tensors[position] for position in positions]).norms()
@@ -85,10 +90,13 @@ def _sums_of_squares(tensors: Sequence[Tensor]) -> Tensor:
         groups.setdefault((*tensor.shape, tensor.dtype) if is_small else position, []).append(position)
     sums = []
     for positions in groups.values():
-        rows = tf.reshape(
-            reductions.widened(tf.stack([tensors[at] for at in positions])), [len(positions), -1]
-        )
-        sums.append(tf.cast(tf.reduce_sum(tf.square(rows), 1), tf.float32))
+        squares = tf.square(reductions.widened(tf.stack([tensors[at] for at in positions])))
+        if len(positions) > 1:
+            sums.append(tf.cast(tf.reduce_sum(tf.reshape(squares, [len(positions), -1]), 1), tf.float32))
+            continue
+        if (size := squares.shape.num_elements() or 0) >= _LARGE and size % _FOLDS == 0:
+            squares = tf.reduce_sum(tf.reshape(squares, [_FOLDS, -1]), 0)
+        sums.append(tf.cast(tf.reduce_sum(squares), tf.float32)[None])
     return _pick(tf.concat(sums, 0), np.argsort([at for positions in groups.values() for at in positions]))
 
 

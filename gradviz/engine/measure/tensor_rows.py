@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from gradviz.engine.private.tf_private import Tensor
 
 _ROW = 128  # Elements.
 _MOST_JOINED = 2**21  # A larger tensor is not copied.
-_MOST_AT_ONCE = 2**22  # This bounds every temporary.
+_MOST_AT_ONCE = 2**22  # This bounds every temporary but a difference.
 _UNIT_RANGE = {tf.float32: 1e30, tf.float64: 1e300}  # A unit's reciprocal must be a normal number too.
 
 
@@ -59,6 +60,8 @@ class TensorRows:
         if not self.count:
             return np.zeros(0)
         (units, squares), owners = self._by_row(self._scaled_squares, minus)
+        if len(self.groups) == self.count:  # Each is one row.
+            return units * tf.sqrt(squares)
         common = tf.math.unsorted_segment_max(units, owners, self.count)
         shares = squares * tf.square(units / tf.raw_ops.Gather(params=common, indices=owners))
         return common * tf.sqrt(tf.math.unsorted_segment_sum(shares, owners, self.count))
@@ -66,58 +69,59 @@ class TensorRows:
     def max_abs_and_nonzeros(self) -> tuple[Tensor, Tensor]:
         """A NaN may or may not show in the first."""
 
-        def of_rows(matrix: Tensor) -> list[Tensor]:
-            is_nonzero = tf.raw_ops.NotEqual(x=matrix, y=self._constant(0, matrix.dtype))
-            return [self._largest(matrix), self._sum(tf.cast(is_nonzero, matrix.dtype))]
+        def count(piece: Tensor) -> Tensor:
+            return tf.cast(tf.raw_ops.NotEqual(x=piece, y=self._constant(0, piece.dtype)), piece.dtype)
 
-        (largest, nonzeros), owners = self._by_row(of_rows, ())
+        (largest, nonzeros), owners = self._by_row(
+            lambda rows: [self._largest(rows), self._sum(count, rows)], ()
+        )
         largest = tf.maximum(tf.math.unsorted_segment_max(largest, owners, self.count), 0)
         return largest, tf.math.unsorted_segment_sum(nonzeros, owners, self.count)
 
-    def _scaled_squares(self, matrix: Tensor) -> list[Tensor]:
+    def _scaled_squares(self, rows: Tensor) -> list[Tensor]:
         """Each row's unit, and its sum of squares in that unit."""
-        limit = _UNIT_RANGE[matrix.dtype]
-        high, low = self._constant(limit, matrix.dtype), self._constant(1 / limit, matrix.dtype)
-        units = tf.raw_ops.Maximum(x=tf.raw_ops.Minimum(x=self._largest(matrix), y=high), y=low)
-        # The offset is too small to count. Without it, XLA may square a constant before it divides.
-        return [
-            units,
-            self._sum(tf.raw_ops.SquaredDifference(x=tf.raw_ops.RealDiv(x=matrix, y=units), y=low)),
-        ]
+        limit = _UNIT_RANGE[rows.dtype]
+        high, low = self._constant(limit, rows.dtype), self._constant(1 / limit, rows.dtype)
+        units = tf.raw_ops.Maximum(x=tf.raw_ops.Minimum(x=self._largest(rows), y=high), y=low)
 
-    def _largest(self, matrix: Tensor) -> Tensor:
-        return tf.raw_ops.Max(input=tf.raw_ops.Abs(x=matrix), axis=self._constant(1), keep_dims=True)
+        def square(piece: Tensor) -> Tensor:
+            # The offset is too small to count. Without it, XLA may square a constant before it divides.
+            return tf.raw_ops.SquaredDifference(x=tf.raw_ops.RealDiv(x=piece, y=units), y=low)
 
-    def _sum(self, matrix: Tensor) -> Tensor:
-        return tf.raw_ops.Sum(input=matrix, axis=self._constant(1), keep_dims=True)
+        return [units, self._sum(square, rows)]
 
-    def _matrices(self, group: JoinedTensors, flat: Tensor) -> Iterator[tuple[Tensor, Any]]:
-        """`flat` in pieces, each with the position of every row's tensor."""
-        if len(group.positions) > 1:
-            yield (
-                tf.raw_ops.Reshape(tensor=flat, shape=self._constant((-1, _ROW))),
-                np.repeat(group.positions, group.rows),
-            )
-            return
-        whole, rest = divmod(sum(group.sizes), _MOST_AT_ONCE)
-        sizes = [_MOST_AT_ONCE] * whole + [rest] * bool(rest)
-        for piece in tf.split(flat, sizes) if len(sizes) > 1 else [flat]:
-            yield tf.raw_ops.Reshape(tensor=piece, shape=self._constant((1, -1))), group.positions
+    def _largest(self, rows: Tensor) -> Tensor:
+        if not _is_too_large(rows):
+            return self._reduced(tf.raw_ops.Max, tf.raw_ops.Abs(x=rows))
+        highest, lowest = self._reduced(tf.raw_ops.Max, rows), self._reduced(tf.raw_ops.Min, rows)
+        return tf.raw_ops.Maximum(x=highest, y=tf.raw_ops.Neg(x=lowest))
+
+    def _sum(self, of_elements: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        if not _is_too_large(rows):
+            return self._reduced(tf.raw_ops.Sum, of_elements(rows))
+        whole, rest = divmod(rows.shape.num_elements(), _MOST_AT_ONCE)
+        sums: list[Tensor] = []
+        for piece in tf.split(rows, [_MOST_AT_ONCE] * whole + [rest] * bool(rest)):
+            with tf.control_dependencies(sums[-1:]):  # Or all their temporaries would be there at once.
+                sums.append(self._reduced(tf.raw_ops.Sum, of_elements(piece)))
+        return self._reduced(tf.raw_ops.Sum, tf.cast(tf.concat(sums, 0), tf.float64))
+
+    def _reduced(self, op: Callable[..., Tensor], rows: Tensor) -> Tensor:
+        return op(input=rows, axis=self._constant(-1), keep_dims=True)
 
     def _by_row(
         self, reduce: Callable[[Tensor], list[Tensor]], minus: Sequence[Tensor]
     ) -> tuple[list[Tensor], Tensor]:
-        """Return each statistic for all rows, and the position of each row's tensor."""
+        """Return each statistic for all rows, and the position of each row's tensor. A lone one is a row."""
         results: list[list[Tensor]] = []
         owners = []
         for at, group in enumerate(self.groups):
-            with beside(group.flat):
-                others = self._matrices(group, minus[at]) if minus else None
-                for matrix, of_rows in self._matrices(group, group.flat):
-                    # One after the other, or all their temporaries would be there at once.
-                    with tf.control_dependencies(results[-1] if results else []):
-                        results.append(reduce(matrix - next(others)[0] if others else matrix))
-                    owners.append(of_rows)
+            with beside(group.flat), tf.control_dependencies(results[-1] if results else []):
+                rows, is_lone = group.flat - minus[at] if minus else group.flat, len(group.positions) == 1
+                if not is_lone:
+                    rows = tf.raw_ops.Reshape(tensor=rows, shape=self._constant((-1, _ROW)))
+                results.append(reduce(rows))
+                owners.append(group.positions if is_lone else np.repeat(group.positions, group.rows))
         statistics = [_as_float64(parts) for parts in zip(*results, strict=True)]
         return statistics, tf.constant(np.concatenate(owners), tf.int64)
 
@@ -132,10 +136,14 @@ def joined_specs(variables: Sequence[Any]) -> list[tf.TensorSpec]:
     return specs
 
 
+def _is_too_large(rows: Tensor) -> bool:
+    """Only a lone tensor can be."""
+    return (rows.shape.num_elements() or 0) > _MOST_AT_ONCE
+
+
 def _as_float64(columns: Sequence[Tensor]) -> Tensor:
-    if len({column.dtype for column in columns}) > 1:
-        return joined(columns, tf.float64)
-    return joined([tf.concat(columns, 0) if len(columns) > 1 else columns[0]], tf.float64)
+    runs = [list(run) for _, run in groupby(columns, lambda column: (column.dtype, column.shape.rank))]
+    return joined([tf.concat(run, 0) if len(run) > 1 else run[0] for run in runs], tf.float64)
 
 
 def _groups(tensors: Sequence[Tensor]) -> list[list[int]]:

@@ -14,7 +14,13 @@ import tensorflow as tf
 from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
 from gradviz.engine.model.attention import wire_attention
-from gradviz.engine.model.keras_model import is_overwritten, layer_graph, name_variables, named_layers
+from gradviz.engine.model.keras_model import (
+    is_overwritten,
+    layer_graph,
+    name_variables,
+    named_layers,
+    thawed_ids,
+)
 from gradviz.engine.model.model_names import model_name
 from gradviz.engine.model.namespace import Namespace, is_keras
 from gradviz.engine.private import tf_private
@@ -36,9 +42,7 @@ class Owner:
     def trainable_ids(self) -> set[int] | None:
         """Of its variables that are not frozen just now. None unless it is Keras's, and lives."""
         layer = self.layer()
-        return (
-            None if layer is None else {id(tf_private.plain_variable(one)) for one in layer.trainable_weights}
-        )
+        return None if layer is None else thawed_ids(layer)
 
 
 @dataclass(eq=False)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ from gradviz.core.graph import Graph, Node
 from gradviz.core.variables import Variable, unique_name
 from gradviz.engine.private.keras_private import Call, direct_sublayers, functional_calls, scoped_name
 from gradviz.engine.private.tf_private import plain_variable
+
+_thawed_before_fit: dict[int, set[int]] = {}  # By the id of a model that is being fitted.
 
 
 @dataclass
@@ -95,6 +98,22 @@ def graph_of(model: Any, named: list[tuple[Variable, Any]]) -> Graph:
 def named_layers(model: Any) -> dict[str, Any]:
     """Return the layers and operations inside a model, by their node in its graph."""
     return {place.path: place.layer for place in _layer_tree(model).walk() if place.path}
+
+
+def thawed_ids(model: Any) -> set[int]:
+    """Of its trainable variables, and of any that are frozen only while a `fit` lasts."""
+    now = {id(plain_variable(one)) for one in _weights(model, "trainable_weights")}
+    return now.union(*list(_thawed_before_fit.values()))
+
+
+@contextmanager
+def thawed_as_now(model: Any) -> Iterator[None]:
+    """For `tf_keras`'s `fit`, which freezes the layers as they were when the model was compiled."""
+    _thawed_before_fit[id(model)] = thawed_ids(model)
+    try:
+        yield
+    finally:
+        _thawed_before_fit.pop(id(model), None)
 
 
 def frozen_and_untracked(models: Iterable[Any]) -> tuple[set[int], set[int]]:

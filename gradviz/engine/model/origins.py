@@ -19,6 +19,7 @@ class Origins:
         self._by_id: dict[int, tuple[weakref.ref[Any], Location]] = {}
         self._by_name: dict[str, Location] = {}
         self._compiled = weakref.WeakKeyDictionary[Any, Location]()
+        self.last_thawed_at: Location | None = None  # The latest `layer.trainable = True`.
         self._lines: set[Location] = set()
 
     def add(self, made: Any, location: Location | None) -> None:

@@ -117,6 +117,7 @@ TF_KERAS_CLIP = HookPlace(_NEW, "Optimizer._clip_gradients", "The optimizer's cl
 TF_KERAS_UPDATE = HookPlace(_NEW, "Optimizer._internal_apply_gradients", _NO_UPDATES)
 TF_KERAS_OLD_APPLY = HookPlace(_OLD, "OptimizerV2.apply_gradients", "Some clipping is not seen")
 TF_KERAS_OLD_TRANSFORM = HookPlace(_OLD, "OptimizerV2._transform_gradients", _NO_UPDATES)
+TF_KERAS_FIT = HookPlace("tf_keras", "Model.fit", "A layer that is thawed without compiling goes unnoticed")
 TF_KERAS_SCALES = [
     HookPlace("tf_keras.src.mixed_precision.loss_scale_optimizer", f"{name}.get_scaled_loss", _NO_SCALE)
     for name in ("LossScaleOptimizer", "LossScaleOptimizerV3")
@@ -132,6 +133,9 @@ EPOCH_BEGIN = {
     for package in ("keras", "tf_keras")
 }
 COMPILE = {package: HookPlace(package, "Model.compile", _NO_LINES) for package in ("keras", "tf_keras")}
+TRAINABLE = {
+    package: HookPlace(package, "layers.Layer.trainable", _NO_LINES) for package in ("keras", "tf_keras")
+}
 ADD_LOSS = {
     package: HookPlace(package, "layers.Layer.add_loss", "A layer's own loss has no line")
     for package in ("keras", "tf_keras")

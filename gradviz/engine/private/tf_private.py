@@ -72,6 +72,10 @@ def is_ours(handle: Any) -> bool:
     return hasattr(handle, "gradviz_is_ours")
 
 
+def has_op_callbacks() -> bool:
+    return bool(context.context().op_callbacks)
+
+
 def set_op_callback(callback: Any, wanted: bool) -> None:
     """For this thread alone. A replica's thread is handed its caller's list, so this makes a new one."""
     state = context.context()._thread_local_data

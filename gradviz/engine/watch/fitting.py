@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import weakref
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
+from gradviz.engine.model.keras_model import thawed_as_now
 from gradviz.engine.ops.places import caller_at
 from gradviz.engine.private import hook_places
 from gradviz.engine.watch.calls import here
@@ -74,7 +76,22 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
                 listener.training_starts(model)
         return original(model, *args, **kwargs)
 
+    def set_trainable(original: Any, layer: Any, value: Any) -> Any:
+        with tracker.recorder.attempt("The line that thawed a layer is not known"):
+            if value is True and getattr(layer, "trainable", True) is False:
+                tracker.program.origins.last_thawed_at = here()
+        return original(layer, value)
+
+    def fit(original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with ExitStack() as stack:
+            with tracker.recorder.attempt(hook_places.TF_KERAS_FIT.without_it):
+                stack.enter_context(thawed_as_now(model))
+            return original(model, *args, **kwargs)
+
+    if package == "tf_keras":
+        patches.install(hook_places.TF_KERAS_FIT, fit)
     patches.install(hook_places.COMPILE[package], compile_model)
+    patches.install_on_setter(hook_places.TRAINABLE[package], set_trainable)
     patches.install(hook_places.ADD_LOSS[package], add_loss)
     patches.install(hook_places.EPOCH_BEGIN[package], on_epoch_begin)
     patches.install(hook_places.EPOCH_END[package], on_epoch_end)

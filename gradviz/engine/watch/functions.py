@@ -24,6 +24,7 @@ class _FunctionHooks:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._retracer = Retracer(tracker)
+        self._watch = tracker.streams.watch
 
     def trace_end(self, original: Any, manager: Any, kind: Any, *args: Any, **kwargs: Any) -> Any:
         if not tf.executing_eagerly():
@@ -37,6 +38,8 @@ class _FunctionHooks:
         self, original: Any, args: Any, kwargs: Any, tracing_options: Any, *more: Any, **named: Any
     ) -> Any:
         function = original(args, kwargs, tracing_options, *more, **named)
+        if self._is_direct(function.graph):
+            return function
 
         def trace(options: Any) -> Any:
             return original(args, kwargs, options, *more, **named)
@@ -57,6 +60,10 @@ class _FunctionHooks:
         **kwargs: Any,
     ) -> Any:
         tracker, graph = self._tracker, function.graph
+        if was_direct := self._is_direct(graph):
+            tracker.before_step()  # Which may ask for a look at this call.
+            if self._is_direct(graph) and not tf_private.has_op_callbacks():
+                return original(function, tensor_inputs, captured_inputs, *args, **kwargs)
         if self._hides_gradients(graph):
             why = self._retracer.why_unwatched(graph)
             tracker.leave_unwatched(f"The gradients in {graph.name} are not watched: {why}.")
@@ -67,12 +74,19 @@ class _FunctionHooks:
         held, eager = steps_of(graph), tf.executing_eagerly()
         if held is None or (not eager and tf_private.is_saving()):
             return tracker.log.call(run, graph, tensor_inputs, captured_inputs)
-        if eager:
+        if eager and not was_direct:
             tracker.before_step()
-        if not (eager and held.direct_during is tracker.streams.watch.round_of_looks):
+        if not self._is_direct(graph):
             with tracker.attempt("A function's gradients are not watched", unwatched=True):
                 captured_inputs = tracker.router.captures_for(graph, held, tensor_inputs, captured_inputs)
         return tracker.log.call(run, graph, tensor_inputs, captured_inputs)
+
+    def _is_direct(self, graph: Any) -> bool:
+        """Whether this call can be left as it is. Most can, and every Python call slows a short step."""
+        held = steps_of(graph)
+        return (
+            held is not None and held.direct_during is self._watch.round_of_looks and tf.executing_eagerly()
+        )
 
     def _hides_gradients(self, graph: Any) -> bool:
         if self._tracker.differentiating or not self._retracer.hides_gradients(graph):

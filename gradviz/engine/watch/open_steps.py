@@ -14,7 +14,7 @@ from gradviz.core.errors import KnownLimit
 from gradviz.engine.model.catalog import Source
 from gradviz.engine.ops.placement import Placement
 from gradviz.engine.private import tf_private
-from gradviz.engine.watch.calls import GradientCall
+from gradviz.engine.watch.calls import GradientCall, here
 from gradviz.engine.watch.clip import Clip
 from gradviz.engine.watch.graph_steps import add_steps, steps_of
 from gradviz.engine.watch.lineage import LooseClips
@@ -107,6 +107,8 @@ class OpenSteps:
             site, step.is_applied = step.site, True
             site.stream.info |= {"optimizer": type(optimizer).__name__}
             site.point_to("optimizer", self._program.origins.of(optimizer))
+            if "update" not in site.stream.info.get("places", {}):
+                site.point_to("update", here())
             site.optimizer, site.has_optimizer = weakref.ref(optimizer), True
             for listener in self._listeners:
                 listener.gradients_applied(step, Update(gradients, rate, global_step, op))

@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from gradviz.core.locations import is_ours
@@ -52,6 +53,12 @@ class Patches:
             return None
         why = f"this version's {place.path} takes other arguments"
         return self.hook(place.owner(), place.name, hook, lambda: self.on_gap(place, why))
+
+    def install_on_setter(self, place: HookPlace, hook: Hook) -> None:
+        """For a property."""
+        if isinstance(found := self.find(place), property):
+            holder = SimpleNamespace(setter=found.fset)
+            self.replace(place.owner(), place.name, found.setter(self.hook(holder, "setter", hook)))
 
     def install_for_good(self, place: HookPlace, hook: Hook) -> None:
         """For what must also hold after the watch, since graphs keep their probes."""

@@ -43,11 +43,14 @@ class Tracker:
         self.saw_a_gradient = False
         self.met_a_gradient = False  # Also one that could not be watched.
         self._on_trial = Inside()
+        self._before_each_step = [
+            one.before_step for one in self.listeners if type(one).before_step is not StepListener.before_step
+        ]
         recorder.add_drain(self._drain)
 
     def before_step(self, session: Any = None) -> None:
-        for listener in self.listeners:
-            listener.before_step(session)
+        for hear in self._before_each_step:
+            hear(session)
 
     def announce_end(self, steps: int) -> None:
         for listener in self.listeners:

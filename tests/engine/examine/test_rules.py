@@ -1,5 +1,7 @@
 """Faults that raise no error get their cause and line. Correct programs that look like them get nothing."""
 
+from textwrap import dedent
+
 import pytest
 
 from gradviz.engine.capture.time_budget import TimeBudget
@@ -126,11 +128,11 @@ FAULTS = {
         fit(stack(Gain(), Dense(1)), wrap=eagerly)
     """,
     "not_compiled_again": """
-        base = Dense(4, trainable=False)  # here
+        base = Dense(4, trainable=False)
         model = stack(base, Dense(1))
         model.compile("sgd", "mse")
         model.fit(x, amount, 160, verbose=0)
-        base.trainable = True
+        base.trainable = True  # here
         model.fit(x, amount, 160, 2, verbose=0)
     """,
     "unlearned_statistics": """
@@ -384,12 +386,80 @@ OTHER_FORMS = {
         clipped = [tf.clip_by_value(one, 0, 1) for one in tape.gradient(loss, model.weights)]  # here
         optimizer.apply(clipped, model.weights)
     """,
+    "constant_term": """
+        w = tf.Variable(tf.range(9.0), name="w")
+        for _ in range(3):
+            with tf.GradientTape() as tape:
+                roughness = tf.reduce_mean(tf.square(np.diff(w.numpy())))
+                loss = tf.reduce_mean(tf.square(w)) + 5 * roughness  # here
+            w.assign_sub(0.1 * tape.gradient(loss, w))
+    """,
+    "not_compiled_again": """
+        import tf_keras
+        base = tf_keras.layers.Dense(4, input_shape=(4,))
+        for is_thawed in (True, False):
+            base.trainable = is_thawed
+            model = tf_keras.Sequential([base, tf_keras.layers.Dense(1)])
+            model.compile("sgd", "mse")
+            model.fit(x, amount, 160, verbose=0)
+        base.trainable = True  # here
+        model.fit(x, amount, 160, 2, verbose=0)
+    """,
+    "heavy_penalty": """
+        encoder, decoder = stack(Dense(4)), stack(Dense(4))
+        def loss(given, target):
+            code = encoder(given)
+            prior = 2 * tf.reduce_mean(tf.reduce_sum(code ** 2, 1))  # here
+            return tf.reduce_mean(tf.square(decoder(code + tf.random.normal((32, 4))) - given)) + prior
+        train(loss, encoder.weights + decoder.weights, steps=200)
+    """,
+    "critic_has_won": """
+        maker, critic = stack(Dense(4)), stack(Dense(1))
+        judging, making = keras.optimizers.Adam(0.2), keras.optimizers.SGD(0.01)
+        @tf.function
+        def judge(real):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.nn.softplus(-critic(real)) + tf.nn.softplus(critic(maker(real - 5))))
+            judging.apply(tape.gradient(loss, critic.weights), critic.weights)
+        @tf.function
+        def make(noise):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.math.log(1 - tf.sigmoid(critic(maker(noise)))))  # here
+            making.apply(tape.gradient(loss, maker.weights), maker.weights)
+        for at in range(400):
+            judge(x + 5), at > 40 and make(x)
+    """,
 }
 
 
 @pytest.mark.parametrize("cause", OTHER_FORMS)
 def test_a_fault_is_found_in_another_form(tmp_path, cause):
     assert only_alarm(tmp_path, OTHER_FORMS[cause]).cause == cause
+
+
+SUMMED_APART = """
+    model, optimizer = stack(Dense(1)), keras.optimizers.Adam(0.01)
+    @tf.function
+    def gradients(given, target):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(given) - target))
+        return tape.gradient(loss, model.weights)
+    sums = [0, 0]
+    for at in range(40):
+        sums = [total + one for total, one in zip(sums, gradients(x[at::40], amount[at::40]))]
+        if at % 2:
+            noisy = [total + NOISE * rng.normal(size=total.shape) for total in sums]
+            optimizer.apply(noisy, model.weights)  # here
+            sums = [KEPT * total for total in sums]
+"""
+
+
+def test_sums_outside_the_function_are_judged_by_their_norms(tmp_path):
+    assert (
+        only_alarm(tmp_path, "NOISE, KEPT = 0, 1\n" + dedent(SUMMED_APART)).cause == "accumulator_not_reset"
+    )
+    for noise in (0, 9):
+        assert watched(tmp_path, SETUP, f"NOISE, KEPT = {noise}, 0\n", SUMMED_APART).alarms == []
 
 
 ATTENTION = """

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
 from gradviz.core.formatting import format_number
 from gradviz.diagnosis.rule import Rule
 from gradviz.engine.examine.case import Case, Lead
-from gradviz.engine.examine.fits import GLUE
-from gradviz.engine.examine.step_trace import Value
 
 _ADDITIONS = ("Add", "AddV2", "AddN")
 _MATTERS = 0.01  # Of the loss.
@@ -20,13 +23,20 @@ def judge(case: Case) -> Lead | None:
         op for one in summands for op in (*(op for op, _ in one.sums), *one.chain) if op.type in _ADDITIONS
     ]
     places = {value: at for at, value in step.trace.given.items()}
+    # Part of a likelihood may depend on the targets alone. An array that nothing else uses is NumPy's.
+    fitted = reduce(or_, (one.core.data for one in summands if one.core.state), 0)
     loss = sum(map(step.term_loss, step.terms))
     for op in dict.fromkeys(additions) if first.graph.signature == step.graph.signature else ():
         for value in (
-            one for one in op.inputs if one.size == op.outputs[0].size == 1 and not (one.state or one.data)
+            one
+            for one in op.inputs
+            if one.size == op.outputs[0].size == 1 and not (one.state or one.data & fitted)
         ):
-            now, sources = value.numbers.item(), [places[one] for one in _sources(value) if one in places]
-            has_changed = any(first.batches[0][at] != step.captured.batches[0][at] for at in sources)
+            behind = (one for op in step.trace.leading_to([value]) for one in op.inputs)
+            now, sources = value.numbers.item(), [places[one] for one in (value, *behind) if one in places]
+            has_changed = not all(
+                np.array_equal(first.batches[0][at], step.captured.batches[0][at]) for at in sources
+            )
             if has_changed and abs(now) > _MATTERS * abs(loss):
                 message = (
                     f"A term of {format_number(now)} is added to the loss of {format_number(loss)}, and has "
@@ -36,13 +46,6 @@ def judge(case: Case) -> Lead | None:
                 fix = "Compute it with TensorFlow ops, inside the tape's with block."
                 return Lead(case.finding("left_out", "constant_term", message, fix, op), is_lasting=True)
     return None
-
-
-def _sources(value: Value) -> list[Value]:
-    """Through a weight."""
-    value = value.before(GLUE)
-    operands = value.op.inputs if value.op and value.op.type == "Mul" else [value]
-    return [one.before(GLUE) for one in operands if one.size == 1]
 
 
 RULE = Rule(judge, "terms that are constants", needs=("a script",))

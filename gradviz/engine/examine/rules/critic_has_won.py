@@ -7,12 +7,12 @@ from gradviz.diagnosis.rule import Rule
 from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.ops import op_types
 
-_GONE = 0.01
+_GONE, _FADING = 0.01, 0.2
 
 
 def judge(case: Case) -> Lead | None:
     trend, step = case.trend, case.step
-    if trend is None or not trend.gradient_share < _GONE:
+    if trend is None or not trend.gradient_share < _FADING:
         return None
     fixed = step.trace.root.state & ~step.trace.trained
     is_judged = any(
@@ -22,7 +22,9 @@ def judge(case: Case) -> Lead | None:
         if fit_op.type in op_types.PRODUCTS
     )
     for rival in case.rivals if is_judged else ():
-        if 0 <= rival.late < _GONE * rival.opening:
+        # If the critic had won before this model's first step, log(1 - D) was next to 0 all along.
+        is_flat = -_GONE * rival.opening < trend.late <= 0 and any("Log" in op.type for op in step.path)
+        if 0 <= rival.late < _GONE * rival.opening and (trend.gradient_share < _GONE or is_flat):
             message = (
                 f"The critic has won: its loss fell from {format_number(rival.opening)} to "
                 f"{format_number(rival.late)}, and this model's gradient to {trend.gradient_share:.2%} of "

@@ -10,6 +10,7 @@ from gradviz.core.formatting import format_number
 from gradviz.core.locations import Location
 from gradviz.core.statistics import Array
 from gradviz.diagnosis.rule import SYMPTOMS, Rule
+from gradviz.diagnosis.stale_sums import RESET_THE_SUMS
 from gradviz.engine.capture.eager_graph import EAGER_INPUT
 from gradviz.engine.capture.program import port_of
 from gradviz.engine.examine.case import Case, Lead
@@ -41,12 +42,8 @@ def judge(case: Case) -> Lead | None:
         f"of norm {format_number(norm)} on step {step.number:,}. They are never reset, so each update "
         "applies all earlier gradients again."
     )
-    fix = (
-        "After each update, reset every accumulator: total.assign(tf.zeros_like(total)), or start a new "
-        "list of zeros."
-    )
     return Lead(
-        case.finding("wrong_update", "accumulator_not_reset", message, fix, stale[0][1]),
+        case.finding("wrong_update", "accumulator_not_reset", message, RESET_THE_SUMS, stale[0][1]),
         is_lasting=True,
     )
 
@@ -93,4 +90,6 @@ def _adds_a_gradient(case: Case, write: Write) -> bool:
     )
 
 
-RULE = Rule(judge, "accumulators that are never reset", needs=("the update",), hides=SYMPTOMS)
+RULE = Rule(
+    judge, "accumulators that are never reset", needs=("the update",), hides=("wrong_update", *SYMPTOMS)
+)

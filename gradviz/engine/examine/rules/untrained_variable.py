@@ -28,14 +28,11 @@ def judge(case: Case) -> Lead | None:
             )
             fix = "Make it with self.add_weight, in build or __init__."
             return Lead(case.finding("left_out", "untracked_variable", message, fix, user.location))
-        if entry.variable and step.graph.is_fitted and not entry.variable.trainable:
+        if case.was_frozen(entry):
             message = f"{start}: it was frozen when the model was compiled, and fit keeps to that."
             fix = "Call compile again after changing trainable."
-            return Lead(
-                case.finding(
-                    "left_out", "not_compiled_again", message, fix, as_location(entry.line), [entry.name]
-                )
-            )
+            at = case.last_thawed_at or as_location(entry.line)
+            return Lead(case.finding("left_out", "not_compiled_again", message, fix, at, [entry.name]))
     return None
 
 

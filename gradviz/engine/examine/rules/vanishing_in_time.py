@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradviz.core.formatting import format_number
+from gradviz.diagnosis import learning
 from gradviz.diagnosis.rule import Rule
 from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.recurrence import recurrences
@@ -47,9 +48,19 @@ def judge(case: Case) -> Lead | None:
         return Lead(
             replace(finding, first_step=0),
             must_gain=None if padding >= reach else 0,
-            stands_untested=case.is_stalled,
+            stands_untested=case.is_stalled or _has_gained_nothing(case),
         )
     return None
+
+
+def _has_gained_nothing(case: Case) -> bool:
+    """Also where the noise leaves open whether it has stalled."""
+    baseline, steps = case.baselines.get(""), case.trend.steps if case.trend else 0
+    return (
+        baseline is not None
+        and steps >= learning.FEWEST_STEPS
+        and learning.gain(baseline) < learning.WORTHWHILE
+    )
 
 
 def _trailing_padding(case: Case, count: int) -> int:
