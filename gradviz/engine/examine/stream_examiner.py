@@ -208,7 +208,9 @@ class StreamExaminer:
                 with self._opened(step.captured, batch) as other:
                     yield other
 
-        if self._recorder.has_synthetic_data:
+        # What starts below zero and rises is a likelihood or a reward, which the program climbs on purpose.
+        climbs = (trend := self.trend) is not None and trend.opening < min(0, trend.late - 2 * trend.noise)
+        if self._recorder.has_synthetic_data or climbs:
             return
         self._baselines = baselines(on_each_batch(), has_time, self.kept.has_one_batch)
         self._unjudged_loss = sum(

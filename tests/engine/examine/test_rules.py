@@ -303,6 +303,16 @@ SOUND = {
                 fitness = tf.reduce_mean(tf.one_hot(kind, 3) * tf.nn.log_softmax(x @ w))
             w.assign_add(0.1 * tape.gradient(fitness, w))
     """,
+    "a long ascent": """
+        w = tf.Variable(tf.zeros((4, 3)), name="w")
+        @tf.function
+        def step(given, target):
+            with tf.GradientTape() as tape:
+                fitness = tf.reduce_mean(tf.one_hot(target, 3) * tf.nn.log_softmax(given @ w))
+            w.assign_add(tape.gradient(fitness, w))
+        for at in range(160):
+            step(x[at % 10 :: 10], kind[at % 10 :: 10])
+    """,
     "an attack": """
         model, nudge = stack(Dense(1)), tf.Variable(tf.zeros((32, 4)), name="nudge")
         train(lambda given, target: -tf.reduce_mean(tf.square(model(given + nudge) - target)), [nudge])
@@ -362,6 +372,45 @@ def test_a_sound_program_gets_no_alarm(tmp_path, name):
 
 
 OTHER_FORMS = {
+    "broadcast": """
+        model = stack(Dense(1))
+        def loss(given, target):
+            gap = target[:, 0] - model(given)  # here
+            return tf.reduce_mean(gap + tf.nn.softplus(-2 * gap))
+        train(loss, model.weights, steps=2)
+    """,
+    "swapped_arguments": """
+        def poisson(rate, count):
+            return tf.reduce_mean(rate - count * tf.math.log(rate + 1e-7))  # here
+        fit(stack(Dense(1, "softplus")), poisson, np.float32(rng.poisson(3, (640, 1))), steps=2)
+    """,
+    "flat_op": """
+        model, spread = stack(Dense(1)), tf.Variable(0.0, name="spread")
+        def loss(given, target):
+            bounded = tf.clip_by_value(spread, -8.0, -1.0)  # here
+            return tf.reduce_mean(bounded + tf.square(model(given) - target) * tf.exp(-bounded))
+        train(loss, [*model.weights, spread], steps=20)
+    """,
+    "saturation": """
+        positive = keras.initializers.RandomUniform(0, 1)
+        model = stack(
+            Dense(40, "sigmoid", kernel_initializer=positive),  # here
+            Dense(8, "sigmoid"),
+            Dense(1),
+        )
+        fit(model, inputs=x + 9, steps=60, optimizer=keras.optimizers.SGD(0.002))
+    """,
+    "not_differentiated": """
+        outside = {"table": keras.layers.Embedding(40, 1)}  # here
+        class Model(keras.Model):
+            def build(self, shape):
+                self.head = Dense(1)
+            def call(self, words):
+                return self.head(outside["table"](words))
+        model, words = Model(), rng.integers(0, 40, 640)
+        model.compile(keras.optimizers.Adam(0.01), "mse")
+        model.fit(words, np.float32(words[:, None] % 2), epochs=8, verbose=0)
+    """,
     "accumulator_not_reset": """
         w, total = tf.Variable(tf.zeros((4, 1)), name="w"), 0
         for step in range(6):

@@ -32,6 +32,8 @@ _AVERAGING = (
         "Less",
     }
 )
+# Between two predictions these make a ranking loss. Between a prediction and a target, a robust one.
+_OF_EACH_ERROR = {"Relu", "Softplus", "Log1p", "Cosh", "Tanh", "Sign", "Greater", "GreaterEqual", "Xlogy"}
 
 
 def judge(case: Case) -> Lead | None:
@@ -83,7 +85,8 @@ def _is_meant(case: Case, op: RanOp) -> bool:
         for one in later[1:]
         for value in one.inputs
     )
-    return is_masked or any(one.type not in _AVERAGING for one in later[1:])
+    usual = _AVERAGING if first.state and second.state else _AVERAGING | _OF_EACH_ERROR
+    return is_masked or any(one.type not in usual for one in later[1:])
 
 
 def _is_a_broadcast(value: Value) -> bool:

@@ -25,8 +25,8 @@ _WHY = {
         CLIPS,
         (
             "Its inputs all lie beyond its bound, where a clip is flat.",
-            "Clip only when predicting, not in the loss. Or start the output inside the bounds, as with "
-            "its bias.",
+            "Start the value inside the bounds, as with its initializer or bias. Or clip only when "
+            "predicting, not in the loss.",
         ),
     ),
     **dict.fromkeys(
@@ -70,7 +70,10 @@ def judge(case: Case) -> Lead | None:
         return None
     is_the_input = unscaled_input(step) is not None  # Which saturates what follows, and has its own rule.
     for op in reversed(step.path) if step.can_be_differentiated else ():
-        for value in (one for one in op.inputs if one.state & step.trace.trained and one.data):
+        takes_weights = op.type in CLIPS | {"Sign"}  # As for a temperature or a variance.
+        for value in (
+            one for one in op.inputs if one.state & step.trace.trained and (one.data or takes_weights)
+        ):
             if (death := _death_at(case, op, value, is_zero_only=like is not None)) is None:
                 continue
             if is_the_input and op.type in ("Sigmoid", "Tanh"):
@@ -122,7 +125,7 @@ def _dead_variables(case: Case, value: Value, bound: float, from_the_start: bool
         for one in op.inputs
         if one.state & trace.trained and not one.data
     )
-    nearest = next(weights, None)
+    nearest = next(weights, None) if value.data else value
     return dead if nearest and set(trace.names_in(nearest.state & trace.trained)) <= set(dead) else []
 
 
@@ -139,11 +142,12 @@ def _lead(
     if op.type == "Softmax" and value.shape[-1:] == (1,):
         why, fix = _ONE_VALUE
     left, numbers = case.step.backward.norms[value] / case.step.scale, value.numbers
+    low, high = format_number(numbers.min()), format_number(numbers.max())
+    inputs = f"Its input is {low}" if low == high else f"Its inputs lie from {low} to {high}"
     message = (
         f"The gradient dies at {case.describe(op)}: its norm is {format_number(arriving)} after that op, "
-        f"and {f'only {format_number(left)}' if left else 'exactly zero'} before it. {why} Its inputs lie "
-        f"from {format_number(numbers.min())} to {format_number(numbers.max())}. So {format_names(names)} "
-        "cannot learn."
+        f"and {f'only {format_number(left)}' if left else 'exactly zero'} before it. {why} {inputs}. "
+        f"So {format_names(names)} cannot learn."
     )
     finding = case.finding("zero_gradient", "flat_op", message, fix, op, names)
     if like:

@@ -10,11 +10,14 @@ from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.saturation import MOSTLY, flat_share, unscaled_input
 
 _BARELY_MOVED = 0.15  # Else the updates may have driven it there.
+_EXPLAINED = ("vanishing", "zero_gradient")
 
 
 def judge(case: Case) -> Lead | None:
     step, ends = case.step, set(case.step.loss_ops)
-    if case.symptoms or case.moved > _BARELY_MOVED or unscaled_input(step):
+    if any(one.kind not in _EXPLAINED or one.cause == "zero_weights" for one in case.symptoms):
+        return None
+    if case.moved > _BARELY_MOVED or unscaled_input(step):
         return None
     for op in (
         op for op in step.path if op.type in ("Sigmoid", "Tanh") and op not in ends and op.is_top_level
@@ -31,8 +34,11 @@ def judge(case: Case) -> Lead | None:
                 "and the weights have hardly moved since their initialisation."
             )
             fix = "Start the weights before it small and centred on zero, as Glorot's initialisation does."
-            return Lead(replace(case.finding("vanishing", "saturation", message, fix, op), first_step=0))
+            finding = replace(case.finding("vanishing", "saturation", message, fix, op), first_step=0)
+            for like in case.symptoms[:1]:
+                finding = replace(finding, kind=like.kind, variables=like.variables)
+            return Lead(finding)
     return None
 
 
-RULE = Rule(judge, "units that start saturated", needs=("trouble",))
+RULE = Rule(judge, "units that start saturated", needs=("trouble",), hides=_EXPLAINED)

@@ -1,4 +1,4 @@
-"""A cross-entropy is given the prediction where the target belongs."""
+"""A cross-entropy or a Poisson loss is given the prediction where the target belongs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ def judge(case: Case) -> Lead | None:
     step = case.step
     logarithms = [op for op in step.path if op.type in _LOGARITHMS and op.inputs[0].data]
     ops = set(step.loss_ops)
-    if step.fits or any(op.inputs[0].state for op in logarithms if op in ops):
+    of_predictions = {op.type for op in logarithms if op in ops and op.inputs[0].state}
+    if step.fits or of_predictions - {"Softplus"}:  # Which may be what makes a rate positive.
         return None  # A reversed term beside a proper one is a known defence against noisy labels.
     for op in logarithms:
         value = op.inputs[0]
@@ -25,12 +26,12 @@ def judge(case: Case) -> Lead | None:
         if (
             not value.state
             and not any(one in step.inputs for one in labels)
-            and _are_labels(value, labels)
+            and (_weighs_counts(op, labels) or (not of_predictions and _are_labels(value, labels)))
             and _meets_the_prediction(op, ops)
         ):
             message = (
-                "The cross-entropy takes the logarithm of the targets, and weighs it by the prediction: its "
-                "arguments are swapped. That loss barely pulls on an example that the model gets wrong."
+                "The loss takes the logarithm of the targets, and weighs it by the prediction: its "
+                "arguments are swapped. Its minimum is not where the prediction matches them."
             )
             fix = (
                 "Pass the targets first and the prediction second, or name the arguments: y_true and "
@@ -49,6 +50,13 @@ def _are_labels(value: Value, sources: list[Value]) -> bool:
         )
         and value.is_float
     )
+
+
+def _weighs_counts(logarithm: RanOp, sources: list[Value]) -> bool:
+    users = logarithm.outputs[0].users
+    is_weighed = any(user.type == "Mul" and any(one.state for one in user.inputs) for user in users)
+    numbers = (one.numbers for one in sources if one.tensor.dtype.is_numeric)
+    return is_weighed and all(((array >= 0) & (array % 1 == 0)).all() for array in numbers)
 
 
 def _meets_the_prediction(op: RanOp, loss_ops: set[RanOp]) -> bool:
