@@ -52,6 +52,15 @@ def fit(depth, width, features, batch, steps, **options):
     return lambda: model.fit(batches, verbose=0, shuffle=False)
 
 
+def text(steps):
+    parts = [layers.Embedding(20_000, 32), layers.GlobalAveragePooling1D(), layers.Dense(1)]
+    model = keras.Sequential([keras.Input((500,), dtype="int32"), *parts])
+    model.compile(Adam(1e-4), "mse", jit_compile=True)
+    data = np.random.randint(0, 8000, (64, 500)), np.random.rand(64, 1).astype("float32")
+    batches = tf.data.Dataset.from_tensors(data).repeat(steps)
+    return lambda: model.fit(batches, verbose=0, shuffle=False)
+
+
 def eager_loop(steps):
     (model, (x, y)), optimizer = stack(4, 32, 20, 32), Adam(1e-4)
 
@@ -82,6 +91,7 @@ turn = {
     "small": lambda: fit(4, 32, 20, 32, 300),
     "wide": lambda: fit(4, 512, 784, 128, 40),
     "wide-xla": lambda: fit(4, 512, 784, 128, 40, jit_compile=True),
+    "text-xla": lambda: text(40),
     "eager": lambda: eager_loop(15),
     "1000-variables": lambda: many_variables(1000, 20),
 }[job]()

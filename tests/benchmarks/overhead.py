@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-JOBS = ["small", "wide", "wide-xla", "eager", "1000-variables"]
+JOBS = ["small", "wide", "wide-xla", "text-xla", "eager", "1000-variables"]
 PEERS = ["tensorboard", "debugger-v2"]
 WARM_UP_TURNS = 2
 
