@@ -73,7 +73,7 @@ def judge(trend: Trend, info: StreamInfo, is_synthetic: bool) -> LearningState:
         return (
             LearningState(progress, f"{story}.")
             if has_learned
-            else LearningState("unknown", f"{story}, and there is no target to judge that by.")
+            else LearningState("unknown", f"{story}, and no target was found to judge that by.")
         )
     story += (
         f". On {baseline['batches']} late {'batch' if baseline['batches'] == 1 else 'batches'} the model "

@@ -42,13 +42,16 @@ class Trend:
         alive = np.flatnonzero(rates.high[:, 0] >= _DEAD_RATE * peak)
         dies_at = int(rates.steps[alive[-1]] + rates.bin_steps) if len(alive) else steps
         first_norm = median(evidence.opening.total_norms)
+        is_spoiled = late[series.LOSS_STATUS] == series.Status.NON_FINITE
+        info = evidence.stream.info
+        tries_points = "rejected_before" in info or info.get("may_be_rejected")
         return cls(
             steps,
             evidence.first_loss,
             middle.loss,
             late.loss,
             math.hypot(_error(middle), _error(late)),
-            not (late[series.LOSS_STATUS] == series.Status.NON_FINITE).all(),
+            not (is_spoiled.all() if tries_points else is_spoiled[-1:].any()),
             median(late.total_norms) / first_norm if first_norm else math.nan,
             peak,
             dies_at if dies_at < steps - 2 and peak > 0 else None,

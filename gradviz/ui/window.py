@@ -12,7 +12,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QMimeData, QPoint, QTimer
+from PySide6.QtCore import QMimeData, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QPaintEvent
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBox, QStackedWidget, QWidget
 
@@ -250,8 +250,8 @@ class MainWindow(QMainWindow):
     def _open_step_window(self, path: Path) -> None:
         window = MainWindow(self.runner.python)
         self.step_windows.append(window)
-        window.resize(self.size())
-        window.move(self.pos() + QPoint(_CASCADE_PIXELS, _CASCADE_PIXELS))
+        beside = self.geometry().translated(_CASCADE_PIXELS, _CASCADE_PIXELS)
+        window.setGeometry(beside.intersected(self.screen().availableGeometry()))
         window.show()
         window.debug_step(path)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
+import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -83,7 +83,7 @@ def read_step(path: Path) -> CapturedStep:
 @contextmanager
 def _replacing(path: Path, keeps_content: bool = True) -> Iterator[zipfile.ZipFile]:
     """A job that is killed meanwhile leaves the file as it was."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")  # Two threads may write at once.
     try:
         if keeps_content:
             shutil.copyfile(path, draft)

@@ -22,7 +22,8 @@ from gradviz.engine.watch.sites import Site
 
 _LATER_STATE = (
     "The weights and the batch are those that the step began with. State that its gradients do not depend "
-    "on, such as the optimizer's, was read after it, with NaN and Inf set to 0."
+    "on, such as the optimizer's, was read after it, with NaN and Inf set to 0. So a schedule's rate "
+    "may be a later step's."
 )
 _GAP = "The program had gone on when the step was saved, so the later batches are not the very next ones."
 _REDRAWN = "The step draws random numbers that could not be kept, so they differ from the program's."

@@ -76,8 +76,9 @@ class ScriptSteps(Recipient):
         self.bad = bad.step
 
     def receive_whole_bad(self, site: Site, step: CapturedStep) -> None:
-        self.bad, self._bad_site = step, site
+        self.bad = step
         self.keep_for_the_window(step, is_bad=True)
+        self._bad_site = site  # Only now, or this file could replace one with more batches.
 
     def refused(self, site: Site, number: int | None, why: str) -> None:
         self.why_not = why

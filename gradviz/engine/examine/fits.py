@@ -15,7 +15,7 @@ FitKind = Literal["distance", "logits", "binary logits", "probabilities"]
 CROSS_ENTROPIES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
 GLUE = op_types.RESHAPES | op_types.IDENTITY_OR_CAST
 CLIPS = frozenset({"Minimum", "Maximum", "ClipByValue"})
-_SIZES = frozenset({"Square", "Abs", "Pow", "L2Loss", "Softplus", "EuclideanNorm"})
+_SIZES = frozenset({"Square", "Abs", "Pow", "L2Loss", "Softplus", "Cosh", "EuclideanNorm"})
 _MOST_WEIGHT_VALUES = 10  # Class weights and masks have few. Rewards and advantages have many.
 
 

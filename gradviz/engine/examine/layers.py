@@ -99,6 +99,8 @@ class Layers:
                 for value in op.outputs
                 if value.is_float and value.data and self._leaves(value, ops)
             ]
+            # A penalty that the layer adds to the loss leaves it too, but is no activation.
+            leaving = [value for value in leaving if value.shape] or leaving
             if leaving:
                 entries = [
                     one for one in self._trace.graph.state if one.variable and one.name.startswith(f"{name}/")

@@ -69,7 +69,8 @@ def _name(
         return "", next(filter(None, lines), own or added_at)
     if added is not None:
         layer = layers.of(added.op) if added.op else None
-        return f"loss of {layer.name}" if layer else "added loss", declared[added] or own
+        line = layer.location if layer and declared[added] in keras_lines else declared[added]
+        return f"loss of {layer.name}" if layer else "added loss", line or own
     if operand:
         return operand[0], own or added_at
     if is_alone and not graph.is_fitted:

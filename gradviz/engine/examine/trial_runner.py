@@ -142,7 +142,9 @@ def _conclusion(trials: list[Trial], is_held_out: bool) -> str:
         "examples that no copy trained on" if is_held_out else "the examples that the copies trained on"
     )
     if (best := best_of(trials)) is None:
-        return f"No change lowered the loss by 5% in {len(trials[0].losses):,} steps, on {examples}."
+        return (
+            f"None of the changes lowered the loss by 5% in {len(trials[0].losses):,} steps, on {examples}."
+        )
     subject = "the term that it should help" if best.is_of_one_term else "the loss"
     return (
         f"Best: {best.change}. After {len(best.losses):,} steps {subject} is {format_number(best.score)}, "

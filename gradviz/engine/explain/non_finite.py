@@ -18,6 +18,10 @@ _LOGS = (
     "Keep its input above zero: add a small epsilon, or compute the loss from logits (log_softmax, "
     "from_logits=True)."
 )
+_NEGATIVE_LOGS = (
+    "Its input is negative, which no epsilon mends. If that is data, clean it. If it is the model's output, "
+    "keep it above zero, or compute the loss from logits (log_softmax, from_logits=True)."
+)
 _ROOTS = (
     "Keep its input above zero by adding a small epsilon. Masking the result with tf.where is not "
     "enough: mask the input too."
@@ -94,6 +98,8 @@ def explained(
             if blame.overflowed
             else _FIXES.get(culprit.type, _INPUTS if blame.has_nan else _OVERFLOW)
         )
+        if fix == _LOGS and culprit.pass_ == "forward" and "NaN" in blame.made:
+            fix = _NEGATIVE_LOGS
         fields |= {"op": culprit.type, "pass_": culprit.pass_}
         if location and location == culprit.place.location:
             fields["expression"] = expression_of(location, culprit.type, culprit.turn)

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.core.errors import InputError
+from gradviz.core.failures import describe_failure
 from gradviz.core.locations import Location
 from gradviz.core.options import TrainOptions
 from gradviz.engine.capture.captured_step import GradientNames
@@ -81,7 +82,16 @@ class CapturedBackend:
 
     def step(self, batch: Batch, fetches: Any = ()) -> Any:
         self.prepare()
-        return self.session.run([self._fetches, fetches], self.feed(batch))[-1]
+        try:
+            return self.session.run([self._fetches, fetches], self.feed(batch))[-1]
+        except tf.errors.InvalidArgumentError as error:
+            if error.op is None or (location := self._step.location_of(error.op.name)) is None:
+                raise
+            reason = describe_failure(error).rpartition(f"'{error.op.name}' ")[2]
+            raise InputError(
+                f"{error.op.type} at {location} refuses the step's values: {reason}. Under XLA or on a GPU, "
+                "the program gets NaN there instead."
+            ) from None
 
     def _report_gradients(self) -> None:
         step, tensor = self._step, self._imported.tensor

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,12 @@ from hypothesis.extra import numpy as arrays
 from gradviz.core.errors import InputError
 from gradviz.core.options import TrainOptions
 from gradviz.engine.capture.step_file import add_to_step, parse_array, read_step, write_step
+from gradviz.engine.process.trainer import Trainer
+from gradviz.engine.recorder.run_control import RunControl
 from gradviz.engine.training.planning import make_plan
+from gradviz.messages.replies import Failed
 from tests.engine.capture.test_repeating import repeat
-from tests.engine.programs import write
+from tests.engine.programs import watched, write
 
 SAMPLE = Path(__file__).with_name("samples") / "format-1.gradstep"
 
@@ -70,6 +74,27 @@ def test_a_damaged_file_is_refused_or_means_the_same(tmp_path_factory, data):
     except InputError as error:
         outcome = "is a damaged captured step" in str(error)
     assert outcome in (True, [array.tolist() for array in read_step(SAMPLE).state])
+
+
+def test_threads_that_write_one_file_leave_it_whole(tmp_path):
+    step, path = read_step(SAMPLE), tmp_path / "step.gradstep"
+    size = write_step(step, path).stat().st_size
+    with ThreadPoolExecutor(4) as pool:
+        assert {one.stat().st_size for one in pool.map(write_step, [step] * 40, [path] * 40)} == {size}
+    assert len(read_step(path).batches) == len(step.batches)
+
+
+def test_a_label_that_gave_nan_under_xla_is_refused_with_its_line(tmp_path):
+    program = """
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
+        model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(True), jit_compile=True)  # here
+        model.fit(x, np.full(16, 3), verbose=0)
+    """
+    line = watched(tmp_path, program, capture=tmp_path).marked_line
+    options = TrainOptions(model=str(tmp_path / "step-0.gradstep"), out=str(tmp_path / "again.gradviz"))
+    Trainer(options, (replies := []).append, RunControl()).run()
+    (message,) = (reply.message for reply in replies if isinstance(reply, Failed))
+    assert f"program.py:{line} refuses the step's values: Received a label value of 3" in message
 
 
 def test_what_cannot_be_opened_says_why(tmp_path):

@@ -135,6 +135,24 @@ def test_a_keras_model_has_terms_for_outputs_regularisers_and_added_losses(tmp_p
     assert run.series("val_loss", "metric") == pytest.approx(names["history"]["val_loss"])
 
 
+def test_a_penalty_on_activity_is_a_term_at_its_layer_and_no_activation(tmp_path):
+    program = """
+    slight = keras.regularizers.L1(1e-9)
+    neck = keras.layers.Dense(8, "tanh", activity_regularizer=slight, name="neck")  # here
+    model = keras.Sequential([keras.Input((4,)), neck, keras.layers.Dense(1)])
+    first, _, second, _ = model.get_weights()
+    model.compile("sgd", "mse")
+    model.fit(x, y, verbose=0)
+    """
+    outcome = watched(tmp_path, program)
+    x, y, first, second = (outcome.names[name] for name in ("x", "y", "first", "second"))
+    by_output = 2 * (np.tanh(x @ first) @ second - y) / 16 @ second.T
+    assert outcome.run.series("neck", "activation_grad_norm") == pytest.approx(
+        [np.linalg.norm(by_output)], rel=1e-4
+    )
+    assert {term.name: term.line for term in outcome.run.terms()}["loss of neck"] == outcome.marked_line
+
+
 @pytest.mark.parametrize("wrap", ["", "tf.function"])
 def test_terms_follow_custom_gradients_and_second_derivatives(tmp_path, wrap):
     program = f"""

@@ -52,6 +52,13 @@ FAULTS = {
         model = stack(Dense(1, "softmax"))  # here
         fit(model, keras.losses.BinaryCrossentropy(), (amount > 0).astype("float32"))
     """,
+    "softmax_over_examples": """
+        model = stack(Dense(3))
+        def loss(given, target):
+            shares = tf.nn.softmax(model(given), axis=0)  # here
+            return -tf.reduce_mean(tf.reduce_sum(tf.one_hot(target, 3) * tf.math.log(shares), 1))
+        train(loss, model.weights, kind, steps=2)
+    """,
     "swapped_arguments": """
         model = stack(Dense(3))
         def loss(given, target):
@@ -534,6 +541,24 @@ def test_attention_over_the_wrong_axis_gets_one_finding_that_says_so(tmp_path, s
     program = ATTENTION.replace("SHARES", shares).replace("ACTIVATED", str(is_activated))
     alarm = only_alarm(tmp_path, program, trials="off")
     assert words in alarm.message + alarm.fix
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_a_lone_input_that_is_normalised_away_is_named(tmp_path, activation):
+    program = f"""
+        model = stack(
+            keras.layers.Reshape((4, 1)),
+            keras.layers.LayerNormalization(),  # here
+            Dense(8, "{activation}"), keras.layers.Flatten(), Dense(1),
+        )
+        fit(model, steps=60)
+    """
+    assert "a single feature" in only_alarm(tmp_path, program, trials="off").message
+
+
+def test_a_run_whose_last_few_steps_are_nan_is_getting_worse(tmp_path):
+    program = "amount[19 * 32] = np.nan\nfit(stack(Dense(1)), steps=21)"
+    assert watched(tmp_path, SETUP, program).run.learning() == "worsening"
 
 
 def test_a_run_is_not_judged_by_its_first_step_alone(tmp_path, monkeypatch):

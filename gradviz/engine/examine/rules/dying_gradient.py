@@ -13,6 +13,7 @@ from gradviz.engine.examine.case import Case, Lead
 from gradviz.engine.examine.change import replacing
 from gradviz.engine.examine.examined_step import total_norm
 from gradviz.engine.examine.fits import CLIPS
+from gradviz.engine.examine.rules.cancelled_input import NORMALISE_OVER_MORE
 from gradviz.engine.examine.saturation import unscaled_input
 from gradviz.engine.examine.step_trace import RanOp, Value
 from gradviz.engine.ops import op_types
@@ -53,7 +54,7 @@ _WHY = {
 }
 _CANCELLED = (
     "The value cancels itself there, as when a single feature is normalised, so nothing of it is left.",
-    "Normalise over an axis with more than one feature or position, or remove this normalisation.",
+    NORMALISE_OVER_MORE,
 )
 _ONE_VALUE = (
     "It is taken over an axis of length 1, so it always gives 1.",

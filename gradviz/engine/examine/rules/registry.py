@@ -3,6 +3,7 @@
 from gradviz.engine.examine.case import StepRule
 from gradviz.engine.examine.rules import (
     broadcast,
+    cancelled_input,
     constant_term,
     critic_has_won,
     custom_gradient,
@@ -24,6 +25,7 @@ from gradviz.engine.examine.rules import (
     optimizer_nan,
     replica_reduction,
     saturated_start,
+    softmax_over_examples,
     squashed_twice,
     stale_accumulator,
     swapped_arguments,
@@ -41,6 +43,7 @@ from gradviz.engine.examine.rules import (
 RULES: tuple[StepRule, ...] = (
     optimizer_nan.RULE,
     lone_softmax.RULE,
+    softmax_over_examples.RULE,
     swapped_arguments.RULE,
     labels_out_of_range.RULE,
     broadcast.RULE,
@@ -59,6 +62,7 @@ RULES: tuple[StepRule, ...] = (
     stale_accumulator.RULE,
     underflow.RULE,
     live_advantage.RULE,
+    cancelled_input.RULE,
     dying_gradient.RULE,
     saturated_start.RULE,
     critic_has_won.RULE,
