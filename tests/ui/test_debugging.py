@@ -221,6 +221,8 @@ def test_a_paused_scripts_step_is_inspected_saved_and_debugged(window, qtbot, se
     assert (tmp_path / "mine.gradstep").is_file()
     press(window, "Ctrl+D")
     qtbot.waitUntil(lambda: bool(window.step_windows), timeout=ENGINE_MS)
+    second, screen = window.step_windows[0], window.screen().availableGeometry()
+    assert second.geometry().right() <= max(screen.right(), second.x() + second.minimumWidth())
     assert (
         window.step_windows[0].runner.title == "session-step-2.gradstep"
         and window.runner.phase is Phase.PAUSED

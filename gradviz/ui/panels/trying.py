@@ -74,7 +74,9 @@ class TryView(Panel):
         subject = "only the term that the fix should help" if is_of_one_term else f"of {results.stream}"
         curves = [
             NamedCurve(
-                f"{one.change}: {format_number(one.score)}", np.arange(len(one.losses)), np.array(one.losses)
+                f"{one.change}: {format_number(one.score) if np.isfinite(one.score) else 'NaN/Inf'}",
+                np.arange(len(one.losses)),
+                np.array(one.losses),
             )
             for one in results.trials
         ]

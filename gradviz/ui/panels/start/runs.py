@@ -33,10 +33,12 @@ _METRIC_DIGITS = 17
 _SHARES = {columns.NAME: 0.28, columns.SOURCE: 0.2, columns.CHANGE: 0.3, columns.VERDICT: 0.22}
 
 
-class _NameDelegate(QStyledItemDelegate):
+class _KeepsTheEnd(QStyledItemDelegate):
+    """A name that gradviz gave ends in its time, and a change or a metric in its value."""
+
     def initStyleOption(self, option: QStyleOptionViewItem, index: columns.Index) -> None:
         super().initStyleOption(option, index)
-        option.textElideMode = Qt.TextElideMode.ElideMiddle  # A name that gradviz gave ends in its time.
+        option.textElideMode = Qt.TextElideMode.ElideMiddle
 
 
 class RunsPanel(Panel):
@@ -115,7 +117,8 @@ class RunsPanel(Panel):
         table.setAccessibleName("Runs")
         table.setProperty("role", "list")
         table.setModel(self.model)
-        table.setItemDelegateForColumn(columns.NAME, _NameDelegate(table))
+        for column_number in (columns.NAME, columns.CHANGE, columns.LOSS):
+            table.setItemDelegateForColumn(column_number, _KeepsTheEnd(table))
         table.verticalHeader().hide()
         table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 11)
         table.horizontalHeader().setHighlightSections(False)
