@@ -81,17 +81,20 @@ class Run:
 
     def learning(self, stream: str | None = None) -> Learning:
         with self._read() as recording:
-            found = _stream(recording, None, stream, lambda one: "learning" in one.info)
+            found = _stream(recording, None, stream, lambda candidate: "learning" in candidate.info)
         return found.info.get("learning", "unknown")
 
     def terms(self, stream: str | None = None) -> list[Term]:
         with self._read() as recording:
-            return _stream(recording, None, stream, lambda one: bool(one.terms)).terms
+            return _stream(recording, None, stream, lambda candidate: bool(candidate.terms)).terms
 
     def layers(self, stream: str | None = None) -> list[str]:
         """The names that the activation series go by, from input to output."""
         with self._read() as recording:
-            return [one.name for one in _stream(recording, None, stream, lambda one: bool(one.layers)).layers]
+            return [
+                layer.name
+                for layer in _stream(recording, None, stream, lambda candidate: bool(candidate.layers)).layers
+            ]
 
     def series(
         self,
@@ -116,8 +119,8 @@ class Run:
                 return recording.values(found, name)[:, 0]
             columns = [found.columns[variable]]
             values, status = (
-                variable_values(recording, found, one, 0, None, columns)[:, 0]
-                for one in (name, statistics.STATUS)
+                variable_values(recording, found, series, 0, None, columns)[:, 0]
+                for series in (name, statistics.STATUS)
             )
         if name == statistics.STATUS:
             return np.array([Status.worst(bits).label if bits else "" for bits in status.tolist()])
@@ -262,16 +265,16 @@ def _sparse_series(recording: Recording, name: str, cell: tuple[str, ...], strea
     def cells_in(stream: Stream) -> list[tuple[str, ...]]:
         stored = recording.samples(stream, name).cells
         if name == quantities.TIME_STEP_GRAD_NORM:
-            return sorted((one for one in stored if one[:-1] == cell), key=lambda one: int(one[-1]))
+            return sorted((key for key in stored if key[:-1] == cell), key=lambda key: int(key[-1]))
         return [
-            one for one in stored if one == cell or (name == quantities.TERM_COSINE and one[::-1] == cell)
+            key for key in stored if key == cell or (name == quantities.TERM_COSINE and key[::-1] == cell)
         ]
 
-    stream = _stream(recording, None, stream_name, lambda one: bool(cells_in(one)))
+    stream = _stream(recording, None, stream_name, lambda candidate: bool(cells_in(candidate)))
     samples, cells = recording.samples(stream, name), cells_in(stream)
     is_a_layer = name in quantities.LAYER_SERIES and cell in [(layer.name,) for layer in stream.layers]
     if samples.cells and not cells and not is_a_layer:
-        known = format_names([" and ".join(one) for one in samples.cells], 8)
+        known = format_names([" and ".join(cell) for cell in samples.cells], 8)
         raise InputError(f"'{name}' goes by {' and '.join(samples.axes)}. It is recorded for {known}.")
     values, inside = np.full((stream.steps, max(1, len(cells))), np.nan), samples.steps < stream.steps
     for column, found in enumerate(cells):
@@ -291,7 +294,9 @@ def _stream(
         )
     holding = [stream for stream in streams if variable is None or variable in stream.columns]
     if not holding:
-        near = get_close_matches(str(variable), [one for stream in streams for one in stream.columns], 3, 0.3)
+        near = get_close_matches(
+            str(variable), [column for stream in streams for column in stream.columns], 3, 0.3
+        )
         raise InputError(
             f"No gradient of '{variable}' was recorded."
             + (f" The nearest: {', '.join(near)}." if near else "")

@@ -60,8 +60,8 @@ class _Ending:
         if self.judged:
             return self.judged
         # The engine died or stopped watching, perhaps before the file had all that it announced.
-        stored = {(one.kind, one.stream) for one in self.recorded.findings}
-        more = [one for one in self.announced if (one.kind, one.stream) not in stored]
+        stored = {(finding.kind, finding.stream) for finding in self.recorded.findings}
+        more = [finding for finding in self.announced if (finding.kind, finding.stream) not in stored]
         gaps = dict.fromkeys(
             [*[UNWATCHED] * self.has_unwatched, *self.recorded.gaps, "the run's end was not judged"]
         )

@@ -60,7 +60,9 @@ def run(args: argparse.Namespace) -> int:
         print(format_tree(summary, variables))
         if args.tensors:
             print("\nTensors for --objective and --wrt:")
-            print(table([(one.name, format_shape(one.shape), one.role) for one in summary.tensors]))
+            print(
+                table([(tensor.name, format_shape(tensor.shape), tensor.role) for tensor in summary.tensors])
+            )
     for note in summary.notes:
         say(note)
     return ExitStatus.DONE

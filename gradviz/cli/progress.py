@@ -96,7 +96,8 @@ class Progress:
             if (stream := training_stream(recording)) and stream.steps != self._steps:
                 self._steps = stream.steps
                 has_loss, loss = (
-                    recording.values(stream, one, stream.steps - 1).item() for one in (LOSS_STATUS, LOSS)
+                    recording.values(stream, series, stream.steps - 1).item()
+                    for series in (LOSS_STATUS, LOSS)
                 )
                 return f"loss {format_number(loss)}" if has_loss else ""
         return None

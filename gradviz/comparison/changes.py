@@ -34,8 +34,8 @@ def finding_changes(
     changes, unmatched = [], list(a)
     for finding in b:
         before = max(
-            (one for one in unmatched if _is_same_trouble(one, finding)),
-            key=lambda one: len({*one.variables} & {*finding.variables}),
+            (other for other in unmatched if _is_same_trouble(other, finding)),
+            key=lambda other: len({*other.variables} & {*finding.variables}),
             default=None,
         )
         changes.append(FindingChange("kept" if before else "gained", before, finding))

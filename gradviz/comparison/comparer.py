@@ -44,7 +44,7 @@ class Comparison:
     def partings(self) -> list[Divergence]:
         """The earliest first."""
         found = (parting for stream in self.streams for parting in stream.partings)
-        return sorted(found, key=lambda one: (one.step, QUANTITIES.index(one.quantity)))
+        return sorted(found, key=lambda parting: (parting.step, QUANTITIES.index(parting.quantity)))
 
     def only_in(self, side: int) -> list[str]:
         """The selected variables whose gradients the other run lacks."""
@@ -78,7 +78,7 @@ class Comparer:
         a = with_names_of(a, b)
         pairs = pair_streams(a, b, self.alignment, self.selection)
         sizes = [len(pair.shared_steps) * (len(pair.names) + 1) for pair in pairs]
-        streams = [self._compare(*each) for each in zip(pairs, shares(progress, sizes), strict=True)]
+        streams = [self._compare(*work) for work in zip(pairs, shares(progress, sizes), strict=True)]
         b_steps = range(b_offset - a_offset, b_offset - a_offset + b.steps)
         a, b = with_local_paths(a), with_local_paths(b)
         findings = finding_changes(a.findings, b.findings, b_steps, is_long_enough(b.steps, b.complete))
@@ -106,5 +106,8 @@ def _noise_last(ranking: list[Difference], pair: Pair) -> list[Difference]:
         {side.stream.variables[column].name for column in cancelled_gradients(side.recording, side.stream)}
         for side in pair.sides
     )
-    scored = (replace(one, score=0) if one.name in a and one.name in b else one for one in ranking)
-    return sorted(scored, key=lambda one: -one.score)
+    scored = (
+        replace(difference, score=0) if difference.name in a and difference.name in b else difference
+        for difference in ranking
+    )
+    return sorted(scored, key=lambda difference: -difference.score)

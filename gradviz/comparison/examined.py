@@ -52,13 +52,14 @@ def examined_rows(comparison: Comparison) -> list[tuple[str, str, str]]:
     rows = []
     for sides in (stream.pair.sides for stream in comparison.streams):
         a, b = (
-            in_words(one.stream.info["learning"]) if "learning" in one.stream.info else "–" for one in sides
+            in_words(side.stream.info["learning"]) if "learning" in side.stream.info else "–"
+            for side in sides
         )
         if (a, b) != ("–", "–"):
             rows.append((label(sides[1].stream.name, "Whether it learns"), a, b))
     return rows + [
-        (label(one.stream, _PHRASES[one.series].format(one.name)), _text(one.a), _text(one.b))
-        for one in sample_pairs(comparison)
+        (label(pair.stream, _PHRASES[pair.series].format(pair.name)), _text(pair.a), _text(pair.b))
+        for pair in sample_pairs(comparison)
     ]
 
 

@@ -110,13 +110,13 @@ def pair_streams(a: Recording, b: Recording, alignment: Alignment, selection: Re
     """By their variables first: a script's stream may be named after a line, which an edit moves."""
 
     def likeness(streams: tuple[Stream, Stream]) -> tuple[float, bool]:
-        first, second = (one.columns.keys() for one in streams)
+        first, second = (stream.columns.keys() for stream in streams)
         return len(first & second) / max(1, len(first | second)), streams[0].name == streams[1].name
 
-    candidates = [(one, other) for one, other in product(a.streams, b.streams) if one.steps and other.steps]
+    candidates = [(own, other) for own, other in product(a.streams, b.streams) if own.steps and other.steps]
     chosen: list[tuple[Stream, Stream]] = []
     for first, second in sorted(candidates, key=likeness, reverse=True):
-        is_free = all(first is not one and second is not other for one, other in chosen)
+        is_free = all(first is not own and second is not other for own, other in chosen)
         # Two different models with one stream each still have losses to compare.
         if is_free and (any(likeness((first, second))) or len(candidates) == 1):
             chosen.append((first, second))

@@ -17,30 +17,35 @@ def with_names_of(recording: Recording, other: Recording) -> Recording:
     names: dict[str, str] = {}
     for own, theirs in zip(recording.streams, other.streams, strict=False):
         names |= _renamed(own, theirs)
-    if not names or not {one.name for one in recording.variables}.isdisjoint(names.values()):
+    if not names or not {variable.name for variable in recording.variables}.isdisjoint(names.values()):
         return recording
     view = copy.copy(recording)
-    view.variables = [replace(one, name=names.get(one.name, one.name)) for one in recording.variables]
+    view.variables = [
+        replace(variable, name=names.get(variable.name, variable.name)) for variable in recording.variables
+    ]
     view.streams = [
         replace(
             stream,
-            variables=tuple(replace(one, name=names.get(one.name, one.name)) for one in stream.variables),
+            variables=tuple(
+                replace(variable, name=names.get(variable.name, variable.name))
+                for variable in stream.variables
+            ),
         )
         for stream in recording.streams
     ]
     view.findings = [
-        replace(one, variables=tuple(names.get(name, name) for name in one.variables))
-        for one in recording.findings
+        replace(finding, variables=tuple(names.get(name, name) for name in finding.variables))
+        for finding in recording.findings
     ]
     return view
 
 
 def _renamed(own: Stream, theirs: Stream) -> dict[str, str]:
     """Empty unless the streams hold the same variables, apart from a first scope."""
-    if [one.shape for one in own.variables] != [one.shape for one in theirs.variables]:
+    if [variable.shape for variable in own.variables] != [variable.shape for variable in theirs.variables]:
         return {}
     pairs = zip(own.variables, theirs.variables, strict=True)
-    names = {one.name: other.name for one, other in pairs if one.name != other.name}
+    names = {own.name: other.name for own, other in pairs if own.name != other.name}
     is_same_model = all(
         _is_model(old, own) and _is_model(new, theirs) and _inside_model(old) == _inside_model(new)
         for old, new in names.items()

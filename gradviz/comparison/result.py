@@ -65,9 +65,9 @@ def judge_change(comparison: Comparison) -> ChangeResult:
 def _metrics(comparison: Comparison) -> list[str]:
     """They are told and not judged, since a name does not say whether more is better."""
     told = [
-        f"{one.name} is {format_number(one.a[1])} in A and {format_number(one.b[1])} in B"
-        for one in sample_pairs(comparison)
-        if one.series == METRIC and one.a and one.b and is_telling(one.name)
+        f"{pair.name} is {format_number(pair.a[1])} in A and {format_number(pair.b[1])} in B"
+        for pair in sample_pairs(comparison)
+        if pair.series == METRIC and pair.a and pair.b and is_telling(pair.name)
     ]
     return [f"After the last shared epoch, {'; '.join(told[:_MOST_METRICS])}."] if told else []
 
@@ -80,7 +80,9 @@ def _pair_to_judge(comparison: Comparison) -> tuple[Pair | None, str]:
     if any(map(_trains_several, comparison.runs)):
         return None, "Several streams train, as in a GAN, so a lower loss need not be better."
     trains = training_stream(comparison.runs[1])
-    pairs = (one.pair for one in comparison.streams if trains and one.pair.sides[1].stream.id == trains.id)
+    pairs = (
+        stream.pair for stream in comparison.streams if trains and stream.pair.sides[1].stream.id == trains.id
+    )
     return next(pairs, None), ""
 
 
@@ -91,11 +93,15 @@ def _trains_several(run: Recording) -> bool:
         for stream in (run.streams if run.streams[1:] else ())
         if run.envelope(stream, APPLIED, max_bins=1).high.any()
     }
-    return any(one.isdisjoint(other) for one in trained for other in trained)
+    return any(own.isdisjoint(other) for own in trained for other in trained)
 
 
 def _serious(comparison: Comparison, fate: Fate) -> list[Finding]:
-    return [one.finding for one in comparison.findings if one.fate == fate and one.finding.reaches("warning")]
+    return [
+        finding.finding
+        for finding in comparison.findings
+        if finding.fate == fate and finding.finding.reaches("warning")
+    ]
 
 
 def _named(finding: Finding) -> str:

@@ -93,7 +93,9 @@ def cells(difference: Difference) -> tuple[str, ...]:
     else:
         size = f"×{format_number(difference.factor)}"
     step = "–" if difference.first_step is None else f"{difference.first_step:,}"
-    typical = ("NaN/Inf" if one.status == Status.NON_FINITE else str(one) for one in difference.typical)
+    typical = (
+        "NaN/Inf" if reading.status == Status.NON_FINITE else str(reading) for reading in difference.typical
+    )
     unlike = format_count(difference.unlike_steps, "step") if difference.unlike_steps else "–"
     return difference.name, size, step, *typical, unlike
 
@@ -153,7 +155,7 @@ def _verdict(comparison: Comparison, result: ChangeResult) -> Verdict:
     is_cured = (
         result.judgement == "better"
         and had_the_chance
-        and not any(one.reaches("warning") for one in b.findings)
+        and not any(finding.reaches("warning") for finding in b.findings)
     )
     return Verdict("clear" if is_cured else "unclear", headline, detail)
 
@@ -164,12 +166,16 @@ def _where_they_part(comparison: Comparison) -> tuple[str, str]:
     if partings := comparison.partings:
         first = partings[0]
         detail = _describe(first, len(comparison.streams) > 1)
-        gradients = next((one for one in partings if one.quantity == series.GRAD_NORM), None)
+        gradients = next((parting for parting in partings if parting.quantity == series.GRAD_NORM), None)
         if gradients and gradients.step > first.step:
             detail += f" The gradients differ from step {gradients.step:,}."
         return f"The runs part at step {first.step:,}", detail
     trains = training_stream(comparison.runs[1])
-    counts = (one.steps for one in comparison.streams if trains and one.pair.sides[1].stream.id == trains.id)
+    counts = (
+        stream.steps
+        for stream in comparison.streams
+        if trains and stream.pair.sides[1].stream.id == trains.id
+    )
     steps = format_count(next(counts, 0) or comparison.steps, "shared step")
     if not any(stream.ranking for stream in comparison.streams):
         return "The runs share no variable", f"No recorded loss or learning rate differs on their {steps}."
@@ -187,10 +193,10 @@ def _describe(parting: Divergence, name_stream: bool) -> str:
 
 def told_apart(*readings: NormReading) -> list[str]:
     """With as many digits as it takes."""
-    texts = [_STATE_WORDS.get(one.status) or format_number(one.norm) for one in readings]
+    texts = [_STATE_WORDS.get(reading.status) or format_number(reading.norm) for reading in readings]
     for digits in range(4, 18):
         if texts[0] == texts[1] and readings[0].status == Status.OK and readings[0] != readings[1]:
-            texts = [f"{one.norm:.{digits}g}" for one in readings]
+            texts = [f"{reading.norm:.{digits}g}" for reading in readings]
     return texts
 
 
@@ -211,7 +217,9 @@ def _caveats(comparison: Comparison) -> list[str]:
         if not run.complete:
             caveats.append(f"{letter} is incomplete: it is still going, or was cut off.")
         # A trend takes steps to show.
-        if ends[side] < ends[1 - side] and any(not (one.a, one.b)[side] for one in comparison.findings):
+        if ends[side] < ends[1 - side] and any(
+            not (finding.a, finding.b)[side] for finding in comparison.findings
+        ):
             gap = format_count(ends[1 - side] - ends[side], "step")
             caveats.append(f"{letter} ends {gap} earlier, which can be why it lacks a finding.")
         if run.has_unwatched:

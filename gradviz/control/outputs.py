@@ -62,7 +62,7 @@ def _check_capture(folder: Path, outputs: dict[str, str | None]) -> None:
     for flag, path in outputs.items():
         if path and (is_same(folder, Path(path)) or is_inside(folder, Path(path))):
             raise InputError(f"--capture {folder} needs the name that {flag} has. Choose another name.")
-    existing = next((one for one in (folder, *folder.parents) if os.path.lexists(one)), None)
+    existing = next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent)), None)
     if existing is not None and not existing.is_dir():
         raise InputError(f"--capture needs a folder, but {existing} is a file. Choose another name.")
 
@@ -75,5 +75,5 @@ def _names(source: Path, name: str) -> bool:
         nodes = ast.walk(ast.parse(source.read_bytes()))
     except (OSError, SyntaxError, ValueError):  # Importing it will say what is wrong.
         return False
-    texts = (one.value for one in nodes if isinstance(one, ast.Constant) and isinstance(one.value, str))
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
     return any(Path(text).name == name for text in texts)

@@ -66,4 +66,6 @@ def find_example(name: str) -> Example:
     for example in EXAMPLES:
         if example.name == name:
             return example
-    raise InputError(f"There is no example '{name}'. Choose from: {', '.join(one.name for one in EXAMPLES)}.")
+    raise InputError(
+        f"There is no example '{name}'. Choose from: {', '.join(example.name for example in EXAMPLES)}."
+    )

@@ -29,14 +29,14 @@ class Graph:
     def from_json(cls, data: dict[str, Any]) -> Graph:
         nodes = tuple(
             Node(
-                one["id"],
-                one["label"],
-                one["kind"],
-                one["parent"],
-                tuple(one["variables"]),
-                one["shape"],
-                one.get("is_detail", False),
+                node["id"],
+                node["label"],
+                node["kind"],
+                node["parent"],
+                tuple(node["variables"]),
+                node["shape"],
+                node.get("is_detail", False),
             )
-            for one in data["nodes"]
+            for node in data["nodes"]
         )
         return cls(nodes, tuple((source, target) for source, target in data["edges"]))

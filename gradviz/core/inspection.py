@@ -53,21 +53,23 @@ class Plane:
 
     @property
     def across(self) -> int | None:
-        return max((axis for axis, one in enumerate(self.ranges) if len(one) != 1), default=None)
+        return max((axis for axis, span in enumerate(self.ranges) if len(span) != 1), default=None)
 
     @property
     def size(self) -> tuple[int, int]:
-        lengths, across = [len(one) for one in self.ranges], self.across
+        lengths, across = [len(span) for span in self.ranges], self.across
         return (1, 1) if across is None else (math.prod(lengths[:across]), lengths[across])
 
     def take(self, array: Array) -> Array:
-        key = tuple(slice(one.start, one.stop if one.stop >= 0 else None, one.step) for one in self.ranges)
+        key = tuple(
+            slice(span.start, span.stop if span.stop >= 0 else None, span.step) for span in self.ranges
+        )
         return np.asarray(array[key]).reshape(self.size)
 
     def index(self, row: int, column: int) -> tuple[int, ...]:
         """Where an element of the plane is in the whole tensor."""
-        places = np.unravel_index(row * self.size[1] + column, [len(one) for one in self.ranges])
-        return tuple(one[int(place)] for one, place in zip(self.ranges, places, strict=True))
+        places = np.unravel_index(row * self.size[1] + column, [len(span) for span in self.ranges])
+        return tuple(span[int(place)] for span, place in zip(self.ranges, places, strict=True))
 
 
 def _range(word: str, axis: int, size: int) -> range:
@@ -75,7 +77,7 @@ def _range(word: str, axis: int, size: int) -> range:
         if ":" not in word:
             place = range(size)[int(word)]
             return range(place, place + 1)
-        chosen = range(size)[slice(*(int(one) if one.strip() else None for one in word.split(":")))]
+        chosen = range(size)[slice(*(int(bound) if bound.strip() else None for bound in word.split(":")))]
     except IndexError:
         raise InputError(f"Axis {axis} runs from 0 to {size - 1}, so it has no {word}.") from None
     except (ValueError, TypeError):

@@ -32,7 +32,10 @@ class NoMatch:
     suggestions: tuple[Suggestion, ...]
 
     def __str__(self) -> str:
-        offers = [f"the {one.mode} '{one.pattern}' matches {one.count}" for one in self.suggestions]
+        offers = [
+            f"the {suggestion.mode} '{suggestion.pattern}' matches {suggestion.count}"
+            for suggestion in self.suggestions
+        ]
         return f"{self.reason} Instead, {'; '.join(offers)}." if offers else self.reason
 
 

@@ -27,7 +27,9 @@ class Status(IntEnum):
 
     @classmethod
     def worst(cls, bits: int) -> Status:
-        return next((one for one in (cls.NON_FINITE, cls.NONE, cls.ZERO, cls.OK) if bits & one), cls.ABSENT)
+        return next(
+            (status for status in (cls.NON_FINITE, cls.NONE, cls.ZERO, cls.OK) if bits & status), cls.ABSENT
+        )
 
 
 # A column for each variable. An empty cell is NaN; the flag series tell it from a real NaN.

@@ -83,7 +83,7 @@ def _puts_out_zero(evidence: Evidence, layer: Layer, later: list[Layer], shares:
     share = shares[layer.columns].min()
     if any(shares[column] >= share - 1e-6 for column in _normalisation(evidence, layer, "gamma")):
         return True
-    readers = [one for one in later[:2] if one.inputs % layer.units == 0]
+    readers = [reader for reader in later[:2] if reader.inputs % layer.units == 0]
     if readers and len(later) > 1 and _passes_nothing(later[0], shares):
         # Its weights have no gradient whatever they read. Zeros would show in what it hands on.
         return _puts_out_zero(evidence, later[0], later[1:], shares)
@@ -111,7 +111,9 @@ def _bias_size(evidence: Evidence, window: Window, layer: Layer) -> float:
 def _normalisation(evidence: Evidence, layer: Layer, name: str) -> list[int]:
     variables, after = evidence.stream.variables, max(layer.columns) + 1
     return [
-        after + index for index, one in enumerate(variables[after : after + 2]) if one.name.endswith(name)
+        after + index
+        for index, variable in enumerate(variables[after : after + 2])
+        if variable.name.endswith(name)
     ]
 
 
@@ -130,8 +132,8 @@ def _finding(evidence: Evidence, dead: list[Layer], shares: Array) -> Finding:
     if late.is_zero[worst.kernel]:
         first_step = min(first_step, evidence.silent_since([worst.kernel]))
     counts = [
-        f"{round(shares[one.columns].min() * one.units)} of {one.units} in {evidence.layer_name(one)}"
-        for one in dead
+        f"{round(shares[layer.columns].min() * layer.units)} of {layer.units} in {evidence.layer_name(layer)}"
+        for layer in dead
     ]
     message = f"Units are dead: {format_names(counts)} get no gradient in the batches sampled on {late}."
     if first_step == 0 and bias >= _LARGE_BIAS:

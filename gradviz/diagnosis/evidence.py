@@ -140,7 +140,7 @@ class Evidence:
             name = self.stream.variables[blame].name
             role = self.stream.info.get("variable_places", {}).get(name, "")
             graph = self.recording.graph(self.stream)
-            node = next((one.id for one in (graph.nodes if graph else ()) if name in one.variables), None)
+            node = next((node.id for node in (graph.nodes if graph else ()) if name in node.variables), None)
         places = self.stream.info.get("places", {})
         place = places.get(role) or places.get("gradient")
         return Finding(

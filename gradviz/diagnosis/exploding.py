@@ -143,7 +143,9 @@ def _too_steep(evidence: Evidence) -> Finding | None:
                 where(norms > norm / _AMPLIFICATION),
                 steepest,
             )
-    is_deep = len(layers) >= _DEEP_LAYERS or any("recurrent" in one.name for one in evidence.stream.variables)
+    is_deep = len(layers) >= _DEEP_LAYERS or any(
+        "recurrent" in variable.name for variable in evidence.stream.variables
+    )
     limit = _HUGE_IF_DEEP if is_deep else _HUGE
     opening, norm = evidence.opening, median(evidence.opening.total_norms)
     # Huge targets make a huge loss too, but then the loss hardly depends on the weights.

@@ -48,4 +48,8 @@ def find_layers(variables: Sequence[Variable], forward_order: Sequence[int] = ()
 def _outputs(variables: Sequence[Variable], column: int) -> list[tuple[str, int | None]]:
     """The scope and width of the matrix just before a column: a row of that width is its bias."""
     before = variables[max(0, column - 1) : column]
-    return [(one.scope, one.shape[1]) for one in before if one.shape and len(one.shape) == 2]
+    return [
+        (variable.scope, variable.shape[1])
+        for variable in before
+        if variable.shape and len(variable.shape) == 2
+    ]

@@ -28,7 +28,9 @@ def _trained_names(evidence: Evidence) -> set[str]:
 
 def judge(evidence: Evidence) -> Finding | None:
     late = evidence.late
-    trainable = np.array([one.trainable and not one.is_tensor for one in evidence.stream.variables])
+    trainable = np.array(
+        [variable.trainable and not variable.is_tensor for variable in evidence.stream.variables]
+    )
     has_gradient = (late[series.STATUS] == Status.OK).any(axis=0) & trainable & evidence.unexplained
     applied = evidence.ever(series.APPLIED)
     if (has_gradient & applied).any() and (found := _no_rate(evidence, has_gradient & applied)):
@@ -50,7 +52,7 @@ def _not_applied(evidence: Evidence, unapplied: Array, streams: Sequence[Evidenc
     columns = where(idle)
     if not columns:
         return None
-    trained = {name for one in streams for name in _trained_names(one)}
+    trained = {name for stream in streams for name in _trained_names(stream)}
     elsewhere = [evidence.stream.variables[column].name in trained for column in columns]
     trains = evidence.optimizer or evidence.has_moved.any()
     if not (trains or _was_meant_to_train(evidence, columns, any(elsewhere), bool(trained))):

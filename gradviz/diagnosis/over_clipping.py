@@ -38,8 +38,8 @@ def judge(evidence: Evidence) -> Finding | None:
     norm = median(total_norm_of_known(norms))
     left = median(total_norm_of_known(late[series.APPLIED_NORM][steps][:, columns]))
     if np.isnan(left):  # A hand-written update. The bound says how much can be left.
-        each = np.minimum(norms, bound * sizes if kind == "value" else bound)
-        left = bound if kind == "global_norm" else median(total_norm_of_known(each))
+        bounded = np.minimum(norms, bound * sizes if kind == "value" else bound)
+        left = bound if kind == "global_norm" else median(total_norm_of_known(bounded))
     sampled = updates & ~np.isnan(late[series.UPDATE_NORM]).all(axis=1)
     if not sampled.any() and not updates.all():  # With accumulation, nothing else shows how far they move.
         return None

@@ -150,7 +150,7 @@ def _marks_seen(recording: Recording) -> list[str]:
 
     def union(series: str) -> int:
         cells = (recording.envelope(stream, series, max_bins=1).low for stream in recording.streams)
-        return int(np.bitwise_or.reduce([np.bitwise_or.reduce(one, axis=None) for one in cells]))
+        return int(np.bitwise_or.reduce([np.bitwise_or.reduce(cell, axis=None) for cell in cells]))
 
     gradients = union(STATUS)
     marks = {

@@ -51,7 +51,9 @@ def diagnose(
     traced = [finding for finding in traced if finding.cause != "rejected_trial"]
     streams = stream_evidence(recording, final, is_whole)
     with np.errstate(all="ignore"):  # Empty cells are NaN, which fails every comparison.
-        spoiled = [(one, step) for one in streams if (step := non_finite.first_bad_step(one)) is not None]
+        spoiled = [
+            (stream, step) for stream in streams if (step := non_finite.first_bad_step(stream)) is not None
+        ]
         found = _around_non_finite(spoiled, traced) if spoiled else _trends(streams, traced)
         return {_key(finding): finding for finding in found if finding}
 
@@ -75,7 +77,9 @@ def with_missing_findings(recording: Recording, final: bool = True) -> list[Find
     stored = {(finding.kind, finding.stream) for finding in recording.findings}
     traced = [finding for finding in recording.findings if finding.kind in _TRACED_KINDS]
     found = diagnose(recording, traced, final).values()
-    return root_first([*recording.findings, *(one for one in found if (one.kind, one.stream) not in stored)])
+    return root_first(
+        [*recording.findings, *(finding for finding in found if (finding.kind, finding.stream) not in stored)]
+    )
 
 
 def open_judged(path: Path) -> Recording:
@@ -119,7 +123,9 @@ def _trends(streams: list[Evidence], traced: Sequence[Finding]) -> Iterator[Find
     has_nan = any(finding.kind == "non_finite" and finding.first_step is not None for finding in traced)
     for evidence in streams:
         evidence.explain(cut_off)
-        yield from (one for one in _stream_trends(evidence) if not (has_nan and one.kind == "non_finite"))
+        yield from (
+            trend for trend in _stream_trends(evidence) if not (has_nan and trend.kind == "non_finite")
+        )
 
 
 def _stream_trends(evidence: Evidence) -> list[Finding]:

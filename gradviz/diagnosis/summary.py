@@ -15,7 +15,10 @@ _MOST_STREAMS = 4
 
 def learning_lines(recording: Recording) -> list[str]:
     """One for each of the longest streams that have weights. A recording of format 1 has none."""
-    streams = sorted((one for one in recording.streams if "learning" in one.info), key=lambda one: -one.steps)
+    streams = sorted(
+        (stream for stream in recording.streams if "learning" in stream.info),
+        key=lambda stream: -stream.steps,
+    )
 
     def line(stream: Stream) -> str:
         subject = f" ({stream.name})" if len(streams) > 1 else ""
@@ -42,7 +45,7 @@ def checks_made(recording: Recording) -> list[tuple[str, str]]:
 def checks_in_short(recording: Recording) -> str:
     count, inside = (
         examined_steps(recording),
-        {one for stream in recording.streams for one in stream.info.get("checked", ())},
+        {check for stream in recording.streams for check in stream.info.get("checked", ())},
     )
     said = f"Checked on every step: {checks_made(recording)[0][1]}."
     if count:

@@ -78,7 +78,7 @@ def _fading(evidence: Evidence, window: Window, starved: Array) -> Finding:
         f"{evidence.names([weakest])}. Starved layers: {len(layers)} of {len(evidence.layers)}."
     )
     return _finding(
-        evidence, "depth", message, _FIX, [one for layer in layers for one in layer.columns], weakest
+        evidence, "depth", message, _FIX, [column for layer in layers for column in layer.columns], weakest
     )
 
 
@@ -102,7 +102,7 @@ def _saturated(evidence: Evidence, is_learning: bool) -> Finding | None:
 def _flat(evidence: Evidence, kernels: Array) -> Finding | None:
     """No layer stands out, because all are starved."""
     late = evidence.late
-    effect = max(quantile((one.norms * one.weights)[kernels], 1) for one in (late, evidence.opening))
+    effect = max(quantile((window.norms * window.weights)[kernels], 1) for window in (late, evidence.opening))
     if not (len(kernels) > 1 and 0 < effect < _FLAT * abs(late.loss) and evidence.progress < _STILL_LEARNING):
         return None
     if not (late.movement[kernels] < _STILL).all():

@@ -21,7 +21,7 @@ def judge(evidence: Evidence) -> Finding | None:
     if (
         len(evidence.recording.streams) > 1
     ):  # Beside training, an input's gradient is only a part of the loss.
-        zero[[one.is_tensor for one in variables]] = False
+        zero[[variable.is_tensor for variable in variables]] = False
     columns = where(zero)
     if not columns:
         return None
@@ -32,7 +32,9 @@ def judge(evidence: Evidence) -> Finding | None:
     cancelled = {layer.bias for layer in evidence.layers if not late.is_zero[layer.kernel]}
     learning = {variables[column].scope for column in where(late.norms > 0)} - {""}
     cancelled |= {
-        one for one in columns if variables[one].name.endswith("beta") and variables[one].scope in learning
+        column
+        for column in columns
+        if variables[column].name.endswith("beta") and variables[column].scope in learning
     }
     empty = [column for column in kernels if late.weights[column] == 0]
     severity: Severity = "error" if late.is_zero.all() or empty else "warning"

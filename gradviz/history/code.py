@@ -20,8 +20,8 @@ _LARGEST_FILE = 300_000
 
 def code_of_run(options: TrainOptions | ScriptOptions) -> Code:
     if isinstance(options, TrainOptions):
-        named = (split_function(one)[0] for one in (options.model, options.code, options.data) if one)
-        return read_code([Path(one) for one in named if one.endswith(".py")])
+        named = (split_function(spec)[0] for spec in (options.model, options.code, options.data) if spec)
+        return read_code([Path(name) for name in named if name.endswith(".py")])
     if options.is_module:
         module = Path(*options.script.split("."))
         return read_code([*_files_of(module), module / "__main__.py"], options.arguments, Path())
@@ -37,7 +37,7 @@ def read_code(files: Sequence[Path], arguments: Sequence[str] = (), root: Path |
         name = Path(os.path.relpath(file, folder)).as_posix()
         if name not in texts and (text := _read(file)) is not None:
             texts[name] = text
-            waiting += [(one, folder) for one in _imported(text, file.parent, folder)]
+            waiting += [(module, folder) for module in _imported(text, file.parent, folder)]
     mask = Mask(arguments)
     mask.learn_process()
     for text in texts.values():
@@ -90,11 +90,11 @@ def _imported(text: str, own_folder: Path, root: Path) -> Iterator[Path]:
         return
     for node in nodes:
         if isinstance(node, ast.Import):
-            modules = [root.joinpath(*one.name.split(".")) for one in node.names]
+            modules = [root.joinpath(*name.name.split(".")) for name in node.names]
         elif isinstance(node, ast.ImportFrom):
             start = own_folder.joinpath(*[".."] * (node.level - 1)) if node.level else root
             package = start.joinpath(*(node.module or "").split("."))
-            modules = [package, *(package / one.name for one in node.names)]
+            modules = [package, *(package / name.name for name in node.names)]
         else:
             continue
         yield from (file for module in modules for file in _files_of(module))

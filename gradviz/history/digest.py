@@ -44,10 +44,12 @@ def digest_of(path: Path) -> RunDigest:
 def _digest(recording: Recording) -> RunDigest:
     meta, stream, loss = recording.meta, training_stream(recording), ""
     if stream:
-        value, status = (recording.values(stream, one, stream.steps - 1)[0, 0] for one in (LOSS, LOSS_STATUS))
+        value, status = (
+            recording.values(stream, series, stream.steps - 1)[0, 0] for series in (LOSS, LOSS_STATUS)
+        )
         loss = format_number(value) if status or not math.isnan(value) else ""
     verdict = verdict_of(recording)
-    serious = [finding_title(one) for one in recording.findings if one.reaches("warning")]
+    serious = [finding_title(finding) for finding in recording.findings if finding.reaches("warning")]
     if serious:
         short = serious[0] + (f" and {len(serious) - 1} more" if serious[1:] else "")
     else:

@@ -47,7 +47,7 @@ class RunLister:
         known = {entry.started: entry for entry in entries()}
         stamps = self._stamps([*(entry.path for entry in known.values()), *self._folder.glob(f"*{SUFFIX}")])
         cached = _read_cache() if self._digests is None else self._digests
-        self._digests = {path: one for path, one in cached.items() if one[0] == stamps.get(path)}
+        self._digests = {path: entry for path, entry in cached.items() if entry[0] == stamps.get(path)}
         unread = sorted(stamps.keys() - self._digests.keys(), key=stamps.__getitem__, reverse=True)
         for count, path in enumerate(unread, 1):
             self._digests[path] = stamps[path], digest_of(Path(path))
@@ -72,7 +72,7 @@ class RunLister:
             for path, ((modified, size), digest) in (self._digests or {}).items()
         )
         runs, latest = [], dict[str, tuple[RunDigest, RunEntry]]()
-        for run in sorted(found, key=lambda one: one.when):
+        for run in sorted(found, key=lambda run: run.when):
             digest = run.digest
             entry = known.get(digest.started) or RunEntry(digest.started)
             before = latest.get(digest.source) if digest.source else None

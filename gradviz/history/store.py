@@ -76,8 +76,10 @@ def recent_entries() -> list[RunEntry]:
 def run_before(recording: Recording) -> Path | None:
     """The latest earlier run of the same script or model."""
     source, started = recording.meta.get("source"), started_of(recording)
-    alike = (one for one in recent_entries() if source and one.source == source and one.started < started)
-    others = (Path(one.path) for one in alike if Path(one.path) != recording.path.absolute())
+    alike = (
+        entry for entry in recent_entries() if source and entry.source == source and entry.started < started
+    )
+    others = (Path(run.path) for run in alike if Path(run.path) != recording.path.absolute())
     return next(filter(os.path.isfile, others), None)
 
 

@@ -45,9 +45,11 @@ def cancelled_gradients(recording: Recording, stream: Stream) -> dict[int, str]:
 @lru_cache(8)
 def _layers(variables: tuple[Variable, ...]) -> tuple[Array, Array, Array]:
     """The columns of kernels and of their biases, and which columns are vectors."""
-    layers = [(one.kernel, one.bias) for one in find_layers(variables) if one.bias is not None]
+    layers = [(layer.kernel, layer.bias) for layer in find_layers(variables) if layer.bias is not None]
     kernels, biases = np.array(layers, np.int64).reshape(-1, 2).T
-    is_vector = np.array([not one.is_tensor and len(one.shape or ()) <= 1 for one in variables], bool)
+    is_vector = np.array(
+        [not variable.is_tensor and len(variable.shape or ()) <= 1 for variable in variables], bool
+    )
     is_vector[biases] = True
     return kernels, biases, is_vector
 
@@ -55,6 +57,6 @@ def _layers(variables: tuple[Variable, ...]) -> tuple[Array, Array, Array]:
 def _why(variables: Sequence[Variable], column: int) -> str:
     if variables[column].scope.rpartition("/")[2].lower() in ("key", "k", "k_proj", "wk"):
         return "A key's bias shifts all of a query's scores alike, and softmax ignores that."
-    if any(one.name.endswith(("gamma", "beta")) for one in variables[column + 1 : column + 2]):
+    if any(variable.name.endswith(("gamma", "beta")) for variable in variables[column + 1 : column + 2]):
         return "The normalisation that follows subtracts the mean, and this bias with it."
     return "The loss does not change with this bias: a softmax, a mean or a difference takes it out again."

@@ -40,20 +40,20 @@ class Chart:
     @classmethod
     def of_losses(cls, title: str, note: str, curves: Sequence[NamedCurve]) -> Chart:
         """These may be negative, and a NaN among them is real."""
-        curves = [replace(one, y=np.where(np.isnan(one.y), np.inf, one.y)) for one in curves]
-        values = np.concatenate([np.empty(0), *(one.y for one in curves)])
+        curves = [replace(curve, y=np.where(np.isnan(curve.y), np.inf, curve.y)) for curve in curves]
+        values = np.concatenate([np.empty(0), *(curve.y for curve in curves)])
         values = values[np.isfinite(values) & (values != 0)]
         return cls(title, note, curves, bool(len(values)) and needs_log_axis(values.min(), values.max()))
 
     @property
     def has_values(self) -> bool:
-        return any(len(one.x) for one in self.curves)
+        return any(len(curve.x) for curve in self.curves)
 
     @property
     def undrawn(self) -> str:
         """Says what has no place on the axis."""
-        zero = [one.label for one in self.curves if self.log and (one.y == 0).any()]
-        broken = [one.label for one in self.curves if np.isinf(one.y).any()]
+        zero = [curve.label for curve in self.curves if self.log and (curve.y == 0).any()]
+        broken = [curve.label for curve in self.curves if np.isinf(curve.y).any()]
         pairs = ("exactly 0", zero), ("not finite", broken)
         return " ".join(f"Gaps where it is {what}: {format_names(names)}." for what, names in pairs if names)
 

@@ -67,7 +67,7 @@ class ExaminedStream:
         curves = [
             NamedCurve.of_known(" · ".join(pair), samples.steps, samples.of(*pair)) for pair in samples.cells
         ]
-        curves = sorted((one for one in curves if len(one.y)), key=lambda one: one.y.mean())
+        curves = sorted((curve for curve in curves if len(curve.y)), key=lambda curve: curve.y.mean())
         note = "of their gradients: at −1 they fight"
         return Chart("Cosine", note, curves[:_MOST_CURVES], log=False, includes=(-1, 1))
 
@@ -78,7 +78,10 @@ class ExaminedStream:
             scopes.setdefault(variable.scope or variable.name, []).append(variable.name)
         rows = {
             scope: np.array(
-                [total_norm(np.array([norms.get((term, one), 0.0) for one in names])) for term in self.terms]
+                [
+                    total_norm(np.array([norms.get((term, name), 0.0) for name in names]))
+                    for term in self.terms
+                ]
             )
             for scope, names in scopes.items()
         }
@@ -93,7 +96,7 @@ class ExaminedStream:
         gradients = self.samples(quantities.ACTIVATION_GRAD_NORM).at(-1 if found is None else found)
         curves = [
             NamedCurve.of_known(
-                label, np.arange(len(names)), np.array([cells.get((one,), np.nan) for one in names])
+                label, np.arange(len(names)), np.array([cells.get((name,), np.nan) for name in names])
             )
             for label, cells in (("activation RMS →", sizes), ("← its gradient's norm", gradients))
         ]
@@ -108,7 +111,7 @@ class ExaminedStream:
             norms = samples.at(at)
             for layer in samples.names():
                 points = np.array(
-                    sorted((int(time), norm) for (one, time), norm in norms.items() if one == layer)
+                    sorted((int(time), norm) for (owner, time), norm in norms.items() if owner == layer)
                 )
                 if len(points):
                     curves.append(
@@ -132,11 +135,11 @@ class ExaminedStream:
     def charts(self) -> list[Chart]:
         """All that have something to show, for a report."""
         of_terms = [self.term_values(), self.term_gradients(), self.term_cosines()] if self.terms[1:] else []
-        metrics = [replace(one, title=f"Metric: {one.title}") for one in self.metrics()]
+        metrics = [replace(metric, title=f"Metric: {metric.title}") for metric in self.metrics()]
         return [
-            one
-            for one in (*map(_of_terms, of_terms), self.time_flow(), self.layer_flow(), *metrics)
-            if one.has_values
+            chart
+            for chart in (*map(_of_terms, of_terms), self.time_flow(), self.layer_flow(), *metrics)
+            if chart.has_values
         ]
 
     def chart_of(self, finding: Finding) -> Chart | None:

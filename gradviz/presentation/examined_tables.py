@@ -38,7 +38,7 @@ def examined_tables(examined: ExaminedStream) -> list[TextTable]:
 def term_table(examined: ExaminedStream, step: int | None = None) -> TextTable:
     found, values = examined.latest(quantities.TERM_LOSS, step)
     curves = examined.term_gradients().curves
-    norms = {one.label: float(norm) for one in curves for norm in one.y[one.x == found]}
+    norms = {curve.label: float(norm) for curve in curves for norm in curve.y[curve.x == found]}
     total = sum(norms.values())
     rows: list[tuple[str, ...]] = [
         (
@@ -81,25 +81,29 @@ def format_share(share: float) -> str:
 
 def _cosine_table(examined: ExaminedStream) -> TextTable:
     rows: list[tuple[str, ...]] = [
-        (one.label, *(f"{value:.2f}" for value in (one.y[0], one.y[-1], one.y.min())))
-        for one in examined.term_cosines().curves
+        (curve.label, *(f"{value:.2f}" for value in (curve.y[0], curve.y[-1], curve.y.min())))
+        for curve in examined.term_cosines().curves
     ]
     return TextTable("Cosines between the terms' gradients", ("Terms", "First", "Last", "Lowest"), rows)
 
 
 def _time_table(examined: ExaminedStream) -> TextTable:
     rows: list[tuple[str, ...]] = [
-        (one.label, f"{len(one.x):,}", *map(format_number, (one.y[0], one.y[len(one.y) // 2], one.y[-1])))
-        for one in examined.time_flow().curves
+        (
+            curve.label,
+            f"{len(curve.x):,}",
+            *map(format_number, (curve.y[0], curve.y[len(curve.y) // 2], curve.y[-1])),
+        )
+        for curve in examined.time_flow().curves
     ]
     return TextTable("Gradient norm through time", ("Layer", "Time steps", "First", "Middle", "Last"), rows)
 
 
 def _metric_table(examined: ExaminedStream) -> TextTable:
     rows: list[tuple[str, ...]] = [
-        (one.label, *map(format_number, (one.y[0], one.y[-1], one.y.min(), one.y.max())))
+        (curve.label, *map(format_number, (curve.y[0], curve.y[-1], curve.y.min(), curve.y.max())))
         for chart in examined.metrics()
-        for one in chart.curves
+        for curve in chart.curves
     ]
     return TextTable("Metrics by epoch", ("Metric", "First", "Last", "Lowest", "Highest"), rows)
 

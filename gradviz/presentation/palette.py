@@ -37,9 +37,9 @@ class Palette:
 @cache
 def palette(theme: str = "light") -> Palette:
     values = json.loads(resource("themes", f"{theme}.json").read_text(encoding="utf-8"))
-    colours = {name: one for name, one in values.items() if isinstance(one, str)}
-    colours |= {curve_role(number): one for number, one in enumerate(values["curves"])}
-    return Palette(colours, {name: one for name, one in values.items() if isinstance(one, list)})
+    colours = {name: value for name, value in values.items() if isinstance(value, str)}
+    colours |= {curve_role(number): colour for number, colour in enumerate(values["curves"])}
+    return Palette(colours, {name: value for name, value in values.items() if isinstance(value, list)})
 
 
 def curve_role(number: int) -> str:

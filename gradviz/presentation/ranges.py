@@ -40,15 +40,15 @@ class ColourScale:
     def of(cls, recording: Recording, parts: Iterable[Cells], series: str = GRAD_NORM) -> ColourScale:
         return cls.spanning(
             [
-                recording.envelope(one.stream, series, one.start, one.stop, one.columns, SCALE_BINS)
-                for one in parts
+                recording.envelope(part.stream, series, part.start, part.stop, part.columns, SCALE_BINS)
+                for part in parts
             ]
         )
 
     @classmethod
     def spanning(cls, found: Sequence[Envelope]) -> ColourScale:
         """A few extreme cells do not flatten the rest, and round ends hold still while a run grows."""
-        lows, highs = (_logs([getattr(one, edge) for one in found]) for edge in ("low", "high"))
+        lows, highs = (_logs([getattr(extent, edge) for extent in found]) for edge in ("low", "high"))
         if not len(highs):
             return cls()
         middle, high = np.percentile(highs, [50, 100 - _OUTLIER_PERCENT]).tolist()

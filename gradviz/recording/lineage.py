@@ -73,16 +73,19 @@ def steps_before(recording: Recording) -> int:
 
 def align(a: Recording, b: Recording) -> Alignment:
     others = list(_ancestors(b))
-    for one in _ancestors(a):
+    for ancestor in _ancestors(a):
         for other in others:
-            if one.is_same_run(other) and _could_be(one, other, a, b):
-                return Alignment((one.offset, other.offset), one.name if one.offset or other.offset else None)
+            if ancestor.is_same_run(other) and _could_be(ancestor, other, a, b):
+                return Alignment(
+                    (ancestor.offset, other.offset),
+                    ancestor.name if ancestor.offset or other.offset else None,
+                )
     return Alignment()
 
 
-def _could_be(one: _Ancestor, other: _Ancestor, a: Recording, b: Recording) -> bool:
+def _could_be(own: _Ancestor, other: _Ancestor, a: Recording, b: Recording) -> bool:
     """A run that is matched by name alone must at least be older than its supposed descendant."""
-    for known, lost, descendant in ((one, other, b), (other, one, a)):
+    for known, lost, descendant in ((own, other, b), (other, own, a)):
         if lost.started is None and known.started is not None:
             return known.started < started_of(descendant)
     return True

@@ -23,16 +23,18 @@ def with_local_paths(recording: Recording) -> Recording:
     """A view of the recording as it stands. Closing the recording closes it too."""
     paths, view = _Paths(_folder(recording)), copy.copy(recording)
     view.meta = paths.within(recording.meta)
-    view.findings = [Finding.from_json(paths.within(one.to_json())) for one in recording.findings]
+    view.findings = [Finding.from_json(paths.within(finding.to_json())) for finding in recording.findings]
     view.events = [
-        one if one.kind == "epoch" else replace(one, text=paths.within(one.text)) for one in view.events
+        event if event.kind == "epoch" else replace(event, text=paths.within(event.text))
+        for event in view.events
     ]
     view.streams = [
         replace(
-            one,
-            info=one.info | paths.within({"file": one.info.get("file"), "terms": one.info.get("terms", [])}),
+            stream,
+            info=stream.info
+            | paths.within({"file": stream.info.get("file"), "terms": stream.info.get("terms", [])}),
         )
-        for one in recording.streams
+        for stream in recording.streams
     ]
     return view
 
@@ -43,7 +45,10 @@ def without_home(path: Path) -> Path:
 
 def _folder(recording: Recording) -> str | None:
     meta = recording.meta
-    files = [*(one.info.get("file") for one in recording.streams), *(one.file for one in recording.findings)]
+    files = [
+        *(stream.info.get("file") for stream in recording.streams),
+        *(finding.file for finding in recording.findings),
+    ]
     candidates = [
         _parent(meta.get("source")),
         meta.get("folder"),
@@ -52,9 +57,14 @@ def _folder(recording: Recording) -> str | None:
         _parent((meta.get("options") or {}).get("out")),
         str(recording.path.absolute().parent),
     ]
-    folders = (one.replace("\\", "/") for one in candidates if isinstance(one, str))
+    folders = (candidate.replace("\\", "/") for candidate in candidates if isinstance(candidate, str))
     return next(
-        (one for one in folders if re.match(r"/|[A-Za-z]:/", one) and not _INSTALLED.match(f"{one}/")), None
+        (
+            folder
+            for folder in folders
+            if re.match(r"/|[A-Za-z]:/", folder) and not _INSTALLED.match(f"{folder}/")
+        ),
+        None,
     )
 
 
@@ -79,7 +89,7 @@ class _Paths:
             self._users.add(found[1])
         # These are spelled out, because they may hold spaces.
         known = sorted({*self._folders, *self._homes}, key=len, reverse=True)
-        starts = [re.escape(one).replace("/", r"[/\\]+") + r"(?![\w-]|\.\w)" for one in known]
+        starts = [re.escape(folder).replace("/", r"[/\\]+") + r"(?![\w-]|\.\w)" for folder in known]
         start = "|".join([*starts, rf"(?:/|[A-Za-z]:[/\\]+){_PART}(?=[/\\])"])
         self._path = re.compile(rf"(?:(?<=file://)|(?<![\w/\\.~*)\]}}…]))(?:{start})(?:[/\\]+{_PART})*")
 
@@ -99,9 +109,9 @@ class _Paths:
     def _local(self, path: str) -> str:
         if installed := _INSTALLED.match(path):
             return path[installed.end() :]
-        home = next((one for one in self._homes if _is_inside(path, one)), None)
+        home = next((home for home in self._homes if _is_inside(path, home)), None)
         home = home or (found[0] if (found := _HOME.match(path)) else None)
-        shared = next((one for one in self._folders if _is_inside(path, one)), None)
+        shared = next((folder for folder in self._folders if _is_inside(path, folder)), None)
         start, rest = "", path
         if shared and len(shared) >= len(home or ""):
             start, rest = "/".join([".."] * self._folders.index(shared)) or ".", path[len(shared) :]

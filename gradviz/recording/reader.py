@@ -53,13 +53,18 @@ class Stream:
 
     @cached_property
     def terms(self) -> list[Term]:
-        return [checked(Term(one["name"], one["file"], one["line"])) for one in self.info.get("terms", ())]
+        return [
+            checked(Term(term["name"], term["file"], term["line"])) for term in self.info.get("terms", ())
+        ]
 
     @cached_property
     def layers(self) -> list[ExaminedLayer]:
         """From input to output."""
         stored = self.info.get("layers", ())
-        return [checked(ExaminedLayer(one["name"], one["role"], tuple(one["variables"]))) for one in stored]
+        return [
+            checked(ExaminedLayer(layer["name"], layer["role"], tuple(layer["variables"])))
+            for layer in stored
+        ]
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def in_sequence(parts: Sequence[tuple[Samples, int]]) -> Samples:
     cells = tuple(dict.fromkeys(cell for samples, _ in parts for cell in samples.cells))
     values = np.vstack([np.column_stack([samples.of(*cell) for cell in cells]) for samples, _ in parts])
     return Samples(
-        parts[0][0].axes, np.concatenate([one.steps + first for one, first in parts]), cells, values
+        parts[0][0].axes, np.concatenate([samples.steps + first for samples, first in parts]), cells, values
     )
 
 

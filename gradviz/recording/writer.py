@@ -156,7 +156,7 @@ class Writer:
         """Return the variables' columns in a stream, adding those that are new to it."""
         with self._lock:
             columns = self._streams[stream].columns
-            self.add_variables([one for one in variables if one.name not in self._variables])
+            self.add_variables([variable for variable in variables if variable.name not in self._variables])
             for variable in variables:
                 if variable.name not in columns:
                     columns[variable.name] = len(columns)
@@ -369,7 +369,10 @@ def _store(database: sqlite3.Connection, statements: list[Statement], sync: bool
 
 
 def _can_wait(statements: list[Statement]) -> bool:
-    return sum(sys.getsizeof(value) for one in statements for value in one.values) < _MOST_WAITING_BYTES
+    return (
+        sum(sys.getsizeof(value) for statement in statements for value in statement.values)
+        < _MOST_WAITING_BYTES
+    )
 
 
 def _explained(error: Exception) -> InputError:

@@ -37,7 +37,10 @@ def stream_shares(
     recording: Recording, selection: ReportSelection, progress: Progress
 ) -> list[tuple[Stream, Progress]]:
     """The streams that hold some of the selection, each with its share of the progress."""
-    sizes = [(one, len(selection.steps(one)) * len(selection.columns(one))) for one in recording.streams]
+    sizes = [
+        (stream, len(selection.steps(stream)) * len(selection.columns(stream)))
+        for stream in recording.streams
+    ]
     streams = [stream for stream, size in sizes if size]
     return list(zip(streams, shares(progress, [size for _, size in sizes if size]), strict=True))
 

@@ -70,7 +70,9 @@ def drawings(recording: Recording, digest: Digest, most_nodes: int) -> list[Draw
         visible = {box.node.id for box in laid.boxes}
         numbers: dict[str | None, list[int]] = defaultdict(list)
         for node, found in marked.items():
-            numbers[next((one for one in _lineage(graph, node) if one in visible), None)] += found
+            numbers[next((ancestor for ancestor in _lineage(graph, node) if ancestor in visible), None)] += (
+                found
+            )
         result.append(
             Drawing(
                 name,
@@ -83,7 +85,7 @@ def drawings(recording: Recording, digest: Digest, most_nodes: int) -> list[Draw
 
 def _lineage(graph: Graph, node: str | None) -> list[str]:
     """A node, and then the scopes around it."""
-    parents = {one.id: one.parent for one in graph.nodes}
+    parents = {node.id: node.parent for node in graph.nodes}
     lineage = []
     while node is not None and node in parents:
         lineage.append(node)
@@ -95,7 +97,7 @@ def _revealing(graph: Graph, nodes: list[str]) -> set[str]:
     opened = initial_scopes(graph, most_boxes=12)
     for node in nodes:
         wider = opened | set(_lineage(graph, node)[1:])
-        if sum(one.parent is None or one.parent in wider for one in graph.nodes) <= _MOST_BOXES_TO_REVEAL:
+        if sum(node.parent is None or node.parent in wider for node in graph.nodes) <= _MOST_BOXES_TO_REVEAL:
             opened = wider
     return opened
 

@@ -163,7 +163,7 @@ def plot_data(plot: PlotData, curves: list[Curves], stream: int) -> dict[str, An
         {
             "label": line.style.label,
             "colour": line.style.colour,
-            "curve": sum(one.low.shape[1] for one in curves[: curves.index(line.curves)]) + line.column,
+            "curve": sum(curve.low.shape[1] for curve in curves[: curves.index(line.curves)]) + line.column,
             "dashed": line.style.dashed,
         }
         for line in plot.lines
@@ -218,7 +218,7 @@ def _stream_data(digest: Digest) -> dict[str, Any]:
 
 def packed_curves(digest: Digest, curves: list[Curves]) -> dict[str, Any]:
     low, high, states = (
-        np.hstack([getattr(one, part) for one in curves]).T for part in ("low", "high", "states")
+        np.hstack([getattr(curve, part) for curve in curves]).T for part in ("low", "high", "states")
     )
     packed = _high_bytes(low) + _high_bytes(high) + states.tobytes()
     return {

@@ -58,7 +58,9 @@ def write(recording: Recording, selection: ReportSelection, path: Path, progress
             pages.heading("The run raised", 11)
             for line in error.splitlines():
                 pages.listing(line, fill=SUNKEN)
-        for digest, share in zip(found, shares(drawing, [len(one.variables) for one in found]), strict=True):
+        for digest, share in zip(
+            found, shares(drawing, [len(stream.variables) for stream in found]), strict=True
+        ):
             _inside(pages, digest)
             _plots(pages, recording, digest)
             _table(pages, digest, share)

@@ -44,17 +44,17 @@ def write_run(
 
 def write_comparison(comparison: Comparison, plot: str, path: Path, suffix: str, progress: Progress) -> None:
     about, found = summarise(comparison), overlays(comparison, progress, BINS)
-    plots = [(overlay, one) for overlay in found if (one := overlay.plot(plot))]
+    plots = [(overlay, data) for overlay in found if (data := overlay.plot(plot))]
     if not plots:
         raise InputError(f"These runs have no {plot} plot in common. Choose another with --plot.")
     with _sheet(path, suffix) as sheet:
         sheet.paragraph(about.verdict.headline, 11, bold=True)
         sheet.paragraph("\n".join([*about.runs, *about.caveats]), 7, QUIET)
-        for overlay, one in plots:
+        for overlay, data in plots:
             if found[1:]:
                 sheet.paragraph(overlay.stream.pair.name, 9, bold=True)
-            write_bin_width(sheet, one.digest)
-            draw_plot(sheet, one, _HEIGHT)
+            write_bin_width(sheet, data.digest)
+            draw_plot(sheet, data, _HEIGHT)
 
 
 def _draw(sheet: Sheet, recording: Recording, digest: Digest, plot: str) -> bool:

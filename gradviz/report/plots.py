@@ -64,8 +64,8 @@ def total_plot(digest: Digest) -> PlotData:
 
 
 def needs_log_scale(*curves: Curves) -> bool:
-    low = np.fmin.reduce([one.low for one in curves], axis=None)
-    return needs_log_axis(low, np.fmax.reduce([one.high for one in curves], axis=None))
+    low = np.fmin.reduce([curve.low for curve in curves], axis=None)
+    return needs_log_axis(low, np.fmax.reduce([curve.high for curve in curves], axis=None))
 
 
 def finding_chart(finding: Finding, digests: Sequence[Digest]) -> Chart | None:
@@ -76,7 +76,7 @@ def finding_chart(finding: Finding, digests: Sequence[Digest]) -> Chart | None:
 def finding_plot(finding: Finding, digests: Sequence[Digest]) -> PlotData | None:
     """The norms of a finding's variables, unless they would show nothing that its words do not."""
     named = set(finding.variables)
-    for digest in sorted(digests, key=lambda one: one.stream.name != finding.stream):
+    for digest in sorted(digests, key=lambda digest: digest.stream.name != finding.stream):
         rows = [row for row in digest.rows if row.variable.name in named]
         if not rows:
             continue

@@ -66,7 +66,10 @@ def _inputs(recording: Recording) -> set[Path]:
     """Each file or folder that the run may have read."""
     meta, parent = recording.meta, parent_of(recording)
     names = [meta.get("source"), parent and parent.path, parent and parent.name]
-    names += [*(one.file for one in recording.findings), *(one.info.get("file") for one in recording.streams)]
+    names += [
+        *(finding.file for finding in recording.findings),
+        *(stream.info.get("file") for stream in recording.streams),
+    ]
     paths = [Path(name) for name in names if name and isinstance(name, str)]
     paths += [path for _, path in named_inputs(meta.get("options") or {})]
     # Release 0.1 does not say where a run started, and its files may have moved along with the recording.

@@ -74,7 +74,7 @@ def _sample_events(chunk: Chunk, started: float) -> Iterator[bytes]:
     """A tag for each time step would flood the page, so those are left out."""
     suffix = f"/{chunk.stream.name}" if len(chunk.recording.streams) > 1 else ""
     chosen = {chunk.stream.variables[column].name for column in chunk.columns}
-    for name in (one for one in SPARSE_SERIES if one != TIME_STEP_GRAD_NORM):
+    for name in (sparse for sparse in SPARSE_SERIES if sparse != TIME_STEP_GRAD_NORM):
         samples = chunk.recording.samples(chunk.stream, name).within(chunk.steps)
         for step in samples.steps.tolist():
             with np.errstate(over="ignore", under="ignore"):

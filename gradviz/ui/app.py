@@ -33,7 +33,7 @@ def application() -> QApplication:
     font = app.font()
     if font.family() in ("Sans Serif", "DejaVu Sans"):
         installed = QFontDatabase.families()
-        font.setFamily(next((one for one in _NARROWER_FONTS if one in installed), font.family()))
+        font.setFamily(next((family for family in _NARROWER_FONTS if family in installed), font.family()))
         font.setPointSizeF(max(font.pointSizeF(), 9.5))
         app.setFont(font)
     return app
@@ -66,7 +66,10 @@ def launch(subject: TrainOptions | ScriptOptions | Path | None, python: str | No
     window.show()
     endings = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     # The window's own timer runs Python often enough for the handlers to be called.
-    before = {one: signal.signal(one, lambda *_: QTimer.singleShot(0, lambda: app.exit())) for one in endings}
+    before = {
+        ending: signal.signal(ending, lambda *_: QTimer.singleShot(0, lambda: app.exit()))
+        for ending in endings
+    }
     try:
         app.exec()
     finally:

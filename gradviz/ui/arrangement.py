@@ -115,7 +115,7 @@ class PanelArrangement:
 
     def save(self) -> None:
         self.restore()
-        settings, docks = self._context.settings, [one for one in self.docks if one in self._unwanted]
+        settings, docks = self._context.settings, [dock for dock in self.docks if dock in self._unwanted]
         for dock in docks:  # Or the next window would take them for closed by the user.
             dock.show()
         settings.set("layout/docks", self._window.saveState(_LAYOUT_VERSION))

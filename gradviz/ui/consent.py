@@ -32,5 +32,5 @@ def ask_consent(parent: QWidget, title: str, hazards: Sequence[str], trusted: Ca
 
 def _one_line(text: str) -> str:
     """The file chooses the names, and must not be able to push the list out of sight with them."""
-    text = "".join(one if one.isprintable() else " " for one in text)
+    text = "".join(character if character.isprintable() else " " for character in text)
     return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}…"

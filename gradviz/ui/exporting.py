@@ -45,8 +45,8 @@ class ExportDialog(QDialog):
         self.setMinimumWidth(420)
         self._source, self._settings = workspace.recording.path, context.settings
         self._context, self._workbench = context, workbench
-        in_file = {one.name for one in (workspace.own_recording or workspace.recording).variables}
-        plotted = dict.fromkeys(workspace.catalog.names[one] for one in workspace.plotted_rows)
+        in_file = {variable.name for variable in (workspace.own_recording or workspace.recording).variables}
+        plotted = dict.fromkeys(workspace.catalog.names[row] for row in workspace.plotted_rows)
         self._names = [name for name in plotted if name in in_file]
         stream, zoom = workspace.stream, workspace.zoom
         self._steps: tuple[int, int] | None = None

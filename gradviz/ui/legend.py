@@ -32,7 +32,7 @@ class ColourKey(QWidget):
         self._shown = self._ends, self._states, self._has_cancelled = shown
         advance = self.fontMetrics().horizontalAdvance
         bar = _BAR_PIXELS + sum(map(advance, self._ends)) + 18 if self._ends else 0
-        names = [*(STATE_NAMES[one] for one in states), *[_CANCELS] * has_cancelled]
+        names = [*(STATE_NAMES[state] for state in states), *[_CANCELS] * has_cancelled]
         self.setFixedWidth(bar + sum(advance(name) + 24 for name in names))
         self.update()
 

@@ -50,21 +50,21 @@ class Settings:
     @property
     def recent_files(self) -> list[Path]:
         stored = self._json("recent_files")
-        return [Path(one) for one in stored if isinstance(one, str)] if isinstance(stored, list) else []
+        return [Path(name) for name in stored if isinstance(name, str)] if isinstance(stored, list) else []
 
     def add_recent_file(self, path: Path) -> None:
         paths = dict.fromkeys([path.absolute(), *self.recent_files])
-        self.set("recent_files", json.dumps([str(one) for one in paths][:_MOST_RECENT]))
+        self.set("recent_files", json.dumps([str(path) for path in paths][:_MOST_RECENT]))
 
     def script_setup(self, script: str) -> Setup:
         return self._scripts.get(script) or self._stored_scripts().get(script, Setup([], False))
 
     def set_script_setup(self, script: str, setup: Setup) -> None:
         self._scripts[script] = setup
-        others = [(name, one) for name, one in self._stored_scripts().items() if name != script]
+        others = [(name, stored) for name, stored in self._stored_scripts().items() if name != script]
         masked = {
-            name: {"arguments": Mask(one.arguments).arguments(one.arguments), "tf1": one.tf1}
-            for name, one in [*others, (script, setup)][-_MOST_SCRIPTS:]
+            name: {"arguments": Mask(kept.arguments).arguments(kept.arguments), "tf1": kept.tf1}
+            for name, kept in [*others, (script, setup)][-_MOST_SCRIPTS:]
         }
         self.set("scripts", json.dumps(masked))
 
@@ -87,7 +87,7 @@ class Settings:
         for name, setup in stored.items() if isinstance(stored, dict) else ():
             match setup:
                 case {"arguments": list(arguments), "tf1": bool(tf1)}:
-                    setups[name] = Setup([str(one) for one in arguments], tf1)
+                    setups[name] = Setup([str(argument) for argument in arguments], tf1)
         return setups
 
     def _json(self, key: str) -> object:

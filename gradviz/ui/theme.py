@@ -49,7 +49,7 @@ class Theme:
         system_is_dark = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
         self.name = choice if choice in ("light", "dark") else "dark" if system_is_dark else "light"
         self.palette = palette(self.name)
-        self._colours = {role: QColor(one) for role, one in self.palette.colours.items()}
+        self._colours = {role: QColor(colour) for role, colour in self.palette.colours.items()}
         self._icons.clear()
         # A palette too, because Qt's own colour scheme does nothing on bare X11.
         qt_palette = QPalette(self["raised"], self["window"])

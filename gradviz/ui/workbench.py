@@ -65,7 +65,9 @@ class Workbench(QMainWindow):
         arrangement.splitter.addWidget(self.plots)
         self.add_view("Graph", self.graph, lambda: True)
         self.add_view(
-            "Source", self.source, lambda: any(one.file or one.source for one in workspace.findings)
+            "Source",
+            self.source,
+            lambda: any(finding.file or finding.source for finding in workspace.findings),
         )
         self.add_view("Output", self.output, lambda: runner.options)
         self.tabs.currentChanged.connect(self._show_view)

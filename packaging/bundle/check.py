@@ -52,7 +52,7 @@ def check(program: Path, folder: Path, name: str, line: int | None, command: str
         finally:
             window.terminate()
     report = json.loads(summary.read_bytes())
-    found = [(one["kind"], one["line"]) for one in report["findings"]]
+    found = [(finding["kind"], finding["line"]) for finding in report["findings"]]
     if report["reason"] != "done" or found != [("no_gradient", line)]:
         sys.exit(f"{name}: ended as {report['reason']}, with {report['findings']}")
     for suffix in (".html", ".pdf", ".svg", ".png"):

@@ -29,7 +29,9 @@ class Mask:
     def __init__(self, arguments: Sequence[str] = ()) -> None:
         """The secrets among a program's `arguments` are masked wherever else they appear."""
         self._known: frozenset[str] = frozenset()
-        self._learn(one[slice(*span)] for one, spans in _argument_spans(arguments) for span in spans)
+        self._learn(
+            argument[slice(*span)] for argument, spans in _argument_spans(arguments) for span in spans
+        )
 
     def learn_process(self) -> None:
         """Learn the secrets in this process's arguments and environment, as they are now."""
@@ -41,12 +43,16 @@ class Mask:
     def learn_code(self, code: str) -> None:
         """Learn a script's secret literals. Plain words are left out: the guess is less sure here."""
         values = (code[slice(*span)] for span in code_spans(code))
-        self._learn(one for one in values if is_irregular(one) or re.fullmatch(r"[A-Za-z]{5,}\d\S*", one))
+        self._learn(
+            value for value in values if is_irregular(value) or re.fullmatch(r"[A-Za-z]{5,}\d\S*", value)
+        )
 
     def learn_error(self, error: BaseException) -> None:
         """Learn the secrets that the failed program held, wherever it read them. The error may quote one."""
         self.learn_process()  # It may have set variables, as dotenv does.
-        self._learn(one for one in held_secrets(error) if not os.path.lexists(one))  # `pwd` is no secret.
+        self._learn(
+            secret for secret in held_secrets(error) if not os.path.lexists(secret)
+        )  # `pwd` is no secret.
 
     def text(self, text: str) -> str:
         spans = self._known_spans(text), shape_spans(text), prose_spans(text), code_spans(text)
@@ -71,7 +77,8 @@ class Mask:
 
     def arguments(self, arguments: Sequence[str]) -> list[str]:
         return [
-            _replace(one, chain(spans, self._known_spans(one))) for one, spans in _argument_spans(arguments)
+            _replace(argument, chain(spans, self._known_spans(argument)))
+            for argument, spans in _argument_spans(arguments)
         ]
 
     def json(self, text: str, field: str = "") -> str:

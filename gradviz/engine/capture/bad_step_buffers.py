@@ -40,7 +40,9 @@ class BadStepBuffers:
         self.cut = cut
         self._placement = placement
         # Every replica's copy is the same, so the first stands for all, and none has to leave its device.
-        self._weights = {id(copy.handle): one for one in weights for copy in tf_private.replicas_of(one)}
+        self._weights = {
+            id(copy.handle): weight for weight in weights for copy in tf_private.replicas_of(weight)
+        }
         firsts: dict[int, Tensor] = {}
         keys = [id(leaf if (weight := self._weight_of(leaf)) is None else weight) for leaf in cut.leaves]
         for key, leaf in zip(keys, cut.leaves, strict=True):
@@ -53,7 +55,7 @@ class BadStepBuffers:
             for leaf in self._distinct
         ]
         if any(shape.rank is None for shape in self._shapes) or any(
-            kept_type(one) is None for one in cut.leaves
+            kept_type(leaf) is None for leaf in cut.leaves
         ):
             raise KnownLimit("an input's rank or type is unknown")
         self._types = [_buffer_type(kept_type(leaf)) for leaf in self._distinct]

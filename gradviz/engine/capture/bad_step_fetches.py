@@ -35,7 +35,7 @@ class BadStepFetches:
         self._cuts: dict[str, StepCut] = {}  # By the name of the first fetch.
         self._copies: dict[Any, Tensor] = {}  # By the variable's op.
         references = [pair for pair in pairs if tf.is_symbolic_tensor(pair[0]) and _is_reference(pair[1])]
-        self._is_affordable = sum(one.shape.num_elements() or 0 for _, one in references) <= MOST_ELEMENTS
+        self._is_affordable = sum(value.shape.num_elements() or 0 for _, value in references) <= MOST_ELEMENTS
         for gradient, variable in references if self._is_affordable else ():
             self._copy_before(gradient.op, variable)
 

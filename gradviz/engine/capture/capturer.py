@@ -50,7 +50,8 @@ class Capturer(StepListener):
         if not self.recipients.all:
             return
         tensors = StepTensors.of(step, call, gradients, self._program.log)
-        if tensors.gradients and not any([one.may_want(step.site) for one in self.recipients.all]):  # noqa: C419
+        wishes = (recipient.may_want(step.site) for recipient in self.recipients.all)
+        if tensors.gradients and not sum(wishes):  # Not `any`: each recipient must be asked.
             return
         if tensors.gradients:
             step.attach(tensors)
@@ -96,7 +97,9 @@ class Capturer(StepListener):
 
     def plan_session_run(self, steps: Sequence[TrainingStep], run: SessionRun) -> ExtraFetches | None:
         with self._program.attempt("A step cannot be captured"):
-            return self._sessions.plan([one for step in steps if (one := step.attached(StepTensors))], run)
+            return self._sessions.plan(
+                [tensors for step in steps if (tensors := step.attached(StepTensors))], run
+            )
         return None
 
     def close(self, error: BaseException | None) -> None:

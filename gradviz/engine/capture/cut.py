@@ -80,13 +80,13 @@ class StepCut:
             return [other for other in earlier if not (is_probe(other) or is_source(other))]
 
         updates = [op for op in ops if not is_probe(op) and _changes_a_variable(op)]
-        kept = set(reach([*(one.op for one in results if not is_given(one)), *updates], needs))
+        kept = set(reach([*(result.op for result in results if not is_given(result)), *updates], needs))
         kept.update(reach((op for parts in sums_among(kept) for op in parts), needs))
 
         def is_new(op: Any) -> bool:
             return op not in kept
 
-        known = {one.name for op in kept for one in op.inputs}
+        known = {tensor.name for op in kept for tensor in op.inputs}
         # Keras's losses reach back to the logits, which leaves out the model's own last op.
         last_ops = [
             after
@@ -98,19 +98,23 @@ class StepCut:
         for extra in (*last_ops, *(tensor.op for tensor in extras if not is_given(tensor))):
             more = set(reach([extra], lambda op: [*filter(is_new, needs(op))]))
             starts = (
-                one
+                tensor
                 for op in more
-                for one in op.inputs
-                if is_given(one) or one.dtype == tf.resource or _is_variable(one)
+                for tensor in op.inputs
+                if is_given(tensor) or tensor.dtype == tf.resource or _is_variable(tensor)
             )
             # An eager step is also given its axes and Python numbers.
-            if known.issuperset(one.name for one in starts if in_session or not _may_be_a_literal(one)):
+            if known.issuperset(start.name for start in starts if in_session or not _may_be_a_literal(start)):
                 kept.update(more)
         ordered = in_dependency_order(sorted(kept, key=tf_private.op_position), needs)
-        read = {one.name: one for one in (*results, *(one for op in ordered for one in op.inputs))}.values()
+        read = {
+            tensor.name: tensor for tensor in (*results, *(tensor for op in ordered for tensor in op.inputs))
+        }.values()
         given, handles = [*filter(is_given, read)], [*filter(_is_variable, read)]
         _check(
-            given, handles, [one for one in read if one.dtype == tf.resource and one.op.type == "Placeholder"]
+            given,
+            handles,
+            [tensor for tensor in read if tensor.dtype == tf.resource and tensor.op.type == "Placeholder"],
         )
         return cls._with(ordered, updates, handles, given)
 
@@ -128,12 +132,12 @@ class StepCut:
                 return not whole_tables
             return op.type in _GIVEN or (op.op_def.is_stateful and not function_attributes(op))
 
-        parts = (one.values if isinstance(one, tf.IndexedSlices) else one for one in results)
-        tensors = [one for one in parts if tf.is_symbolic_tensor(one)]
+        parts = (result.values if isinstance(result, tf.IndexedSlices) else result for result in results)
+        tensors = [part for part in parts if tf.is_symbolic_tensor(part)]
         repeatable: set[Any] = set()
         for op in needed_for(tensors, is_given):
             if not is_given(op) and all(
-                one.op in repeatable or kept_type(one) is not None for one in op.inputs
+                tensor.op in repeatable or kept_type(tensor) is not None for tensor in op.inputs
             ):
                 repeatable.add(op)
 
@@ -144,14 +148,16 @@ class StepCut:
             return [tensor.op for tensor in op.inputs if not is_leaf(tensor)]
 
         kept = sorted(
-            reach((one.op for one in tensors if not is_leaf(one)), needs), key=tf_private.op_position
+            reach((tensor.op for tensor in tensors if not is_leaf(tensor)), needs), key=tf_private.op_position
         )
-        read = {one.name: one for one in (*(one for op in kept for one in op.inputs), *tensors)}.values()
+        read = {
+            tensor.name: tensor for tensor in (*(tensor for op in kept for tensor in op.inputs), *tensors)
+        }.values()
         leaves = [*filter(is_leaf, read)]
-        handles = [one for one in leaves if one.dtype == tf.resource or one.op.type in _READINGS]
+        handles = [leaf for leaf in leaves if leaf.dtype == tf.resource or leaf.op.type in _READINGS]
         names = {handle.name for handle in handles}
         return cls._with(
-            in_dependency_order(kept, needs), [], handles, [one for one in leaves if one.name not in names]
+            in_dependency_order(kept, needs), [], handles, [leaf for leaf in leaves if leaf.name not in names]
         )
 
     @classmethod

@@ -51,7 +51,7 @@ def definition_of(graph: Any, cut: StepCut, handles: Sequence[Tensor]) -> Any:
         inputs = [given.get(tensor.name) or stand_ins.get(tensor.name, tensor.name) for tensor in op.inputs]
         definition.node[-1].input[:] = [
             *inputs,
-            *(f"^{one.name}" for one in op.control_inputs if one.name in names),
+            *(f"^{tensor.name}" for tensor in op.control_inputs if tensor.name in names),
         ]
     _add_up_replicas(definition, cut)
     whole = graph.as_graph_def()

@@ -86,7 +86,7 @@ class EagerGraph:
         give_places(self.graph, self._places, forward_ops)
 
     def _write(self, entry: EagerOp) -> Any | None:
-        if entry.outputs and all(identity(one) in self._window.given for one in entry.outputs):
+        if entry.outputs and all(identity(tensor) in self._window.given for tensor in entry.outputs):
             for output in entry.outputs:
                 if (made := self._tensor(output)) is not None:
                     self.graph.gradviz_input_ops[made.name], self._places[made.op.name] = (
@@ -98,18 +98,20 @@ class EagerGraph:
         is_a_function = tf_private.op_definition(entry.type) is None
         if (
             entry.type in op_types.PYTHON
-            or any(one is None for one in inputs)
+            or any(tensor is None for tensor in inputs)
             or (is_a_function and not entry.attributes)
         ):
             self._unknown(entry)
             return None
         if is_a_function:
-            self.graph.gradviz_functions |= {one.signature.name: one for one in entry.attributes}
+            self.graph.gradviz_functions |= {
+                attribute.signature.name: attribute for attribute in entry.attributes
+            }
             op = tf_private.add_call(
                 entry.type,
                 f"{entry.place.scope}call",
                 inputs,
-                [one.dtype for one in entry.outputs],
+                [tensor.dtype for tensor in entry.outputs],
                 entry.callee,
             )
         else:
@@ -130,7 +132,8 @@ class EagerGraph:
         """What the step goes on from cannot be computed again. That matters only if it is needed."""
         where = f" at {entry.place.location}" if entry.place.location else ""
         is_lost = any(
-            one is not None and one.dtype != tf.resource and self._known(one) is None for one in entry.inputs
+            tensor is not None and tensor.dtype != tf.resource and self._known(tensor) is None
+            for tensor in entry.inputs
         )
         for output in entry.outputs:
             tensor = self._tensors[identity(output)] = tf.compat.v1.placeholder(output.dtype, output.shape)

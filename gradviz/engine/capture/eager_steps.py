@@ -108,16 +108,18 @@ class EagerSteps:
 
         def make() -> BadStep:
             written = EagerGraph(window)
-            wanted = [written.counterpart(one) for one in numbers]
-            cut = StepCut.of([one for one in wanted if one is not None], (), in_session=True)
+            wanted = [written.counterpart(number) for number in numbers]
+            cut = StepCut.of([tensor for tensor in wanted if tensor is not None], (), in_session=True)
             written.check(cut, is_to_repeat=False)
             known = {
-                identity(own): (weakref.ref(own), one)
-                for one, own in self._program.streams.catalog.living_sources()
+                identity(own): (weakref.ref(own), source)
+                for source, own in self._program.streams.catalog.living_sources()
             }
             used = [handle for handle in cut.handles if not is_a_stand_in(handle)]
             handles = [written.numbers[handle.name] for handle in used]
-            state = [StateVariable(one, *known.get(at, ())) for one, at in zip(used, handles, strict=True)]
+            state = [
+                StateVariable(handle, *known.get(at, ())) for handle, at in zip(used, handles, strict=True)
+            ]
             exporter = Exporter(site, written.graph, cut, self._program.origins)
             batch = [window.given[written.numbers[tensor.name]] for tensor in cut.inputs]
             step = StepMaker(exporter.ops(state), cut, state).step(
@@ -206,12 +208,16 @@ class EagerSteps:
         written = as_graph()
         tensors = eager.moved_to(written.graph, written.counterpart, written.positions)
         if any(
-            (tensors.gradients[column] is None) != (one is None) for column, one in eager.gradients.items()
+            (tensors.gradients[column] is None) != (gradient is None)
+            for column, gradient in eager.gradients.items()
         ):
             raise KnownLimit("its ops began under an earlier tape")
         # Gradients that are summed in plain tensors reach the update only on a later step.
         sums = [
-            op.outputs[0] for one in tensors.gradient_values for op in one.consumers() if op.type == "AddV2"
+            op.outputs[0]
+            for value in tensors.gradient_values
+            for op in value.consumers()
+            if op.type == "AddV2"
         ]
         cut = StepCut.of(
             [*tensors.results, *sums], written.graph.get_operations(), extra_results(written.graph)
@@ -225,8 +231,11 @@ class EagerSteps:
             self._all_variables(),
         )
         state = [
-            replace(one, is_new=one.handle is not None and written.numbers[one.handle.name] in window.made)
-            for one in state
+            replace(
+                variable,
+                is_new=variable.handle is not None and written.numbers[variable.handle.name] in window.made,
+            )
+            for variable in state
         ]
         graph = Exporter(tensors.site, written.graph, cut, self._program.origins).whole(tensors, state)
         places = {number: at for at, number in enumerate(window.given)}
@@ -236,8 +245,8 @@ class EagerSteps:
             StepMaker(graph, cut, state),
             [places[written.numbers[tensor.name]] for tensor in cut.inputs],
             [
-                identity(one.own()) if one.handle is None else written.numbers[one.handle.name]
-                for one in state
+                identity(variable.own()) if variable.handle is None else written.numbers[variable.handle.name]
+                for variable in state
             ],
         )
         return layout
@@ -261,19 +270,25 @@ class EagerSteps:
         recipients = self._recipients
         with self._program.unchecked():
             sites = [
-                one for one in list(self._program.streams.sites) if one.last_call and not one.last_call.graph
+                site
+                for site in list(self._program.streams.sites)
+                if site.last_call and not site.last_call.graph
             ]
             sites = [site for site in sites if len(site.tensors) < len(site.members) and not site.is_gone]
-            due = [one for site in sites for one in recipients.due(site, site.stream.steps_begun())]
+            due = [
+                recipient for site in sites for recipient in recipients.due(site, site.stream.steps_begun())
+            ]
             due += [] if sites else recipients.due(None, 0)
-            takers = due or [one for one in recipients.all if any(map(one.missing, sites))]
+            takers = due or [recipient for recipient in recipients.all if any(map(recipient.missing, sites))]
             if takers:
                 with recipients.budget.spending():
-                    most_ops = min(MOST_OPS, max(one.most_eager_ops for one in takers))
-                    room = max(one.most_elements for one in takers)
+                    most_ops = min(MOST_OPS, max(taker.most_eager_ops for taker in takers))
+                    room = max(taker.most_elements for taker in takers)
                     self._thread.open = _Open(
                         EagerWindow(
-                            self._all_variables(any(one.must_not_miss for one in due)) if due else None,
+                            self._all_variables(any(recipient.must_not_miss for recipient in due))
+                            if due
+                            else None,
                             most_ops,
                             room,
                         )
@@ -285,7 +300,9 @@ class EagerSteps:
         """Nothing tells beforehand which a step will use. They are looked for again when one was missing."""
         if anew or self._variables is None:
             found = (
-                one for one in gc.get_objects() if type(one) is tf_private.ResourceVariable or _is_lifted(one)
+                thing
+                for thing in gc.get_objects()
+                if type(thing) is tf_private.ResourceVariable or _is_lifted(thing)
             )
             self._variables = [weakref.ref(variable) for variable in found if _is_readable(variable)]
         return [variable for reference in self._variables if (variable := reference()) is not None]

@@ -36,7 +36,7 @@ class EagerWindow:
         self._computed: set[int] = set()
         self._new: set[int] = set()  # Variables that have no value yet.
         with tf_private.stop_recording():
-            for variable in sorted(variables or (), key=lambda one: one.shape.num_elements() or 0):
+            for variable in sorted(variables or (), key=lambda variable: variable.shape.num_elements() or 0):
                 if (room := room - (variable.shape.num_elements() or 0)) >= 0:
                     self.state[identity(variable)] = read(variable)
 
@@ -44,10 +44,10 @@ class EagerWindow:
     def of_log(cls, entries: Iterable[EagerOp], variables: Iterable[Any]) -> EagerWindow:
         """For a step that is wanted only now that it has its gradients. No update has come yet."""
         taped = [
-            one
+            inner
             for entry in entries
             if entry.is_taped
-            for one in (entry.attributes if entry.callee is not None else [entry])
+            for inner in (entry.attributes if entry.callee is not None else [entry])
         ]
         window = cls(variables, room=float("inf"))
         for entry in reversed(taped):
@@ -56,7 +56,9 @@ class EagerWindow:
         for entry in taped:
             window.add(entry)
             for handle in (
-                value_of(one) for one in entry.inputs if one is not None and one.dtype == tf.resource
+                value_of(tensor)
+                for tensor in entry.inputs
+                if tensor is not None and tensor.dtype == tf.resource
             ):
                 dtype = None if handle is None else tf_private.resource_dtype(handle)
                 if dtype is not None and dtype != tf.variant and identity(handle) not in window.state:
@@ -75,12 +77,12 @@ class EagerWindow:
                 self.state[handle] = value
             return
         outputs = [*map(value_of, entry.outputs)]
-        if is_a_source(entry.type) and all(one is not None for one in outputs):
+        if is_a_source(entry.type) and all(tensor is not None for tensor in outputs):
             if entry.type in op_types.PYTHON and not self._computed.isdisjoint(map(identity, entry.inputs)):
                 self.python_on_results.update(map(identity, outputs))
             self._hold(outputs)
         else:
-            self._hold(value_of(one) for one in entry.inputs if identity(one) not in self._computed)
+            self._hold(value_of(tensor) for tensor in entry.inputs if identity(tensor) not in self._computed)
             self._computed.update(map(identity, entry.outputs))
         self.entries.append(
             entry._replace(inputs=[*map(outline, entry.inputs)], outputs=[*map(outline, entry.outputs)])
@@ -91,14 +93,19 @@ class EagerWindow:
     def layout(self) -> int:
         """The same for two windows that run the same ops on the same variables. Ask once it is whole."""
         places: dict[int, object] = {
-            number: number if one.dtype == tf.resource else (at, one.dtype, one.shape.rank)
-            for at, (number, one) in enumerate(self.given.items())
+            number: number if tensor.dtype == tf.resource else (at, tensor.dtype, tensor.shape.rank)
+            for at, (number, tensor) in enumerate(self.given.items())
         }
         ops = []
         for index, entry in enumerate(self.entries):
             attributes = entry.attributes if tf_private.op_definition(entry.type) else None
             ops.append(
-                (entry.type, attributes, [places.get(identity(one)) for one in entry.inputs], entry.is_taped)
+                (
+                    entry.type,
+                    attributes,
+                    [places.get(identity(tensor)) for tensor in entry.inputs],
+                    entry.is_taped,
+                )
             )
             for at, output in enumerate(entry.outputs):
                 places.setdefault(identity(output), (index, at))

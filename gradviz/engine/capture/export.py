@@ -60,7 +60,9 @@ class Exporter:
         lines |= {name: place.location for name, place in given_places(self._graph).items() if ":" in name}
         made_by = getattr(self._graph, "gradviz_input_ops", {})
         return StepGraph(
-            definition_of(self._graph, cut, [one.handle for one in state if one.handle is not None]),
+            definition_of(
+                self._graph, cut, [variable.handle for variable in state if variable.handle is not None]
+            ),
             tuple(map(self._entry, state, trainable_now(state))),
             tuple(self._given[tensor.name] for tensor in cut.inputs),
             tuple(self._given[tensor.name] for tensor in cut.constants),
@@ -79,17 +81,21 @@ class Exporter:
             raise KnownLimit(f"{node.op} in '{node.name}' runs Python")
         rate_variable = tf_private.plain_variable(tensors.rate)
         rate_place = next(
-            (at for at, one in enumerate(state) if rate_variable is not None and one.own() is rate_variable),
+            (
+                at
+                for at, variable in enumerate(state)
+                if rate_variable is not None and variable.own() is rate_variable
+            ),
             None,
         )
         rates = (
             [tensors.rate]
             if name_of(tensors.rate)
-            else [one for op in cut.updates for one in _rate_inputs(op)]
+            else [tensor for op in cut.updates for tensor in _rate_inputs(op)]
         )
         optimizer, collected = site.optimizer(), _collected_losses(self._graph)
         untaped = marks_of(self._graph).untaped
-        added = [*marks_of(self._graph).added_losses, *((one, self._line_of(one.op)) for one in collected)]
+        added = [*marks_of(self._graph).added_losses, *((loss, self._line_of(loss.op)) for loss in collected)]
         return replace(
             graph,
             gradients=self._by_variable(tensors.gradients),
@@ -157,7 +163,10 @@ class Exporter:
             )
             if all(outputs) and len(upstream) == len(outputs) and len(results) == len(inputs):
                 line = mark.location or next(
-                    filter(None, (self._line_of(one.op) for one in mark.results if self.name_of(one))), None
+                    filter(
+                        None, (self._line_of(result.op) for result in mark.results if self.name_of(result))
+                    ),
+                    None,
                 )
                 yield CustomGradient(
                     inputs, tuple(filter(None, outputs)), upstream, results, line if mark.is_users else None
@@ -168,9 +177,9 @@ def extra_results(graph: Any) -> list[Tensor]:
     """What the loss may have been meant to hold."""
     marked = (tensor for tensor, _ in marks_of(graph).added_losses)
     return [
-        one
-        for one in (*marked, *_collected_losses(graph))
-        if tf.is_symbolic_tensor(one) and one.graph is graph
+        loss
+        for loss in (*marked, *_collected_losses(graph))
+        if tf.is_symbolic_tensor(loss) and loss.graph is graph
     ]
 
 

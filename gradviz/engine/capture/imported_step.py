@@ -62,8 +62,10 @@ class ImportedStep:
         part.node.extend(node for name, node in self.nodes.items() if name in names)
         mapping, updates = {}, set(self.captured.graph.updates)
         for node in part.node:
-            node.input[:] = [one for one in node.input if not one.startswith("^") or one[1:] in names]
-            for name in (one for one in node.input if not one.startswith("^")):
+            node.input[:] = [
+                source for source in node.input if not source.startswith("^") or source[1:] in names
+            ]
+            for name in (source for source in node.input if not source.startswith("^")):
                 if name in replaced or name in self.handles or walks.node_of(name) not in names:
                     mapping[name] = replaced[name] if name in replaced else self.tensor(name)
             if ready is not None and node.name in updates:
@@ -129,9 +131,9 @@ class ImportedStep:
         def needs(name: str) -> list[str]:
             """Other updates are waited for only if they run anyway."""
             return [
-                walks.node_of(one)
-                for one in self.nodes[name].input
-                if not (one[0] == "^" and one[1:] in every)
+                walks.node_of(source)
+                for source in self.nodes[name].input
+                if not (source[0] == "^" and source[1:] in every)
             ]
 
         needed = set(walks.reach(updates, needs)) - self.imported

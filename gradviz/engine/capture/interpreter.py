@@ -126,20 +126,22 @@ class Interpreter(Generic[V]):
     def _run(self, instructions: list[Instruction], frame: Frame, results: Sequence[Port] | None) -> None:
         """With `results`, all else that is computed here is let go after its last use."""
         uses = (
-            Counter(node for one in instructions for node, _ in one.inputs) if results is not None else None
+            Counter(node for instruction in instructions for node, _ in instruction.inputs)
+            if results is not None
+            else None
         )
         lasting = {*frame, *(node for node, _ in results or ())}
         for instruction in instructions:
             inputs = [frame[node][index] for node, index in instruction.inputs]
             awaited = (frame[node][0] for node in instruction.waits_for if frame.get(node))
-            if instruction.type != "Merge" and any(one is _NOT_TAKEN for one in (*inputs, *awaited)):
+            if instruction.type != "Merge" and any(value is _NOT_TAKEN for value in (*inputs, *awaited)):
                 frame[instruction.name] = [_NOT_TAKEN] * max(1, instruction.output_starts[""])
             else:
                 frame[instruction.name] = self._execute(instruction, inputs)
             for node, _ in instruction.inputs if uses is not None else ():
                 assert uses is not None
                 uses[node] -= 1
-                if not uses[node] and node not in lasting and not any(_stays(one) for one in frame[node]):
+                if not uses[node] and node not in lasting and not any(_stays(value) for value in frame[node]):
                     del frame[node]
 
     def _call(self, caller: Instruction, function: str, inputs: Sequence[Any]) -> list[Any]:
@@ -179,10 +181,10 @@ class Interpreter(Generic[V]):
         if (outputs := self._follow_flow(instruction, inputs)) is not None:
             return outputs
         if kind in _HANDED_ON:
-            inputs = [self._read_reference(one) for one in inputs]
-            return [self._handed_on(instruction, one) for one in inputs]
+            inputs = [self._read_reference(tensor) for tensor in inputs]
+            return [self._handed_on(instruction, tensor) for tensor in inputs]
         if (
-            any(isinstance(one, Cell) for one in inputs)
+            any(isinstance(tensor, Cell) for tensor in inputs)
             and (outputs := self._access(instruction, inputs)) is not None
         ):
             return outputs
@@ -207,7 +209,7 @@ class Interpreter(Generic[V]):
         if kind in ("Switch", "RefSwitch"):
             return [_NOT_TAKEN, inputs[0]] if self._number(inputs[1]) else [inputs[0], _NOT_TAKEN]
         if kind == "Merge":
-            taken = next((at for at, one in enumerate(inputs) if one is not _NOT_TAKEN), None)
+            taken = next((at for at, value in enumerate(inputs) if value is not _NOT_TAKEN), None)
             return (
                 [_NOT_TAKEN] * 2
                 if taken is None
@@ -221,7 +223,7 @@ class Interpreter(Generic[V]):
         """For an op that is given variables. None if it only takes the values of TensorFlow 1's."""
         kind, cell, attributes = instruction.type, inputs[0], instruction.attributes
         is_old = any(instruction.written_inputs)
-        if not is_old and all(one.is_reference for one in inputs if isinstance(one, Cell)):
+        if not is_old and all(tensor.is_reference for tensor in inputs if isinstance(tensor, Cell)):
             return None
         if kind in op_types.ASSIGNMENTS:
             cell.value = self.value_of(inputs[1])
@@ -245,8 +247,8 @@ class Interpreter(Generic[V]):
             op = PureOp(_ADDITIONS[kind], {"T": dtype}, 1, instruction)
         else:
             references = dict(enumerate(instruction.written_inputs))
-            cells = ((at, one) for at, one in enumerate(inputs) if isinstance(one, Cell))
-            written = tuple(at for at, one in cells if references.get(at) or not one.is_reference)
+            cells = ((at, value) for at, value in enumerate(inputs) if isinstance(value, Cell))
+            written = tuple(at for at, cell in cells if references.get(at) or not cell.is_reference)
             op = _on_resources(instruction, dtype, is_old, written)
         results = self.compute(op, values)
         for at, value in zip(written, results[len(results) - len(written) :], strict=True):
@@ -302,5 +304,7 @@ def _on_resources(instruction: Instruction, dtype: int, is_old: bool, written: t
     if definition is None:
         raise KnownLimit(f"{instruction.type} cannot be run again")
     known = {"dtype": dtype, **instruction.attributes}
-    attributes = {one.name: known[one.name] for one in definition.attr if one.name in known}
+    attributes = {
+        attribute.name: known[attribute.name] for attribute in definition.attr if attribute.name in known
+    }
     return PureOp(kind, attributes, len(definition.output_arg), instruction, written)

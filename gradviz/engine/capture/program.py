@@ -42,7 +42,10 @@ class Instruction:
     def attributes(self) -> dict[str, Any]:
         declared = getattr(tf_private.op_definition(self.type), "attr", ())
         stored = self.definition.attr
-        return {one.name: _plain(stored.get(one.name, one.default_value)) for one in declared}
+        return {
+            attribute.name: _plain(stored.get(attribute.name, attribute.default_value))
+            for attribute in declared
+        }
 
     @cached_property
     def output_starts(self) -> dict[str, int]:
@@ -59,7 +62,7 @@ class Instruction:
     @cached_property
     def written_inputs(self) -> list[bool]:
         """For an op of TensorFlow 1's, which inputs are references."""
-        return [one.is_ref for one in getattr(tf_private.op_definition(self.type), "input_arg", ())]
+        return [argument.is_ref for argument in getattr(tf_private.op_definition(self.type), "input_arg", ())]
 
 
 @dataclass(eq=False)
@@ -78,7 +81,7 @@ class Body:
             return [node for node in earlier if node not in known and node in self.instructions]
 
         wanted = set(
-            walks.reach((one for one in names if one not in known and one in self.instructions), needs)
+            walks.reach((name for name in names if name not in known and name in self.instructions), needs)
         )
         ordered = walks.in_dependency_order((name for name in self.instructions if name in wanted), needs)
         return [self.instructions[name] for name in ordered]
@@ -93,7 +96,9 @@ class Program:
         self.functions = walks.functions_of(definition)
         self.main = _body(definition.node, "")
         for instruction in self.main.instructions.values():
-            instruction.inputs = [port_of(one) for one in instruction.definition.input if one[0] != "^"]
+            instruction.inputs = [
+                port_of(source) for source in instruction.definition.input if source[0] != "^"
+            ]
         self._bodies: dict[str, Body] = {}
 
     def body(self, name: str) -> Body:
@@ -113,13 +118,13 @@ class Program:
                 return node, 0
             maker = body.instructions[node]
             if maker.type in self.functions:
-                return node, [one.name for one in self.functions[maker.type].signature.output_arg].index(
-                    rest[0]
-                )
+                return node, [
+                    argument.name for argument in self.functions[maker.type].signature.output_arg
+                ].index(rest[0])
             return node, maker.output_starts[rest[0]] + int(rest[1])
 
         for instruction in body.instructions.values():
-            instruction.inputs = [port(one) for one in instruction.definition.input if one[0] != "^"]
+            instruction.inputs = [port(source) for source in instruction.definition.input if source[0] != "^"]
         body.arguments = [argument.name for argument in signature.input_arg]
         body.results = [port(function.ret[result.name]) for result in signature.output_arg]
         body.effects = list(function.control_ret.values())
@@ -135,7 +140,9 @@ def program_of(graph: StepGraph) -> Program:
 
 def _body(nodes: Any, function: str) -> Body:
     instructions = (
-        Instruction(node.name, node.op, node, function, [], [one[1:] for one in node.input if one[0] == "^"])
+        Instruction(
+            node.name, node.op, node, function, [], [source[1:] for source in node.input if source[0] == "^"]
+        )
         for node in nodes
     )
     return Body({instruction.name: instruction for instruction in instructions})

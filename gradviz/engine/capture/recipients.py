@@ -69,7 +69,11 @@ class Recipients:
         return min((step for step in steps if step is not None), default=None)
 
     def due(self, site: Site | None, number: int) -> list[Recipient]:
-        return [one for one in self.all if (step := one.next_step(site)) is not None and step <= number]
+        return [
+            recipient
+            for recipient in self.all
+            if (step := recipient.next_step(site)) is not None and step <= number
+        ]
 
     def accepting(self, site: Site, number: int) -> list[Recipient]:
         due = self.due(site, number)
@@ -78,7 +82,7 @@ class Recipients:
         return due
 
     def with_room(self, site: Site, recipients: list[Recipient], elements: int) -> list[Recipient]:
-        for recipient in (one for one in recipients if elements > one.most_elements):
+        for recipient in (recipient for recipient in recipients if elements > recipient.most_elements):
             why = f"its variables hold {elements:,} numbers, and the limit is {recipient.most_elements:,}"
             recipient.refused(site, None, why)
         return [recipient for recipient in recipients if elements <= recipient.most_elements]

@@ -31,7 +31,7 @@ class StateVariable:
 
 def trainable_now(variables: Sequence[StateVariable]) -> list[bool]:
     """Freezing a layer does not reach TensorFlow's variable, so its model is asked."""
-    owners = {one.source.owner for one in variables if one.source and one.source.owner}
+    owners = {variable.source.owner for variable in variables if variable.source and variable.source.owner}
     thawed = {owner: owner.trainable_ids() for owner in owners}
 
     def is_trainable(variable: StateVariable) -> bool:
@@ -64,7 +64,7 @@ def state_of(
         _key(variable): (variable, source) for source, variable in catalog.living_sources()
     }
     for variable in filter(
-        lambda one: one is not None, map(tf_private.plain_variable, (tensors.rate, *others))
+        lambda value: value is not None, map(tf_private.plain_variable, (tensors.rate, *others))
     ):
         known.setdefault(_key(variable), (variable, None))
     used = {_key(own): handle for handle in cut.handles if (own := outer(handle)) is not None}
@@ -109,9 +109,10 @@ def readings_of(cut: StepCut, catalog: SourceCatalog) -> list[StateVariable]:
     }
     return [
         StateVariable(
-            one, *known.get(key_of(one.op.inputs[0] if one.op.type == "ReadVariableOp" else one), ())
+            handle,
+            *known.get(key_of(handle.op.inputs[0] if handle.op.type == "ReadVariableOp" else handle), ()),
         )
-        for one in cut.handles
+        for handle in cut.handles
     ]
 
 

@@ -134,7 +134,7 @@ def _read(archive: zipfile.ZipFile, index: dict[str, Any]) -> CapturedStep:
         key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
     }
     parts |= {"state": tuple(state), "clips": tuple(CapturedClip(**clip) for clip in stored["clips"])}
-    parts["custom_gradients"] = tuple(CustomGradient(**one) for one in stored["custom_gradients"])
+    parts["custom_gradients"] = tuple(CustomGradient(**fields) for fields in stored["custom_gradients"])
     graph = StepGraph(tf.compat.v1.GraphDef.FromString(archive.read(_GRAPH)), **parts)
     return CapturedStep(
         str(index["stream"]),

@@ -68,8 +68,8 @@ class StepTensors(Attachment):
         return replace(
             self,
             site=site,
-            gradients={columns[at]: one for at, one in self.gradients.items() if at in columns},
-            applied={columns[at]: one for at, one in self.applied.items() if at in columns},
+            gradients={columns[at]: gradient for at, gradient in self.gradients.items() if at in columns},
+            applied={columns[at]: gradient for at, gradient in self.applied.items() if at in columns},
             clips=[(clip, columns[at], given) for clip, at, given in self.clips if at in columns],
         )
 

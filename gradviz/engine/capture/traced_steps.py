@@ -90,7 +90,7 @@ class TracedSteps:
             return
         is_called = not getattr(graph, "is_control_flow_graph", False)
         trace.signature = cut.signature
-        trace.takes_arguments = is_called and all(one.op.type == "Placeholder" for one in cut.inputs)
+        trace.takes_arguments = is_called and all(tensor.op.type == "Placeholder" for tensor in cut.inputs)
         if tensors.is_compiled and not trace.takes_arguments:
             trace.cut, trace.limit = None, "its batch is made inside compiled code"
         elif not trace.takes_arguments:
@@ -205,11 +205,11 @@ class TracedSteps:
             traced.state = state_of(
                 traced.tensors, cut, outer, self._program.streams.catalog, _variables_of(graph)
             )
-        if any(one.handle is None and one.own() is None for one in traced.state):
+        if any(variable.handle is None and variable.own() is None for variable in traced.state):
             raise KnownLimit("the program has let go of its variables")
         return [
-            getattr(one.own(), "handle", None) if one.handle is None else outer(one.handle)
-            for one in traced.state
+            getattr(variable.own(), "handle", None) if variable.handle is None else outer(variable.handle)
+            for variable in traced.state
         ]
 
     def _maker(self, traced: TracedStep) -> StepMaker:
@@ -229,7 +229,7 @@ class TracedSteps:
         held = steps_of(call.graph)
         around = getattr(caller, "outer_graph", None) if held and held.is_compiled else caller
         if (around is not None and tf_private.is_compiled(around)) or any(
-            id(one) not in arguments for one in trace.cut.inputs
+            id(tensor) not in arguments for tensor in trace.cut.inputs
         ):
             trace.cut, trace.limit = None, "its batch is made inside compiled code"
             return

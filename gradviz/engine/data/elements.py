@@ -56,7 +56,7 @@ def _parts(element: Any) -> Sequence[Any]:
 def _is_group(value: Any) -> bool:
     """A list of arrays is several inputs, and a list of numbers is one array."""
     if isinstance(value, list):
-        return bool(value) and all(is_array(one) and not np.isscalar(one) for one in value)
+        return bool(value) and all(is_array(part) and not np.isscalar(part) for part in value)
     return isinstance(value, tuple)
 
 
@@ -67,16 +67,16 @@ def _flatten(value: Any, name: str, depth: int, taken: Mapping[str, Array]) -> d
     if isinstance(value, Mapping):
         is_nested = depth or name == WEIGHTS
         children = {
-            f"{name}/{key}" if is_nested or key in taken else str(key): one for key, one in value.items()
+            f"{name}/{key}" if is_nested or key in taken else str(key): part for key, part in value.items()
         }
     elif _is_group(value):
-        children = {f"{name}[{place}]": one for place, one in enumerate(value)}
+        children = {f"{name}[{place}]": part for place, part in enumerate(value)}
     else:
         return {name: _to_array(value, name)}
     return {
         label: array
-        for child, one in children.items()
-        for label, array in _flatten(one, child, depth + 1, taken).items()
+        for child, part in children.items()
+        for label, array in _flatten(part, child, depth + 1, taken).items()
     }
 
 
@@ -87,7 +87,7 @@ def _to_array(value: Any, name: str) -> Array:
     if array.dtype != object:
         return array
     for kind in (bytes, str):  # TensorFlow and pandas hold text as objects.
-        if all(isinstance(one, kind) for one in array.flat):
+        if all(isinstance(element, kind) for element in array.flat):
             return array.astype(kind)
     raise InputError(
         f"The data's '{name}' is no dense array of numbers or text, but a {type(value).__name__}."

@@ -31,7 +31,7 @@ class _Source:
 
     def batch(self, step: int) -> Batch:
         inputs, targets = self.make(step)
-        finished = [maker.finish(one) for maker, one in zip(self.makers, targets, strict=False)]
+        finished = [maker.finish(target) for maker, target in zip(self.makers, targets, strict=False)]
         return Batch(inputs, [*finished, *targets[len(finished) :]])
 
 
@@ -82,7 +82,7 @@ class Feed:
         for place, output in enumerate(outputs):
             choices = [f"{WEIGHTS}/{output.name}", WEIGHTS]
             choices += [f"{WEIGHTS}[{place}]"] * (len(given) == len(outputs))
-            if (name := next((one for one in choices if one in given), None)) is None:
+            if (name := next((choice for choice in choices if choice in given), None)) is None:
                 raise InputError(f"The data has sample weights, but none for the output '{output.name}'.")
             if self.arrays[name].dtype.kind not in "biuf":
                 raise InputError(f"The sample weights in '{name}' are no numbers.")
@@ -96,7 +96,7 @@ class Feed:
             inputs = self._inputs if arrays is self.arrays else self._fit_inputs(arrays, self.ports)
             for name, array, port in zip(self._input_names, inputs, ports, strict=True):
                 fitting.check_tokens(name, array, port)
-            targets = [one.make(arrays, *need) for one, need in zip(self._makers, needs, strict=True)]
+            targets = [maker.make(arrays, *need) for maker, need in zip(self._makers, needs, strict=True)]
             return Batch(inputs, targets + [arrays[name].astype(np.float32) for name in self._weight_names])
 
         fitted = fit(self.arrays)
@@ -130,11 +130,11 @@ class Feed:
             Part(name, self._reading.columns.get(name, ()), largest(port.dtype))
             for name, port in zip(self._input_names, ports, strict=True)
         ]
-        widest = max(largest("float32"), *(one.largest for one in inputs))
-        is_table, by_name = self._reading.kind == "table", {one.name: one for one in inputs}
+        widest = max(largest("float32"), *(tensor.largest for tensor in inputs))
+        is_table, by_name = self._reading.kind == "table", {tensor.name: tensor for tensor in inputs}
         targets = [
-            by_name.get(one.name) or Part(one.name, one.names if is_table else (), widest)
-            for one in self._makers
+            by_name.get(maker.name) or Part(maker.name, maker.names if is_table else (), widest)
+            for maker in self._makers
         ]
         return [*inputs, *targets, *(Part(name, (), widest) for name in self._weight_names)]
 

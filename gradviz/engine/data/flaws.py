@@ -59,10 +59,10 @@ class Flaws:
         masks = np.isnan(values), np.isposinf(values), np.isneginf(values), np.isfinite(values)
         what = format_names([kind for kind, mask in zip(kinds, masks, strict=True) if mask.any()])
         places, columns = np.unique(rows[bad.any(axis=1)]), np.flatnonzero(bad.any(axis=0)).tolist()
-        numbers = places if self._row_numbers is None else [self._row_numbers[one] for one in places]
+        numbers = places if self._row_numbers is None else [self._row_numbers[place] for place in places]
         text = f"{what} in {numbered('row', numbers)} of "
         if part.columns:
-            return text + numbered("column", [quote(part.columns[one]) for one in columns])
+            return text + numbered("column", [quote(part.columns[column]) for column in columns])
         return text + f"{numbered('column', columns)} of " * (array.ndim == 2) + quote(part.name)
 
 

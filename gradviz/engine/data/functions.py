@@ -22,7 +22,11 @@ def read_function(path: Path, name: str, ports: Sequence[Input], options: TrainO
     module, title = import_file(path), f"{path}:{name}"
     function = getattr(module, name, None)
     if not callable(function):
-        own = [key for key, one in vars(module).items() if getattr(one, "__module__", "") == module.__name__]
+        own = [
+            key
+            for key, member in vars(module).items()
+            if getattr(member, "__module__", "") == module.__name__
+        ]
         raise InputError(f"{path} has no function '{name}'. It defines {format_names(own, 8) or 'none'}.")
 
     def call() -> Any:
@@ -60,7 +64,7 @@ def _is_pair_of_arrays(value: Any) -> bool:
 
 def _from_arrays(value: Any, ports: Sequence[Input]) -> Reading:
     notes = []
-    is_split = isinstance(value, tuple) and all(isinstance(one, tuple) and len(one) == 2 for one in value)
+    is_split = isinstance(value, tuple) and all(isinstance(part, tuple) and len(part) == 2 for part in value)
     if is_split and len(value) == 2 and len(ports) == 1:  # As Keras's `load_data` functions return it.
         value = value[0]
         notes.append("The function returned two pairs of inputs and targets: using the first.")

@@ -136,7 +136,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """Yield files and folders in the order of their names. A link back up is not followed."""
     limits.check(len(above), limits.NESTING, f"The folder {folder} is nested", "deep")
     above = (*above, folder.resolve())
-    for path in sorted(folder.iterdir(), key=lambda one: one.name):
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.name.startswith(".") or path.name.lower() in _SYSTEM_FILES:
             continue
         if not path.is_dir():

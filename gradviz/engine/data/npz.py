@@ -87,10 +87,12 @@ def match_arrays(stored: Sequence[str], wanted: Sequence[str], usual: Sequence[s
         choices = [name, name.removesuffix(":0"), f"{name}:0", *(usual if len(wanted) == 1 else ())]
         found = next((choice for choice in choices if choice in stored), None)
         if found is None:  # X_train is as usual as x_train.
-            found = next((one for choice in choices for one in stored if one.lower() == choice.lower()), None)
+            found = next(
+                (name for choice in choices for name in stored if name.lower() == choice.lower()), None
+            )
         if found is None:
-            names = " or ".join(f"'{one}'" for one in dict.fromkeys([name, *choices[3:]]))
-            held = format_names([f"'{one}'" for one in stored], 8) or "none that is free"
+            names = " or ".join(f"'{choice}'" for choice in dict.fromkeys([name, *choices[3:]]))
+            held = format_names([f"'{name}'" for name in stored], 8) or "none that is free"
             raise InputError(
                 f"The data has no array for the {role} '{name}'. Name it {names}. It holds {held}."
             )

@@ -134,8 +134,8 @@ class _Stream:
             limits.check_batch(self._options.batch_size, sum(array[0].size for array in counted.values()))
         elif shapes != self._shapes:
             now, first = (
-                ", ".join(f"'{name}' {format_shape(shape)}" for name, shape in one.items())
-                for one in (shapes, self._shapes)
+                ", ".join(f"'{name}' {format_shape(shape)}" for name, shape in seen.items())
+                for seen in (shapes, self._shapes)
             )
             raise InputError(
                 f"Element {number:,} of the data {self._title} holds {now}, but the first holds {first}. "

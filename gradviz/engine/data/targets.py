@@ -89,7 +89,9 @@ class TargetMaker:
         counts = Counter(labels.ravel().tolist())
         styles = Counter(map(_style, counts.elements()))
         # The spelling decides a class's number, so it follows the other classes.
-        for label in sorted(counts, key=lambda one: (styles[_style(one)], counts[one]), reverse=True):
+        for label in sorted(
+            counts, key=lambda spelling: (styles[_style(spelling)], counts[spelling]), reverse=True
+        ):
             spelling = usual.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(), label)
             if spelling != label:
                 self._respelled[label] = spelling

@@ -57,10 +57,10 @@ class Breaker:
         if breakpoints is not self.armed:
             self._recorder.catch_up()
             self.armed, self._hit, self._chosen = breakpoints, None, {}
-            self._recorder.await_findings(any(one.kind == "finding" for one in breakpoints))
+            self._recorder.await_findings(any(point.kind == "finding" for point in breakpoints))
 
     def watches(self, step: int) -> bool:
-        return any(one.kind != "step" or one.value == step for one in self.armed)
+        return any(point.kind != "step" or point.value == step for point in self.armed)
 
     def take(self) -> Hit | None:
         """Wait until every step so far is read, and return the first hit since the last call."""
@@ -70,10 +70,10 @@ class Breaker:
         return hit
 
     def _found(self, finding: Finding) -> None:
-        for one in self.armed:
-            if one.kind == "finding" and (
-                not one.pattern
-                or matches(finding.variables, one.pattern, one.match, model=finding.stream or "")
+        for point in self.armed:
+            if point.kind == "finding" and (
+                not point.pattern
+                or matches(finding.variables, point.pattern, point.match, model=finding.stream or "")
             ):
                 self._keep(Hit(f"a new finding. {finding.message}", finding.variables))
 
@@ -87,54 +87,57 @@ class Breaker:
         for steps, (name, columns, values) in readings:
             seen = self._seen.get((stream, name, columns), -1)
             self._seen[stream, name, columns] = max(seen, int(steps[-1]))
-            for rank, one in enumerate(self.armed):
-                if name in _READS[one.kind] and not (columns is None and one.pattern):
+            for rank, point in enumerate(self.armed):
+                if name in _READS[point.kind] and not (columns is None and point.pattern):
                     rows = steps > seen
-                    if name == series.GRAD_NORM and one.kind != "step" and overflows:
+                    if name == series.GRAD_NORM and point.kind != "step" and overflows:
                         rows &= ~np.isin(steps, overflows)
-                    if hit := self._test(one, stream, steps[rows], (name, columns, values[rows])):
-                        hits.append((hit.step, rank, _READS[one.kind].index(name), hit))
+                    if hit := self._test(point, stream, steps[rows], (name, columns, values[rows])):
+                        hits.append((hit.step, rank, _READS[point.kind].index(name), hit))
         if hits:
             self._keep(min(hits, key=lambda entry: entry[:3])[-1])
 
-    def _test(self, one: Breakpoint, stream: LiveStream, steps: Array, reading: Reading) -> Hit | None:
+    def _test(self, point: Breakpoint, stream: LiveStream, steps: Array, reading: Reading) -> Hit | None:
         name, columns, values = reading
-        met = _met(one, steps, values)
-        if one.pattern and columns is not None:
-            met = met & self._columns(one, stream)[list(columns)]
+        met = _met(point, steps, values)
+        if point.pattern and columns is not None:
+            met = met & self._columns(point, stream)[list(columns)]
         if not len(rows := np.flatnonzero(met.any(axis=1))):
             return None
         row = rows[0]
         places = np.flatnonzero(met[row])
-        if one.kind in ("norm_above", "norm_below", "clipped"):  # The worst first.
-            places = places[np.argsort(values[row, places] * (1 if one.kind == "norm_below" else -1))]
+        if point.kind in ("norm_above", "norm_below", "clipped"):  # The worst first.
+            places = places[np.argsort(values[row, places] * (1 if point.kind == "norm_below" else -1))]
         names = (
-            [stream.variables[columns[at]].name for at in places] if columns and one.kind != "step" else []
+            [stream.variables[columns[at]].name for at in places] if columns and point.kind != "step" else []
         )
         return Hit(
-            _describe(one, name, names, float(values[row, places[0]])), tuple(names), stream, int(steps[row])
+            _describe(point, name, names, float(values[row, places[0]])),
+            tuple(names),
+            stream,
+            int(steps[row]),
         )
 
-    def _columns(self, one: Breakpoint, stream: LiveStream) -> Array:
-        key = one, stream, len(stream.variables)
+    def _columns(self, point: Breakpoint, stream: LiveStream) -> Array:
+        key = point, stream, len(stream.variables)
         if key not in self._chosen:
             names = [variable.name for variable in stream.variables]
-            found = matches(names, one.pattern, one.match, model=stream.name)
+            found = matches(names, point.pattern, point.match, model=stream.name)
             self._chosen[key] = np.array([name in found for name in names])
         return self._chosen[key]
 
 
-def _met(one: Breakpoint, steps: Array, values: Array) -> Array:
-    match one.kind:
+def _met(point: Breakpoint, steps: Array, values: Array) -> Array:
+    match point.kind:
         case "non_finite":
             return ~np.isfinite(values)
         case "norm_below":
-            return values < one.value
+            return values < point.value
         case "step":
-            return np.broadcast_to((steps == one.value)[:, None], values.shape)
+            return np.broadcast_to((steps == point.value)[:, None], values.shape)
         case "none":
             return np.ones(values.shape, bool)
-    return values > one.value
+    return values > point.value
 
 
 def _overflows(readings: Sequence[tuple[Array, Reading]]) -> list[int]:
@@ -148,16 +151,16 @@ def _overflows(readings: Sequence[tuple[Array, Reading]]) -> list[int]:
     return list(scaled - where(series.GRAD_NORM, np.isfinite)) if scaled else []
 
 
-def _describe(one: Breakpoint, name: str, names: list[str], value: float) -> str:
-    if one.kind == "step":
+def _describe(point: Breakpoint, name: str, names: list[str], value: float) -> str:
+    if point.kind == "step":
         return "the step that you asked for."
     if name == series.LOSS:
         return f"the loss is {format_number(value)}."
-    if one.kind in ("none", "non_finite"):
-        state = "is None" if one.kind == "none" else "holds NaN or Inf"
+    if point.kind in ("none", "non_finite"):
+        state = "is None" if point.kind == "none" else "holds NaN or Inf"
         which = "applied gradient" if name == series.APPLIED_NORM else "gradient"
         return f"the {which} of {format_names(names, 3)} {state}."
-    what = "clipped fraction" if one.kind == "clipped" else "gradient norm"
-    side = "below" if one.kind == "norm_below" else "above"
+    what = "clipped fraction" if point.kind == "clipped" else "gradient norm"
+    side = "below" if point.kind == "norm_below" else "above"
     others = f" (also {len(names) - 1:,} more)" if len(names) > 1 else ""
-    return f"the {what} of {names[0]} is {format_number(value)}, {side} {one.value:g}{others}."
+    return f"the {what} of {names[0]} is {format_number(value)}, {side} {point.value:g}{others}."

@@ -20,10 +20,12 @@ def example_losses(step: ExaminedStep) -> dict[str, Array]:
     for term in step.terms:
         parts = [part for summand in term.summands if (part := _by_example(step, summand)) is not None]
         if parts and len(parts) == len(term.summands):
-            each = len(parts) // step.graph.replicas
+            per_replica = len(parts) // step.graph.replicas
             losses = (
-                np.concatenate([sum(parts[at : at + each]) for at in range(0, len(parts), each)])
-                if each
+                np.concatenate(
+                    [sum(parts[at : at + per_replica]) for at in range(0, len(parts), per_replica)]
+                )
+                if per_replica
                 else parts[0]
             )
             found[term.name] = losses * len(losses) * step.unit
@@ -41,7 +43,8 @@ def _by_example(step: ExaminedStep, summand: Summand) -> Array | None:
     count = step.trace.batch_size
     values: list[Value] = [summand.top, *(op.outputs[0] for op in summand.chain), summand.core]
     rows = next(
-        (one for one in values if one.data and count and one.shape and one.shape[0] % count == 0), None
+        (value for value in values if value.data and count and value.shape and value.shape[0] % count == 0),
+        None,
     )
     if rows is None or count is None:
         return None

@@ -58,9 +58,11 @@ class ScriptSteps(Recipient):
     def next_step(self, site: Site | None) -> int | None:
         """A NaN's step is kept anyway, and a finding belongs to no step."""
         last = -1 if site is None else self._last.get(site.stream.name, -1)
-        kinds = {one.kind for one in self._control.breakpoints} - {"non_finite", "finding", "step"}
+        kinds = {point.kind for point in self._control.breakpoints} - {"non_finite", "finding", "step"}
         steps = [
-            int(one.value) for one in self._control.breakpoints if one.kind == "step" and one.value > last
+            int(point.value)
+            for point in self._control.breakpoints
+            if point.kind == "step" and point.value > last
         ]
         wanted = last + 1 if kinds or self._control.paused else min(steps, default=math.inf)
         return None if wanted == math.inf else int(wanted)

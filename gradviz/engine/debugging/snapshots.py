@@ -57,12 +57,12 @@ class Snapshots:
         self._next_time, self._last_cost = started + _REST_PER_COST * min(cost, self._last_cost), cost
 
     def forget_after(self, number: int) -> None:
-        self.kept = [one for one in self.kept if one.number <= number]
+        self.kept = [snapshot for snapshot in self.kept if snapshot.number <= number]
         self._next_time = 0.0
 
     def _least_missed(self, now: int) -> int:
         """Leave the smallest gap for its age: recent snapshots stay close together, and the first stays."""
-        numbers = [*(one.number for one in self.kept), now]
+        numbers = [*(snapshot.number for snapshot in self.kept), now]
         return min(
             range(1, len(self.kept)),
             key=lambda at: (numbers[at + 1] - numbers[at - 1]) / (now - numbers[at]),

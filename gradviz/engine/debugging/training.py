@@ -17,12 +17,12 @@ from gradviz.core.failures import as_input_error
 from gradviz.core.formatting import format_names
 from gradviz.core.inspection import Query
 from gradviz.core.tuning import History, Pause, SnapshotInfo
+from gradviz.engine.debugging.access import TrainingAccess
 from gradviz.engine.debugging.breaker import Breaker, Hit
-from gradviz.engine.debugging.moment import Insides, Moment
-from gradviz.engine.debugging.rig import Rig
-from gradviz.engine.debugging.session_rig import SessionRig
+from gradviz.engine.debugging.session_access import SessionAccess
 from gradviz.engine.debugging.snapshots import Snapshot, Snapshots, State
-from gradviz.engine.debugging.tape_rig import TapeRig
+from gradviz.engine.debugging.tape_access import TapeAccess
+from gradviz.engine.debugging.training_insides import TakenStep, TrainingInsides
 from gradviz.engine.debugging.views import Viewer
 from gradviz.engine.examine.examiner import Examiner, try_on_request
 from gradviz.engine.recorder.recorder import Recorder
@@ -75,7 +75,7 @@ class TrainingDebugger:
     def __init__(self, plan: AnyPlan, send: Send, control: RunControl) -> None:
         self.branch: PlannedBranch | None = None  # Set by a request to rewind, for the trainer to begin.
         self._plan, self._send, self._control = plan, send, control
-        self._rig: Rig = TapeRig(plan) if isinstance(plan, Plan) else SessionRig(plan)
+        self._access: TrainingAccess = TapeAccess(plan) if isinstance(plan, Plan) else SessionAccess(plan)
         self._snapshots = Snapshots(plan.options.snapshot_megabytes * 10**6)
         self._tuning = plan.tuning()
         self._first = self._next = 0  # Steps count on through branches. A recording starts at `_first`.
@@ -83,7 +83,7 @@ class TrainingDebugger:
         self._path = ""
         self._is_unsaved = False
         self._live: _Live | None = None
-        self._moment: Moment | None = None
+        self._taken: TakenStep | None = None
         self._hit: Hit | None = None
         self._viewer: Viewer | None = None
         self._examiner: Examiner | None = None  # It outlasts its recording, for trials.
@@ -138,10 +138,10 @@ class TrainingDebugger:
 
     def _run(self, live: _Live) -> str:
         plan, control, breaker, steps = self._plan, self._control, live.breaker, self._end
-        while self._next < steps or (self._moment and self._moment.held):
+        while self._next < steps or (self._taken and self._taken.held):
             # A pause takes one more step, with care, so that there is one to look inside.
             overruns = (
-                control.paused and self._moment is None and self._next > self._first and not control.stopped
+                control.paused and self._taken is None and self._next > self._first and not control.stopped
             )
             if not overruns and not control.wait(self.serve, self._rest):
                 return "stopped"
@@ -150,17 +150,17 @@ class TrainingDebugger:
                 break
             breaker.arm(control.breakpoints)
             number, batch = self._next, plan.task.source.batch(self._next)
-            self._moment = None
+            self._taken = None
             if self._snapshots.is_due(number):
                 self._snapshot(number, self._state)
             is_watched = bool(breaker.armed) and breaker.watches(number - self._first)
             if is_watched or control.paused:
-                moment = Moment(number, batch, self._tuning, self._state())
-                moment.kept, self._moment = self._rig.step(batch), moment
+                taken = TakenStep(number, batch, self._tuning, self._state())
+                taken.kept, self._taken = self._access.step(batch), taken
             else:
-                last = Moment(number, batch, self._tuning, self._state()) if number == steps - 1 else None
+                last = TakenStep(number, batch, self._tuning, self._state()) if number == steps - 1 else None
                 plan.backend.step(batch)
-                self._moment = last
+                self._taken = last
             self._next += 1
             self.set_unsaved(self._is_unsaved or self._tuning is not None)
             if is_watched and (hit := breaker.take()):
@@ -171,27 +171,27 @@ class TrainingDebugger:
         return "done"
 
     def _hold(self) -> None:
-        assert self._moment is not None
+        assert self._taken is not None
         self._read_after()
         with self._aside():
-            self._rig.load(self._moment.before)
-        self._moment.held = True
+            self._access.load(self._taken.before)
+        self._taken.held = True
 
     def _let_go(self) -> None:
         self._hit = self._viewer = None
-        if (moment := self._moment) and moment.held:
+        if (taken := self._taken) and taken.held:
             with self._aside():
-                self._rig.load(moment.after)
-            moment.held = False
+                self._access.load(taken.after)
+            taken.held = False
             self.set_unsaved(self._tuning is not None)
 
     def _rest(self) -> None:
         assert self._live is not None
         self._read_after()
-        moment, hit, pause = self._moment, self._hit, Pause()
-        if moment:
-            self._snapshot(moment.number, lambda: moment.before)
-            pause = Pause(step := moment.number - self._first)
+        taken, hit, pause = self._taken, self._hit, Pause()
+        if taken:
+            self._snapshot(taken.number, lambda: taken.before)
+            pause = Pause(step := taken.number - self._first)
             if hit:
                 pause = Pause(step, hit.text, step, None, hit.variables, held=True)
         self._live.recorder.judge_at_rest()
@@ -203,7 +203,7 @@ class TrainingDebugger:
     def _inspect(self, query: Query) -> None:
         self._read_after()
         if self._viewer is None:
-            insides = Insides(self._plan, self._rig, self._moment)
+            insides = TrainingInsides(self._plan, self._access, self._taken)
             self._viewer = Viewer(insides.names, insides.read)
         with self._aside():
             self._send(Inspected(self._viewer.answer(query)))
@@ -231,31 +231,31 @@ class TrainingDebugger:
         if live:
             live.watcher.forget_old_steps()
         with self._aside():
-            self._rig.load(state)
+            self._access.load(state)
         self._tuning, self._viewer = plan.tuning(), None
-        moment = self._moment if self._moment and self._moment.held else None
+        taken = self._taken if self._taken and self._taken.held else None
         if live and self._tuning and (text := self._tuning.changes_since(old)):
-            step = (moment.number if moment else self._next) - self._first
+            step = (taken.number if taken else self._next) - self._first
             live.recorder.writer.add_event("change", text, 0, step, **settings)
-        if live and moment:
-            self._take_again(live, moment)
+        if live and taken:
+            self._take_again(live, taken)
         self._announce_tuning()
-        if live and moment:
+        if live and taken:
             self._rest()
         else:
             self._send(HistoryChanged(self._history()))
 
-    def _take_again(self, live: _Live, moment: Moment) -> None:
+    def _take_again(self, live: _Live, taken: TakenStep) -> None:
         """The update that waits is made anew with the new settings, and replaces the old in the recording."""
-        self._moment = moment = Moment(moment.number, moment.batch, self._tuning, self._state())
+        self._taken = taken = TakenStep(taken.number, taken.batch, self._tuning, self._state())
         with live.recorder.held_back():
             live.watcher.take_back_step()
-            moment.kept = self._rig.step(moment.batch)
+            taken.kept = self._access.step(taken.batch)
         live.breaker.take()
         self._hold()
 
     def _plan_branch(self, number: int, out: str) -> PlannedBranch:
-        snapshot = next((one for one in self._snapshots.kept if one.number == number), None)
+        snapshot = next((snapshot for snapshot in self._snapshots.kept if snapshot.number == number), None)
         if snapshot is None:
             raise InputError("That snapshot has made room for newer ones. Choose another.")
         return self._branch_from(snapshot, out)
@@ -263,7 +263,7 @@ class TrainingDebugger:
     def _plan_going_on(self, out: str) -> PlannedBranch:
         """A complete recording takes no more steps, so they go to a branch from the present state."""
         # A stop at a breakpoint has discarded that step's update.
-        number = self._moment.number if self._moment and self._moment.held else self._next
+        number = self._taken.number if self._taken and self._taken.held else self._next
         now = Snapshot(number, self._path, number - self._first, self._state(), self._tuning)
         return replace(self._branch_from(now, out), goes_on=True)
 
@@ -283,14 +283,14 @@ class TrainingDebugger:
 
     def _go_back(self, live: _Live, branch: PlannedBranch) -> None:
         plan, snapshot, self._end = self._plan, branch.snapshot, branch.end
-        self._moment = self._viewer = self._hit = None
+        self._taken = self._viewer = self._hit = None
         self._first = self._next = snapshot.number
         self._snapshots.forget_after(snapshot.number)
         plan.retune(
             plan.options, plan.differentiation.variables
         )  # A fresh optimizer, and a step for the new hooks.
         with self._aside():
-            self._rig.load(snapshot.state)
+            self._access.load(snapshot.state)
         if branch.goes_on:
             return
         self.set_unsaved(snapshot.number > 0 and self._tuning is not None)
@@ -304,7 +304,10 @@ class TrainingDebugger:
 
     def _history(self) -> History:
         store = self._snapshots
-        kept = (SnapshotInfo(one.number, one.path, one.step, self._changes_since(one)) for one in store.kept)
+        kept = (
+            SnapshotInfo(snapshot.number, snapshot.path, snapshot.step, self._changes_since(snapshot))
+            for snapshot in store.kept
+        )
         return History(tuple(kept), store.bytes_each, store.budget_bytes, self._caveats())
 
     def _changes_since(self, snapshot: Snapshot) -> str:
@@ -313,10 +316,11 @@ class TrainingDebugger:
 
     def _caveats(self) -> tuple[str, ...]:
         caveats, feed = [], self._plan.task.feed
-        if self._rig.random_ops:
+        if self._access.random_ops:
             caveats.append(
-                f"The state of this model's {format_names(self._rig.random_ops)} ops cannot be restored. A "
-                "branch draws other random numbers, as for dropout, so it does not repeat its parent's steps."
+                f"The state of this model's {format_names(self._access.random_ops)} ops cannot be restored. "
+                "A branch draws other random numbers, as for dropout, so it does not repeat its parent's "
+                "steps."
             )
         if feed is not None and feed.comes_from_code:
             caveats.append(
@@ -329,12 +333,12 @@ class TrainingDebugger:
         self._send(Tuned(self._tuning, self._plan.suffix))
 
     def _read_after(self) -> None:
-        if self._moment and not self._moment.after:
-            self._moment.after = self._state()
+        if self._taken and not self._taken.after:
+            self._taken.after = self._state()
 
     def _state(self) -> State:
         with self._aside():
-            return self._rig.state()
+            return self._access.state()
 
     def _scope(self) -> Any:
         return contextlib.nullcontext() if self._live else self._plan.placement.scope()

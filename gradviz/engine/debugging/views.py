@@ -65,7 +65,7 @@ class Viewer:
             raise InputError("It has no elements.")
         answer.rows, answer.columns = map(_within, (query.rows, query.columns), plane.size)
         part = slice(*answer.rows), slice(*answer.columns)
-        most = [min(max(1, one), MOST_CELLS_ACROSS) for one in query.most]
+        most = [min(max(1, cells), MOST_CELLS_ACROSS) for cells in query.most]
         if values.array.dtype.kind in "OSU":
             answer.dtype = "string"
             if query.view != "table":
@@ -84,7 +84,7 @@ class Viewer:
         elif query.view == "ranking":
             answer.cells = _ranking(numbers.reshape(-1), most[0])
         elif query.view == "images":
-            sliced = numbers.reshape([len(one) for one in plane.ranges])
+            sliced = numbers.reshape([len(span) for span in plane.ranges])
             ends = (answer.totals.get(end, 0.0) for end in ("low", "high"))
             answer.cells, answer.marks = thumbnails(sliced, *ends)
         else:

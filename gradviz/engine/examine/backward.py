@@ -53,7 +53,7 @@ def backpropagate(
             if measures and op and value.is_float and len(value.users) > 1:
                 part = reductions.norm(gradient), op
                 found.largest_parts[value] = max(
-                    part, found.largest_parts.get(value, part), key=lambda one: one[0]
+                    part, found.largest_parts.get(value, part), key=lambda sized: sized[0]
                 )
 
     def take(value: Value) -> Tensor | None:
@@ -97,9 +97,9 @@ def input_gradients(
         return []
     filled = [
         tf.zeros_like(value.tensor)
-        if one is None and value.is_float and not op.type.startswith(_ONLY_FIRST_OUTPUT)
-        else one
-        for value, one in zip(op.outputs, upstream, strict=True)
+        if gradient is None and value.is_float and not op.type.startswith(_ONLY_FIRST_OUTPUT)
+        else gradient
+        for value, gradient in zip(op.outputs, upstream, strict=True)
     ]
     attributes = tuple(part for pair in op.pure.attributes.items() for part in pair)
     inputs, outputs = ([value.tensor for value in values] for values in (op.inputs, op.outputs))
@@ -123,9 +123,9 @@ def custom_input_gradients(
             else:
                 frame[node] = [given]
     pairs = [
-        (one, result)
-        for one, result in zip(custom.inputs, custom.results, strict=True)
-        if trace.has(one) and result
+        (port, result)
+        for port, result in zip(custom.inputs, custom.results, strict=True)
+        if trace.has(port) and result
     ]
     with trace.unrecorded():
         results = trace.evaluate([result for _, result in pairs if result], frame=frame)
@@ -135,7 +135,7 @@ def custom_input_gradients(
 
 
 def _custom_gradients(trace: StepTrace) -> Mapping[Value, CustomGradient]:
-    ran = (one for one in trace.graph.custom_gradients if all(map(trace.has, one.outputs)))
+    ran = (gradient for gradient in trace.graph.custom_gradients if all(map(trace.has, gradient.outputs)))
     return {trace.named(name): custom for custom in ran for name in custom.outputs}
 
 

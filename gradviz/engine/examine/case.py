@@ -97,7 +97,9 @@ class Case:
 
     def was_frozen(self, entry: StateEntry) -> bool:
         """When `fit` made its function."""
-        at_first = any(one.name == entry.name and not one.is_trainable for one in self.first.graph.state)
+        at_first = any(
+            variable.name == entry.name and not variable.is_trainable for variable in self.first.graph.state
+        )
         return (
             self.step.graph.is_fitted
             and entry.variable is not None
@@ -129,9 +131,9 @@ class Case:
             op=op.type if op else None,
             node=next(
                 (
-                    one.id
-                    for one in (shown.nodes if shown and layer else ())
-                    if layer and one.id == layer.name
+                    node.id
+                    for node in (shown.nodes if shown and layer else ())
+                    if layer and node.id == layer.name
                 ),
                 None,
             ),

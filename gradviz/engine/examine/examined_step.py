@@ -114,9 +114,9 @@ class ExaminedStep:
     def batch_layers(self) -> list[tuple[str, TracedLayer]]:
         """The inputs and the targets, each with its role, as if they were layers."""
         targets = [
-            one
-            for one in dict.fromkeys(fit.target.before(GLUE) for fit in self.fits)
-            if one not in self.inputs
+            target
+            for target in dict.fromkeys(fit.target.before(GLUE) for fit in self.fits)
+            if target not in self.inputs
         ]
         taken = {layer.name for layer in self.layers.all}
         found = []
@@ -190,8 +190,10 @@ class ExaminedStep:
         """NaN where it is not known. Where the loss takes a layer's logits, it is the gradient by those."""
         norms = self.backward.norms
         values = [
-            one if one in norms or one.made_by not in ("Softmax", "Sigmoid") else one.before([one.made_by])
-            for one in layer.outputs
+            tensor
+            if tensor in norms or tensor.made_by not in ("Softmax", "Sigmoid")
+            else tensor.before([tensor.made_by])
+            for tensor in layer.outputs
         ]
         reached = [norms[value] for value in values if value in norms]
         return math.hypot(*reached) / self.scale if reached and self.can_be_differentiated else math.nan
@@ -226,7 +228,7 @@ class ExaminedStep:
         if scale is not None:
             return float(self.trace.named(scale).numbers.item() if isinstance(scale, str) else scale)
         factors = (
-            [one for one in top.inputs if not one.data and one.size == 1]
+            [tensor for tensor in top.inputs if not tensor.data and tensor.size == 1]
             if is_by_hand and top and top.type == "Mul"
             else []
         )
@@ -236,8 +238,8 @@ class ExaminedStep:
 def inner_product(first: Gradients, second: Gradients) -> float:
     pairs = ((first[name], second[name]) for name in first.keys() & second.keys())
     return sum(
-        float(np.real(np.sum(np.conj(one) * other, dtype=np.result_type(one, np.float64))))
-        for one, other in pairs
+        float(np.real(np.sum(np.conj(own) * other, dtype=np.result_type(own, np.float64))))
+        for own, other in pairs
     )
 
 
@@ -256,7 +258,7 @@ def cosine(first: Gradients, second: Gradients) -> float:
     if not all(0 < size < math.inf for size in sizes):
         return math.nan
     first, second = (
-        {name: array / array.real.dtype.type(size) for name, array in one.items()}
-        for one, size in zip((first, second), sizes, strict=True)
+        {name: array / array.real.dtype.type(size) for name, array in gradients.items()}
+        for gradients, size in zip((first, second), sizes, strict=True)
     )
     return max(-1.0, min(1.0, inner_product(first, second)))

@@ -97,7 +97,7 @@ class Examiner(Recipient, StepListener):
     def receive(self, site: Site, step: CapturedStep) -> None:
         stream = self.streams[site]
         stream.kept.add(step)
-        waiting = sum(one.number not in stream.kept.examined for one in stream.kept.steps)
+        waiting = sum(step.number not in stream.kept.examined for step in stream.kept.steps)
         if self._every is not None and waiting > _MOST_WAITING:
             self._work()  # The training waits, so that none is lost.
         if self._thread is None:
@@ -159,7 +159,7 @@ class Examiner(Recipient, StepListener):
 
     def first_step(self) -> CapturedStep | None:
         """Of the stream that ran longest, with all the early batches."""
-        stream = max(self._living(), key=lambda one: one.kept.steps[-1].number, default=None)
+        stream = max(self._living(), key=lambda examiner: examiner.kept.steps[-1].number, default=None)
         if stream is None:
             return None
         first = stream.kept.steps[0]
@@ -180,7 +180,9 @@ class Examiner(Recipient, StepListener):
             return
         self._work()
         self._examine_the_latest()
-        while waiting := [(one, step) for one in self._living() if (step := one.kept.most_telling())]:
+        while waiting := [
+            (examiner, step) for examiner in self._living() if (step := examiner.kept.most_telling())
+        ]:
             stream, step = min(waiting, key=lambda pair: len(pair[0].kept.examined))
             if len(stream.kept.examined) >= _ENOUGH_FOR_A_CURVE or not self._budget.allows(
                 stream.seconds_each
@@ -203,7 +205,11 @@ class Examiner(Recipient, StepListener):
             self.trials.test_leads(self._living(), secure)
 
     def _living(self) -> list[StreamExaminer]:
-        return [one for one in list(self.streams.values()) if one.next_number is not None and one.kept.steps]
+        return [
+            stream
+            for stream in list(self.streams.values())
+            if stream.next_number is not None and stream.kept.steps
+        ]
 
     def _may_spend(self, seconds: float, at_least: float) -> bool:
         """While the training runs, half of the share is left for its end."""

@@ -44,7 +44,7 @@ def loss_ops(trace: StepTrace, summand: Summand) -> list[RanOp]:
         return (
             []
             if op.type in op_types.SHAPE_ONLY
-            else [one for one in made if not is_weighted(one) and one.type not in op_types.PRODUCTS]
+            else [maker for maker in made if not is_weighted(maker) and maker.type not in op_types.PRODUCTS]
         )
 
     return sorted(
@@ -63,20 +63,22 @@ def find_fit(trace: StepTrace, term: LossTerm, summand: Summand) -> Fit | None:
             target = given[0].before(GLUE)
             later = (
                 value
-                for one in ops
-                if one.position > op.position and one.type in ("Mul", "MatMul")
-                for value in one.inputs
+                for later_op in ops
+                if later_op.position > op.position and later_op.type in ("Mul", "MatMul")
+                for value in later_op.inputs
             )
-            weights = [one for one in later if one.data & ~target.data and not one.state & trace.trained]
+            weights = [
+                value for value in later if value.data & ~target.data and not value.state & trace.trained
+            ]
             weights += [
-                one
-                for one in (
+                factor
+                for factor in (
                     value
                     for other in ops
                     if other.position > op.position and other.type == "Mul"
                     for value in other.inputs
                 )
-                if one.made_by == "StopGradient"
+                if factor.made_by == "StopGradient"
             ]
             return Fit(
                 term,
@@ -121,9 +123,9 @@ def _is_sized(difference: Value, ops: set[RanOp]) -> bool:
 def _as_given(value: Value) -> Value:
     """Before the loss's own logarithm, clipping and normalising."""
     while (op := value.op) is not None:
-        varying = [one for one in op.inputs if one.state and one.data]
+        varying = [tensor for tensor in op.inputs if tensor.state and tensor.data]
         is_shift = op.type in ("AddV2", "Sub") and all(
-            one.size == 1 and not one.state for one in op.inputs if one not in varying
+            tensor.size == 1 and not tensor.state for tensor in op.inputs if tensor not in varying
         )
         is_share = (
             op.type == "RealDiv"

@@ -37,7 +37,7 @@ class Layers:
         found = self._by_scope()
         self.all = sorted(
             [*found, *self._by_product({layer.name for layer in found})],
-            key=lambda one: (one.position, -len(one.name)),
+            key=lambda layer: (layer.position, -len(layer.name)),
         )
 
     def of(self, op: RanOp) -> TracedLayer | None:
@@ -103,13 +103,17 @@ class Layers:
             leaving = [value for value in leaving if value.shape] or leaving
             if leaving:
                 entries = [
-                    one for one in self._trace.graph.state if one.variable and one.name.startswith(f"{name}/")
+                    variable
+                    for variable in self._trace.graph.state
+                    if variable.variable and variable.name.startswith(f"{name}/")
                 ]
                 own = next(
                     (entry.line for entry in entries if entry.line and entry.name.rpartition("/")[0] == name),
                     None,
                 )
-                location = as_location(own) or next((one.op.location for one in leaving if one.op), None)
+                location = as_location(own) or next(
+                    (value.op.location for value in leaving if value.op), None
+                )
                 outputs = [self._squashed(value, name) for value in leaving]
                 layers.append(TracedLayer(name, outputs, tuple(entry.name for entry in entries), location))
         return layers
@@ -140,21 +144,21 @@ class Layers:
             while (
                 len(
                     users := [
-                        one
-                        for one in value.users
-                        if one in self._path and one.type not in op_types.SHAPE_ONLY
+                        user
+                        for user in value.users
+                        if user in self._path and user.type not in op_types.SHAPE_ONLY
                     ]
                 )
                 == 1
             ):
-                others = [one for one in users[0].inputs if one is not value]
+                others = [tensor for tensor in users[0].inputs if tensor is not value]
                 if (
                     users[0].type not in _AFTER_A_PRODUCT
-                    or any(one.data for one in others)
+                    or any(other.data for other in others)
                     or value.made_by in op_types.ACTIVATIONS
                 ):
                     break
-                value, held = users[0].outputs[0], held | sum(one.state for one in others)
+                value, held = users[0].outputs[0], held | sum(other.state for other in others)
             name = scope if scope and scopes[scope] == 1 else entry.name
             location = as_location(entry.line) or op.location
             layer = layers.setdefault(

@@ -29,7 +29,7 @@ def proven(lead: Lead, trials: Trials, to_beat: float) -> Finding | None:
             continue
         if (
             len(tried) > 1
-            and trial.score > min(one.score for _, one in tried)
+            and trial.score > min(trial.score for _, trial in tried)
             and _helps(without, min(tried, key=_score)[1], _ENOUGH)
             and min(tried, key=_score)[1].score < to_beat
         ):

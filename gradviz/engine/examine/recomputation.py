@@ -17,7 +17,9 @@ class Recomputation:
                 changed.update(map(id, op.outputs))
                 self.ops.append(op)
         self._start, self._end = id(start), id(end)
-        self._fixed = {id(one): one.tensor for op in self.ops for one in op.inputs if id(one) not in changed}
+        self._fixed = {
+            id(tensor): tensor.tensor for op in self.ops for tensor in op.inputs if id(tensor) not in changed
+        }
         self._fixed[self._end] = end.tensor
         self._steps = [(op.pure, [*map(id, op.inputs)], [*map(id, op.outputs)]) for op in self.ops]
 
@@ -28,5 +30,5 @@ class Recomputation:
     def __call__(self, start: Tensor) -> Tensor:
         tensors = self._fixed | {self._start: start}
         for pure, inputs, outputs in self._steps:
-            tensors.update(zip(outputs, pure.run([tensors[one] for one in inputs]), strict=True))
+            tensors.update(zip(outputs, pure.run([tensors[tensor] for tensor in inputs]), strict=True))
         return tensors[self._end]

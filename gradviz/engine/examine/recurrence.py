@@ -34,11 +34,11 @@ def recurrences(step: ExaminedStep) -> list[Recurrence]:
         ):
             entry, layer = step.graph.state[bit.bit_length() - 1], step.layers.holding(bit.bit_length() - 1)
             outer = [
-                one
-                for one in step.layers.all
-                if entry.name in one.variables and "cell" not in one.name.rpartition("/")[2]
+                layer
+                for layer in step.layers.all
+                if entry.name in layer.variables and "cell" not in layer.name.rpartition("/")[2]
             ]
-            layer = max(outer, key=lambda one: len(one.name), default=layer)
+            layer = max(outer, key=lambda layer: len(layer.name), default=layer)
             norms = [
                 sum(step.backward.norms.get(op.outputs[0], 0.0) ** 2 for op in turn) ** 0.5 / step.scale
                 for turn in turns

@@ -30,9 +30,13 @@ def unscaled_input(step: ExaminedStep) -> tuple[RanOp, Value, Array] | None:
     """A product that takes the batch as it is, what it takes, and the RMS of each column."""
     for op in (op for op in step.path if op.type in op_types.PRODUCTS and not op.is_backward):
         for value in (
-            one for one in op.inputs if one.data and not one.state and one.is_float and len(one.shape) > 1
+            tensor
+            for tensor in op.inputs
+            if tensor.data and not tensor.state and tensor.is_float and len(tensor.shape) > 1
         ):
             sizes = np.sqrt(np.mean(value.numbers.reshape(-1, value.shape[-1]) ** 2, axis=0))
-            if any(one.state for one in op.inputs) and (sizes.max() > _LARGE or 0 < sizes.max() < _SMALL):
+            if any(tensor.state for tensor in op.inputs) and (
+                sizes.max() > _LARGE or 0 < sizes.max() < _SMALL
+            ):
                 return op, value, sizes
     return None

@@ -114,12 +114,12 @@ class StepTrace(Interpreter[Value]):
         self._latest: dict[int, Value] = {}
         self._untaped = set(graph.untaped)
         self._apart = self._untaped | {
-            port_of(name)[0] for one in graph.custom_gradients for name in one.outputs
+            port_of(name)[0] for gradient in graph.custom_gradients for name in gradient.outputs
         }
         arrays = step.batches[0] if batch is None else batch
         own = [
-            one
-            for one, kind in zip(arrays, graph.input_ops, strict=False)
+            array
+            for array, kind in zip(arrays, graph.input_ops, strict=False)
             if not op_types.has_hidden_state(kind)
         ]
         self._has_inputs = any(array.size > 1 for array in own)
@@ -138,8 +138,8 @@ class StepTrace(Interpreter[Value]):
         main = self.program.main.instructions
         squashes = (
             name
-            for name, one in main.items()
-            if one.type in ("Softmax", "Sigmoid") and one.inputs[0][0] in self.frame
+            for name, instruction in main.items()
+            if instruction.type in ("Softmax", "Sigmoid") and instruction.inputs[0][0] in self.frame
         )
         self.evaluate([*squashes, *graph.added_losses], keeps_all=True)
         self.root = self.named(root)
@@ -259,7 +259,7 @@ class StepTrace(Interpreter[Value]):
             raise KnownLimit(f"its activations take more than {math.floor(self._most_bytes / 2**20):,} MB")
 
     def _location(self, instruction: Instruction) -> Location | None:
-        found = (self.graph.location_of(one.key) for one in (instruction, *reversed(self.callers)))
+        found = (self.graph.location_of(call.key) for call in (instruction, *reversed(self.callers)))
         return next(filter(None, found), None)
 
     def let_go(self) -> None:

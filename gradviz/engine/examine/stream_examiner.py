@@ -109,7 +109,9 @@ class StreamExaminer:
     @property
     def wants_trials(self) -> bool:
         is_ill = self.is_no_better or bool(self._symptoms())
-        is_broken = any(one.kind in ("non_finite", "no_gradient", "setup_error") for one in self._others())
+        is_broken = any(
+            other.kind in ("non_finite", "no_gradient", "setup_error") for other in self._others()
+        )
         return not is_broken and any(
             lead.changes and (is_ill or lead.must_gain is not None or lead.finding.kind == "bad_scale")
             for lead in self.leads.values()
@@ -118,12 +120,14 @@ class StreamExaminer:
     def publish(self, gives_untested: bool = False) -> None:
         if gives_untested:
             for rule, lead in self.leads.items():
-                has_a_cause = any(one and one.reaches("warning") for one in self._settled.values())
+                has_a_cause = any(
+                    finding and finding.reaches("warning") for finding in self._settled.values()
+                )
                 if rule not in self._settled:
                     self._settled[rule] = (
                         lead.unproven if has_a_cause and lead.must_gain is not None else untested(lead)
                     )
-        is_broken = any(one.severity == "error" for one in self._others())
+        is_broken = any(other.severity == "error" for other in self._others())
         findings: dict[str, Finding] = {}
         hides: dict[str, Sequence[str]] = {}
         for index, rule in enumerate(RULES):
@@ -133,8 +137,8 @@ class StreamExaminer:
             ):  # A root cause is as grave as what it causes.
                 beside = (
                     key
-                    for key, one in findings.items()
-                    if one.line == finding.line and one.reaches("warning")
+                    for key, other in findings.items()
+                    if other.line == finding.line and other.reaches("warning")
                 )
                 if any(finding.kind in hides[key] for key in beside):
                     continue
@@ -160,7 +164,9 @@ class StreamExaminer:
     def _others(self) -> list[Finding]:
         found = self._recorder.findings.apart_from(self._author)
         return [
-            one for one in found if one.stream in (None, self.site.stream.name) and one.reaches("warning")
+            finding
+            for finding in found
+            if finding.stream in (None, self.site.stream.name) and finding.reaches("warning")
         ]
 
     def _symptoms(self) -> list[Finding]:
@@ -228,7 +234,7 @@ class StreamExaminer:
         assert self._first_look is not None
         symptoms, sites = self._symptoms(), list(self._program.streams.sites)
         is_in_trouble = at_rest and (
-            self.is_no_better or bool(symptoms) or any(one.kind == "non_finite" for one in self._others())
+            self.is_no_better or bool(symptoms) or any(other.kind == "non_finite" for other in self._others())
         )
         case = Case(
             step,

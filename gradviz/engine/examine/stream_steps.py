@@ -19,7 +19,7 @@ _IN_A_ROW = (*range(1, 11), 15, 16, 31, 32)
 
 def next_after(number: int) -> int:
     return min(
-        (one for one in _IN_A_ROW if number < one <= number + number // 4 + 1),
+        (later for later in _IN_A_ROW if number < later <= number + number // 4 + 1),
         default=number + 1 + number // 4,
     )
 
@@ -48,7 +48,9 @@ class StreamSteps:
     def latest_usual(self) -> CapturedStep | None:
         """The latest that most batches fit. An epoch's last step is often smaller."""
         batches = list(self.recent)
-        usual = (one for one in reversed(self.steps) if 2 * sum(map(one.graph.fits, batches)) >= len(batches))
+        usual = (
+            step for step in reversed(self.steps) if 2 * sum(map(step.graph.fits, batches)) >= len(batches)
+        )
         return next(filter(is_finite, usual), self.latest_finite)
 
     @property
@@ -61,7 +63,7 @@ class StreamSteps:
         elif not self.steps:
             self.follow([KeptBatch(step.graph.signature, step.batches[0])])
         steps, self._to_follow = [*self.steps, step], _AFTER_EACH
-        while len(steps) > 3 and sum(_bytes(one.state) for one in steps[1:-1]) > _MOST_STEP_BYTES:
+        while len(steps) > 3 and sum(_bytes(step.state) for step in steps[1:-1]) > _MOST_STEP_BYTES:
             del steps[
                 min(range(1, len(steps) - 1), key=lambda at: (steps[at].number not in self.examined, at))
             ]

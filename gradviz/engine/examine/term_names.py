@@ -18,13 +18,13 @@ MOST_TERMS = 12
 def named_terms(trace: StepTrace, layers: Layers, summands: list[Summand]) -> list[LossTerm]:
     operands = _operand_names(summands)
     terms: dict[tuple[str, Location | None], LossTerm] = {}
-    penalties = [one for one in summands if one.is_a_penalty]
+    penalties = [summand for summand in summands if summand.is_a_penalty]
     for summand in summands:
         name, location = _name(trace, layers, summand, operands.get(id(summand)), len(summands) == 1)
         key = name, location
         if not name:  # Weights alone: 50 weight decays are one term.
             held = trace.names_in(summand.top.state)
-            alike = len({one.top.state for one in penalties}) > 1
+            alike = len({penalty.top.state for penalty in penalties}) > 1
             name, key = "regularisers" if alike or not held else f"regulariser of {held[0]}", ("", None)
         terms.setdefault(key, LossTerm(name, location)).summands.append(summand)
     found = list(terms.values())
@@ -52,7 +52,7 @@ def _name(
     added = next(
         (
             value
-            for value in (summand.top, *(one for op in summand.chain for one in op.outputs))
+            for value in (summand.top, *(tensor for op in summand.chain for tensor in op.outputs))
             if value in declared
         ),
         None,
@@ -91,7 +91,9 @@ def _output_behind(trace: StepTrace, layers: Layers, summand: Summand) -> Traced
     ops = set(trace.leading_to([summand.top]))
 
     def feeds_it(layer: TracedLayer) -> bool:
-        return any(one.op in ops or (one.op and one.op.inputs[0].op in ops) for one in layer.outputs)
+        return any(
+            tensor.op in ops or (tensor.op and tensor.op.inputs[0].op in ops) for tensor in layer.outputs
+        )
 
     feeding = [*filter(feeds_it, layers.all)]
     return max(feeding, key=lambda layer: (layer.position, -len(layer.name)), default=None)

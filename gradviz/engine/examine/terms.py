@@ -80,8 +80,12 @@ def summands_of(root: Value, seed: Tensor) -> list[Summand]:
         wanted = [op.inputs[at] for at in carriers]
         seeds = input_gradients(op, [seed], wanted.__contains__)
         if len(carriers) == 1:
-            others = (one for one in op.inputs if one is not wanted[0] and one.size == 1 and op.type == "Mul")
-            weight = summand.weight * float(np.prod([one.numbers.item() for one in others]))
+            others = (
+                tensor
+                for tensor in op.inputs
+                if tensor is not wanted[0] and tensor.size == 1 and op.type == "Mul"
+            )
+            weight = summand.weight * float(np.prod([other.numbers.item() for other in others]))
             below = replace(summand, core=wanted[0], chain=(*summand.chain, op), weight=weight)
             pending.append((below, seeds[carriers[0]]))
             continue
@@ -119,12 +123,12 @@ def _adds_named_losses(op: RanOp, varying: list[int]) -> bool:
 
     def is_named(value: Value) -> bool:
         while value.op and value.op.location == op.location and value.op.type in op_types.SCALINGS | _SUMS:
-            value = max(value.op.inputs, key=lambda one: (bool(one.state), one.size))
+            value = max(value.op.inputs, key=lambda operand: (bool(operand.state), operand.size))
         return value.op is not None and value.op.location != op.location and bool(value.state)
 
     operands = [op.inputs[at] for at in varying]
     return (
         len(operands) > 1
         and op.type != "Sub"
-        and all(len(one.shape) <= 1 and is_named(one) for one in operands)
+        and all(len(operand.shape) <= 1 and is_named(operand) for operand in operands)
     )

@@ -25,13 +25,15 @@ class TrialData:
     def of(cls, graph: StepGraph, batches: Sequence[Batch]) -> TrialData:
         """An example may come again in a later batch, so the batches are taken apart by rows."""
         alike = [
-            one for one in batches if [array.shape for array in one] == [array.shape for array in batches[0]]
+            batch
+            for batch in batches
+            if [array.shape for array in batch] == [array.shape for array in batches[0]]
         ]
         varying = [
             at
             for at, kind in enumerate(graph.input_ops)
             if not op_types.has_hidden_state(kind)
-            and any(not np.array_equal(one[at], batches[0][at]) for one in batches)
+            and any(not np.array_equal(batch[at], batches[0][at]) for batch in batches)
             and batches[0][at].ndim
         ]
         if not varying:  # One batch, or examples that the step draws itself.
@@ -49,7 +51,7 @@ class TrialData:
         columns = [at for at in varying if len(batches[0][at]) == size]
         if 2 * len(alike) < len(batches):
             return cls._by_batches(batches)
-        rows = {at: np.concatenate([one[at] for one in alike]) for at in columns}
+        rows = {at: np.concatenate([batch[at] for batch in alike]) for at in columns}
         keys = [
             hash(
                 tuple(
@@ -86,7 +88,7 @@ class TrialData:
         """By the trained batches' mean and spread: for each column of a table, and else for all together."""
         is_a_table = self.trained[0][place].ndim == 2
         rows = np.concatenate(
-            [one[place].reshape(-1, one[place].shape[-1] if is_a_table else 1) for one in self.trained]
+            [batch[place].reshape(-1, batch[place].shape[-1] if is_a_table else 1) for batch in self.trained]
         )
         mean, spread = rows.mean(axis=0, dtype=np.float64), rows.std(axis=0, dtype=np.float64)
 

@@ -32,7 +32,9 @@ class TrialRun:
             self._factor, self._bound = (tf.compat.v1.placeholder(tf.float32, ()) for _ in range(2))
             gradients = self._gradients(change)
             scale = imported.tensor(step.scale) if isinstance(step.scale, str) else step.scale or 1.0
-            parts = [tf.cast(getattr(one, "values", one), tf.float32) for one in gradients.values()]
+            parts = [
+                tf.cast(getattr(gradient, "values", gradient), tf.float32) for gradient in gradients.values()
+            ]
             self._norm = tf.linalg.global_norm(parts) / tf.cast(scale, tf.float32)
             factor = self._factor * tf.where(self._norm > self._bound, self._bound / self._norm, 1.0)
             replaced: dict[str, Any] = {}
@@ -41,7 +43,7 @@ class TrialRun:
             others = [imported.state[place] for place in change.also_trained]
             theirs = tf.compat.v1.gradients(self._loss, others) if others else []
             with tf.control_dependencies(
-                [self._loss, self._norm, *(getattr(one, "values", one) for one in theirs)]
+                [self._loss, self._norm, *(getattr(other, "values", other) for other in theirs)]
             ):
                 ready = tf.constant(True)
             self._updates, find, _ = imported.add_updates(step.updates, replaced, ready)
@@ -105,8 +107,8 @@ class TrialRun:
     def _gradients(self, change: TrialChange) -> dict[str, Any]:
         imported, step = self._imported, self._start.graph
         weights = {
-            entry.name: one
-            for entry, one in zip(step.state, imported.state, strict=True)
+            entry.name: variable
+            for entry, variable in zip(step.state, imported.state, strict=True)
             if step.gradients.get(entry.name)
         }
         if not (change.is_rewired or change.added_to_loss):
@@ -138,7 +140,7 @@ def _edited(step: CapturedStep, change: TrialChange) -> CapturedStep:
         if kind := change.added_ops.get(node.name) or change.replaced_ops.get(node.name):
             node.op, node.input[:] = (
                 kind,
-                [one for one in node.input if walks.node_of(one) == one.partition(":")[0]][:1],
+                [source for source in node.input if walks.node_of(source) == source.partition(":")[0]][:1],
             )
             for key in set(node.attr) - {"T"}:
                 del node.attr[key]

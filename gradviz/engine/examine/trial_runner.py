@@ -46,7 +46,7 @@ class TrialRunner:
 
     def on_request(self, streams: Sequence[StreamExaminer], name: str | None, kind: TrialKind) -> None:
         """Raises InputError."""
-        stream = next((one for one in streams if name in (None, one.site.stream.name)), None)
+        stream = next((stream for stream in streams if name in (None, stream.site.stream.name)), None)
         if stream is None:
             raise InputError("No step of it was captured, so there is nothing to try a change on.")
         if kind == "fixes" and not any(lead.changes for lead in stream.leads.values()):

@@ -43,7 +43,7 @@ class Trials:
         """`like` has the ops that changes refer to. `goes_on` is told which trial runs, and may cancel it."""
         first = kept.steps[0].number
         # An eager loop that updates only now and then has steps of two kinds.
-        waits = first + 1 not in kept.after_an_update and any(one.number == first + 1 for one in kept.steps)
+        waits = first + 1 not in kept.after_an_update and any(step.number == first + 1 for step in kept.steps)
         if not like.graph.updates_weights or (waits and EAGER_INPUT in like.graph.input_ops):
             raise KnownLimit("the update is made apart from the step")
         batches = [batch.arrays for batch in kept.early if like.graph.fits(batch)]

@@ -63,7 +63,9 @@ class Blamer:
         incoming = [blame for blame in map(self.of, inputs) if blame is not None]
         # A NaN outweighs an Inf, which may be a mask's. Among equals the earliest counts.
         inherited = min(
-            incoming, key=lambda one: (one.kind == "on_purpose", not one.has_nan, one.order), default=None
+            incoming,
+            key=lambda blame: (blame.kind == "on_purpose", not blame.has_nan, blame.order),
+            default=None,
         )
         for output in outputs:
             if not isinstance(output, tf_private.EagerTensor):
@@ -120,7 +122,7 @@ class Blamer:
 
     def _spoils(self, op_type: str, inputs: Sequence[Any], array: Any) -> bool:
         """Whether an op turns a deliberate Inf into harm, rather than only carrying it along."""
-        carries_nan = any((blame := self.of(one)) and blame.has_nan for one in inputs)
+        carries_nan = any((blame := self.of(tensor)) and blame.has_nan for tensor in inputs)
         copies = op_type in ("Identity", "Fill", "Cast", "BroadcastTo", "Reshape")
         return (bool(np.isnan(array).any()) and not (carries_nan and copies)) or (
             array.ndim == 0 and not copies and op_type != "Neg"
@@ -133,15 +135,21 @@ class Blamer:
         if culprit.pass_ == "backward":
             # `where` hid what the forward op made, and its gradient brought that back.
             earlier = (
-                self._blames.get(tf_private.tensor_id(one))
-                for one in culprit.outputs
-                if isinstance(one, tf_private.EagerTensor)
+                self._blames.get(tf_private.tensor_id(tensor))
+                for tensor in culprit.outputs
+                if isinstance(tensor, tf_private.EagerTensor)
             )
-            if hidden := next((one for one in earlier if one and one.kind == "op"), None):
+            if hidden := next((blame for blame in earlier if blame and blame.kind == "op"), None):
                 return replace(hidden, has_nan=has_nan)
-        given = (_floats(one) for one in culprit.inputs or inputs if isinstance(one, tf_private.EagerTensor))
-        arrays = [one for one in given if one is not None and one.size][:3]
-        huge = not has_nan and any(np.abs(one[np.isfinite(one)]).max(initial=0) > _HUGE for one in arrays)
+        given = (
+            _floats(tensor)
+            for tensor in culprit.inputs or inputs
+            if isinstance(tensor, tf_private.EagerTensor)
+        )
+        arrays = [array for array in given if array is not None and array.size][:3]
+        huge = not has_nan and any(
+            np.abs(array[np.isfinite(array)]).max(initial=0) > _HUGE for array in arrays
+        )
         bare = replace(culprit, inputs=(), outputs=())
         return Blame("op", order, has_nan, _count(array), bare, tuple(map(_range, arrays)), huge)
 

@@ -77,7 +77,7 @@ class GradientPaths:
         used = [
             op
             for op in self._trace.ops
-            if op.type not in READS and any(one in downstream for one in op.outputs) and op.inputs
+            if op.type not in READS and any(tensor in downstream for tensor in op.outputs) and op.inputs
         ]
         return Cut("unused", used[-1] if used else None)
 
@@ -120,8 +120,8 @@ class GradientPaths:
 
     def _first_real_op(self, op: Op, upstream: set[Key]) -> Op:
         while op.type in READS:
-            after = [one for key in op.outputs for one in self._trace.consumers.get(key, ())]
-            after = [one for one in after if not upstream.isdisjoint(one.outputs)]
+            after = [consumer for key in op.outputs for consumer in self._trace.consumers.get(key, ())]
+            after = [consumer for consumer in after if not upstream.isdisjoint(consumer.outputs)]
             if not after:
                 break
             op = after[0]
@@ -149,8 +149,8 @@ class GradientPaths:
         )
         reads = any(
             op.type == "ReadVariableOp" and history.recorded(op.position)
-            for one in ancestors
-            for op in self._trace.producers.get(one, ())
+            for ancestor in ancestors
+            for op in self._trace.producers.get(ancestor, ())
         )
         return variable is None and (
             reads or any(watched in ancestors - {key} for watched, _ in history.watched)
@@ -161,7 +161,7 @@ class GradientPaths:
         for op in self._trace.producers.get(key, ()) if reach else ():
             if op.type == "ReadVariableOp":
                 return op
-            for earlier in (one for key in op.inputs for one in self._trace.producers.get(key, ())):
+            for earlier in (producer for key in op.inputs for producer in self._trace.producers.get(key, ())):
                 alike = op.type in ("Mul", "Sub", "AddV2", "RealDiv") and _shape(earlier) == _shape(op)
                 if alike and self._arithmetic_on_a_variable(earlier.outputs[0], reach - 1):
                     return op
@@ -211,4 +211,4 @@ def _has_no_gradient(op_type: str) -> bool:
         result = function(object(), object())
     except Exception:
         return False
-    return all(one is None for one in tf.nest.flatten(result))
+    return all(gradient is None for gradient in tf.nest.flatten(result))

@@ -30,7 +30,7 @@ class Exits:
     ) -> None:
         self._trace = trace
         self._targets = {
-            tf_private.tensor_id(one) for one in targets if isinstance(one, tf_private.EagerTensor)
+            tf_private.tensor_id(target) for target in targets if isinstance(target, tf_private.EagerTensor)
         }
         self._seen = list(seen)
         self._globals = {frame.f_code.co_filename: frame.f_globals for frame in frames}
@@ -80,11 +80,13 @@ class Exits:
         assigned = {name for node in assignments for target in node.targets for name in _names(target)}
         for call in calls(scope):
             arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-            takes_name = call.lineno > made_at.line and any(assigned & _names(one) for one in arguments)
+            takes_name = call.lineno > made_at.line and any(
+                assigned & _names(argument) for argument in arguments
+            )
             computes_it = holds(call, made_at.line) and any(
                 not _is_numerical(inner, names) and not isinstance(_callee(inner, names), type)
-                for one in arguments
-                for inner in calls(one)
+                for argument in arguments
+                for inner in calls(argument)
             )
             if takes_name or computes_it:
                 if _is_numerical(call, names):
@@ -111,7 +113,7 @@ def _numerical_line(function: Any) -> Location | None:
         ):
             for call in calls(node):
                 if _is_numerical(call, function.__globals__) and any(
-                    parameters & _names(one) for one in call.args
+                    parameters & _names(argument) for argument in call.args
                 ):
                     return Location(code.co_filename, call.lineno)
     return None

@@ -70,7 +70,7 @@ class Explainer(StepListener):
         is_first = site.calls == 1 and not site.stream.asks_for_room
         if is_first:
             self._log.trace_outside_tapes(3)
-            site.point_to_layers({one.name: self._origins.of_variable(one.name) for one in sources})
+            site.point_to_layers({source.name: self._origins.of_variable(source.name) for source in sources})
         if not (untraced or is_first):
             return
         eager = tf.executing_eagerly()
@@ -145,19 +145,25 @@ class Explainer(StepListener):
 
     def handed_to_optimizer(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         tensors = [
-            one for _, one in pairs if isinstance(one, tf.Tensor) and tf_private.plain_variable(one) is None
+            source
+            for _, source in pairs
+            if isinstance(source, tf.Tensor) and tf_private.plain_variable(source) is None
         ]
         paths = scan(list(frames())).paths if tensors else {}
-        self._clues.not_variables = [given_op_name(one) or paths.get(id(one), "a tensor") for one in tensors]
+        self._clues.not_variables = [
+            given_op_name(tensor) or paths.get(id(tensor), "a tensor") for tensor in tensors
+        ]
 
     def drain(self, final: bool) -> None:
         self._nans.drain(final)
         missing = list(self._nones.missing.values())
-        if any(one.cause == "none_gradient_clipped" for one in self._setup_errors.values()):
+        if any(error.cause == "none_gradient_clipped" for error in self._setup_errors.values()):
             missing = []  # That finding gives their reason.
         elif "died" in self._setup_errors:  # The graph was never finished, so it may yet have used them.
             missing = [
-                one for one in missing if one.reason.cause != "unused" or one.site.stream.id is not None
+                absent
+                for absent in missing
+                if absent.reason.cause != "unused" or absent.site.stream.id is not None
             ]
         sites = list(self._streams.sites)
         self._was_paused |= self._recorder.control.paused
@@ -165,7 +171,7 @@ class Explainer(StepListener):
         intent = Intent(sites, self._nones.ever_had_one, final, stops, self._was_paused)
         found = no_gradient.findings(missing, sites, intent.severity)
         # The copy that cuts the path is itself a variable that nothing trains.
-        copies = {key: ["left_out"] for key, one in found.items() if one.cause == "variable_rebound"}
+        copies = {key: ["left_out"] for key, reason in found.items() if reason.cause == "variable_rebound"}
         self._recorder.findings.replace("none", found, copies)
         self._note_unknown_optimizers(sites)
         now = time.monotonic()
@@ -182,7 +188,7 @@ class Explainer(StepListener):
         if (
             error is None
             and any(site.columns for site in sites)
-            and not any(one.stream.steps_begun() for one in sites)
+            and not any(site.stream.steps_begun() for site in sites)
         ):
             self._recorder.note(
                 "Nothing was recorded: the program defined gradients, but never ran them. In a Session, run "
@@ -199,7 +205,9 @@ class Explainer(StepListener):
     def _note_unknown_optimizers(self, sites: list[Site]) -> None:
         for site in sites:
             is_trained = site.unknown_optimizer and site.stream.has_moved and not site.has_optimizer
-            if is_trained and not any(one.has_optimizer and one.members & site.members for one in sites):
+            if is_trained and not any(
+                other.has_optimizer and other.members & site.members for other in sites
+            ):
                 self._recorder.note(
                     f"{site.unknown_optimizer} is not an optimizer that gradviz recognises. Gradients "
                     "and the weights' changes are recorded, but not its learning rate or what it applies."
@@ -217,7 +225,7 @@ class Explainer(StepListener):
             with self._recorder.attempt("An empty scope could not be explained"):
                 self._clues.empty_scope = (
                     scope,
-                    [one.name.removesuffix(":0") for one in original(graph, name)],
+                    [tensor.name.removesuffix(":0") for tensor in original(graph, name)],
                     here(),
                 )
         return found

@@ -26,40 +26,40 @@ class Intent:
     may_stop_the_run: bool  # A finding made too early then costs the user a run.
     is_awaited: bool  # The user has paused to look, and wants the reason now.
 
-    def severity(self, one: Missing) -> Severity | None:
+    def severity(self, absent: Missing) -> Severity | None:
         """None while it is too early to tell, and once the variable has a gradient after all."""
-        own = one.site.stream.steps_without_gradient(one.source.name)
+        own = absent.site.stream.steps_without_gradient(absent.source.name)
         if own is not None and own[0] == 0:
             return None
         steps, had_one = own or (0, False)
-        cause, trainers = one.reason.cause, self._trainers(one)
+        cause, trainers = absent.reason.cause, self._trainers(absent)
         may_be_meant = had_one or bool(trainers) or cause in _OFTEN_MEANT
         patience = (
             _LONG_PATIENCE_STEPS if self.may_stop_the_run else 1 if self.is_awaited else _PATIENCE_STEPS
         )
         if not self.final and steps < (patience if may_be_meant else 1):
             return None
-        before = one.steps_elsewhere or {}
+        before = absent.steps_elsewhere or {}
         if (
-            one.expected
+            absent.expected
             or any(site.stream.steps_begun() > before.get(site, 0) for site in trainers)
-            or (cause == "unused" and one.source in self.ever_had_one and one.site not in self._barren)
-            or (cause in _OFTEN_MEANT and one.site.stream.changes_without_updates(one.source.name))
-            or _is_set_by_hand(one.source.reference())
+            or (cause == "unused" and absent.source in self.ever_had_one and absent.site not in self._barren)
+            or (cause in _OFTEN_MEANT and absent.site.stream.changes_without_updates(absent.source.name))
+            or _is_set_by_hand(absent.source.reference())
         ):
             return "info"
         if had_one and steps < _PATIENCE_STEPS and cause == "unknown":
             return None
-        return "warning" if cause == "unused" and not one.source.variable.is_tensor else "error"
+        return "warning" if cause == "unused" and not absent.source.variable.is_tensor else "error"
 
-    def _trainers(self, one: Missing) -> list[Site]:
+    def _trainers(self, absent: Missing) -> list[Site]:
         """The other streams that give the variable a gradient. They do not excuse a stream that has none."""
-        if one.site in self._barren:
+        if absent.site in self._barren:
             return []
         others = (
-            (site, site.stream.steps_without_gradient(one.source.name))
+            (site, site.stream.steps_without_gradient(absent.source.name))
             for site in self.sites
-            if site is not one.site
+            if site is not absent.site
         )
         return [site for site, other in others if other and other[1] and other[0] < _PATIENCE_STEPS]
 

@@ -141,7 +141,7 @@ class NanTracer:
         if is_fault and self._first.acquire(blocking=False):
             reports, self._reports = self._reports, {}
             with tf_private.eager_mode():
-                next(one for other, one in list(reports.items()) if other not in self._recovered)()
+                next(report for other, report in list(reports.items()) if other not in self._recovered)()
 
     def _report_of(self, site: Site) -> Report | None:
         if report := self._reports.get(site):

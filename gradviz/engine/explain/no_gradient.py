@@ -116,30 +116,30 @@ def findings(
 ) -> dict[str, Finding]:
     groups: dict[str, list[Missing]] = {}
     severities: dict[str, Severity] = {}
-    for one in missing:
-        if (severity := judge(one)) is not None:
-            key = f"{_cut_of(one, sites)}:{severity}"
-            groups.setdefault(key, []).append(one)
+    for absent in missing:
+        if (severity := judge(absent)) is not None:
+            key = f"{_cut_of(absent, sites)}:{severity}"
+            groups.setdefault(key, []).append(absent)
             severities[key] = severity
     return {key: _finding(group, severities[key]) for key, group in groups.items()}
 
 
-def _cut_of(one: Missing, sites: Sequence[Site]) -> str:
+def _cut_of(absent: Missing, sites: Sequence[Site]) -> str:
     """The same for variables that one change would cure."""
-    reason = one.reason
+    reason = absent.reason
     if (
         reason.cause == "outside_tape" and not reason.detail
     ):  # Each variable meets an op of its own before the tape starts.
-        return f"{reason.cause}:{sites.index(one.site) if one.site in sites else ''}"
+        return f"{reason.cause}:{sites.index(absent.site) if absent.site in sites else ''}"
     return f"{reason.cause}:{reason.detail}:{reason.op}:{reason.location}"
 
 
 def names_of(group: Sequence[Missing]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((one.was or one.source).name for one in group))
+    return tuple(dict.fromkeys((absent.was or absent.source).name for absent in group))
 
 
 def _finding(group: Sequence[Missing], severity: Severity) -> Finding:
-    first, names = min(group, key=lambda one: one.first_step), names_of(group)
+    first, names = min(group, key=lambda absent: absent.first_step), names_of(group)
     reason = group[-1 if first.reason.cause == "unused" else 0].reason
     why, fix = reason.wording(len(names))
     stream = first.site.stream

@@ -63,7 +63,7 @@ class NoneTracer:
             thread.outside_allowance > 0 and thread.whole_since <= max(thread.last_gradient, 1)
         )
         with tf.init_scope():
-            steps = {one: one.stream.steps_begun() for one in list(self._sites)}
+            steps = {site: site.stream.steps_begun() for site in list(self._sites)}
         for position in positions:
             source, key = sources[position], (site, sources[position])
             was = site.variables_before.get(position) if source.variable.is_tensor else None
@@ -106,12 +106,12 @@ class NoneTracer:
         missing = like.attach(_TracedNones([])).missing
         sources = dict(zip(step.sources, like.sources, strict=True))
         self.ever_had_one.update(
-            sources[one] for one in sources.keys() - {one.source for one in traced.missing}
+            sources[source] for source in sources.keys() - {absent.source for absent in traced.missing}
         )
-        for one in traced.missing:
-            if (source := sources[one.source]) in like.site.columns:
+        for absent in traced.missing:
+            if (source := sources[absent.source]) in like.site.columns:
                 first = like.site.stream.steps_begun()
-                moved = replace(one, site=like.site, source=source, first_step=first, steps_elsewhere=None)
+                moved = replace(absent, site=like.site, source=source, first_step=first, steps_elsewhere=None)
                 missing.append(self.missing.setdefault((like.site, source), moved))
 
     def forget(self, site: Site) -> None:

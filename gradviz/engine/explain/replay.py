@@ -14,7 +14,7 @@ from gradviz.engine.capture.captured_step import BadStep
 from gradviz.engine.capture.interpreter import Interpreter, PureOp, Role, on_the_host
 from gradviz.engine.capture.program import Instruction, port_of
 from gradviz.engine.explain.blame import Blamer, Culprit, Refused
-from gradviz.engine.explain.shelf import Shelf, released, summary_of
+from gradviz.engine.explain.value_store import ValueStore, released, summary_of
 from gradviz.engine.ops import op_types, walks
 from gradviz.engine.ops.places import Place
 from gradviz.engine.private.tf_private import Tensor
@@ -30,7 +30,7 @@ class Replay(Interpreter[Any]):
         super().__init__(bad.step)
         self.blamer = Blamer()
         self._results = bad.results
-        self._shelf = Shelf(self.blamer)
+        self._values = ValueStore(self.blamer)
         self._seen: dict[str, _Seen] = {}  # By key, and also by name alone.
 
     @property
@@ -43,7 +43,7 @@ class Replay(Interpreter[Any]):
 
     def results(self) -> list[Any]:
         """The values that the step was asked for, or summaries of them. It may raise `Refused`."""
-        with on_the_host(), closing(self._shelf):
+        with on_the_host(), closing(self._values):
             values = iter(self.evaluate([*filter(None, self._results)]))
             return [summary_of(next(values)) if name else None for name in self._results]
 
@@ -52,10 +52,10 @@ class Replay(Interpreter[Any]):
         kind = self.graph.input_ops[place] if role == "input" else kinds[role]
         name = instruction.name.removeprefix("given/").removesuffix("_0")
         self.blamer.see(kind, [], [tensor], lambda: Culprit(kind, self._place(instruction), "forward", name))
-        return self._shelf.put(tensor)
+        return self._values.put(tensor)
 
     def compute(self, op: PureOp, inputs: list[Any]) -> list[Any]:
-        tensors, instruction = [*map(self._shelf.take, inputs)], op.instruction
+        tensors, instruction = [*map(self._values.take, inputs)], op.instruction
         try:
             outputs = op.run(tensors)
         except tf.errors.InvalidArgumentError as error:
@@ -63,7 +63,7 @@ class Replay(Interpreter[Any]):
                 raise
             raise Refused(self._culprit(instruction), error) from None
         self.blamer.see(op.type, tensors, outputs, lambda: self._culprit(instruction))
-        kept = [*map(self._shelf.put, outputs)]
+        kept = [*map(self._values.put, outputs)]
         # In a loop, the last turn's values would be taken for those of another.
         is_repeated = any(caller.type in op_types.LOOPS for caller in self.callers)
         given, made = ([] if is_repeated else [*map(released, values)] for values in (inputs, kept))
@@ -71,7 +71,7 @@ class Replay(Interpreter[Any]):
         return kept
 
     def tensor_of(self, value: Any) -> Tensor:
-        return self._shelf.take(value)
+        return self._values.take(value)
 
     def _culprit(self, instruction: Instruction) -> Culprit:
         named = _GRADIENT_SCOPE.search(instruction.name)
@@ -79,7 +79,7 @@ class Replay(Interpreter[Any]):
         is_backward = forward or "gradient_tape/" in instruction.name
         unseen = self.program.main.instructions.get(port_of(forward)[0]) if forward else None
         blamed, inputs, outputs = self._seen.get(forward or "", (unseen or instruction, (), ()))
-        found = [one for one in inputs if one is not None]
+        found = [tensor for tensor in inputs if tensor is not None]
         return Culprit(
             blamed.type,
             self._place(blamed),
@@ -96,11 +96,11 @@ class Replay(Interpreter[Any]):
         body = self.program.body(function) if function else self.program.main
         line = graph.location_of(instruction.key)
         alike = [
-            one
-            for one in body.instructions.values()
-            if one.type == instruction.type
-            and one.key not in graph.forward_nodes
-            and graph.location_of(one.key) == line
+            other
+            for other in body.instructions.values()
+            if other.type == instruction.type
+            and other.key not in graph.forward_nodes
+            and graph.location_of(other.key) == line
         ]
         return Turn(alike.index(instruction), len(alike)) if instruction in alike else None
 

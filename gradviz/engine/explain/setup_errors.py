@@ -75,7 +75,7 @@ def explain(
             "List the variables that compute it, or make it a tf.Variable if it is itself to be optimized.",
             variables=tuple(names),
             # It then comes after the finding that says how the variable became a tensor.
-            first_step=next((one.first_step for one in missing if one.was), None),
+            first_step=next((absent.first_step for absent in missing if absent.was), None),
         )
     used = re.search(r"'(\w+)' object has no attribute '(minimize|compute_gradients|apply_gradients)'", text)
     if used and (used[1] == "Operation" or _follows_minimize(location)):
@@ -149,14 +149,14 @@ def no_sources(location: Location | None, existing: Sequence[str] = ()) -> Findi
 def _empty_list(clues: Clues, location: Location | None) -> Finding:
     if clues.empty_scope is None:
         return no_sources(
-            location, [one.name.removesuffix(":0") for one in tf.compat.v1.trainable_variables()]
+            location, [variable.name.removesuffix(":0") for variable in tf.compat.v1.trainable_variables()]
         )
     scope, names, asked_at = clues.empty_scope
     try:
         why = explain_no_match(names, scope, "scope")
     except InputError:
         return no_sources(location)
-    offers = [one for one in why.suggestions if one.mode == "scope"]
+    offers = [suggestion for suggestion in why.suggestions if suggestion.mode == "scope"]
     fix = (
         f"Use scope={offers[0].pattern!r}, which matches {offers[0].count}."
         if offers

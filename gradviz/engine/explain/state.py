@@ -38,9 +38,9 @@ def spoiled_state(sites: Sequence[Site], catalog: SourceCatalog) -> dict[str, Fi
         optimizer = site.optimizer()
         slots = getattr(optimizer, "variables", ())
         spoiled = [
-            str(getattr(one, "path", one.name))
-            for one in (slots() if callable(slots) else slots)
-            if is_spoiled(tf_private.plain_variable(one))
+            str(getattr(slot, "path", slot.name))
+            for slot in (slots() if callable(slots) else slots)
+            if is_spoiled(tf_private.plain_variable(slot))
         ]
         if spoiled:
             place = site.stream.info.get("places", {}).get("optimizer")

@@ -19,7 +19,7 @@ def switched_off(trace: OpGraph, sources: Sequence[Key], targets: Sequence[Key])
 
     def is_a_setting(key: Key) -> bool:
         behind = trace.reach([key], is_forward, forward=False)
-        makers = (op for one in behind for op in trace.producers.get(one, ()) if is_forward(op))
+        makers = (op for key in behind for op in trace.producers.get(key, ()) if is_forward(op))
         return behind.isdisjoint(sources) and all(op.type in _SETTING for op in makers)
 
     def weighs_a_term_by_zero(op: Op) -> bool:

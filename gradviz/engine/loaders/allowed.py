@@ -69,7 +69,9 @@ def is_keras_module(module: str) -> bool:
 
 
 def is_keras_class(keras: Any, module: str | None, name: str) -> bool:
-    if name in _INTERNAL_CLASSES or any(inspect.isclass(one) for one in _lookups(keras, _CLASS_HOMES, name)):
+    if name in _INTERNAL_CLASSES or any(
+        inspect.isclass(lookup) for lookup in _lookups(keras, _CLASS_HOMES, name)
+    ):
         return True
     # Keras 3's operations, such as the one behind `x + y`. Only modules that are loaded already count.
     found = vars(sys.modules.get(module or "", sys)).get(name)

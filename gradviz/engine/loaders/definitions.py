@@ -44,7 +44,7 @@ def _parse(kind: str, content: bytes) -> Any:
         message.ParseFromString(content)
     if kind != SAVED_MODEL:
         return meta
-    return min(message.meta_graphs, key=lambda one: list(one.meta_info_def.tags) != ["serve"])
+    return min(message.meta_graphs, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
 
 
 def _check_sizes(path: Path, definition: Any) -> None:

@@ -36,7 +36,7 @@ def load_function(path: Path, name: str, options: TrainOptions, placement: Chose
         result = getattr(module, name)()
         model, *data = result if isinstance(result, tuple) and result else (result,)
         keras = _keras_of(model, f"{name}() in {path}")
-        arrays = {key: np.asarray(one) for key, one in zip("xy", data, strict=False) if one is not None}
+        arrays = {key: np.asarray(array) for key, array in zip("xy", data, strict=False) if array is not None}
         if not model.built and "x" in arrays:
             model(arrays["x"][:1].astype(np.float32) if arrays["x"].dtype == np.float64 else arrays["x"][:1])
         compiled = Compiled.from_config(model.get_compile_config())

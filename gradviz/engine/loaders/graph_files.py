@@ -53,7 +53,7 @@ def find_graph_files(path: Path) -> GraphFiles | None:
         return _lone_graph(graphs[0]) if len(graphs) == 1 else None
     # Many programs write the graph only once, with their first checkpoint.
     definitions = [_beside(prefix, ".meta"), *reversed(_by_number(folder, ".meta")), folder / "graph.pbtxt"]
-    return next((GraphFiles(one, prefix) for one in definitions if one.is_file()), None)
+    return next((GraphFiles(definition, prefix) for definition in definitions if definition.is_file()), None)
 
 
 def _saved_model(path: Path, folder: Path) -> GraphFiles | None:
@@ -63,7 +63,7 @@ def _saved_model(path: Path, folder: Path) -> GraphFiles | None:
         homes.append(folder.absolute().parent)
     if path.is_dir():  # Exports for serving lie in numbered folders.
         homes += [
-            *reversed([one for one in _by_number(path, "") if one.name.isdigit()]),
+            *reversed([version for version in _by_number(path, "") if version.name.isdigit()]),
             path / "saved_model",
         ]
     for home in homes:
@@ -96,7 +96,7 @@ def _latest(folder: Path) -> Path | None:
             named = re.match(r'model_checkpoint_path: "([^"\0]{1,1000})"', file.read(4096))
         if named and _has_values(prefix := folder / PureWindowsPath(named[1]).name):
             return prefix
-    prefixes = [one.with_suffix("") for suffix in (".meta", ".index") for one in _by_number(folder, suffix)]
+    prefixes = [file.with_suffix("") for suffix in (".meta", ".index") for file in _by_number(folder, suffix)]
     return next((prefix for prefix in reversed(prefixes) if _has_values(prefix)), None)
 
 
@@ -109,5 +109,5 @@ def _beside(prefix: Path, suffix: str) -> Path:
 
 
 def _by_number(folder: Path, suffix: str) -> list[Path]:
-    found = [one for one in folder.iterdir() if one.name.endswith(suffix)]
-    return sorted(found, key=lambda one: ([int(run) for run in re.findall("[0-9]+", one.name)], one.name))
+    found = [file for file in folder.iterdir() if file.name.endswith(suffix)]
+    return sorted(found, key=lambda file: ([int(run) for run in re.findall("[0-9]+", file.name)], file.name))

@@ -61,7 +61,9 @@ class GraphModel:
         with self.graph.device(device):
             self._import(flat)
         self.weights = dict(
-            zip((one.op for one in self.stored), self.graph.get_collection("variables"), strict=True)
+            zip(
+                (variable.op for variable in self.stored), self.graph.get_collection("variables"), strict=True
+            )
         )
         self.inputs = {name: self.element(tensor) for name, tensor in sorted(inputs.items())}
         self.outputs = {name: self.element(tensor) for name, tensor in sorted(outputs.items())}
@@ -87,9 +89,9 @@ class GraphModel:
         stored = list(self._meta.asset_file_def)
         if "saved_model_assets" in self._meta.collection_def:
             packed = self._meta.collection_def["saved_model_assets"].any_list.value
-            stored += [AssetFileDef.FromString(one.value) for one in packed]
+            stored += [AssetFileDef.FromString(asset.value) for asset in packed]
         folder = self.files.definition.resolve().parent / "assets"
-        paths = {node_of(one.tensor_info.name): (folder / one.filename).resolve() for one in stored}
+        paths = {node_of(asset.tensor_info.name): (folder / asset.filename).resolve() for asset in stored}
         return {name: path for name, path in paths.items() if path.is_relative_to(folder)}
 
     def _listed(self, key: str) -> list[str]:
@@ -174,4 +176,4 @@ class GraphModel:
 
 def _dense(tensors: Mapping[str, Any]) -> dict[str, str]:
     """Sparse and ragged tensors have no single name."""
-    return {key: one.name for key, one in tensors.items() if one.name}
+    return {key: tensor.name for key, tensor in tensors.items() if tensor.name}

@@ -30,16 +30,20 @@ class SessionMaker:
             if name in model.nodes
         }
         ops = executed(fetches, fed)
-        stored = [one for one in model.stored if one.trainable or model.weights[one.op].op in ops]
-        self._restored = [one for one in stored if one.entry]
-        self._fresh = [one for one in stored if not one.entry]
+        stored = [
+            variable
+            for variable in model.stored
+            if variable.trainable or model.weights[variable.op].op in ops
+        ]
+        self._restored = [variable for variable in stored if variable.entry]
+        self._fresh = [variable for variable in stored if not variable.entry]
         self._main = model.main_ops()
         self._tables = self._table_fillers(ops)
-        if lost := [one.name for one in self._fresh if not one.initializer]:
+        if lost := [variable.name for variable in self._fresh if not variable.initializer]:
             raise InputError(
                 f"{model.title} has neither a value nor an initializer for {format_names(lost)}."
             )
-        self._initializers = [model.element(str(one.initializer)) for one in self._fresh]
+        self._initializers = [model.element(str(variable.initializer)) for variable in self._fresh]
         setup = [*self._initializers, *self._main, *self._tables]
         asset_readers = {op for op in executed(setup, ()) if self._reads_own_asset(op)}
         ops |= executed(setup, self._feeds) - asset_readers
@@ -49,7 +53,7 @@ class SessionMaker:
 
     @property
     def notes(self) -> list[str]:
-        names = [one.name for one in self._fresh if one.trainable]
+        names = [variable.name for variable in self._fresh if variable.trainable]
         if not names:
             return []
         which = (
@@ -64,9 +68,9 @@ class SessionMaker:
         with as_input_error(f"Cannot set up the variables and tables of {model.title}"):
             session = tf.compat.v1.Session(graph=model.graph, config=placement.session_config())
             values = {
-                model.weights[one.op].initializer: model.checkpoint.read(one.entry)
-                for one in self._restored
-                if model.checkpoint and one.entry
+                model.weights[variable.op].initializer: model.checkpoint.read(variable.entry)
+                for variable in self._restored
+                if model.checkpoint and variable.entry
             }
             session.run(list(values), {assign.inputs[1]: value for assign, value in values.items()})
             try:
@@ -93,9 +97,15 @@ class SessionMaker:
         if not op.type.startswith("InitializeTableFromTextFile"):
             return False
         sources = executed([op.inputs[1]], ())
-        handles = [one.outputs[0] for one in sources if one.type == "VarHandleOp"]  # TensorFlow 2's way.
-        sources |= executed([one for handle in handles for one in handle.consumers() if not one.outputs], ())
-        paths = [path for name, path in self._model.assets().items() if name in {one.name for one in sources}]
+        handles = [
+            source.outputs[0] for source in sources if source.type == "VarHandleOp"
+        ]  # TensorFlow 2's way.
+        sources |= executed(
+            [consumer for handle in handles for consumer in handle.consumers() if not consumer.outputs], ()
+        )
+        paths = [
+            path for name, path in self._model.assets().items() if name in {source.name for source in sources}
+        ]
         if paths:
             self._feeds[op.inputs[1]] = str(paths[0])
         return bool(paths)

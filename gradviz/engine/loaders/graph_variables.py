@@ -42,18 +42,20 @@ def find_variables(
             elif variable and re.fullmatch(rf"{re.escape(variable.op)}/Assign(VariableOp)?", node.name):
                 variable.initializer = node.name
     for variable in found.values():
-        choices = [one for one in (variable.entry, Entry(variable.op)) if one]
-        variable.entry = next((one for one in choices if checkpoint and one.key in checkpoint.shapes), None)
+        choices = [entry for entry in (variable.entry, Entry(variable.op)) if entry]
+        variable.entry = next(
+            (choice for choice in choices if checkpoint and choice.key in checkpoint.shapes), None
+        )
     if meta.object_graph_def.nodes and checkpoint:
         return _from_objects(meta, list(found.values()), checkpoint, used)
     if "variables" in meta.collection_def or "trainable_variables" in meta.collection_def:
-        trainable = {node_of(one.variable_name) for one in _listed(meta, "trainable_variables")}
-        for one in _listed(meta, "variables") + _listed(meta, "local_variables"):
-            if (name := node_of(one.variable_name)) in found and node_of(one.initializer_name) in nodes:
-                found[name].initializer = node_of(one.initializer_name)
+        trainable = {node_of(listed.variable_name) for listed in _listed(meta, "trainable_variables")}
+        for listed in _listed(meta, "variables") + _listed(meta, "local_variables"):
+            if (name := node_of(listed.variable_name)) in found and node_of(listed.initializer_name) in nodes:
+                found[name].initializer = node_of(listed.initializer_name)
     else:  # A bare graph does not say.
         trainable = {
-            node_of(one.input[0]) for one in nodes.values() if OPTIMIZER_UPDATE.fullmatch(one.op)
+            node_of(node.input[0]) for node in nodes.values() if OPTIMIZER_UPDATE.fullmatch(node.op)
         } or {name for name in found if not _BOOKKEEPING.search(name)}
     for variable in found.values():
         variable.trainable = variable.op in trainable and _is_float(nodes[variable.op])
@@ -96,10 +98,16 @@ def _from_objects(
             variable.trainable = saved.trainable and tf.as_dtype(saved.dtype).is_floating
             paths[variable.op] = variable.entry.key.partition("/.ATTRIBUTES")[0]
     # Some versions of Keras 3 export each weight twice.
-    in_use = {one.name for one in variables if one.op in used and not _UNNAMED.search(one.name)}
-    kept = [one for one in variables if not one.trainable or one.op in used or one.name not in in_use]
-    counts, taken = Counter(one.name for one in kept), set[str]()
-    for variable in sorted(kept, key=lambda one: not one.trainable):
+    in_use = {
+        variable.name for variable in variables if variable.op in used and not _UNNAMED.search(variable.name)
+    }
+    kept = [
+        variable
+        for variable in variables
+        if not variable.trainable or variable.op in used or variable.name not in in_use
+    ]
+    counts, taken = Counter(variable.name for variable in kept), set[str]()
+    for variable in sorted(kept, key=lambda variable: not variable.trainable):
         path = paths.get(variable.op, "")
         is_telling = path and not re.match(r"_?(all_|trainable_)?variables/\d+$", path)
         if is_telling and (_UNNAMED.search(variable.name) or counts[variable.name] > 1):
@@ -111,7 +119,7 @@ def _from_objects(
 
 def _listed(meta: Any, key: str) -> list[Any]:
     stored = meta.collection_def[key].bytes_list.value if key in meta.collection_def else ()
-    return [VariableDef.FromString(one) for one in stored]
+    return [VariableDef.FromString(packed) for packed in stored]
 
 
 def _is_float(node: Any) -> bool:

@@ -123,10 +123,12 @@ class _Body:
             copy.name = name
             copy.input[:] = inputs
             return
-        controls = [one for one in inputs if one.startswith("^")]
-        arguments = dict(zip((one.name for one in function.signature.input_arg), inputs, strict=False))
+        controls = [tensor for tensor in inputs if tensor.startswith("^")]
+        arguments = dict(
+            zip((argument.name for argument in function.signature.input_arg), inputs, strict=False)
+        )
         scope = "".join(name.rpartition("/")[:2])
-        inner = {one.name: one for one in function.node_def}
+        inner = {inner_node.name: inner_node for inner_node in function.node_def}
         names = {old: self._free_name(scope + old) for old in inner}
 
         def outer(reference: str) -> str:
@@ -140,8 +142,8 @@ class _Body:
                 return f"{names[old]}:{argument}:{index}"
             return f"{names[old]}:{self._offset(inner[old], argument) + int(index)}"
 
-        for old, one in inner.items():
-            self._add(one, names[old], [*map(outer, one.input), *controls])
+        for old, inner_node in inner.items():
+            self._add(inner_node, names[old], [*map(outer, inner_node.input), *controls])
         results = self._results[name] = {}
         for place, result in enumerate(function.signature.output_arg):
             keys = str(place), f"output:{place}" if node.op in CALLS else f"{result.name}:0"
@@ -172,5 +174,5 @@ class _Body:
 
 def _in_order(inputs: list[str]) -> list[str]:
     """Control inputs come last, and once each."""
-    controls = dict.fromkeys(one for one in inputs if one.startswith("^"))
-    return [*(one for one in inputs if one not in controls), *controls]
+    controls = dict.fromkeys(tensor for tensor in inputs if tensor.startswith("^"))
+    return [*(tensor for tensor in inputs if tensor not in controls), *controls]

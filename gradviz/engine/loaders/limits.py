@@ -44,7 +44,7 @@ def parse_config(path: Path, stored: str | bytes) -> Any:
         raise past_limit(path, "its configuration's size in bytes is", len(stored), MOST_CONFIG_BYTES)
     text = stored.decode() if isinstance(stored, bytes) else stored
     brackets = re.sub(r"[^][{}]+", "", _STRING.sub("", text))
-    depth = max(itertools.accumulate(1 if one in "[{" else -1 for one in brackets), default=0)
+    depth = max(itertools.accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0)
     if depth > MOST_NESTING:
         raise past_limit(path, "its configuration is nested to a depth of", depth, MOST_NESTING)
 
@@ -60,6 +60,8 @@ def parse_config(path: Path, stored: str | bytes) -> Any:
 
 
 def _integers(values: list[Any]) -> list[int]:
-    values = [one.get("items") if isinstance(one, dict) else one for one in values]  # Keras 2's tuples.
-    flat = (one for value in values for one in (value if isinstance(value, list) else [value]))
-    return [one for one in flat if isinstance(one, int)]
+    values = [
+        value.get("items") if isinstance(value, dict) else value for value in values
+    ]  # Keras 2's tuples.
+    flat = (element for value in values for element in (value if isinstance(value, list) else [value]))
+    return [element for element in flat if isinstance(element, int)]

@@ -38,15 +38,17 @@ class StoredGraph:
         self.model = model
         self._ops = in_flow_order(op for op in model.graph.get_operations() if op.name in model.nodes)
         entrances = [tensor for op in self._ops if is_entrance(op) for tensor in op.outputs]
-        self._handles = {one.op: model.weights[one.op].op.outputs[0] for one in model.stored}
+        self._handles = {variable.op: model.weights[variable.op].op.outputs[0] for variable in model.stored}
         aside = {op for op in self._ops if _BACKWARD.search(op.name) or _BOOKKEEPING.search(op.type)}
         aside |= downstream(tensor for op in aside if _BACKWARD.search(op.name) for tensor in op.outputs)
         aside |= downstream(tensor for op in aside if "Restore" in op.type for tensor in op.outputs)
         self._aside = aside
-        starts = [one for one in (*entrances, *model.inputs.values()) if set(one.consumers()) - aside]
-        weights = [self._handles[one.op] for one in model.stored if one.trainable]
+        starts = [
+            tensor for tensor in (*entrances, *model.inputs.values()) if set(tensor.consumers()) - aside
+        ]
+        weights = [self._handles[variable.op] for variable in model.stored if variable.trainable]
         self._of_inputs = downstream(starts) - aside
-        flow = self._of_inputs | (downstream(weights) - aside) | {one.op for one in starts}
+        flow = self._of_inputs | (downstream(weights) - aside) | {start.op for start in starts}
         self._forward = [op for op in self._ops if op in flow and op.outputs]
 
     @cached_property
@@ -62,7 +64,7 @@ class StoredGraph:
                     stored.name, static_shape(weight), weight.dtype.base_dtype.name, stored.trainable
                 )
                 found.append((min(places, default=len(order)), described, weight))
-        return [(variable, weight) for _, variable, weight in sorted(found, key=lambda one: one[0])]
+        return [(variable, weight) for _, variable, weight in sorted(found, key=lambda entry: entry[0])]
 
     @cached_property
     def train_ops(self) -> list[TrainOp]:
@@ -80,42 +82,54 @@ class StoredGraph:
     @cached_property
     def losses(self) -> list[Any]:
         """The likeliest first."""
-        scalars = [one for one in self._floats if one.shape.rank == 0 and _LOSS_NAME.search(one.name)]
-        listed = [one for one in self.model.collection("losses") if isinstance(one, tf.Tensor)]
-        last = [one for one in scalars if not any(other.op in downstream([one]) for other in scalars)]
-        totals = [one for one in last if any(one.op in downstream([part]) for part in listed)]
-        found = [*(one.loss for one in self.train_ops if one.loss is not None), *totals, *listed, *last[::-1]]
-        return list({one.name: one for one in found}.values())
+        scalars = [
+            tensor for tensor in self._floats if tensor.shape.rank == 0 and _LOSS_NAME.search(tensor.name)
+        ]
+        listed = [tensor for tensor in self.model.collection("losses") if isinstance(tensor, tf.Tensor)]
+        last = [
+            scalar for scalar in scalars if not any(other.op in downstream([scalar]) for other in scalars)
+        ]
+        totals = [tensor for tensor in last if any(tensor.op in downstream([part]) for part in listed)]
+        found = [*(op.loss for op in self.train_ops if op.loss is not None), *totals, *listed, *last[::-1]]
+        return list({tensor.name: tensor for tensor in found}.values())
 
     @cached_property
     def outputs(self) -> dict[str, Any]:
         """The signature's floats, or else the last tensors that are computed from the inputs."""
         if self.model.outputs:
-            return {name: one for name, one in self.model.outputs.items() if one.dtype.is_floating}
+            return {name: tensor for name, tensor in self.model.outputs.items() if tensor.dtype.is_floating}
         aside = {op for op in self._forward if _LOSS_NAME.search(op.name)}
         aside |= downstream(tensor for op in aside for tensor in op.outputs)
-        floats = [one for one in self._floats if one.shape.rank != 0 and one.op not in aside] or self._floats
-        earlier = executed([one for tensor in floats for one in tensor.op.inputs], ())
+        floats = [
+            tensor for tensor in self._floats if tensor.shape.rank != 0 and tensor.op not in aside
+        ] or self._floats
+        earlier = executed([source for tensor in floats for source in tensor.op.inputs], ())
         # What only leads to or from an assignment, as the statistics of a batch do, is no output.
         assignments = [op for op in self._ops if assigns_or_adds(op.type)]
-        earlier |= downstream(one for op in assignments for one in op.outputs)
-        earlier |= {one.op for op in assignments for one in op.inputs}
-        last = [one for one in floats if one.op not in earlier and one.op.type != "Exit"]
-        last.sort(key=lambda one: -len(executed([one], ())))
-        return {tensor_name(one): one for one in last[:8]}
+        earlier |= downstream(tensor for op in assignments for tensor in op.outputs)
+        earlier |= {tensor.op for op in assignments for tensor in op.inputs}
+        last = [tensor for tensor in floats if tensor.op not in earlier and tensor.op.type != "Exit"]
+        last.sort(key=lambda tensor: -len(executed([tensor], ())))
+        return {tensor_name(tensor): tensor for tensor in last[:8]}
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
-        keys = {one.name: key for key, one in self.model.inputs.items()}
+        keys = {tensor.name: key for key, tensor in self.model.inputs.items()}
         needed = needed_inputs([*self.outputs.values(), *self.losses], self.model.inputs.values())
-        return {keys.get(one.name) or tensor_name(one): one for one in needed}
+        return {keys.get(tensor.name) or tensor_name(tensor): tensor for tensor in needed}
 
     @cached_property
     def float_inputs(self) -> dict[str, Any]:
         """The batched inputs that have a gradient, by the name of the tensor to differentiate by."""
-        floats = [(name, one, as_floats(one)) for name, one in self.inputs.items() if not is_setting(one)]
+        floats = [
+            (name, tensor, as_floats(tensor))
+            for name, tensor in self.inputs.items()
+            if not is_setting(tensor)
+        ]
         return {
-            name if cast is one else tensor_name(cast): one for name, one, cast in floats if cast is not None
+            name if cast is tensor else tensor_name(cast): tensor
+            for name, tensor, cast in floats
+            if cast is not None
         }
 
     @cached_property
@@ -127,7 +141,7 @@ class StoredGraph:
             named.update({"/".join(parts[:depth]): tensor for depth in range(1, len(parts))})
         constants = [op for op in self._ops if op.type == "Const" and op.outputs[0].dtype.is_floating]
         frozen = [op for op in constants if op.outputs[0].shape.rank and self._users(op.outputs[0])]
-        named |= {tensor_name(one): one for op in (*self._forward, *frozen) for one in op.outputs}
+        named |= {tensor_name(tensor): tensor for op in (*self._forward, *frozen) for tensor in op.outputs}
         return named | self.model.inputs | self.inputs | self.model.outputs
 
     def choices(self) -> tuple[TensorChoice, ...]:
@@ -135,7 +149,7 @@ class StoredGraph:
         roles: dict[str, Role] = dict.fromkeys(self.inputs, "input")
         roles.update(dict.fromkeys(self.outputs, "output"))
         roles.update(dict.fromkeys(map(tensor_name, self.losses), "loss"))
-        nodes -= {one.op.name for one in self.inputs.values()}  # A signature has other names for them.
+        nodes -= {tensor.op.name for tensor in self.inputs.values()}  # A signature has other names for them.
         return tuple(
             TensorChoice(
                 name,
@@ -162,7 +176,7 @@ class StoredGraph:
         """The ops where a weight first meets the inputs."""
 
         def consumers(tensors: Iterable[tf.Tensor]) -> list[tf.Operation]:
-            return [op for one in tensors for op in one.consumers() if op not in self._aside]
+            return [op for tensor in tensors for op in tensor.consumers() if op not in self._aside]
 
         def further(op: tf.Operation) -> list[tf.Operation]:
             return [] if op in self._of_inputs and op.type != "Switch" else consumers(op.outputs)
@@ -183,8 +197,12 @@ class StoredGraph:
     def _picture(self) -> tuple[Graph, dict[Any, list[str]]]:
         """The graph, and for each op the nodes that stand for it. An op holds the variables that it reads."""
         ends = [*self.outputs.values(), *self.losses]
-        wanted = executed(ends, self.inputs.values()) | {one.op for one in self.inputs.values()}
-        named = {one.op for one in (*self.inputs.values(), *ends) if not one.op.name.startswith("Identity")}
+        wanted = executed(ends, self.inputs.values()) | {tensor.op for tensor in self.inputs.values()}
+        named = {
+            tensor.op
+            for tensor in (*self.inputs.values(), *ends)
+            if not tensor.op.name.startswith("Identity")
+        }
         ops = [
             op
             for op in self._forward
@@ -201,7 +219,7 @@ class StoredGraph:
         shown: dict[Any, list[str]] = {op: [op.name] for op in ops}
         edges: dict[tuple[str, str], None] = {}
         for op in self._forward:
-            before = list(dict.fromkeys(name for one in op.inputs for name in shown.get(one.op, ())))
+            before = list(dict.fromkeys(name for tensor in op.inputs for name in shown.get(tensor.op, ())))
             if op in held:
                 _add_node(nodes, op.name, op.type, tuple(held[op]), static_shape(op.outputs[0]))
                 edges.update({(name, op.name): None for name in before})

@@ -30,8 +30,10 @@ class Entry:
     def slices(self) -> Any:
         if not self.part:
             return ...
-        spans = [[] if one == "-" else one.split(",") for one in self.part.split()[-1].split(":")]
-        return tuple(slice(int(one[0]), int(one[0]) + int(one[1])) if one else slice(None) for one in spans)
+        spans = [[] if axis == "-" else axis.split(",") for axis in self.part.split()[-1].split(":")]
+        return tuple(
+            slice(int(span[0]), int(span[0]) + int(span[1])) if span else slice(None) for span in spans
+        )
 
 
 class Checkpoint:
@@ -52,7 +54,9 @@ class Checkpoint:
         """Return the number of the object that each value of a TensorFlow 2 checkpoint belongs to."""
         with self._reading():
             objects = TrackableObjectGraph.FromString(self._reader.get_tensor(_OBJECT_GRAPH)).nodes
-        return {one.checkpoint_key: at for at, item in enumerate(objects) for one in item.attributes}
+        return {
+            attribute.checkpoint_key: at for at, item in enumerate(objects) for attribute in item.attributes
+        }
 
     def write_copy(self, prefix: Path, changes: Iterable[tuple[Entry, Any]]) -> None:
         types = self._reader.get_variable_to_dtype_map()
@@ -80,8 +84,10 @@ def restored_entry(nodes: Mapping[str, Any], reference: str) -> Entry | None:
     if node is None or node.op not in _RESTORES:
         return None
     place = int(reference.partition(":")[2] or 0)
-    texts = [nodes[node_of(past_identities(nodes, one))] for one in node.input[1:3] if one[0] != "^"]
-    return Entry(*(one.attr["value"].tensor.string_val[place].decode() for one in _spelled_out(texts, place)))
+    texts = [nodes[node_of(past_identities(nodes, source))] for source in node.input[1:3] if source[0] != "^"]
+    return Entry(
+        *(text.attr["value"].tensor.string_val[place].decode() for text in _spelled_out(texts, place))
+    )
 
 
 def past_identities(nodes: Mapping[str, Any], reference: str) -> str:
@@ -95,4 +101,4 @@ def past_identities(nodes: Mapping[str, Any], reference: str) -> str:
 
 def _spelled_out(constants: list[Any], place: int) -> list[Any]:
     """A constant leaves out the empty strings at its end."""
-    return [one for one in constants if place < len(one.attr["value"].tensor.string_val)]
+    return [constant for constant in constants if place < len(constant.attr["value"].tensor.string_val)]

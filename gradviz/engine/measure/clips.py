@@ -21,7 +21,10 @@ def clipped_by_norm(chains: Iterable[Chain]) -> list[Tensor]:
     """The tensors whose norms `clipped_fractions` needs."""
     clips = dict.fromkeys(clip for chain in chains for clip, _ in chain if clip.kind != "value")
     return [
-        one for clip in clips if clip.axes is None and clip.given_norm is None for one in _as_clipped(clip)
+        tensor
+        for clip in clips
+        if clip.axes is None and clip.given_norm is None
+        for tensor in _as_clipped(clip)
     ]
 
 
@@ -51,8 +54,8 @@ def _scaled_down(clip: Clip, norms: Norms) -> Tensor:
     if clip.given_norm is not None:
         total = reductions.number(clip.given_norm)
     else:
-        each = norms.of(_as_clipped(clip))
-        total = _together(each) if len(clip.inputs) > 1 else each[0]
+        own_norms = norms.of(_as_clipped(clip))
+        total = _together(own_norms) if len(clip.inputs) > 1 else own_norms[0]
     exceeds = total > reductions.number(clip.bound)
     return float(exceeds) if isinstance(exceeds, bool | np.bool_) else reductions.number(exceeds)
 
@@ -73,4 +76,4 @@ def _share_beyond(gradient: Any, clip: Clip) -> Tensor:
 def _largest(fractions: Sequence[Tensor]) -> Tensor:
     if len(fractions) <= 1:
         return fractions[0] if fractions else 0.0
-    return tf.reduce_max([tf.convert_to_tensor(one, tf.float64) for one in fractions])
+    return tf.reduce_max([tf.convert_to_tensor(fraction, tf.float64) for fraction in fractions])

@@ -64,7 +64,14 @@ def undone(candidates: Sequence[Multiplier], gradients: Sequence[Any], trace: Op
     """The one by which every gradient is divided, if any."""
     keys = [key_of(gradient) for gradient in gradients if gradient is not None]
     changing = (candidate for candidate in candidates if keys and scalar_value(candidate.scale) != 1)
-    return next((one for one in changing if all(_is_divided(trace, key, one.scale) for key in keys)), None)
+    return next(
+        (
+            candidate
+            for candidate in changing
+            if all(_is_divided(trace, key, candidate.scale) for key in keys)
+        ),
+        None,
+    )
 
 
 def _could_be_a_scale(tensor: Any) -> bool:
@@ -102,7 +109,7 @@ def _is_reciprocal(tensor: Any, scale: Tensor) -> bool:
     source = origin(tensor)
     if tf.is_symbolic_tensor(source) and source.op.type in ("Reciprocal", *DIVISIONS):
         *numerator, divisor = source.op.inputs
-        return all(scalar_value(one) == 1 for one in numerator) and _is_same(divisor, scale)
+        return all(scalar_value(factor) == 1 for factor in numerator) and _is_same(divisor, scale)
     value = scalar_value(tensor)
     return bool(value) and _are_close(1 / value if value else None, scalar_value(scale))
 

@@ -125,7 +125,9 @@ class Measurer(StepListener):
                 self._returned[step.site], is_wanted = returned, True
         for site in dict.fromkeys(step.site for step in steps):
             if site not in updated and not site.has_optimizer and (weights := site.weights()):
-                handles = {at: call.traced_as.get(id(one.handle), one.handle) for at, one in weights.items()}
+                handles = {
+                    at: call.traced_as.get(id(weight.handle), weight.handle) for at, weight in weights.items()
+                }
                 self._between_calls.before_call(site, self._probe(site), call.graph, handles)
                 is_wanted = True
         return is_wanted

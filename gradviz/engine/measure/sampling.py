@@ -58,7 +58,9 @@ class WeightSampler:
                 room -= count
         self.columns = tuple(sorted(copied))  # Of those that it keeps.
         self._copied = [variables[column] for column in self.columns]
-        self._others = {column: one for column, one in readable(variables).items() if column not in copied}
+        self._others = {
+            column: variable for column, variable in readable(variables).items() if column not in copied
+        }
         # XLA's branches must agree in shape, so a usual step would fill a result as large as the copy.
         self.buffers = [
             new_buffer(placement.device, spec.shape, spec.dtype, 0)

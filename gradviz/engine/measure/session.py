@@ -99,15 +99,19 @@ class Measurement:
         self._planned = planned
         self._placement = Placement(graph)
         self._fed = fed
-        self._gradients = {at: one for at, one in planned.gradients.items() if one is None or computed(one)}
-        self.is_step = any(one is not None for one in self._gradients.values()) or (
+        self._gradients = {
+            at: gradient
+            for at, gradient in planned.gradients.items()
+            if gradient is None or computed(gradient)
+        }
+        self.is_step = any(gradient is not None for gradient in self._gradients.values()) or (
             len(self._gradients) == len(planned.gradients)
             and any(op.type == "NoOp" and op.name.startswith(STEP_MARK) for op in ops)
         )
         self._updates = [
-            one
-            for one in planned.updates
-            if one.op in ops or (one.op is None and all(map(computed, one.gradients.values())))
+            update
+            for update in planned.updates
+            if update.op in ops or (update.op is None and all(map(computed, update.gradients.values())))
         ]
         self._clips = [entry for entry in planned.clips if any(map(computed, _results(entry[3])))]
         loss = planned.example_losses if planned.loss is None else planned.loss
@@ -147,7 +151,7 @@ class Measurement:
         extra, columns = StepRow(), tuple(self._planned.weights)
         stream = self.stream
         if weights is not None:
-            extra.put(series.WEIGHT_NORM, columns, [reductions.norm(one) for one in weights])
+            extra.put(series.WEIGHT_NORM, columns, [reductions.norm(weight) for weight in weights])
             change = np.zeros(len(columns))
             if self._has_update:
                 change = np.array(list(map(reductions.difference_norm, run(self._reads), weights)))
@@ -223,4 +227,4 @@ def _needs_only(tensor: Tensor | None, ops: set[Any], fed: Collection[str], reac
     if tensor.op.type == "Placeholder" or (tensor.op.op_def.is_stateful and not reads):
         return False
     waits_for = all(op in ops or not (op.op_def.is_stateful or op.inputs) for op in tensor.op.control_inputs)
-    return waits_for and all(_needs_only(one, ops, fed, reach - 1) for one in tensor.op.inputs)
+    return waits_for and all(_needs_only(tensor, ops, fed, reach - 1) for tensor in tensor.op.inputs)

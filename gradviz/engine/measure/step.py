@@ -218,7 +218,7 @@ class StepProbe:
 
     def _measure_update(self) -> None:
         """The second branch. Unless the update was given other tensors, it waits for no gradient."""
-        applied = {column: one for gradients in self._applied for column, one in gradients.items()}
+        applied = {column: gradient for gradients in self._applied for column, gradient in gradients.items()}
         changed = applied if self._norms.unknown(list(applied.values())) else {}
         chains = (chain for clips in self._clips.values() for chain in clips.values())
         new = self._norms.unknown([*changed.values(), *clipped_by_norm(chains)])
@@ -234,7 +234,9 @@ class StepProbe:
         def sample() -> Tensor:
             if changed and (not isinstance(self.number, int) or schedule.is_due(self.number)):
                 gradients = list(changed.values())
-                laid_out = TensorRows([reductions.elements(elements.get(id(one), one)) for one in gradients])
+                laid_out = TensorRows(
+                    [reductions.elements(elements.get(id(gradient), gradient)) for gradient in gradients]
+                )
                 row = self.row if isinstance(self.number, int) else StepRow()
                 row.put(histograms.APPLIED, tuple(changed), counting.histograms(laid_out, gradients, None))
                 if row is not self.row:
@@ -294,7 +296,7 @@ class StepProbe:
             for clips in self._clips.values()
         ]
         if self.strategy is not None and self.strategy.num_replicas_in_sync > len(replicas):
-            values = tf_private.per_replica([tf.convert_to_tensor(one) for one in replicas])
+            values = tf_private.per_replica([tf.convert_to_tensor(replica) for replica in replicas])
             fractions = tf.ensure_shape(self.strategy.reduce("MEAN", values, axis=None), [len(columns)])
         else:
             fractions = replicas[0] if len(replicas) == 1 else sum(replicas[1:], replicas[0]) / len(replicas)

@@ -62,7 +62,7 @@ class StreamProbe:
             self.stream.ring(type(ring), ring.layout.renumbered(columns), placement.device, ring.capacity)
             for ring in other.rings
         ]
-        copies = [new_buffer(placement.device, one.shape, one.dtype, 0) for one in other.weight_copies]
+        copies = [new_buffer(placement.device, copy.shape, copy.dtype, 0) for copy in other.weight_copies]
         search = other.search and other.search.anew(placement.device)
         return replace(other, counter=counter, rings=rings, search=search, weight_copies=copies)
 

@@ -43,7 +43,7 @@ class Unscaling:
                 self._loss = reductions.number(call.targets[0]) * reductions.number(call.seed)
         self._is_seeded = call.seed is not None
         self._factors: dict[int, Tensor] = {}
-        site.may_scale_by_hand |= any(one.is_large for one in self._candidates)
+        site.may_scale_by_hand |= any(candidate.is_large for candidate in self._candidates)
 
     @property
     def is_open(self) -> bool:
@@ -53,14 +53,18 @@ class Unscaling:
         """What the step is to be measured with."""
         if self._candidates and placement.graph is not None:
             with placement.measuring():
-                self._factors = {one.position: tf.cast(one.scale, tf.float64) for one in self._candidates}
+                self._factors = {
+                    candidate.position: tf.cast(candidate.scale, tf.float64) for candidate in self._candidates
+                }
                 self._scale = tf.identity(tf.constant(1, tf.float64))
                 return None if self._loss is None else reductions.number(
                     self._loss
                 ) / self._scale, self._scale
         if self._probe.scale_position is not None:
             candidates, self._candidates = self._candidates, []
-            for known in (one for one in candidates if one.position == self._probe.scale_position):
+            for known in (
+                candidate for candidate in candidates if candidate.position == self._probe.scale_position
+            ):
                 return self._true_loss(known), known.scale
         return None if self._is_seeded else self._loss, self._scale
 
@@ -72,7 +76,10 @@ class Unscaling:
         found = undone(self._candidates, self._gradients, trace)
         if found is None and not is_last_chance:
             return
-        possible, self._candidates = [one for one in self._candidates if one.may_enlarge], []
+        possible, self._candidates = (
+            [candidate for candidate in self._candidates if candidate.may_enlarge],
+            [],
+        )
         if self._scale is not None and graph is not None and found:
             tf_private.replace_input(self._scale.op, 0, self._factors[found.position])
         elif graph is not None:

@@ -24,6 +24,6 @@ def wire_attention(graph: Graph) -> Graph:
         # Of several inputs, the graph does not say which is the query: those end at the layer's frame.
         if len(inputs := [source for source, target in edges if target == layer]) == 1:
             edges.remove((inputs[0], layer))
-            edges += [(inputs[0], one) for one in (query, key, value)]
+            edges += [(inputs[0], projection) for projection in (query, key, value)]
         edges += [(query, softmax), (key, softmax), (softmax, dropout), (dropout, output), (value, output)]
     return Graph(graph.nodes, tuple(edges))

@@ -101,14 +101,14 @@ class SourceCatalog:
     def forget(self, sources: Collection[Source]) -> None:
         """Free the names of sources that were never recorded."""
         loose = {source for source in sources if source.owner is None or not source.lives}
-        self._sources = {key: one for key, one in self._sources.items() if one not in loose}
+        self._sources = {key: source for key, source in self._sources.items() if source not in loose}
         self._taken -= {source.name for source in loose}
 
     def succeed(self, source: Source, variable: Any) -> None:
         """Let a new variable go on under an old one's name, if it is made alike."""
         shape = None if variable.shape.rank is None else tuple(variable.shape.as_list())
         if (shape, variable.dtype.base_dtype.name) == (source.variable.shape, source.variable.dtype):
-            self._sources = {key: one for key, one in self._sources.items() if one is not source}
+            self._sources = {key: known for key, known in self._sources.items() if known is not source}
             self._attach(source, variable)
 
     def declare(self, name: str, graph: Graph | None, variables: Sequence[tuple[Variable, Any]]) -> Owner:
@@ -121,11 +121,15 @@ class SourceCatalog:
     def adopt(self, sources: Sequence[Any], namespace: Namespace, fitted: Any | None) -> None:
         """Name those of the variables that are new: by their Keras models where they have any."""
         plain = [(tf_private.plain_variable(source), source) for source in sources]
-        new = {id(one): (one, given) for one, given in plain if one is not None and not self.find(one)}
+        new = {
+            id(variable): (variable, given)
+            for variable, given in plain
+            if variable is not None and not self.find(variable)
+        }
         layers = namespace.layers if fitted is None else [fitted, *namespace.layers]
         self.layers_seen.update({id(layer): layer for layer in layers})
         holdings = [
-            (layer, {id(tf_private.plain_variable(one)) for one in layer.weights}) for layer in layers
+            (layer, {id(tf_private.plain_variable(weight)) for weight in layer.weights}) for layer in layers
         ]
         while new and holdings:
             layer, held = max(holdings, key=lambda pair: _claim(pair[0], pair[1], set(new), fitted))
@@ -169,7 +173,7 @@ class SourceCatalog:
         owner.parts = [
             (
                 model_name(layer, namespace.references),
-                frozenset(names[id(one)] for one in layer.weights if id(one) in names),
+                frozenset(names[id(weight)] for weight in layer.weights if id(weight) in names),
             )
             for layer in inner
         ]

@@ -138,7 +138,7 @@ def _is_small(inputs: Sequence[Input]) -> bool:
 
 def _with_size(inputs: Sequence[Input], size: int) -> list[Input]:
     return [
-        replace(port, shape=tuple(size if one is None else one for one in port.shape or ()))
+        replace(port, shape=tuple(size if length is None else length for length in port.shape or ()))
         for port in inputs
     ]
 
@@ -147,7 +147,7 @@ def input_layers(model: Any) -> list[str]:
     """The name of each input's layer. In Keras 3, the tensor of an unnamed input is called otherwise."""
     if not (flat := getattr(model, "inputs", None)):
         return []
-    layers = {id(one): call.operation.name for call in functional_calls(model) for one in call.outputs}
+    layers = {id(tensor): call.operation.name for call in functional_calls(model) for tensor in call.outputs}
     tensors = tf.nest.flatten(getattr(model, "input", flat[0]))
     return [layers.get(id(tensor)) or tensor.name.partition(":")[0] for tensor in tensors]
 

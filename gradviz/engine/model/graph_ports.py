@@ -48,13 +48,13 @@ def as_floats(tensor: Any) -> Any | None:
     """An input itself; for a picture of bytes, which has no gradient, its cast to floats."""
     if tensor.dtype == tf.uint8:
         casts = (op.outputs[0] for op, _ in _takers(tensor, {"Identity"}) if op.type == "Cast")
-        return next((one for one in casts if one.dtype.is_floating), None)
+        return next((cast for cast in casts if cast.dtype.is_floating), None)
     return tensor if tensor.dtype.is_floating else None
 
 
 def needed_inputs(fetches: list[Any], declared: Collection[Any]) -> list[Any]:
     """Return the tensors to feed, in the graph's order. `declared` are a signature's inputs."""
-    names = {one.name for one in declared if not _is_serialized(one)}
+    names = {tensor.name for tensor in declared if not _is_serialized(tensor)}
     found: dict[str, tf.Tensor] = {}
 
     def keep_if_input(tensor: tf.Tensor) -> bool:
@@ -66,7 +66,7 @@ def needed_inputs(fetches: list[Any], declared: Collection[Any]) -> list[Any]:
     if not found:
         return []
     order = {op: place for place, op in enumerate(fetches[0].graph.get_operations())}
-    return sorted(found.values(), key=lambda one: (order[one.op], one.value_index))
+    return sorted(found.values(), key=lambda tensor: (order[tensor.op], tensor.value_index))
 
 
 def is_setting(tensor: Any) -> bool:
@@ -98,8 +98,12 @@ def _without_dropout(tensor: Any) -> int | None:
     """If a tensor is compared with noise to drop units, the value that drops none: 1 to keep, 0 as a rate."""
     for copy, flipped in _copies_and_complements(tensor):
         for op in copy.consumers():
-            if any("random_uniform" in one.name or one.op.type == "RandomUniform" for one in op.inputs):
-                floors = any(one.type == "Floor" for result in op.outputs for one in result.consumers())
+            if any(
+                "random_uniform" in tensor.name or tensor.op.type == "RandomUniform" for tensor in op.inputs
+            ):
+                floors = any(
+                    consumer.type == "Floor" for result in op.outputs for consumer in result.consumers()
+                )
                 if floors or op.type == "GreaterEqual":  # floor(keep + noise), or noise >= rate.
                     return int(floors != flipped)
     return None
@@ -158,17 +162,17 @@ def token_count(tensor: Any) -> tuple[int | None, bool]:
 
 def find_labels(inputs: list[Any], weights: list[Any], ops: set[Any]) -> list[Any]:
     """Return the inputs that meet no weight in `ops`, those of the loss: the model is compared with them."""
-    of_weights_alone = (downstream(weights) - downstream(inputs)) | {one.op for one in weights}
+    of_weights_alone = (downstream(weights) - downstream(inputs)) | {weight.op for weight in weights}
 
     def meets_weights(tensor: Any) -> bool:
         return any(
             op.outputs
             and op.outputs[0].shape.rank != 0
-            and any(one.op in of_weights_alone for one in op.inputs)
+            and any(tensor.op in of_weights_alone for tensor in op.inputs)
             for op in downstream([tensor]) & ops
         )
 
-    labels = [one for one in inputs if not meets_weights(one)]
+    labels = [tensor for tensor in inputs if not meets_weights(tensor)]
     return labels if len(labels) < len(inputs) else []
 
 
@@ -177,7 +181,7 @@ def label_kind(tensor: Any, ops: Collection[Any]) -> Target:
     if token_count(tensor)[0] is not None:
         return "labels"
     takers = [op for op, _ in _takers(tensor, _SAME_ELEMENTS | {"StopGradient"}) if op in ops]
-    beside = {one.op.type for op in takers for one in op.inputs}
+    beside = {tensor.op.type for op in takers for tensor in op.inputs}
     is_softmax = any(op.type in ("Softmax", "LogSoftmax") for op in ops) and beside & {"Log", "LogSoftmax"}
     if is_softmax or any(op.type == "SoftmaxCrossEntropyWithLogits" for op in takers):
         return "one_hot"
@@ -196,7 +200,7 @@ def _takers(tensor: Any, through: Collection[str]) -> Iterator[tuple[Any, int]]:
     passed = consumers_through([tensor], lambda op: op.type in through)
     for given in chain([tensor], (output for op in passed for output in op.outputs)):
         for op in given.consumers():
-            yield op, next(place for place, one in enumerate(op.inputs) if one is given)
+            yield op, next(place for place, tensor in enumerate(op.inputs) if tensor is given)
 
 
 def _last_size(tensor: Any) -> int | None:
@@ -204,9 +208,9 @@ def _last_size(tensor: Any) -> int | None:
     keeps_size = _SAME_SHAPE | RESHAPES | IFS | V1_BRANCHING
 
     def floats_into(op: tf.Operation) -> list[tf.Tensor]:
-        return [one for one in op.inputs if one.dtype.is_floating] if op.type in keeps_size else []
+        return [tensor for tensor in op.inputs if tensor.dtype.is_floating] if op.type in keeps_size else []
 
-    ops = reach([tensor.op], lambda op: [one.op for one in floats_into(op)])
+    ops = reach([tensor.op], lambda op: [tensor.op for tensor in floats_into(op)])
     shapes = map(static_shape, chain([tensor], chain.from_iterable(map(floats_into, ops))))
     return next((shape[-1] for shape in shapes if shape and shape[-1] is not None), None)
 

@@ -62,7 +62,7 @@ def _own_names(weights: list[Any]) -> list[str]:
     for path in paths:
         rivals = [other for other in paths if other != path and other[-1] == path[-1]]
         unique = (
-            count for count in range(1, len(path)) if all(one[-count:] != path[-count:] for one in rivals)
+            count for count in range(1, len(path)) if all(rival[-count:] != path[-count:] for rival in rivals)
         )
         names.append("/".join(path[-next(unique, len(path)) :]))
     return names
@@ -102,7 +102,7 @@ def named_layers(model: Any) -> dict[str, Any]:
 
 def thawed_ids(model: Any) -> set[int]:
     """Of its trainable variables, and of any that are frozen only while a `fit` lasts."""
-    now = {id(plain_variable(one)) for one in _weights(model, "trainable_weights")}
+    now = {id(plain_variable(weight)) for weight in _weights(model, "trainable_weights")}
     return now.union(*list(_thawed_before_fit.values()))
 
 
@@ -121,7 +121,7 @@ def frozen_and_untracked(models: Iterable[Any]) -> tuple[set[int], set[int]]:
     frozen, listed, held = set[int](), set[int](), set[int]()
     for model in models:
         own, trainable = (
-            {id(plain_variable(one)) for one in _weights(model, kind)}
+            {id(plain_variable(weight)) for weight in _weights(model, kind)}
             for kind in ("weights", "trainable_weights")
         )
         frozen, listed = frozen | (own - trainable), listed | own
@@ -133,7 +133,7 @@ def frozen_and_untracked(models: Iterable[Any]) -> tuple[set[int], set[int]]:
                 if isinstance(value, list | tuple)
                 else [value]
             )
-            held |= {id(one) for one in items if isinstance(one, tf.Variable)}
+            held |= {id(item) for item in items if isinstance(item, tf.Variable)}
     return frozen, held - listed
 
 

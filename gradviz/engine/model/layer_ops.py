@@ -120,9 +120,13 @@ class _Builder:
     def add(self, op: Any, layer: str | None) -> None:
         label = op.name.rpartition("/")[2]
         name = unique_name(f"{layer or ''}:{label}", self._nodes)
-        held = [one for one in self._gather(self._carried, op) if layer and self._holders.get(one) == layer]
+        held = [
+            carried
+            for carried in self._gather(self._carried, op)
+            if layer and self._holders.get(carried) == layer
+        ]
         if layer and held:  # The first op that uses a variable takes it over from the layer.
-            rest = tuple(one for one in self._nodes[layer].variables if one not in held)
+            rest = tuple(variable for variable in self._nodes[layer].variables if variable not in held)
             self._nodes[layer] = replace(self._nodes[layer], variables=rest)
             self._holders.update(dict.fromkeys(held, name))
         shape = static_shape(op.outputs[0]) if len(op.outputs) == 1 else None
@@ -163,4 +167,4 @@ class _Builder:
 
     @staticmethod
     def _gather(table: dict[Any, list[str]], op: Any) -> list[str]:
-        return list(dict.fromkeys(name for one in op.inputs for name in table.get(one.op, ())))
+        return list(dict.fromkeys(name for tensor in op.inputs for name in table.get(tensor.op, ())))

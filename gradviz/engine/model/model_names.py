@@ -32,18 +32,22 @@ def model_name(model: object, references: References) -> str:
     if telling := _telling_name(id(model), references, _DEEPEST):
         return telling
     # `Encoder()` is called `encoder`, which says more than `model` does.
-    vague = (one.key for one in references.get(id(model), ()) if one.key != "self" and not one.key.isdigit())
+    vague = (
+        reference.key
+        for reference in references.get(id(model), ())
+        if reference.key != "self" and not reference.key.isdigit()
+    )
     return next(vague, own) if is_stock else own
 
 
 def _telling_name(held: int, references: References, depth: int) -> str | None:
     """`actor`, also for `actor.model` and for a parameter `model` that was given `actor`."""
     ways = references.get(held, ())
-    if direct := next((one.key for one in ways if not _VAGUE.fullmatch(one.key)), None):
+    if direct := next((way.key for way in ways if not _VAGUE.fullmatch(way.key)), None):
         return direct
     for way in ways if depth else ():
         is_item = way.key.isdigit()
-        if way.holder is None or (not is_item and any(one.is_global for one in ways)):
+        if way.holder is None or (not is_item and any(way.is_global for way in ways)):
             continue
         if outer := _telling_name(way.holder, references, depth - 1):
             return f"{outer}_{way.key}" if is_item else outer

@@ -63,7 +63,7 @@ def scan(frames: Sequence[FrameType]) -> Namespace:
         if is_keras(value):
             found.layers.append(value)
             found.paths[id(value)] = name
-            _refer(found, value, [one for one in vars(value).items() if is_keras(one[1], "Model")])
+            _refer(found, value, [item for item in vars(value).items() if is_keras(item[1], "Model")])
         elif issubclass(type(value), tf.Tensor):
             found.paths[id(value)] = name
         elif (variable := tf_private.plain_variable(value)) is not None:

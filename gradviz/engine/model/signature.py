@@ -30,12 +30,12 @@ def softmax_logits(tensor: Any) -> Any | None:
 
 def token_limit(tensor: Any) -> tuple[int | None, bool]:
     """Return the length of the shortest table that a tensor indexes, and whether all its elements do."""
-    whole = {one.ref() for one in _handed_on(tensor, but_not=_SLICES)}
+    whole = {handed.ref() for handed in _handed_on(tensor, but_not=_SLICES)}
     limits = [
-        (length, one.ref() in whole)
-        for one in _handed_on(tensor)
-        for op in one.consumers()
-        if (length := _table_length(op, _places(op, one))) is not None
+        (length, handed.ref() in whole)
+        for handed in _handed_on(tensor)
+        for op in handed.consumers()
+        if (length := _table_length(op, _places(op, handed))) is not None
     ]
     return min(limits, default=(None, True))
 
@@ -44,15 +44,15 @@ def _handed_on(tensor: tf.Tensor, but_not: Collection[str] = ()) -> list[tf.Tens
     """A tensor, and those that hold its elements."""
 
     def carriers(tensors: Iterable[tf.Tensor]) -> list[tf.Operation]:
-        taken = ((op, one) for one in tensors for op in one.consumers() if op.type not in but_not)
-        return [op for op, one in taken if _hands_on(op, _places(op, one))]
+        taken = ((op, tensor) for tensor in tensors for op in tensor.consumers() if op.type not in but_not)
+        return [op for op, tensor in taken if _hands_on(op, _places(op, tensor))]
 
     ops = reach(carriers([tensor]), lambda op: carriers(op.outputs))
     return [tensor, *(output for op in ops for output in op.outputs)]
 
 
 def _places(op: tf.Operation, tensor: tf.Tensor) -> set[int]:
-    return {place for place, one in enumerate(op.inputs) if one is tensor}
+    return {place for place, operand in enumerate(op.inputs) if operand is tensor}
 
 
 def _hands_on(op: Any, places: set[int]) -> bool:

@@ -31,9 +31,9 @@ def operand_names(location: Location) -> list[tuple[str, bool]]:
 @functools.lru_cache(256)
 def _statement(tree: ast.AST, line: int) -> ast.stmt | None:
     simple = (
-        one
-        for one in ast.walk(tree)
-        if isinstance(one, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr)
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr)
     )
     return next((statement for statement in simple if holds(statement, line)), None)
 

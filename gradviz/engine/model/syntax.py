@@ -24,7 +24,9 @@ def parsed(file: str) -> ast.AST:
 
 def calls(node: ast.AST) -> Iterator[ast.Call]:
     return iter(
-        sorted((one for one in ast.walk(node) if isinstance(one, ast.Call)), key=lambda one: one.lineno)
+        sorted(
+            (inner for inner in ast.walk(node) if isinstance(inner, ast.Call)), key=lambda call: call.lineno
+        )
     )
 
 
@@ -35,7 +37,7 @@ def holds(node: ast.stmt | ast.expr, line: int) -> bool:
 def are_in_one_pass(first: Sequence[Location], second: Sequence[Location]) -> bool:
     """Whether two stacks, outermost line first, part in one body of a function or loop, once each."""
     parting = next(
-        (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other), None
+        (at for at, (own, other) in enumerate(zip(first, second, strict=False)) if own != other), None
     )
     if parting is None or first[parting].file != second[parting].file:
         return False
@@ -69,7 +71,9 @@ def filter_behind_sources(location: Location) -> Location | None:
     """The comprehension that made the list which a `gradient` or `minimize` call on this line takes."""
     tree = parsed(location.file)
     asked = [call for call in calls(tree) if holds(call, location.line)]
-    lists = {ast.unparse(one.value) for call in asked for one in call.keywords if one.arg == "var_list"}
+    lists = {
+        ast.unparse(keyword.value) for call in asked for keyword in call.keywords if keyword.arg == "var_list"
+    }
     lists |= {
         ast.unparse(call.args[1])
         for call in asked

@@ -57,11 +57,11 @@ def name_results(results: Results) -> dict[str, Any]:
     graph = tf.compat.v1.get_default_graph()
     by_layer: dict[str, list[Any]] = {}
     for name, result in results:
-        reachable = [one for one in tf.nest.flatten(result) if getattr(one, "graph", None) is graph]
+        reachable = [tensor for tensor in tf.nest.flatten(result) if getattr(tensor, "graph", None) is graph]
         by_layer.setdefault(name, []).extend(filter(tf.is_symbolic_tensor, reachable))
     named = {}
     for name, tensors in by_layer.items():
-        named.update({f"{name}:{place}" if place else name: one for place, one in enumerate(tensors)})
+        named.update({f"{name}:{place}" if place else name: tensor for place, tensor in enumerate(tensors)})
         if tensors and (logits := softmax_logits(tensors[0])) is not None:
             named[f"{name}:logits"] = logits
     return named

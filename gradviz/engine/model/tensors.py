@@ -25,7 +25,9 @@ def nearest(wrong: str, names: Collection[str]) -> str:
 
     def likeness(name: str) -> tuple[bool, float]:
         tail = "/".join(name.lower().split("/")[-1 - lower.count("/") :])
-        ratio = max(difflib.SequenceMatcher(None, lower, one).ratio() for one in {tail, name.lower()})
+        ratio = max(
+            difflib.SequenceMatcher(None, lower, spelling).ratio() for spelling in {tail, name.lower()}
+        )
         return lower in name.lower(), ratio
 
     return f"The nearest: {', '.join(sorted(names, key=likeness, reverse=True)[:5])}."
@@ -77,9 +79,9 @@ def source_tensor(given: str, tensors: dict[str, Any]) -> tuple[str, Any]:
     part = tensor[..., place : place + 1]
     joined = tf.concat([tensor[..., :place], part, tensor[..., place + 1 :]], axis=-1)
     for op in consumers:
-        for index in [index for index, one in enumerate(op.inputs) if one is tensor]:
+        for index in [index for index, operand in enumerate(op.inputs) if operand is tensor]:
             replace_input(op, index, joined)
-    tensors.update({other: joined for other, one in tensors.items() if one is tensor})
+    tensors.update({other: joined for other, candidate in tensors.items() if candidate is tensor})
     return f"{name}[{place}]", part
 
 

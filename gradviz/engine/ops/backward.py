@@ -37,12 +37,12 @@ def forward_op_in_log(entries: Sequence[EagerOp], index: int) -> int | None:
 
 
 def _in_graph(forward: Differentiated, graph: Any) -> Any | None:
-    tensors = [one for one in forward.tensors if tf.is_symbolic_tensor(one)]
+    tensors = [tensor for tensor in forward.tensors if tf.is_symbolic_tensor(tensor)]
     near = [op for tensor in tensors for op in (tensor.op, *tensor.consumers()) if op.type == forward.type]
     touching = [
         op
         for op in near
-        if all(any(one is tensor for one in (*op.inputs, *op.outputs)) for tensor in tensors)
+        if all(any(other is tensor for other in (*op.inputs, *op.outputs)) for tensor in tensors)
     ]
     if found := touching or near:
         return found[0]

@@ -109,8 +109,8 @@ def _definition(body: Any, inputs: list[Tensor]) -> Any:
             _write_join(definition, node, pending.joins[node.name], names)
         elif more := pending.inner_inputs.get(node.name):
             waits = [name for name in node.input if name.startswith("^")]
-            node.input[len(node.input) - len(waits) :] = [*(names[id(one)] for one in more), *waits]
-            node.attr["Tin"].list.type.extend(one.dtype.base_dtype.as_datatype_enum for one in more)
+            node.input[len(node.input) - len(waits) :] = [*(names[id(tensor)] for tensor in more), *waits]
+            node.attr["Tin"].list.type.extend(tensor.dtype.base_dtype.as_datatype_enum for tensor in more)
     definition.signature.is_stateful |= any(tensor.dtype == tf.resource for tensor in inputs)
     return definition
 
@@ -122,8 +122,8 @@ def _write_join(definition: Any, node: Any, parts: Sequence[Part], names: dict[i
     def add(op_type: str, inputs: list[str], **types: Any) -> Any:
         added = definition.node_def.add(name=f"{node.name}_{len(definition.node_def)}_part", op=op_type)
         added.input.extend([*inputs, *waits])
-        for attribute, one in types.items():
-            added.attr[attribute].type = one.as_datatype_enum
+        for attribute, listed in types.items():
+            added.attr[attribute].type = listed.as_datatype_enum
         return added
 
     def constant(value: Any) -> str:

@@ -61,10 +61,14 @@ def function_definitions(name: str) -> tuple[Any, ...]:
 
     def called(caller: str) -> list[str]:
         references = dict.fromkeys(walks.function_references(known[caller].node_def))
-        return [one for one in references if known.setdefault(one, tf_private.function_definition(one))]
+        return [
+            reference
+            for reference in references
+            if known.setdefault(reference, tf_private.function_definition(reference))
+        ]
 
     known: dict[str, Any] = {name: tf_private.function_definition(name)}
-    return tuple(known[one] for one in walks.reach([name], called)) if known[name] else ()
+    return tuple(known[reached] for reached in walks.reach([name], called)) if known[name] else ()
 
 
 def backward_spans(graph: Any) -> list[tuple[int, int, Differentiated]]:

@@ -58,8 +58,8 @@ class OpGraph:
         for entry in entries:
             inputs, outputs = [*map(identity, entry.inputs)], [*map(identity, entry.outputs)]
             trace.leaves.update(
-                (key, one)
-                for key, one in zip(inputs, entry.inputs, strict=True)
+                (key, given)
+                for key, given in zip(inputs, entry.inputs, strict=True)
                 if key not in trace.producers
             )
             if entry.callee is not None:

@@ -102,7 +102,7 @@ def all_below_infinity(tensor: Tensor) -> bool:
 def beyond(tensor: Tensor, low: Any, high: Any) -> Tensor:
     """Which elements lie outside the bounds, as compared in the tensor's own type."""
     low, high = (
-        tf.cast(tf.convert_to_tensor(one, dtype_hint=tensor.dtype), tensor.dtype) for one in (low, high)
+        tf.cast(tf.convert_to_tensor(bound, dtype_hint=tensor.dtype), tensor.dtype) for bound in (low, high)
     )
     return (tensor < low) | (tensor > high)
 
@@ -120,9 +120,9 @@ def number(value: Any) -> Tensor:
 
 def vector(numbers: Sequence[Tensor]) -> Tensor:
     """In float64. Eager tensors are read from their device in one go."""
-    if all(isinstance(one, int | float) for one in numbers):
+    if all(isinstance(number, int | float) for number in numbers):
         return np.array(numbers, np.float64)
-    joined = tf.stack([tf.convert_to_tensor(one, tf.float64) for one in numbers])
+    joined = tf.stack([tf.convert_to_tensor(number, tf.float64) for number in numbers])
     return joined.numpy() if tf.executing_eagerly() else joined
 
 

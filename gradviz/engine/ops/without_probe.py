@@ -41,5 +41,7 @@ def _drop(nodes: Any, results: Iterable[str]) -> set[str]:
         if node.name in dropped:
             del nodes[index]
         elif any(reference[1:] in dropped for reference in node.input):
-            node.input[:] = [one for one in node.input if not (one.startswith("^") and one[1:] in dropped)]
+            node.input[:] = [
+                source for source in node.input if not (source.startswith("^") and source[1:] in dropped)
+            ]
     return dropped

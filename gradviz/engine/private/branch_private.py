@@ -58,13 +58,15 @@ def add_if(
     for body in bodies:
         only_read = auto_control_deps_utils.get_read_only_resource_input_indices_graph(body)
         written |= {id(outer) for at, outer in enumerate(body.external_captures) if at not in only_read}
-    read = [at for at, one in enumerate(inputs, 1) if one.dtype == tf.resource and id(one) not in written]
+    read = [
+        at for at, tensor in enumerate(inputs, 1) if tensor.dtype == tf.resource and id(tensor) not in written
+    ]
     shapes = [
         first.shape.most_specific_compatible_shape(second.shape).as_proto() for first, second in results
     ]
     attributes = {
         "Tcond": AttrValue(type=tf.bool.as_datatype_enum),
-        "Tin": AttrValue(list={"type": [one.dtype.base_dtype.as_datatype_enum for one in inputs]}),
+        "Tin": AttrValue(list={"type": [tensor.dtype.base_dtype.as_datatype_enum for tensor in inputs]}),
         "Tout": AttrValue(list={"type": [first.dtype.as_datatype_enum for first, _ in results]}),
         "then_branch": AttrValue(func={"name": names[0]}),
         "else_branch": AttrValue(func={"name": names[1]}),
@@ -75,7 +77,7 @@ def add_if(
         # It starts in a fraction of the time. With a branch inside, it could wait for its own thread.
         if is_light and not any(op.type.endswith("If") for op in body.get_operations()):
             attributes[side].func.attr["_executor"].s = b"SINGLE_THREADED_EXECUTOR"
-    has_state = any(one.dtype == tf.resource for one in inputs) or any(
+    has_state = any(tensor.dtype == tf.resource for tensor in inputs) or any(
         op.op_def.is_stateful for body in bodies for op in body.get_operations()
     )
     op = graph._create_op_internal(

@@ -130,8 +130,8 @@ def plain_variable(source: Any) -> Any | None:
         return plain_variable(source._value)
     if issubclass(kind, ops.SymbolicTensor) and source.op.type in ("VariableV2", "Variable", "VarHandleOp"):
         keys = ("variables", "trainable_variables", "local_variables")
-        listed = (one for key in keys for one in source.graph.get_collection(key))
-        return next((one for one in listed if one.op is source.op), None)
+        listed = (variable for key in keys for variable in source.graph.get_collection(key))
+        return next((variable for variable in listed if variable.op is source.op), None)
     return None
 
 
@@ -150,7 +150,9 @@ def evaluated(loss: Any) -> Any:
 def original_line(file: str, line: int) -> tuple[str, int]:
     """For a line of AutoGraph's code. Stacks map these back only on the thread that called that code."""
     factories = (
-        one for versions in list(autograph._TRANSPILER._cache._cache.values()) for one in versions.values()
+        version
+        for versions in list(autograph._TRANSPILER._cache._cache.values())
+        for version in versions.values()
     )
     origin = next(filter(None, (factory.source_map.get((file, line)) for factory in factories)), None)
     return (origin.loc.filename, origin.loc.lineno) if origin else (file, line)
@@ -284,7 +286,7 @@ def function_definition(name: str) -> Any | None:
 def add_call(function: str, name: str, inputs: list[Any], dtypes: list[Any], traced: Any | None) -> Any:
     """Add to the default graph a call of a function that its library lacks."""
     attributes = {"f": AttrValue(func={"name": function})}
-    for key, types in (("Tin", [one.dtype for one in inputs]), ("Tout", dtypes)):
+    for key, types in (("Tin", [tensor.dtype for tensor in inputs]), ("Tout", dtypes)):
         attributes[key] = AttrValue(list={"type": [dtype.as_datatype_enum for dtype in types]})
     if traced is not None:
         read_only = auto_control_deps_utils.get_read_only_resource_input_indices_graph(traced)

@@ -34,7 +34,9 @@ def _import(
         old = _version_1(original("tensorflow"))
         for part in parts:
             old = getattr(old, part, None)
-        takes_names = bool(fromlist) and all(one == "*" or hasattr(old, one) for one in fromlist)
+        takes_names = bool(fromlist) and all(
+            imported == "*" or hasattr(old, imported) for imported in fromlist
+        )
         if old is not None and (takes_names or not (parts or fromlist)):
             return old
     return original(name, globals, locals, fromlist, level)

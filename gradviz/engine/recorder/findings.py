@@ -55,18 +55,23 @@ class Findings:
     def apart_from(self, author: str) -> list[Finding]:
         with self._lock:
             return [
-                one for other, found in self._by_author.items() if other != author for one in found.values()
+                finding
+                for other, found in self._by_author.items()
+                if other != author
+                for finding in found.values()
             ]
 
     def _roots(self) -> Iterator[tuple[str, Finding]]:
         """A root cause hides its symptoms, and any cause hides that the model does not learn."""
         every = [
-            (author, key, one) for author, found in self._by_author.items() for key, one in found.items()
+            (author, key, finding)
+            for author, found in self._by_author.items()
+            for key, finding in found.items()
         ]
         causes = [
-            (author, key, one)
-            for author, key, one in every
-            if one.reaches("warning") and one.kind != "not_learning"
+            (author, key, finding)
+            for author, key, finding in every
+            if finding.reaches("warning") and finding.kind != "not_learning"
         ]
         for author, key, finding in every:
             hiding = (

@@ -61,14 +61,15 @@ class RuleRunner:
                     writer.describe_stream(evidence.stream.id, {"learning": state, "learning_reason": reason})
         # Without the file, the steps around an old NaN are forgotten. What was made of them stands.
         if writer.has_forgotten:
-            is_traced = any(one.kind == "non_finite" for one in traced)
+            is_traced = any(finding.kind == "non_finite" for finding in traced)
             found |= {
-                key: one
-                for key, one in self._around_nan.items()
-                if not (is_traced and one.kind == "non_finite")
+                key: finding
+                for key, finding in self._around_nan.items()
+                if not (is_traced and finding.kind == "non_finite")
             }
         spoiled = any(
-            one.kind == "non_finite" and one.first_step is not None for one in [*found.values(), *traced]
+            finding.kind == "non_finite" and finding.first_step is not None
+            for finding in [*found.values(), *traced]
         )
         self._around_nan = found if spoiled else {}
         self._findings.replace("rules", found)

@@ -89,10 +89,10 @@ class TapeBackend:
 
         def pairs(inputs: Sequence[Any], targets: Sequence[Any]) -> list[tuple[Any, Any]]:
             tensors = self._task.forward.tensors(inputs)
-            floats = {name: one for name, one in tensors.items() if one.dtype.is_floating}
+            floats = {name: tensor for name, tensor in tensors.items() if tensor.dtype.is_floating}
             names[:] = floats
             gradients = tf.gradients(self._scaled(self._objective(tensors, targets)), list(floats.values()))
-            dense = [None if one is None else tf.convert_to_tensor(one) for one in gradients]
+            dense = [None if gradient is None else tf.convert_to_tensor(gradient) for gradient in gradients]
             return list(zip(floats.values(), dense, strict=True))
 
         return names, tf.function(pairs).get_concrete_function(*specs)

@@ -41,7 +41,7 @@ class CapturedBackend:
         self.session: Any = None
         self.watcher: Watcher | None = None
         self.optimizer_state: dict[Any, Any] = {}
-        self.gradients = [imported.gradient(step.gradients[name], one) for name, one in weights.items()]
+        self.gradients = [imported.gradient(step.gradients[name], weight) for name, weight in weights.items()]
         self.objective = imported.tensor(
             step.loss or step.target or next(filter(None, step.gradients.values()))[0]
         )
@@ -54,7 +54,9 @@ class CapturedBackend:
         with self._imported.graph.as_default(), tf.device(self._devices.device_name):
             earlier = len(tf.compat.v1.global_variables())
             self._report_gradients()
-            results = [getattr(one, "values", one) for one in self.gradients if one is not None]
+            results = [
+                getattr(gradient, "values", gradient) for gradient in self.gradients if gradient is not None
+            ]
             with tf.control_dependencies([self.objective, *results]):
                 computed = tf.no_op(STEP_MARK)
             with tf.control_dependencies([computed]):
@@ -109,7 +111,9 @@ class CapturedBackend:
 
     def _true_gradients(self) -> list[Any]:
         return (
-            self.gradients if self._scale is None else [times(one, 1 / self._scale) for one in self.gradients]
+            self.gradients
+            if self._scale is None
+            else [times(gradient, 1 / self._scale) for gradient in self.gradients]
         )
 
     def _own_update(self, ready: Any) -> list[Any]:
@@ -128,7 +132,7 @@ class CapturedBackend:
         gradients = {walks.node_of(names[0]) for names in step.gradients.values() if names}
         updates = []
         for name in step.updates:
-            inputs = [walks.node_of(one) for one in nodes[name].input if not one.startswith("^")]
+            inputs = [walks.node_of(source) for source in nodes[name].input if not source.startswith("^")]
             is_branch = nodes[name].op in op_types.BRANCHES | op_types.CALLS | op_types.LOOPS
             if is_branch and not self._optimizer and handles.intersection(inputs):
                 raise InputError(

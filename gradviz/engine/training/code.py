@@ -98,8 +98,8 @@ def graph_code(optimizer: GraphOptimizer, names: Sequence[str] | None, options: 
 
 def _call(keras: Any, module: str, kind: Any, arguments: Mapping[str, Any], *first: str) -> str:
     """Arguments at their defaults are left out. A class of the user's goes by its bare name."""
-    parameters = [one for base in reversed(kind.__mro__) for one in _parameters(base)]
-    defaults = {one.name: one.default for one in parameters}
+    parameters = [parameter for base in reversed(kind.__mro__) for parameter in _parameters(base)]
+    defaults = {parameter.name: parameter.default for parameter in parameters}
     given = [f"{key}={value!r}" for key, value in arguments.items() if value != defaults.get(key)]
     is_own = kind.__module__.partition(".")[0] == keras.__name__.partition(".")[0]
     return f"{f'keras.{module}.' * is_own}{kind.__name__}({', '.join([*first, *given])})"

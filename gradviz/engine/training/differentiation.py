@@ -44,13 +44,13 @@ def choose_aim(
     """With no variables to choose from, the inputs take their place."""
     if options.wrt:
         known = {variable.name: variable for variable in variables}
-        named = [name for one in options.wrt if (name := one.removesuffix(":0")) in known]
+        named = [name for spelled in options.wrt if (name := spelled.removesuffix(":0")) in known]
         if frozen := [name for name in named if not known[name].trainable]:
             raise InputError(f"--wrt: {format_names(frozen)} is not trainable.")
         selected = (
             choose_variables(variables, options, model) if options.select or options.variables else set()
         )
-        tensors = [one for one in dict.fromkeys(options.wrt) if one.removesuffix(":0") not in known]
+        tensors = [name for name in dict.fromkeys(options.wrt) if name.removesuffix(":0") not in known]
         return Differentiation(objective, {*named, *selected}, tensors)
     if variables:
         return Differentiation(objective, choose_variables(variables, options, model), [])

@@ -63,14 +63,18 @@ class SessionBackend:
             earlier = len(tf.compat.v1.global_variables())
             gradients = tf.compat.v1.gradients(self.objective, [*self.weights, *self.sources])
             # A reference variable changes in place, under any op that has yet to read it.
-            results = [getattr(one, "values", one) for one in gradients if one is not None]
+            results = [
+                getattr(gradient, "values", gradient) for gradient in gradients if gradient is not None
+            ]
             with tf.control_dependencies([self.objective, *results]):
                 computed = tf.no_op(STEP_MARK)
             with tf.control_dependencies([computed]):
                 update = self.optimizer.minimize(gradients[:count], self.weights) if self.optimizer else []
-            by_tensors = [one for one in gradients[count:] if one is not None]
+            by_tensors = [gradient for gradient in gradients[count:] if gradient is not None]
             self._first = [
-                tf.convert_to_tensor(one) for one in gradients[count : count + 1] if one is not None
+                tf.convert_to_tensor(gradient)
+                for gradient in gradients[count : count + 1]
+                if gradient is not None
             ]
             self._step = [computed, update, self.side_effects, by_tensors]
             made = tf.compat.v1.global_variables()[earlier:]

@@ -49,15 +49,19 @@ class GraphFeeds:
         """
         self._fetches, self._outputs = fetches, outputs
         held = array_names(options.data)  # The data may go by a signature's names, or by the tensors'.
-        self._names = {one.name: name for name, one in stored.inputs.items() if tensor_name(one) not in held}
+        self._names = {
+            tensor.name: name for name, tensor in stored.inputs.items() if tensor_name(tensor) not in held
+        }
         self.run: Callable[[list[Any], dict[Any, Any]], list[Any]] = lambda fetches, feeds: []
         needed = graph_ports.needed_inputs(fetches, [*stored.model.inputs.values(), *cuts])
-        batched = [one for one in needed if not graph_ports.is_setting(one)]
+        batched = [tensor for tensor in needed if not graph_ports.is_setting(tensor)]
         weights = [weight.op.outputs[0] for variable, weight in stored.variables if variable.trainable]
         ops = executed(fetches, needed)
         labels = graph_ports.find_labels(batched, weights, ops) if weights and not outputs else []
         self._defaults = {
-            one: graph_ports.setting_value(one, training) for one in needed if graph_ports.is_setting(one)
+            tensor: graph_ports.setting_value(tensor, training)
+            for tensor in needed
+            if graph_ports.is_setting(tensor)
         }
         optional = [
             op.outputs[0]
@@ -65,10 +69,12 @@ class GraphFeeds:
             if op.type == "PlaceholderWithDefault" and not op.outputs[0].shape.rank
         ]
         scalars = [*optional, *self._defaults]
-        self._scalars = {name: one for one in scalars for name in (tensor_name(one), self.name_of(one))}
+        self._scalars = {
+            name: scalar for scalar in scalars for name in (tensor_name(scalar), self.name_of(scalar))
+        }
         known = {
             *self._scalars,
-            *(name for name, one in stored.inputs.items() if graph_ports.is_setting(one)),
+            *(name for name, tensor in stored.inputs.items() if graph_ports.is_setting(tensor)),
         }
         if options.feeds and not known:
             raise InputError("--feed: the objective depends on no scalar placeholder.")
@@ -78,12 +84,12 @@ class GraphFeeds:
         }
         self._idle = [name for name in given if name not in self._scalars]
         self.labels = [
-            one for one in labels if None not in (graph_ports.input_shape(one) or [None, None])[1:]
+            label for label in labels if None not in (graph_ports.input_shape(label) or [None, None])[1:]
         ]
-        self.terms = [self._term(place, one, ops) for place, one in enumerate(self.labels)]
-        self.tensors = [one for one in batched if not any(one is label for label in self.labels)]
-        self.inputs = [self._port(one) for one in self.tensors]
-        sizes = {(graph_ports.input_shape(one) or [None])[0] for one in batched} - {None}
+        self.terms = [self._term(place, label, ops) for place, label in enumerate(self.labels)]
+        self.tensors = [tensor for tensor in batched if not any(tensor is label for label in self.labels)]
+        self.inputs = [self._port(tensor) for tensor in self.tensors]
+        sizes = {(graph_ports.input_shape(tensor) or [None])[0] for tensor in batched} - {None}
         if len(sizes) > 1:
             raise InputError(
                 f"The graph's inputs have no common batch size: they ask for {sorted(map(str, sizes))}."
@@ -133,7 +139,7 @@ class GraphFeeds:
         kind, shape = graph_ports.label_kind(tensor, ops), (graph_ports.input_shape(tensor) or ())[1:]
         if kind == "labels":
             shape = (
-                *(shape if math.prod(one or 1 for one in shape) > 1 else ()),
+                *(shape if math.prod(length or 1 for length in shape) > 1 else ()),
                 graph_ports.token_count(tensor)[0],
             )
         return OutputLoss(place, Output(self.name_of(tensor), shape), "the graph's own", None, kind, 1.0)
@@ -149,9 +155,9 @@ class GraphFeeds:
     @property
     def notes(self) -> list[str]:
         return [
-            f"Feeding {self.name_of(one)} = {value}. Change that with --feed {self.name_of(one)}=X."
-            for one, value in self._defaults.items()
-            if one not in self._given
+            f"Feeding {self.name_of(tensor)} = {value}. Change that with --feed {self.name_of(tensor)}=X."
+            for tensor, value in self._defaults.items()
+            if tensor not in self._given
         ] + [f"{name} is not fed: the objective does not depend on it." for name in self._idle]
 
 

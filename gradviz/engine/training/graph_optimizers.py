@@ -92,23 +92,26 @@ class GraphOptimizer:
     def name_state(self, variables: Sequence[Any], weights: Sequence[Any]) -> dict[Any, Any]:
         """Give the variables that `minimize` made keys that another optimizer of this kind would give too."""
         slots = self._built.get_slot_names() if self._built else ()
-        named = {(one.op.name, slot): self._built.get_slot(one, slot) for one in weights for slot in slots}
-        named = {key: one for key, one in named.items() if one is not None}
+        named = {
+            (weight.op.name, slot): self._built.get_slot(weight, slot) for weight in weights for slot in slots
+        }
+        named = {key: variable for key, variable in named.items() if variable is not None}
         known = set(map(id, named.values()))
         return named | {
-            ("", at): one for at, one in enumerate(one for one in variables if id(one) not in known)
+            ("", at): variable
+            for at, variable in enumerate(variable for variable in variables if id(variable) not in known)
         }
 
 
 def clipped(gradients: list[Any], kind: ClipKind | None, bound: float | None) -> list[Any]:
     if kind is None or bound is None:
         return gradients
-    gradients = [_without_repeats(one) for one in gradients]
+    gradients = [_without_repeats(gradient) for gradient in gradients]
     if kind == "global_norm":
         return list(tf.clip_by_global_norm(gradients, bound)[0])
     if kind == "norm":
-        return [tf.clip_by_norm(one, bound) for one in gradients]
-    return [tf.clip_by_value(one, -bound, bound) for one in gradients]
+        return [tf.clip_by_norm(gradient, bound) for gradient in gradients]
+    return [tf.clip_by_value(gradient, -bound, bound) for gradient in gradients]
 
 
 def _without_repeats(gradient: Any) -> Any:
@@ -123,9 +126,9 @@ def _without_repeats(gradient: Any) -> Any:
 def _stored(op: Any) -> tuple[str | None, dict[str, float]]:
     kind = OPTIMIZER_UPDATE.sub(r"\1", op.type).lower().replace("gradientdescent", "sgd").removesuffix("v2")
     inputs = zip(op.op_def.input_arg, op.inputs, strict=True)
-    starts = ((argument.name, _starting_value(one)) for argument, one in inputs if not argument.is_ref)
-    constants = {name: one for name, one in starts if one is not None}
-    values = {name: float(f"{float(tf.get_static_value(one)):.7g}") for name, one in constants.items()}
+    starts = ((argument.name, _starting_value(tensor)) for argument, tensor in inputs if not argument.is_ref)
+    constants = {name: start for name, start in starts if start is not None}
+    values = {name: float(f"{float(tf.get_static_value(tensor)):.7g}") for name, tensor in constants.items()}
     return (kind if kind in _KINDS else None), values
 
 
@@ -133,5 +136,7 @@ def _starting_value(tensor: Any) -> Any | None:
     """A constant itself, or the rate that one of TensorFlow's decay functions starts from."""
     if tensor.op.type == "Const":
         return tensor if tensor.shape.rank == 0 else None
-    inputs = (one for one in tensor.op.inputs if one.op.type == "Const" and one.shape.rank == 0)
-    return next((one for one in inputs if re.search(r"/(initial_)?learning_rate$", one.op.name)), None)
+    inputs = (tensor for tensor in tensor.op.inputs if tensor.op.type == "Const" and tensor.shape.rank == 0)
+    return next(
+        (tensor for tensor in inputs if re.search(r"/(initial_)?learning_rate$", tensor.op.name)), None
+    )

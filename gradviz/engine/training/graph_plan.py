@@ -66,11 +66,17 @@ class GraphPlan:
             ends = [objective_tensor(objective, tensors, [])] if objective else list(self._outputs().values())
             needed = needed_inputs(ends, loaded.inputs.values())
             floats = [
-                name for name, one in stored.float_inputs.items() if any(one is each for each in needed)
+                name
+                for name, tensor in stored.float_inputs.items()
+                if any(tensor is other for other in needed)
             ]
-            floats = floats or [tensor_name(one) for one in needed if _is_float_input(one, needed)]
+            floats = floats or [tensor_name(tensor) for tensor in needed if _is_float_input(tensor, needed)]
             self.differentiation = choose_aim(
-                options, objective, [one for one, _ in self.variables] if offered else [], floats, self.name
+                options,
+                objective,
+                [variable for variable, _ in self.variables] if offered else [],
+                floats,
+                self.name,
             )
             sources = dict(source_tensor(name, tensors) for name in self.differentiation.tensors)
             outputs = {} if objective else {name: tensors[name] for name in self._outputs()}
@@ -99,7 +105,7 @@ class GraphPlan:
             feeds, side_effects, maker = connect(cuts)
             names = format_names([tensor_name(cut) for cut in cuts])
             self.notes.append(f"Feeding {names} directly: what leads there cannot run on this data.")
-        self.ports_behind = {name: feeds.name_of(one) for name, one in stored.float_inputs.items()}
+        self.ports_behind = {name: feeds.name_of(tensor) for name, tensor in stored.float_inputs.items()}
         loss, targets = (ends[0], feeds.labels) if objective else self._keras_loss(ends)
         self.fed, self._train_op = [*feeds.fed, *targets], train_op
         self._optimizer = GraphOptimizer(train_op, options) if weights else None
@@ -132,9 +138,11 @@ class GraphPlan:
         if (optimizer := self._optimizer) is None:
             return None
         trained = {
-            one.name: weight for one, weight in self.variables if one.name in self.differentiation.variables
+            variable.name: weight
+            for variable, weight in self.variables
+            if variable.name in self.differentiation.variables
         }
-        is_all = len(trained) == sum(one.trainable for one, _ in self.variables)
+        is_all = len(trained) == sum(variable.trainable for variable, _ in self.variables)
         code = graph_code(optimizer, None if is_all else list(trained), self.options)
         return Tuning(optimizer.describe_rate(), *optimizer.clipping, list(trained), code)
 
@@ -153,7 +161,10 @@ class GraphPlan:
         return {choice.name: self._stored.tensors[choice.name] for choice in self._stored.choices()}
 
     def weights(self) -> list[Array]:
-        return [np.asarray(one) for _, one in read_changes(self.loaded, self.variables, self.backend.session)]
+        return [
+            np.asarray(values)
+            for _, values in read_changes(self.loaded, self.variables, self.backend.session)
+        ]
 
     def check_saving(self, path: Path) -> None:
         check_saving(self.loaded, path)
@@ -167,13 +178,13 @@ class GraphPlan:
             return LOSS
         objective = choose_objective(options, by_inputs, list(stored.outputs))
         if objective is None and options.loss is None and (objective := own_loss(stored, train_op)):
-            others = [name for one in stored.losses if (name := tensor_name(one)) != objective]
+            others = [name for loss in stored.losses if (name := tensor_name(loss)) != objective]
             choices = f" --objective also takes {format_names(others)}." if others else ""
             self.notes.append(f"Using the graph's own loss, {objective}.{choices}")
         return objective
 
     def _outputs(self) -> dict[str, Any]:
-        outputs = {name: one for name, one in self._stored.outputs.items() if one.shape.rank != 0}
+        outputs = {name: tensor for name, tensor in self._stored.outputs.items() if tensor.shape.rank != 0}
         if not outputs:
             raise InputError("The graph has no output for a loss. Name a tensor with --objective.")
         return outputs
@@ -189,9 +200,11 @@ class GraphPlan:
 
     def _side_effects(self, fed: list[Any]) -> list[Any]:
         """The graph's update ops, if they need nothing more to be fed."""
-        names = {one.name for one in fed}
+        names = {tensor.name for tensor in fed}
         updates = self.loaded.collection("update_ops")
-        return [one for one in updates if {tensor.name for tensor in needed_inputs([one], fed)} <= names]
+        return [
+            update for update in updates if {tensor.name for tensor in needed_inputs([update], fed)} <= names
+        ]
 
     def _make_task(
         self, feeds: GraphFeeds, maker: SessionMaker, ends: list[Any], is_own: bool, training: bool
@@ -222,7 +235,9 @@ class GraphPlan:
             as_input_error("The loss does not fit the model's outputs"),
         ):
             examples = self.task.source.batch(0).targets
-            targets = [tf.compat.v1.placeholder(tf.float32, one.shape, "gradviz_target") for one in examples]
+            targets = [
+                tf.compat.v1.placeholder(tf.float32, example.shape, "gradviz_target") for example in examples
+            ]
             for term, target, weights in with_weights(self.task.terms, targets):
                 output = tf.ensure_shape(outputs[term.place], (size, *term.output.shape))
                 parts.append(tf.cast(term.loss(target, _with_logits(output), weights), tf.float32))
@@ -230,7 +245,7 @@ class GraphPlan:
 
 
 def choose_train_op(stored: StoredGraph, name: str | None) -> TrainOp | None:
-    known = {one.name: one for one in stored.train_ops}
+    known = {op.name: op for op in stored.train_ops}
     if name is not None and name not in known:
         raise InputError(
             f"The graph has no train op '{name}'. {nearest(name, known) if known else ''}".strip()
@@ -244,7 +259,7 @@ def own_loss(stored: StoredGraph, train_op: TrainOp | None) -> str | None:
 
 
 def _is_float_input(tensor: Any, needed: list[Any]) -> bool:
-    return tensor.dtype.is_floating and not is_setting(tensor) and any(tensor is one for one in needed)
+    return tensor.dtype.is_floating and not is_setting(tensor) and any(tensor is other for other in needed)
 
 
 def _with_logits(output: Any) -> Any:

@@ -19,7 +19,9 @@ from gradviz.engine.loaders.stored_values import Entry
 
 
 def check_saving(model: GraphModel, path: Path) -> None:
-    if model.checkpoint is None or any(one.trainable and not one.entry for one in model.stored):
+    if model.checkpoint is None or any(
+        variable.trainable and not variable.entry for variable in model.stored
+    ):
         raise InputError(f"Saving needs a checkpoint of all variables to follow, and {model.title} has none.")
     if os.path.lexists(path) or path.suffix in (".keras", ".h5"):
         raise InputError(f"Cannot save to {path}: a stored graph goes to a new folder, in its own format.")
@@ -29,7 +31,7 @@ def read_changes(
     model: GraphModel, variables: Sequence[tuple[Variable, Any]], session: Any
 ) -> list[tuple[Entry, Any]]:
     """Return the present values, each with its place in the checkpoint."""
-    entries = {one.op: one.entry for one in model.stored}
+    entries = {variable.op: variable.entry for variable in model.stored}
     weights = [(entry, weight) for _, weight in variables if session and (entry := entries[weight.op.name])]
     return [(entry, value) for entry, weight in weights if (value := _value(session, weight)) is not None]
 

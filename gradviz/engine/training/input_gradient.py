@@ -56,7 +56,7 @@ class InputGradient:
         step, row = divmod(number, task.batch_size)
         # A graph may insist on its batch size, so the example is repeated.
         inputs, targets = (
-            [np.repeat(one[row : row + 1], task.batch_size, axis=0) for one in part]
+            [np.repeat(array[row : row + 1], task.batch_size, axis=0) for array in part]
             for part in task.source.batch(step)
         )
         self._batch, self._step, dtype = Batch(inputs, targets), 0, task.ports[self._place].dtype
@@ -67,7 +67,9 @@ class InputGradient:
         self._layout = _pixel_layout(self._input.shape, from_file)
         self._is_image = self._layout is not None
         low, high = float(self._input.min()), float(self._input.max())
-        usual = (one for one in USUAL_RANGES if self._is_image and one[0] <= low and high <= one[1])
+        usual = (
+            bounds for bounds in USUAL_RANGES if self._is_image and bounds[0] <= low and high <= bounds[1]
+        )
         self._low, self._high = next(usual, (low, high if high > low else low + 1))
         if self._takes_bytes:
             self._low, self._high = BYTE_RANGE
@@ -122,7 +124,7 @@ class InputGradient:
     def _frame(self, value: float, gradient: Array | None) -> InputFrame:
         plan = self._plan
         objective = plan.differentiation.objective or "loss"
-        notes = [one for one in plan.notes if one != SYNTHETIC_NOTE and not one.startswith(_OF_BATCHES)]
+        notes = [note for note in plan.notes if note != SYNTHETIC_NOTE and not note.startswith(_OF_BATCHES)]
         if gradient is None:
             notes.append(
                 f"The gradient is None: no differentiable path leads from {self._name} to {objective}. "

@@ -67,7 +67,9 @@ def plan_losses(loaded: LoadedModel, given: str | None, outputs: Sequence[Output
     else:  # Compiled without a loss, a model adds its own, as a variational autoencoder does.
         adds_its_own = loaded.compiled.optimizer is not None and loaded.model.losses
         return {} if adds_its_own else dict.fromkeys(range(len(outputs)))
-    return {place: one for place, one in enumerate(_per_output(spec, outputs, "loss")) if one is not None}
+    return {
+        place: given for place, given in enumerate(_per_output(spec, outputs, "loss")) if given is not None
+    }
 
 
 def make_term(

@@ -101,12 +101,14 @@ class Plan:
         if (plan := self._optimizer_plan) is None:
             return None
         names = {
-            id(weight): one.name
-            for one, weight in self.variables
-            if one.name in self.differentiation.variables
+            id(weight): variable.name
+            for variable, weight in self.variables
+            if variable.name in self.differentiation.variables
         }
         every = list(enumerate(self.loaded.model.trainable_variables))
-        stepped = names | {id(weight): one.name for one, weight in self.variables if is_overwritten(weight)}
+        stepped = names | {
+            id(weight): variable.name for variable, weight in self.variables if is_overwritten(weight)
+        }
         chosen = {at: stepped[id(weight)] for at, weight in every if id(weight) in stepped}
         code = keras_code(
             self.loaded.keras,
@@ -151,7 +153,7 @@ class Plan:
             return []
         graph, tensors = forward.trace_tensors(self.task.ports, self.task.batch_size)
         with graph.as_default():
-            names = [source_tensor(one, tensors)[0] for one in self.differentiation.tensors]
+            names = [source_tensor(tensor, tensors)[0] for tensor in self.differentiation.tensors]
             if self.differentiation.objective:
                 objective_tensor(self.differentiation.objective, tensors, self.differentiation.notes)
         return names
@@ -166,7 +168,7 @@ class Plan:
         return optimizer
 
     def weights(self) -> list[Array]:
-        return [np.asarray(one) for one in self.loaded.model.get_weights()]
+        return [np.asarray(weight) for weight in self.loaded.model.get_weights()]
 
     def check_saving(self, path: Path) -> None:
         if path.suffix not in _MODEL_SUFFIXES:
@@ -196,5 +198,9 @@ class Plan:
 
 def _own_training_methods(model: Any) -> str:
     methods = (getattr(model, name, None) for name in ("train_step", "compute_loss"))
-    own = [one for one in methods if one and one.__module__.partition(".")[0] not in ("keras", "tf_keras")]
+    own = [
+        method
+        for method in methods
+        if method and method.__module__.partition(".")[0] not in ("keras", "tf_keras")
+    ]
     return " or ".join(method.__name__ for method in own)

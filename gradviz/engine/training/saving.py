@@ -52,5 +52,5 @@ def _holds_arrays(path: Path) -> bool:
 
 
 def _beside(path: Path, tag: str) -> Path:
-    taken = {one.name.removesuffix(path.suffix) for one in path.parent.iterdir()}
+    taken = {file.name.removesuffix(path.suffix) for file in path.parent.iterdir()}
     return path.with_stem(unique_name(path.stem + tag, taken))

@@ -55,7 +55,7 @@ def _of_captured_step(plan: CapturedPlan) -> ModelSummary:
         plan.graph,
         Defaults("the script's", plan.optimizer_name, plan.rate, *plan.clipping),
         plan.placement.device,
-        tuple(one for one in device_choices() if one != "mirrored"),
+        tuple(choice for choice in device_choices() if choice != "mirrored"),
         tuple(plan.notes),
         optimizers=GRAPH_OPTIMIZERS,
         model=plan.name,
@@ -69,10 +69,10 @@ def _of_graph(loaded: GraphModel, options: TrainOptions, placement: ChosenDevice
     train_op = choose_train_op(stored, options.train_op)
     optimizer = GraphOptimizer(train_op, TrainOptions())
     placeholders = tuple(
-        Placeholder(name, (), one.dtype.name, float(graph_ports.setting_value(one, trains) or 0))
-        if graph_ports.is_setting(one)
-        else Placeholder(name, graph_ports.input_shape(one), one.dtype.name)
-        for name, one in stored.inputs.items()
+        Placeholder(name, (), tensor.dtype.name, float(graph_ports.setting_value(tensor, trains) or 0))
+        if graph_ports.is_setting(tensor)
+        else Placeholder(name, graph_ports.input_shape(tensor), tensor.dtype.name)
+        for name, tensor in stored.inputs.items()
     )
     defaults = Defaults(
         "",
@@ -93,12 +93,12 @@ def _of_graph(loaded: GraphModel, options: TrainOptions, placement: ChosenDevice
         stored.graph,
         defaults,
         placement.device,
-        tuple(one for one in device_choices() if one != "mirrored"),
+        tuple(choice for choice in device_choices() if choice != "mirrored"),
         tuple(notes),
         stored.choices(),
         placeholders,
         tuple(loaded.signatures),
-        tuple(one.name for one in stored.train_ops),
+        tuple(op.name for op in stored.train_ops),
         GRAPH_OPTIMIZERS,
         loaded.title,
     )
@@ -131,7 +131,7 @@ def _of_keras_model(loaded: LoadedModel, placement: ChosenDevices) -> ModelSumma
         for port in forward.inputs
     )
     if not named:
-        objective = next((one.name for one in tensors if one.role == "output"), None)
+        objective = next((tensor.name for tensor in tensors if tensor.role == "output"), None)
         defaults = replace(defaults, objective=objective, wrt=_float_inputs(placeholders))
     return ModelSummary(
         loaded.title,
@@ -158,7 +158,7 @@ def _trace_layers(forward: Forward, ports: list[Input]) -> tuple[Graph, dict[str
     named = name_variables(forward.model)
     layers = graph_of(forward.model, named)
     inputs = {node: tensors[name] for name, node in _input_nodes(forward).items()}
-    results = [one for one in tensors.values() if tf.is_symbolic_tensor(one)]
+    results = [tensor for tensor in tensors.values() if tf.is_symbolic_tensor(tensor)]
     return with_ops(layers, forward.model, named, spans, inputs, results), tensors
 
 
@@ -188,4 +188,8 @@ def _layer_choices(forward: Forward, tensors: dict[str, Any], outputs: list[str]
 
 
 def _float_inputs(placeholders: tuple[Placeholder, ...]) -> tuple[str, ...]:
-    return tuple(one.name for one in placeholders if "float" in one.dtype and one.value is None)
+    return tuple(
+        placeholder.name
+        for placeholder in placeholders
+        if "float" in placeholder.dtype and placeholder.value is None
+    )

@@ -106,7 +106,7 @@ class _Repeated:
 
     def batch(self, step: int) -> Batch:
         inputs, targets = (
-            [np.resize(one, (self.size, *one.shape[1:])) if one.ndim else one for one in part]
+            [np.resize(array, (self.size, *array.shape[1:])) if array.ndim else array for array in part]
             for part in self.source.batch(step)
         )
         return Batch(inputs, targets)

@@ -37,7 +37,7 @@ def here(frames: list[FrameType] | None = None) -> Location | None:
     """The user's line that led to this call."""
     if not tf.executing_eagerly():  # The frames may be AutoGraph's rewriting of the user's code.
         return place_of(
-            ((one.filename, one.lineno) for one in reversed(tf_private.mapped_stack())), ""
+            ((frame.filename, frame.lineno) for frame in reversed(tf_private.mapped_stack())), ""
         ).location
     stack = locations.frames() if frames is None else frames
     return locations.innermost((frame.f_code.co_filename, frame.f_lineno) for frame in stack)

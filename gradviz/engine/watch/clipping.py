@@ -29,8 +29,8 @@ def _by_norm(result: Any, t: Any, clip_norm: Any, axes: Any = None, *_: Any, **_
 def _by_global_norm(
     result: Any, t_list: Any, clip_norm: Any, use_norm: Any = None, *_: Any, **__: Any
 ) -> Described:
-    inputs = tuple(one for one in t_list if one is not None)
-    outputs = [one for one in result[0] if one is not None]
+    inputs = tuple(tensor for tensor in t_list if tensor is not None)
+    outputs = [tensor for tensor in result[0] if tensor is not None]
     return Clip("global_norm", clip_norm, inputs, given_norm=use_norm, location=here()), outputs
 
 
@@ -52,7 +52,9 @@ def _hook(tracker: Tracker, describe: Callable[..., Described]) -> Callable[...,
         if tracker.saw_a_gradient and not (tracker.differentiating or tracker.optimizer_clipping):
             with tracker.attempt("Some clipping is not watched"):
                 found, outputs = describe(result, *args, **kwargs)
-                if all(isinstance(one, tf.Tensor | tf.IndexedSlices) for one in [*found.inputs, *outputs]):
+                if all(
+                    isinstance(tensor, tf.Tensor | tf.IndexedSlices) for tensor in [*found.inputs, *outputs]
+                ):
                     tracker.steps.clipped(found, outputs)
         return result
 

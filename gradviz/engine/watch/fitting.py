@@ -48,7 +48,9 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
 
     def add_loss(original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
         with tracker.recorder.attempt("A layer's own loss has no line"):
-            for loss in (one for one in tf.nest.flatten([args, kwargs]) if isinstance(one, tf.Tensor)):
+            for loss in (
+                tensor for tensor in tf.nest.flatten([args, kwargs]) if isinstance(tensor, tf.Tensor)
+            ):
                 for listener in tracker.listeners:
                     listener.loss_added(loss, here())
         return original(layer, *args, **kwargs)

@@ -92,7 +92,8 @@ def install(patches: Patches, tracker: Tracker) -> None:
     def jacobian(original: Any, tape: Any, /, *args: Any, **kwargs: Any) -> Any:
         with tracker.recorder.attempt("A Jacobian is not watched", unwatched=True):
             by_variables = any(
-                tf_private.plain_variable(one) is not None for one in tf.nest.flatten([args, kwargs])
+                tf_private.plain_variable(argument) is not None
+                for argument in tf.nest.flatten([args, kwargs])
             )
             # One by a tensor under another tape is a part of that tape's loss, and judged with it.
             if not tracker.differentiating and (by_variables or not tf_private.is_recording()):
@@ -155,7 +156,9 @@ def _is_internal(frames: list[FrameType], tracker: Tracker) -> bool:
 
 
 def _find_loss(call: GradientCall, tracker: Tracker, weighted: bool) -> None:
-    targets = [one for one in call.targets if isinstance(one, tf.Tensor) and one.dtype.is_floating]
+    targets = [
+        target for target in call.targets if isinstance(target, tf.Tensor) and target.dtype.is_floating
+    ]
     if len(targets) == 1 and (found := tracker.loss_scales.take(targets[0])):
         call.scale, call.scale_adapts = found.scale, found.adapts
         targets = [found.loss] if found.scaled is targets[0] else []
@@ -203,10 +206,10 @@ def _report_sum(call: GradientCall, tracker: Tracker, replica: Any) -> None:
             first = calls[0]
             summed = replace(
                 first,
-                gradients=replica_sums.summed(strategy, [one.gradients for one in calls]),
-                loss=replica_sums.total_loss(strategy, [one.loss for one in calls]),
-                replicas=[one.gradients for one in calls],
-                replica_losses=[one.loss for one in calls if one.loss is not None],
+                gradients=replica_sums.summed(strategy, [call.gradients for call in calls]),
+                loss=replica_sums.total_loss(strategy, [call.loss for call in calls]),
+                replicas=[call.gradients for call in calls],
+                replica_losses=[call.loss for call in calls if call.loss is not None],
                 frames=[*first.frames, *locations.frames()],
                 location=first.location or here(),
             )

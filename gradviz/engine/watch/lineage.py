@@ -31,6 +31,10 @@ class LooseClips:
             _, _, clip, given = entry
             return [*self.take(given), (clip, given)]
         if reach and self._clips and tf.is_symbolic_tensor(gradient) and gradient.op.type in _PASSED_THROUGH:
-            alike = (one for one in gradient.op.inputs if one.shape == gradient.shape and one.shape.rank)
-            return next(filter(None, (self.take(one, reach - 1) for one in alike)), [])
+            alike = (
+                tensor
+                for tensor in gradient.op.inputs
+                if tensor.shape == gradient.shape and tensor.shape.rank
+            )
+            return next(filter(None, (self.take(other, reach - 1) for other in alike)), [])
         return []

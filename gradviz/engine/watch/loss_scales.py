@@ -39,10 +39,10 @@ class LossScales:
     def take(self, target: Tensor) -> ScaledLoss | None:
         """Arithmetic on a scaled loss, such as dividing it among micro-batches, leaves it scaled."""
         losses = self._waiting.losses
-        found = [one for one in losses if one.scaled is target] or [
-            one for one in losses if _follows(target, one.scaled)
+        found = [loss for loss in losses if loss.scaled is target] or [
+            loss for loss in losses if _follows(target, loss.scaled)
         ]
-        self._waiting.losses = [one for one in losses if not found or one is not found[-1]]
+        self._waiting.losses = [loss for loss in losses if not found or loss is not found[-1]]
         return found[-1] if found else None
 
     def lose_a_hook(self) -> None:
@@ -69,6 +69,6 @@ def _follows(target: Tensor, earlier: Tensor) -> bool:
         is_eager = isinstance(earlier, tf_private.EagerTensor)
         return is_eager and tf_private.tensor_id(target) > tf_private.tensor_id(earlier)
     return any(
-        one is earlier or (one.op.type in ("Mul", "RealDiv", "AddV2") and _follows(one, earlier))
-        for one in target.op.inputs
+        tensor is earlier or (tensor.op.type in ("Mul", "RealDiv", "AddV2") and _follows(tensor, earlier))
+        for tensor in target.op.inputs
     )

@@ -113,7 +113,7 @@ class OpLog:
     def outer_tape_start(self) -> float:
         """When the outermost tape that still records began."""
         spans = (self.history(tape).spans for tape in list(self.thread.tapes))
-        return min((one[-1][0] for one in spans if one and one[-1][1] == math.inf), default=math.inf)
+        return min((span[-1][0] for span in spans if span and span[-1][1] == math.inf), default=math.inf)
 
     def producer_of(self, tensor: Any) -> tuple[str, Sequence[Any]]:
         """The type and inputs of the op that made an eager tensor, if the log has it."""
@@ -174,7 +174,9 @@ class OpLog:
         finally:
             thread.calling, thread.executed = outer
         outputs = [
-            one for one in tf.nest.flatten(result, expand_composites=True) if isinstance(one, tf.Tensor)
+            tensor
+            for tensor in tf.nest.flatten(result, expand_composites=True)
+            if isinstance(tensor, tf.Tensor)
         ]
         if tf.executing_eagerly():
             self.on_op(graph.name, [*inputs, *captures], executed, outputs, callee=graph)
@@ -268,7 +270,9 @@ class OpLog:
         tensors = (*(outputs or ()), *(inputs or ()))
         if graph is None:
             tensors = tuple(
-                tf_private.tensor_id(one) for one in tensors if isinstance(one, tf_private.EagerTensor)
+                tf_private.tensor_id(tensor)
+                for tensor in tensors
+                if isinstance(tensor, tf_private.EagerTensor)
             )
         forward = Differentiated(op_type, tensors, rest[-1] if rest and isinstance(rest[-1], str) else "")
         start = 0 if graph is None else graph.num_operations()
@@ -300,9 +304,9 @@ class OpLog:
 
     def _tape_watches(self, original: Any, tape: Any, /, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(tape, tensor, *args, **kwargs)
-        for one in tf.nest.flatten(tensor):
-            one = tf_private.plain_variable(one) if not isinstance(one, tf.Tensor) else one
-            self.history(tape).watched.append((identity(one), self.now()))
+        for part in tf.nest.flatten(tensor):
+            part = tf_private.plain_variable(part) if not isinstance(part, tf.Tensor) else part
+            self.history(tape).watched.append((identity(part), self.now()))
         return result
 
     def _to_numpy(self, original: Any, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -375,10 +379,10 @@ def _held(held: HeldValues, op_type: str, inputs: Any, outputs: Any) -> tuple[li
 def _outlined(op_type: str, inputs: Any, outputs: Any) -> tuple[list[Any], list[Any]]:
     """A product keeps its scalars, which tell of a loss scale or a loss weight."""
 
-    def is_a_factor(one: Any) -> bool:
-        return op_type in SCALINGS and isinstance(one, tf_private.EagerTensor) and one.shape.rank == 0
+    def is_a_factor(tensor: Any) -> bool:
+        return op_type in SCALINGS and isinstance(tensor, tf_private.EagerTensor) and tensor.shape.rank == 0
 
-    return [one if is_a_factor(one) else outline(one) for one in inputs], [*map(outline, outputs)]
+    return [tensor if is_a_factor(tensor) else outline(tensor) for tensor in inputs], [*map(outline, outputs)]
 
 
 def _stack(frame: Any) -> Iterator[tuple[str, int]]:

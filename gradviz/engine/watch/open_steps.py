@@ -77,7 +77,7 @@ class OpenSteps:
 
     def clipped(self, clip: Clip, outputs: Sequence[Any]) -> None:
         for given, output in zip(clip.inputs, outputs, strict=True):
-            opened = next((one for one in list(self._open.values()) if id(given) in one.columns), None)
+            opened = next((step for step in list(self._open.values()) if id(given) in step.columns), None)
             if opened is None:
                 self._loose_clips.add(output, clip, given)
             else:
@@ -180,7 +180,9 @@ class OpenSteps:
             if source in site.columns:
                 found.append((site, site.columns[source], position))
         sites = dict.fromkeys(site for site, *_ in found)
-        steps = {site: self._reopen(site, {one[1] for one in found if one[0] is site}) for site in sites}
+        steps = {
+            site: self._reopen(site, {match[1] for match in found if match[0] is site}) for site in sites
+        }
         return [(steps[site], column, position) for site, column, position in found]
 
     def _reopen(self, site: Site, columns: set[int]) -> TrainingStep:

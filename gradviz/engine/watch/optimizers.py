@@ -29,7 +29,9 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
 
     if package == "tensorflow":
         patches.install(hook_places.V1_APPLY, hooks.v1_apply)
-        install_scaling(hook_places.V1_SCALE_LOSS, lambda one: (tf_private.v1_loss_scale(one), True))
+        install_scaling(
+            hook_places.V1_SCALE_LOSS, lambda optimizer: (tf_private.v1_loss_scale(optimizer), True)
+        )
     elif package == "tf_keras":
         patches.install(hook_places.TF_KERAS_APPLY, hooks.tf_keras_apply)
         hooks.sees_clipping = patches.install(hook_places.TF_KERAS_CLIP, hooks.own_clipping) is not None
@@ -37,16 +39,16 @@ def install(patches: Patches, tracker: Tracker, package: str) -> None:
         patches.install(hook_places.TF_KERAS_OLD_APPLY, hooks.tf_keras_apply)
         patches.install(hook_places.TF_KERAS_OLD_TRANSFORM, hooks.old_transform)
         for place in hook_places.TF_KERAS_SCALES:
-            install_scaling(place, lambda one: (one.loss_scale, one.dynamic))
+            install_scaling(place, lambda optimizer: (optimizer.loss_scale, optimizer.dynamic))
     elif sys.modules["keras"].backend.backend() == "tensorflow":
         patches.install(hook_places.KERAS_APPLY, hooks.keras_apply)
         hooks.sees_clipping = patches.install(hook_places.KERAS_CLIP, hooks.own_clipping) is not None
         patches.install(hook_places.KERAS_UPDATE, hooks.keras_update)
         patches.install(hook_places.KERAS_SUM_REPLICAS, hooks.keras_sum_replicas)
-        install_scaling(hook_places.KERAS_FIXED_SCALE, lambda one: (one.loss_scale_factor, False))
+        install_scaling(hook_places.KERAS_FIXED_SCALE, lambda optimizer: (optimizer.loss_scale_factor, False))
         install_scaling(
             hook_places.KERAS_ADAPTING_SCALE,
-            lambda one: (one.dynamic_scale if one.built else one.initial_scale, True),
+            lambda optimizer: (optimizer.dynamic_scale if optimizer.built else optimizer.initial_scale, True),
         )
 
 
@@ -219,14 +221,20 @@ def _own_clips(optimizer: Any, gradients: Sequence[Any], location: Any) -> list[
     """What the optimizer's settings do to each gradient. Keras allows only one of them."""
     if bound := optimizer.global_clipnorm:
         clip = Clip(
-            "global_norm", bound, tuple(one for one in gradients if one is not None), location=location
+            "global_norm",
+            bound,
+            tuple(gradient for gradient in gradients if gradient is not None),
+            location=location,
         )
-        return [None if one is None else (clip, one) for one in gradients]
+        return [None if gradient is None else (clip, gradient) for gradient in gradients]
     if not (bound := optimizer.clipnorm or optimizer.clipvalue):
         return []
     return [
         None
-        if one is None
-        else (Clip("norm" if optimizer.clipnorm else "value", bound, (one,), -bound, location=location), one)
-        for one in gradients
+        if gradient is None
+        else (
+            Clip("norm" if optimizer.clipnorm else "value", bound, (gradient,), -bound, location=location),
+            gradient,
+        )
+        for gradient in gradients
     ]

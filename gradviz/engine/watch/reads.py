@@ -21,9 +21,9 @@ def unseen_reads(op_type: Any, inputs: Sequence[Tensor], caller: FrameType) -> l
     for name, is_list in parameters:
         given += arguments[name] if is_list else (arguments[name],)
     return [
-        (one.handle, value)
-        for one, value in zip(given, inputs, strict=False)
-        if issubclass(type(one), tf_private.ResourceVariable)
+        (variable.handle, value)
+        for variable, value in zip(given, inputs, strict=False)
+        if issubclass(type(variable), tf_private.ResourceVariable)
     ]
 
 
@@ -32,6 +32,6 @@ def _input_parameters(op_type: Any, code: Any) -> tuple[tuple[str, bool], ...]:
     """An op's generated function takes the op's inputs first. Any other caller reads variables openly."""
     definition = tf_private.op_definition(op_type) if "TFE_Py_FastPathExecute" in code.co_names else None
     return tuple(
-        (name, bool(one.number_attr or one.type_list_attr))
-        for name, one in zip(code.co_varnames, definition.input_arg if definition else (), strict=False)
+        (name, bool(argument.number_attr or argument.type_list_attr))
+        for name, argument in zip(code.co_varnames, definition.input_arg if definition else (), strict=False)
     )

@@ -44,7 +44,7 @@ def first_copies(graph: Any) -> Iterator[tuple[Tensor, Tensor]]:
     """Each further replica's copy of a sum that was made in this graph, with the first replica's."""
     for _, result in getattr(graph, "gradviz_sums", {}).values():
         copies = result.values if isinstance(result, tf.distribute.DistributedValues) else [result]
-        first, *others = (tf.nest.flatten(one, expand_composites=True) for one in copies)
+        first, *others = (tf.nest.flatten(copy, expand_composites=True) for copy in copies)
         for other in others:
             yield from zip(other, first, strict=True)
 
@@ -66,7 +66,7 @@ def install(patches: Patches) -> None:
 
 
 def _is_all_reduce(value: Any, destination: Any) -> bool:
-    if not all(isinstance(one, tf.distribute.DistributedValues) for one in (value, destination)):
+    if not all(isinstance(part, tf.distribute.DistributedValues) for part in (value, destination)):
         return False
     return value is destination or all(
         is_same_device(part.device, place.device)
@@ -85,4 +85,6 @@ def _sums_so_far() -> dict[tuple[int, ...], tuple[Any, Any]]:
 
 
 def _key(parts: Sequence[Any]) -> tuple[int, ...]:
-    return tuple(id(source_before(one, IDENTITIES) if tf.is_symbolic_tensor(one) else one) for one in parts)
+    return tuple(
+        id(source_before(part, IDENTITIES) if tf.is_symbolic_tensor(part) else part) for part in parts
+    )

@@ -61,7 +61,7 @@ class _SessionHooks:
         plan: list[ExtraFetches] = []
         with self._tracker.recorder.attempt(_UNWATCHED_RUN, unwatched=True):
             if not (handle or (self._tracker.differentiating and not steps_of(session.graph))):
-                plan = self._plan(session.graph, [*targets, *fetches], [one.deref() for one in feeds])
+                plan = self._plan(session.graph, [*targets, *fetches], [feed.deref() for feed in feeds])
         return self._run_measured(session, plan, run_with) if plan else run_with([])
 
     def make_callable(
@@ -112,7 +112,7 @@ class _SessionHooks:
         values = dict(zip(extra, results[own:], strict=True))
         with tracker.attempt(_UNWATCHED_RUN, unwatched=True):
             for fetches, take in prepared:
-                take([values[one.ref()] for one in fetches])
+                take([values[fetch.ref()] for fetch in fetches])
         return results[:own]
 
     def _plan(self, graph: Any, wanted: Sequence[Any], feeds: Iterable[Tensor]) -> list[ExtraFetches]:

@@ -83,9 +83,9 @@ class Site:
     def keep_forward_order(self, first_uses: dict[Source, int | None]) -> None:
         """Rules read layers from input to output, which need not be the order in which they were made."""
         used = [
-            (use, self.columns[one])
-            for one, use in first_uses.items()
-            if use is not None and one in self.columns
+            (use, self.columns[source])
+            for source, use in first_uses.items()
+            if use is not None and source in self.columns
         ]
         if (columns := [column for _, column in sorted(used)]) != sorted(columns):
             self.stream.info |= {"forward_order": columns}

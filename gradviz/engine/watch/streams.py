@@ -53,18 +53,18 @@ class Streams:
             fitted, stock_step = fitted_model(call.frames)
             model = fitted if stock_step else None
             namespace: Namespace | None = None
-            if any(one is not None and not self.catalog.find(one) for one in variables):
+            if any(variable is not None and not self.catalog.find(variable) for variable in variables):
                 namespace = scan(call.frames)
                 self._follow_replacements(call, variables, namespace)
                 self.catalog.adopt(call.sources, namespace, fitted)
-            known = [None if one is None else self.catalog.find(one) for one in variables]
+            known = [None if variable is None else self.catalog.find(variable) for variable in variables]
             alike = self._alike(call.location, model, known, placement)
             is_one_stream = model is not None or not self.users_code
             site = next(iter(alike), None) if is_one_stream else choose_site(alike, mark, was_updated)
             if site is None:
                 site = self._new_site(call.location, model, fitted)
                 same_points = (
-                    one for one in alike if one.last_call and one.last_call.sources == mark.sources
+                    site for site in alike if site.last_call and site.last_call.sources == mark.sources
                 )
                 if twin := next(same_points, None):
                     site.tensors = {at: Source(source.variable) for at, source in twin.tensors.items()}
@@ -95,7 +95,7 @@ class Streams:
         """Like `identify`, for a trace that was made for another site and is now run with `variables`."""
         with self._lock:
             namespace: Namespace | None = None
-            if any(one is not None and not self.catalog.find(one) for one in variables):
+            if any(variable is not None and not self.catalog.find(variable) for variable in variables):
                 namespace = scan(list(locations.frames()))
                 self.catalog.adopt(variables, namespace, other.fitted())
             known = [
@@ -103,7 +103,9 @@ class Streams:
                 for source, variable in zip(others, variables, strict=True)
             ]
             model = other.model and other.model()
-            free = (one for one in self._alike(other.location, model, known, placement) if one not in taken)
+            free = (
+                site for site in self._alike(other.location, model, known, placement) if site not in taken
+            )
             site = next(free, None) or self._new_site(other.location, model, other.fitted())
             sources = [
                 source or site.tensors.setdefault(position, Source(others[position].variable))
@@ -144,7 +146,9 @@ class Streams:
     def close(self) -> None:
         self.watch.has_ended = True
         if self._pattern is not None and self.sites and not any(site.columns for site in self.sites):
-            models = [(site.stream.name, sorted(one.name for one in site.members)) for site in self.sites]
+            models = [
+                (site.stream.name, sorted(member.name for member in site.members)) for site in self.sites
+            ]
             why = explain_no_match(names_as_shown(models), self._pattern, self._recorder.options.match)
             self._recorder.note(f"Nothing was recorded. {why}")
 

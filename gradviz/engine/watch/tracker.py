@@ -44,7 +44,9 @@ class Tracker:
         self.met_a_gradient = False  # Also one that could not be watched.
         self._on_trial = Inside()
         self._before_each_step = [
-            one.before_step for one in self.listeners if type(one).before_step is not StepListener.before_step
+            listener.before_step
+            for listener in self.listeners
+            if type(listener).before_step is not StepListener.before_step
         ]
         recorder.add_drain(self._drain)
 

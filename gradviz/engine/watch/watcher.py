@@ -135,7 +135,7 @@ class Watcher:
         if package == "tensorflow":
             modules = gradients, clipping, functions, sessions
             parts += [partial(module.install, self._patches, tracking) for module in modules]
-            own = saving.install, tracking.log.install, *(one.install for one in tracking.listeners)
+            own = saving.install, tracking.log.install, *(listener.install for listener in tracking.listeners)
             parts += [partial(install, self._patches) for install in own]
         else:
             parts.append(partial(fitting.install, self._patches, tracking, package))

@@ -35,9 +35,11 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
 
 def _rows(pair: Pair, steps: range) -> Iterator[tuple[object, ...]]:
     chunks = [
-        Chunk(one.recording, one.stream, range(steps.start - one.offset, steps.stop - one.offset), columns)
-        for one in pair.sides
-        for columns in [one.columns(pair.names)]
+        Chunk(
+            side.recording, side.stream, range(steps.start - side.offset, steps.stop - side.offset), columns
+        )
+        for side in pair.sides
+        for columns in [side.columns(pair.names)]
     ]
     states = [chunk.cells(series.STATUS) for chunk in chunks]
     numbers = [shown_numbers(chunk, status, _NUMBERS) for chunk, status in zip(chunks, states, strict=True)]
@@ -50,7 +52,10 @@ def _rows(pair: Pair, steps: range) -> Iterator[tuple[object, ...]]:
             (rows + steps.start).tolist(),
             names[columns].tolist(),
             *((rows + chunk.steps.start).tolist() for chunk in chunks),
-            *(np.where(one[at] == Status.ABSENT, "", STATUS_LABELS[one[at]]).tolist() for one in states),
+            *(
+                np.where(state[at] == Status.ABSENT, "", STATUS_LABELS[state[at]]).tolist()
+                for state in states
+            ),
             *(digits(side[name][0][at], side[name][1][at]).tolist() for name in _NUMBERS for side in numbers),
             strict=True,
         )

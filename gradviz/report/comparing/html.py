@@ -31,11 +31,14 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         }
         for change in comparison.findings
     ]
-    curves = [[one for digest in overlay.digests for one in all_curves(digest)] for overlay in found]
+    curves = [[curve for digest in overlay.digests for curve in all_curves(digest)] for overlay in found]
     page = fill_page(
         "comparison.html",
         _SCRIPTS,
-        [packed_curves(overlay.digests[0], each) for overlay, each in zip(found, curves, strict=True)],
+        [
+            packed_curves(overlay.digests[0], own_curves)
+            for overlay, own_curves in zip(found, curves, strict=True)
+        ],
         about=about,
         diff=list(zip(diff_kinds(about.diff), about.diff, strict=True)),
         differs=bool(comparison.partings),
@@ -48,14 +51,19 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
 
 
 def _stream(overlay: Overlay, number: int) -> dict[str, Any]:
-    curves = [one for digest in overlay.digests for one in all_curves(digest)]
+    curves = [curve for digest in overlay.digests for curve in all_curves(digest)]
     rows = [
         {
-            "cells": cells(one),
-            "keys": [one.score, one.first_step, *(each.norm for each in one.typical), one.unlike_steps],
-            "plot": plot_data(overlay.variable_plot(one.name), curves, number),
+            "cells": cells(difference),
+            "keys": [
+                difference.score,
+                difference.first_step,
+                *(reading.norm for reading in difference.typical),
+                difference.unlike_steps,
+            ],
+            "plot": plot_data(overlay.variable_plot(difference.name), curves, number),
         }
-        for one in overlay.stream.ranking
+        for difference in overlay.stream.ranking
     ]
     return {
         "name": overlay.stream.pair.name,

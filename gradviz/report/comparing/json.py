@@ -44,11 +44,11 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         "tolerance": comparison.tolerance,
         "shared_steps": comparison.steps,
         "first_different_step": partings[0].step if partings else None,
-        "partings": [_parting(one) for one in partings],
+        "partings": [_parting(parting) for parting in partings],
         "settings": [dict(zip(("name", "a", "b"), row, strict=True)) for row in about.settings],
         "findings": findings,
-        "samples": [_samples(one) for one in sample_pairs(comparison)],
-        "streams": [_stream(one) for one in comparison.streams],
+        "samples": [_samples(pair) for pair in sample_pairs(comparison)],
+        "streams": [_stream(stream) for stream in comparison.streams],
     }
     write_strictly(report, path)
 
@@ -72,13 +72,13 @@ def _stream(stream: StreamComparison) -> dict[str, Any]:
     a, b = (side.stream.name for side in stream.pair.sides)
     variables = [
         {
-            "name": one.name,
-            "first_different_step": one.first_step,
-            "factor": one.factor,
-            "unlike_steps": one.unlike_steps,
-            **_readings(one.typical),
+            "name": difference.name,
+            "first_different_step": difference.first_step,
+            "factor": difference.factor,
+            "unlike_steps": difference.unlike_steps,
+            **_readings(difference.typical),
         }
-        for one in stream.ranking
+        for difference in stream.ranking
     ]
     learning = {
         key: side.stream.info.get("learning", "unknown")
@@ -88,7 +88,10 @@ def _stream(stream: StreamComparison) -> dict[str, Any]:
 
 
 def _samples(pair: SamplePair) -> dict[str, Any]:
-    sides = {key: one and {"step": one[0], "value": one[1]} for key, one in (("a", pair.a), ("b", pair.b))}
+    sides = {
+        key: sample and {"step": sample[0], "value": sample[1]}
+        for key, sample in (("a", pair.a), ("b", pair.b))
+    }
     return {"stream": pair.stream, "series": pair.series, "name": pair.name, **sides}
 
 
@@ -99,5 +102,6 @@ def _parting(parting: Divergence) -> dict[str, Any]:
 
 def _readings(readings: tuple[NormReading, NormReading]) -> dict[str, Any]:
     return {
-        key: {"status": one.status.label, "value": one.norm} for key, one in zip("ab", readings, strict=True)
+        key: {"status": reading.status.label, "value": reading.norm}
+        for key, reading in zip("ab", readings, strict=True)
     }

@@ -49,16 +49,16 @@ class Overlay:
         return self._whole(title.format(whose), [getattr(digest, curves) for digest in self.digests], True)
 
     def _whole(self, title: str, curves: list[Curves], log: bool) -> PlotData | None:
-        is_recorded = any(one.states.any() for one in curves)
-        return self._plot(title, [(one, 0) for one in curves], log) if is_recorded else None
+        is_recorded = any(curve.states.any() for curve in curves)
+        return self._plot(title, [(curve, 0) for curve in curves], log) if is_recorded else None
 
     def _plot(self, title: str, curves: list[tuple[Curves, int]], log: bool) -> PlotData:
         lines: list[Line] = []
-        for letter, (one, column) in zip(LETTERS, curves, strict=True):
+        for letter, (own, column) in zip(LETTERS, curves, strict=True):
             # Both runs' marks share a lane, so the legend says whose they are.
-            marks = [name for status, name in STATE_NAMES.items() if (one.states[:, column] & status).any()]
+            marks = [name for status, name in STATE_NAMES.items() if (own.states[:, column] & status).any()]
             label = f"{letter} (has {format_names(marks)})" if marks else letter
-            lines.append(Line(SeriesStyle(label, curve_role(len(lines))), one, column))
+            lines.append(Line(SeriesStyle(label, curve_role(len(lines))), own, column))
         parted = min((parting.step for parting in self.stream.partings), default=None)
         return PlotData(title, self.digests[0], lines, log, parted)
 

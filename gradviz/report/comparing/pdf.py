@@ -58,9 +58,9 @@ def _stream(pages: Pages, overlay: Overlay, progress: Progress) -> None:
     pages.need(200)
     pages.heading(f"{stream.pair.name}: {format_count(stream.steps, 'shared step')}", 13)
     write_bin_width(pages, overlay.digests[0])
-    largest = [overlay.variable_plot(one.name) for one in stream.ranking[:_PLOTTED_VARIABLES]]
+    largest = [overlay.variable_plot(difference.name) for difference in stream.ranking[:_PLOTTED_VARIABLES]]
     for plot in (*overlay.stream_plots(), *largest):
         draw_plot(pages, plot, height=90)
     if stream.steps and stream.ranking:
-        rows = [(cells(one), INK) for one in stream.ranking]
+        rows = [(cells(difference), INK) for difference in stream.ranking]
         write_table(pages, "Gradient norms, largest difference first", TABLE_HEADINGS, rows, 1, progress)

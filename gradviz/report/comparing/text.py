@@ -37,7 +37,7 @@ def summary(comparison: Comparison) -> str:
     if about.examined:
         lines += ["", *aligned([(EXAMINED_TITLE, "A", "B"), *about.examined])]
     for stream in comparison.streams:
-        if rows := [cells(one) for one in stream.ranking if one.first_step is not None]:
+        if rows := [cells(difference) for difference in stream.ranking if difference.first_step is not None]:
             counts = f"{len(rows):,} of {format_count(len(stream.ranking), 'variable')}"
             lines += ["", f"{stream.pair.name}: the gradient norms of {counts} differ"]
             lines += aligned([TABLE_HEADINGS, *rows[:_MOST_ROWS]], words=1)

@@ -35,7 +35,7 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
 
     def show_break(pause: Pause) -> None:
         workspace.set_follow(True)
-        stream = next((one for one in workspace.streams if one.name == pause.stream), None)
+        stream = next((stream for stream in workspace.streams if stream.name == pause.stream), None)
         if stream is not None:
             workspace.set_stream(stream.id)
         if pause.steps_later and pause.hit_step is not None:

@@ -29,7 +29,7 @@ def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
             form.objective.show(None if form.objective.names == [name] else name)
         else:
             names = form.wrt.names
-            form.wrt.show([one for one in names if one != name] if name in names else [*names, name])
+            form.wrt.show([other for other in names if other != name] if name in names else [*names, name])
 
     def mark_choices() -> None:
         graph.picker.objective, graph.picker.sources = next(iter(form.objective.names), None), form.wrt.names

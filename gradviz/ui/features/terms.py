@@ -11,5 +11,7 @@ from gradviz.ui.workbench import Workbench
 
 def attach(workbench: Workbench, context: Context, commands: Commands) -> None:
     view, workspace = TermsView(context), context.workspace
-    workbench.add_view("Terms", view, lambda: any(one.terms for one in workspace.streams), takes_room=True)
+    workbench.add_view(
+        "Terms", view, lambda: any(stream.terms for stream in workspace.streams), takes_room=True
+    )
     workbench.finding_views |= dict.fromkeys(TERM_CAUSES, view)

@@ -105,7 +105,7 @@ class FindingsPanel(Panel):
     def redraw(self, change: Change) -> None:
         workspace = self.workspace
         recording, notes, self._findings = workspace.recording, workspace.notes, workspace.findings
-        cards = [Card.of(one, workspace.first_step) for one in self._findings]
+        cards = [Card.of(finding, workspace.first_step) for finding in self._findings]
         checked = self._what_was_checked()
         if recording and not cards and (missed := gaps(recording)):
             detail = f"No problem was found, but {format_names(missed)}."
@@ -137,7 +137,11 @@ class FindingsPanel(Panel):
         recording = self.workspace.recording
         if recording is None or not recording.steps:
             return []
-        if not recording.complete or gaps(recording) or any(one.reaches("warning") for one in self._findings):
+        if (
+            not recording.complete
+            or gaps(recording)
+            or any(finding.reaches("warning") for finding in self._findings)
+        ):
             return unexamined(recording)
         return [
             f"{where}: {what}" if where == "Not examined" else f"Checked {where.lower()}: {what}."

@@ -39,8 +39,8 @@ class RunBar(QToolBar):
         self.addSeparator()
         self.addActions([commands.open, commands.export])
         self.widgetForAction(commands.start).setProperty("role", "primary")
-        for one in self.findChildren(QToolButton):
-            one.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        for tool in self.findChildren(QToolButton):
+            tool.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 
     def show_action(self, action: QAction) -> None:
         """Beside the run's controls."""

@@ -41,8 +41,8 @@ class TryView(Panel):
 
     def redraw(self, change: Change) -> None:
         trying = self.runner.trying
-        for one in self.buttons.values():
-            one.setEnabled(self.runner.is_at_rest and not trying.progress)
+        for control in self.buttons.values():
+            control.setEnabled(self.runner.is_at_rest and not trying.progress)
         self.cancel.setVisible(bool(trying.progress))
         self.state.setText(trying.progress or trying.refusal or self._how())
         set_role(self.state, "error" if trying.refusal else "muted")
@@ -70,14 +70,14 @@ class TryView(Panel):
     def _chart(self) -> Chart | None:
         if (results := self.runner.trying.results) is None:
             return None
-        is_of_one_term = any(one.is_of_one_term for one in results.trials)
+        is_of_one_term = any(trial.is_of_one_term for trial in results.trials)
         subject = "only the term that the fix should help" if is_of_one_term else f"of {results.stream}"
         curves = [
             NamedCurve(
-                f"{one.change}: {format_number(one.score) if np.isfinite(one.score) else 'NaN/Inf'}",
-                np.arange(len(one.losses)),
-                np.array(one.losses),
+                f"{trial.change}: {format_number(trial.score) if np.isfinite(trial.score) else 'NaN/Inf'}",
+                np.arange(len(trial.losses)),
+                np.array(trial.losses),
             )
-            for one in results.trials
+            for trial in results.trials
         ]
         return Chart.of_losses("Loss of each copy", f"{subject}. Each label ends with its score", curves)

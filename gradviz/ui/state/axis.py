@@ -22,7 +22,7 @@ class Axis:
         self._streams = [stream for stream in recording.streams if stream.steps] if recording else []
         self._knots: dict[int, tuple[Array, Array]] = {}
         if recording and alignment != "step":
-            found = {one.id: _knots(recording, one, alignment) for one in self._streams}
+            found = {stream.id: _knots(recording, stream, alignment) for stream in self._streams}
             self._knots = {number: knots for number, knots in found.items() if len(knots[0])}
         if alignment == "time" and self._knots:
             origin = min(positions[0] for _, positions in self._knots.values())

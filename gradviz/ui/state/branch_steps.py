@@ -11,10 +11,12 @@ from gradviz.messages.requests import SetBreakpoints
 
 
 def breakpoints_for_branch(armed: Sequence[Breakpoint], first_step: int) -> SetBreakpoints:
-    own = (replace(one, value=one.value - first_step) if one.kind == "step" else one for one in armed)
-    return SetBreakpoints(tuple(one for one in own if one.kind != "step" or one.value >= 0))
+    own = (
+        replace(point, value=point.value - first_step) if point.kind == "step" else point for point in armed
+    )
+    return SetBreakpoints(tuple(point for point in own if point.kind != "step" or point.value >= 0))
 
 
 def pause_as_shown(pause: Pause, first_step: int) -> Pause:
-    step, hit_step = (None if one is None else one + first_step for one in (pause.step, pause.hit_step))
+    step, hit_step = (None if step is None else step + first_step for step in (pause.step, pause.hit_step))
     return replace(pause, step=step, hit_step=hit_step)

@@ -38,9 +38,9 @@ class Catalog:
         """A variable that is neither trainable nor recorded has a row only if `wanted` (None: all) has it."""
         recorded = {variable.name: variable for stream in streams for variable in stream.variables}
         shown = {
-            one.name: one
-            for one in listed
-            if one.trainable or one.name in recorded or wanted is None or one.name in wanted
+            variable.name: variable
+            for variable in listed
+            if variable.trainable or variable.name in recorded or wanted is None or variable.name in wanted
         }
         if len(streams) > 1:
             rows = [(stream.id, variable) for stream in streams for variable in stream.variables]

@@ -46,7 +46,8 @@ def first_step_of(recording: Recording | None) -> int:
 
 def shifted(findings: Iterable[Finding], steps: int) -> list[Finding]:
     return [
-        one if one.first_step is None else replace(one, first_step=one.first_step + steps) for one in findings
+        finding if finding.first_step is None else replace(finding, first_step=finding.first_step + steps)
+        for finding in findings
     ]
 
 
@@ -73,11 +74,11 @@ class ContinuedRecording(Recording):
         return has_changed
 
     def graph_number(self, stream: Stream) -> int | None:
-        numbers = (one.recording.graph_number(one.stream) for one in self._stretches[stream.id])
+        numbers = (stretch.recording.graph_number(stretch.stream) for stretch in self._stretches[stream.id])
         return sum(filter(None, numbers)) or None
 
     def graph(self, stream: Stream) -> Graph | None:
-        graphs = (one.recording.graph(one.stream) for one in reversed(self._stretches[stream.id]))
+        graphs = (stretch.recording.graph(stretch.stream) for stretch in reversed(self._stretches[stream.id]))
         return next(filter(None, graphs), None)
 
     def values(
@@ -98,8 +99,11 @@ class ContinuedRecording(Recording):
         if (key := (stream.id, name)) not in self._joined_samples:
             self._joined_samples[key] = in_sequence(
                 [
-                    (one.recording.samples(one.stream, name).within(range(len(one.steps))), one.steps.start)
-                    for one in self._stretches[stream.id]
+                    (
+                        stretch.recording.samples(stretch.stream, name).within(range(len(stretch.steps))),
+                        stretch.steps.start,
+                    )
+                    for stretch in self._stretches[stream.id]
                 ]
             )
         return self._joined_samples[key]
@@ -145,8 +149,10 @@ class ContinuedRecording(Recording):
         vars(self).update(vars(self.branch))  # All that is not about steps is the branch's.
         files = list(self._files())
         self._joined_samples: dict[tuple[int, str], Samples] = {}
-        self.series = {name: one for recording, _ in files for name, one in recording.series.items()}
-        self.variables = list({one.name: one for file, _ in files for one in file.variables}.values())
+        self.series = {name: series for recording, _ in files for name, series in recording.series.items()}
+        self.variables = list(
+            {variable.name: variable for file, _ in files for variable in file.variables}.values()
+        )
         stretches: dict[int, list[_Stretch]] = {}
         numbers = sorted({stream.id for recording, _ in files for stream in recording.streams})
         self.streams = [
@@ -165,8 +171,12 @@ class ContinuedRecording(Recording):
     def _joined_stream(
         self, number: int, files: list[tuple[Recording, range]], stretches: list[_Stretch]
     ) -> Stream:
-        found = [(file, one, steps) for file, steps in files for one in file.streams if one.id == number]
-        variables: dict[str, Variable] = {each.name: each for _, one, _ in found for each in one.variables}
+        found = [
+            (file, stream, steps) for file, steps in files for stream in file.streams if stream.id == number
+        ]
+        variables: dict[str, Variable] = {
+            variable.name: variable for _, stream, _ in found for variable in stream.variables
+        }
         updates = 0.0
         for file, stream, steps in found:
             columns = np.array([stream.columns.get(name, 2**31) for name in variables], np.int64)
@@ -176,7 +186,7 @@ class ContinuedRecording(Recording):
         latest = found[-1][1]
         return replace(
             latest,
-            info=_with_insides([one for _, one, _ in found]),
+            info=_with_insides([stream for _, stream, _ in found]),
             steps=max(self.first_step, stretches[-1].steps.stop),
             dropped_steps=latest.dropped_steps if found[-1][0] is self.branch else 0,
             variables=tuple(variables.values()),
@@ -210,15 +220,15 @@ class _ContinuedHistograms(Histograms):
 
     def steps(self, stream: int, name: str, start: int, stop: int) -> Array:
         found = [
-            one.steps.start + one.recording.histograms.steps(stream, name, *one.own(start, stop))
-            for one in self._stretches[stream]
+            stretch.steps.start + stretch.recording.histograms.steps(stream, name, *stretch.own(start, stop))
+            for stretch in self._stretches[stream]
         ]
         return np.concatenate(found)
 
     def cells(self, stream: int, name: str, step: int, column_count: int) -> Array | None:
-        for one in (one for one in self._stretches[stream] if step in one.steps):
-            count = len(one.stream.variables)
-            cells = one.recording.histograms.cells(stream, name, step - one.steps.start, count)
+        for stretch in (stretch for stretch in self._stretches[stream] if step in stretch.steps):
+            count = len(stretch.stream.variables)
+            cells = stretch.recording.histograms.cells(stream, name, step - stretch.steps.start, count)
             if cells is not None:
-                return np.vstack([cells, np.zeros((1, WIDTH), np.int64)])[np.minimum(one.columns, count)]
+                return np.vstack([cells, np.zeros((1, WIDTH), np.int64)])[np.minimum(stretch.columns, count)]
         return None

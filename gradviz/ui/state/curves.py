@@ -143,9 +143,12 @@ def stream_curve(workspace: Workspace, stream: Stream, name: str, pixels: int) -
 
 
 def loss_marks(workspace: Workspace, pixels: int) -> Marks:
-    found = [(one, envelope(workspace, one, series.LOSS_STATUS, pixels)) for one in workspace.plotted_streams]
+    found = [
+        (stream, envelope(workspace, stream, series.LOSS_STATUS, pixels))
+        for stream in workspace.plotted_streams
+    ]
     return marks_of(
-        (positions(workspace, one, bins), bins.low[:, 0] & Status.NON_FINITE) for one, bins in found
+        (positions(workspace, stream, bins), bins.low[:, 0] & Status.NON_FINITE) for stream, bins in found
     )
 
 

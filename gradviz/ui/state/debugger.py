@@ -51,7 +51,7 @@ class Debugger:
 
     @property
     def armed(self) -> tuple[Breakpoint, ...]:
-        return tuple(one for one, is_armed in self.breakpoints.items() if is_armed)
+        return tuple(point for point, is_armed in self.breakpoints.items() if is_armed)
 
     def set_breakpoint(self, breakpoint: Breakpoint, armed: bool | None) -> None:
         """Add, arm or disarm it, or with None remove it. Raises InputError."""

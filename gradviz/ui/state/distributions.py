@@ -56,5 +56,5 @@ class Distributions:
             return Sample(step, raw, applied)
 
         samples = [self._known.get(step) or sample(step) for step in steps.tolist()]
-        self._known = {one.step: one for one in samples[:-1]}  # The last may still get its update.
-        return [one for one in samples if one.raw]
+        self._known = {sample.step: sample for sample in samples[:-1]}  # The last may still get its update.
+        return [sample for sample in samples if sample.raw]

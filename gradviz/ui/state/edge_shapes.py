@@ -50,13 +50,13 @@ def give_room_to_edges(placed: GraphLayout, shapes: dict[str, str]) -> GraphLayo
         boxes=tuple(replace(box, width=box.width - rooms.get(box.node.id, 0)) for box in placed.boxes),
         routes=tuple(
             replace(
-                one,
+                route,
                 points=(
-                    moved(one.points[0], one.source),
-                    *one.points[1:-1],
-                    moved(one.points[-1], one.target),
+                    moved(route.points[0], route.source),
+                    *route.points[1:-1],
+                    moved(route.points[-1], route.target),
                 ),
             )
-            for one in placed.routes
+            for route in placed.routes
         ),
     )

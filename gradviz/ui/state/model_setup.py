@@ -77,7 +77,7 @@ def _is_kept(option: str, value: object) -> bool:
         case str():
             return option in _TEXTS or value in _CHOICES.get(option, ())
         case list():
-            return option in _LISTS and all(isinstance(one, str) for one in value)
+            return option in _LISTS and all(isinstance(part, str) for part in value)
         case dict():
-            return option == "feeds" and all(isinstance(one, int | float) for one in value.values())
+            return option == "feeds" and all(isinstance(part, int | float) for part in value.values())
     return False

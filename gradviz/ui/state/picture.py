@@ -54,7 +54,7 @@ def compose(
     else:
         placed = give_room_to_edges(fold(layout(shown, opened, measure=measure), aspect), shapes)
     visible = {box.node.id for box in placed.boxes}
-    marked = next((one for one in chain if one in visible), None)
+    marked = next((ancestor for ancestor in chain if ancestor in visible), None)
     cut = wiring.cut_by(finding) if finding else frozenset()
     return Picture(graph, shown, wiring, shapes, opened, placed, marked, cut, aspect)
 

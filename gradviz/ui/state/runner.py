@@ -166,7 +166,9 @@ class Runner:
     def exit_status(self) -> int:
         """What the last run would have given without a window."""
         limits = [self.options.fail_on, self.options.stop_on] if self.options else []
-        tripped = any(one.reaches(limit) for one in self.workspace.findings for limit in limits if limit)
+        tripped = any(
+            finding.reaches(limit) for finding in self.workspace.findings for limit in limits if limit
+        )
         return self.status or (ExitStatus.FINDING if tripped else ExitStatus.DONE)
 
     def open(self, subject: Subject, start: bool = False) -> None:
@@ -519,6 +521,6 @@ class Runner:
         if self.engine:
             closing = threading.Thread(target=self.engine.close, name="gradviz-engine-close")
             closing.start()
-            self._closing = [*(one for one in self._closing if one.is_alive()), closing]
+            self._closing = [*(process for process in self._closing if process.is_alive()), closing]
             self.engine = self._before_branch = None
             self._forget_model()

@@ -21,8 +21,8 @@ class Scale:
     def __init__(self, values: Array, states: int, pixels: float, log: bool = True, floor: float = 0) -> None:
         """`states` has a bit for each lane that is needed. The lowest `floor` pixels are left free."""
         self.log = log
-        below = [one for one in (Status.NONE, Status.ZERO) if states & one]
-        self.lanes = {one: floor + (place + 0.5) * _LANE_PIXELS for place, one in enumerate(below)}
+        below = [status for status in (Status.NONE, Status.ZERO) if states & status]
+        self.lanes = {status: floor + (place + 0.5) * _LANE_PIXELS for place, status in enumerate(below)}
         self.bottom = floor + len(below) * _LANE_PIXELS + _MARGIN_PIXELS
         self.top = pixels - _MARGIN_PIXELS
         if states & Status.NON_FINITE:

@@ -57,17 +57,17 @@ class SideEngine:
         runner.workspace.changed.connect(self._follow_model)
 
     def is_busy_with(self, *types: type[InputRequest]) -> bool:
-        return any(isinstance(one.request, types) for one in (self._asked, *self._waiting) if one)
+        return any(isinstance(job.request, types) for job in (self._asked, *self._waiting) if job)
 
     def ask(self, hear: Callable[[Reply], object], request: InputRequest) -> None:
         """It takes the place of a question of its type that still waits, and ends an ascent."""
-        self._waiting = [one for one in self._waiting if type(one.request) is not type(request)]
+        self._waiting = [job for job in self._waiting if type(job.request) is not type(request)]
         self.stop_ascent()
         self._waiting.append(Question(request, hear))
         self._ask_next()
 
     def stop_ascent(self) -> None:
-        self._waiting = [one for one in self._waiting if not isinstance(one.request, Ascend)]
+        self._waiting = [job for job in self._waiting if not isinstance(job.request, Ascend)]
         if self._engine and self.is_busy_with(Ascend):
             self._engine.send(StopRun())
 

@@ -39,9 +39,11 @@ class Sorting:
         else:
             readings = self.frame.readings(groups)
             values = (
-                np.array([one.norm for one in readings]) if self.key == "norm" else self.frame.trends(groups)
+                np.array([reading.norm for reading in readings])
+                if self.key == "norm"
+                else self.frame.trends(groups)
             )
-            ranks = np.array([_RANKS[one.worst] for one in readings])
+            ranks = np.array([_RANKS[reading.worst] for reading in readings])
             is_noise = np.array([self.cancels[rows].all() for rows in groups])
             ranks[is_noise & (ranks >= _RANKS[Status.ZERO])] = _NOISE_RANK
         order: list[int] = np.lexsort((-values if self.descending else values, ranks)).tolist()

@@ -83,8 +83,8 @@ class Branch:
             groups.setdefault(self.catalog.keys[row][0], []).append(row)
         headings = self.catalog.headings
         children = [
-            Branch(self.catalog, headings.get(one, "In no stream"), rows, self)
-            for one, rows in groups.items()
+            Branch(self.catalog, headings.get(stream, "In no stream"), rows, self)
+            for stream, rows in groups.items()
         ]
         for child in children:
             child.label_offset = -len(child.label) - 1  # As in `model/name`.

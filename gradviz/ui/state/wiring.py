@@ -47,7 +47,7 @@ class Wiring:
         if finding.node is None and finding.kind != "no_gradient":
             return None
         among = self._inside(finding.node) if finding.node else self._reached_from(finding.variables)
-        alike = [one for one in among if one in self.nodes and self.nodes[one].kind == finding.op]
+        alike = [node for node in among if node in self.nodes and self.nodes[node].kind == finding.op]
         return alike[0] if len(alike) == 1 else finding.node
 
     def cut_by(self, finding: Finding) -> frozenset[Edge]:
@@ -74,9 +74,9 @@ class Wiring:
         crossed = _reached(ends, self._before, self._stops) - self._stops
         cuts = [
             inner
-            for one in findings
-            if one.kind == "no_gradient" and not set(one.variables).isdisjoint(without)
-            for inner in self._exits(self.blamed(one))
+            for finding in findings
+            if finding.kind == "no_gradient" and not set(finding.variables).isdisjoint(without)
+            for inner in self._exits(self.blamed(finding))
         ]
         fed = self._leaving(node for name, node in starts.items() if name not in without)
         starved = self._leaving(node for name, node in starts.items() if name in without)
@@ -91,24 +91,24 @@ class Wiring:
     def _likely_ends(self, findings: Sequence[Finding]) -> set[str]:
         """The last nodes, except for those after a layer that the loss does not depend on."""
         last = {target for _, target in self._edges if not self._after.get(target)}
-        unused = {name for one in findings if one.cause == "unused" for name in one.variables}
+        unused = {name for finding in findings if finding.cause == "unused" for name in finding.variables}
         holders = {self.holders[name] for name in unused if name in self.holders}
-        idle = [one for one in holders if unused.issuperset(self.nodes[one].variables)]
+        idle = [holder for holder in holders if unused.issuperset(self.nodes[holder].variables)]
         return last - _reached(idle, self._after) or last
 
     def _reached_from(self, variables: Iterable[str]) -> set[str]:
         return self._leaving(self.holders[name] for name in variables if name in self.holders)
 
     def _leaving(self, nodes: Iterable[str]) -> set[str]:
-        return _reached({one for node in set(nodes) for one in self._exits(node)}, self._after)
+        return _reached({end for node in set(nodes) for end in self._exits(node)}, self._after)
 
     def _exits(self, node: str | None) -> list[str]:
         """Where a node's result leaves it. One without edges, as an RNN's cell, goes by its layer."""
         for holder in self.with_ancestors(node):
             inside = self._inside(holder)
-            if exits := [one for one in inside if not inside.issuperset(self._after.get(one, ()))]:
+            if exits := [inner for inner in inside if not inside.issuperset(self._after.get(inner, ()))]:
                 return exits
-            if any(self._before.get(one) for one in inside):
+            if any(self._before.get(inner) for inner in inside):
                 break
         return [node] if node else []
 

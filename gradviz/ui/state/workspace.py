@@ -131,7 +131,7 @@ class Workspace:
         self._catch_up(Change.FINDINGS)
 
     def add_unrecorded(self, finding: Finding) -> None:
-        others = (one for one in self.findings if _identity(one) != _identity(finding))
+        others = (other for other in self.findings if _identity(other) != _identity(finding))
         self._unrecorded = root_first([*shifted([finding], self.first_step), *others])
         self._catch_up(NOTHING)
 
@@ -145,12 +145,12 @@ class Workspace:
 
     @property
     def plotted_streams(self) -> list[Stream]:
-        return [one for one in self.streams if one.steps and self.only_stream in (None, one.id)]
+        return [stream for stream in self.streams if stream.steps and self.only_stream in (None, stream.id)]
 
     @property
     def stream(self) -> Stream | None:
         """The stream whose steps the scrubber counts, and whose graph is drawn."""
-        return next((one for one in self.streams if one.id == self._stream_id), None)
+        return next((stream for stream in self.streams if stream.id == self._stream_id), None)
 
     @property
     def step(self) -> int:
@@ -250,8 +250,8 @@ class Workspace:
         if (key := (rows.tobytes(), span)) not in self._scales:
             parts = self.catalog.split(self.without_cancelled(rows), self.streams)
             found = [
-                reader.envelope(one, self.axis.steps(one.stream, span) if span else (0, None), SCALE_BINS)
-                for one in parts
+                reader.envelope(part, self.axis.steps(part.stream, span) if span else (0, None), SCALE_BINS)
+                for part in parts
             ]
             self._scales = dict(list(self._scales.items())[-3:]) | {key: ColourScale.spanning(found)}
         return self._scales[key]
@@ -259,15 +259,15 @@ class Workspace:
     def epochs(self, stream: Stream) -> list[Event]:
         events = self.recording.events if self.recording else []
         return [
-            one
-            for one in events
-            if one.kind == "epoch" and one.step is not None and one.stream in (stream.id, None)
+            event
+            for event in events
+            if event.kind == "epoch" and event.step is not None and event.stream in (stream.id, None)
         ]
 
     def interventions(self, stream: Stream) -> list[Event]:
         """The changes that were made to the run, and the breakpoints that it met."""
         events = self.recording.events if self.recording else []
-        return [one for one in events if one.kind in ("change", "break") and one.stream == stream.id]
+        return [event for event in events if event.kind in ("change", "break") and event.stream == stream.id]
 
     def reading_at(self, row: int, position: float) -> tuple[Stream, int, GroupReading] | None:
         """Return a row's quantity on its stream's step nearest to a position, if it is recorded."""
@@ -404,10 +404,14 @@ class Workspace:
         recorded = self.recording.variables if self.recording else []
         listed = self.summary.variables if self.summary else recorded
         blamed = self.badges.keys()
-        wanted = None if self.show_frozen else {one.name for one in listed if not one.trainable} & blamed
+        wanted = (
+            None
+            if self.show_frozen
+            else {variable.name for variable in listed if not variable.trainable} & blamed
+        )
         # What shows only as the run goes on is asked again each time that it has doubled.
         age = self.recording and (self.recording.steps.bit_length(), self.recording.complete)
-        sizes = [(one.name, len(one.variables)) for one in self.streams]
+        sizes = [(stream.name, len(stream.variables)) for stream in self.streams]
         listing = len(listed), sizes, wanted, self.streams[1:] and age  # Such as which stream trains.
         if listing != self._listing or Change.ROWS in change:
             self._listing = listing
@@ -417,7 +421,9 @@ class Workspace:
             self.catalog = Catalog(listed, self.streams, wanted, self.summary.model if self.summary else "")
             self._apply_filter(self.filter.pattern, self.filter.mode)
             change |= Change.ROWS | Change.STREAM
-        insides = [(one.terms, bool(one.layers), self.has_time_steps(one)) for one in self.streams]
+        insides = [
+            (stream.terms, bool(stream.layers), self.has_time_steps(stream)) for stream in self.streams
+        ]
         if insides != self._insides:
             self._insides = insides
             change |= Change.INSIDES
@@ -441,7 +447,7 @@ class Workspace:
             name: finding.severity for finding in reversed(findings) for name in finding.variables
         }
         if self.finding and self.finding not in findings:  # It was revised or withdrawn.
-            same = (one for one in findings if _identity(one) == _identity(self.finding))
+            same = (finding for finding in findings if _identity(finding) == _identity(self.finding))
             self.finding = next(same, None)
 
 

@@ -7,13 +7,13 @@ import pytest
 import tensorflow as tf
 
 import gradviz
-from gradviz.engine.explain import shelf
+from gradviz.engine.explain import value_store
 from tests.engine.programs import watched
 
 
 @pytest.fixture(autouse=True)
 def little_room(monkeypatch):
-    monkeypatch.setattr(shelf, "_MOST_BYTES", 100_000)
+    monkeypatch.setattr(value_store, "_MOST_BYTES", 100_000)
 
 
 def living(references):

@@ -74,19 +74,19 @@ def _is_meant(case: Case, op: RanOp) -> bool:
     later = list(
         walks.reach(
             [op],
-            lambda one: [
-                user for value in one.outputs if value.size > 1 for user in value.users if user in ops
+            lambda reached: [
+                user for value in reached.outputs if value.size > 1 for user in value.users if user in ops
             ],
         )
     )
-    made = {value for one in later for value in one.outputs}
+    made = {value for later_op in later for value in later_op.outputs}
     is_masked = any(
         value.size >= op.outputs[0].size and value not in made and not _is_a_broadcast(value)
-        for one in later[1:]
-        for value in one.inputs
+        for later_op in later[1:]
+        for value in later_op.inputs
     )
     usual = _AVERAGING if first.state and second.state else _AVERAGING | _OF_EACH_ERROR
-    return is_masked or any(one.type not in usual for one in later[1:])
+    return is_masked or any(later_op.type not in usual for later_op in later[1:])
 
 
 def _is_a_broadcast(value: Value) -> bool:

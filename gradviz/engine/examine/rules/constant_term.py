@@ -20,20 +20,26 @@ def judge(case: Case) -> Lead | None:
     step, first = case.step, case.first
     summands = [summand for term in step.terms for summand in term.summands]
     additions = [
-        op for one in summands for op in (*(op for op, _ in one.sums), *one.chain) if op.type in _ADDITIONS
+        op
+        for summand in summands
+        for op in (*(op for op, _ in summand.sums), *summand.chain)
+        if op.type in _ADDITIONS
     ]
     places = {value: at for at, value in step.trace.given.items()}
     # Part of a likelihood may depend on the targets alone. An array that nothing else uses is NumPy's.
-    fitted = reduce(or_, (one.core.data for one in summands if one.core.state), 0)
+    fitted = reduce(or_, (summand.core.data for summand in summands if summand.core.state), 0)
     loss = sum(map(step.term_loss, step.terms))
     for op in dict.fromkeys(additions) if first.graph.signature == step.graph.signature else ():
         for value in (
-            one
-            for one in op.inputs
-            if one.size == op.outputs[0].size == 1 and not (one.state or one.data & fitted)
+            tensor
+            for tensor in op.inputs
+            if tensor.size == op.outputs[0].size == 1 and not (tensor.state or tensor.data & fitted)
         ):
-            behind = (one for op in step.trace.leading_to([value]) for one in op.inputs)
-            now, sources = value.numbers.item(), [places[one] for one in (value, *behind) if one in places]
+            behind = (tensor for op in step.trace.leading_to([value]) for tensor in op.inputs)
+            now, sources = (
+                value.numbers.item(),
+                [places[earlier] for earlier in (value, *behind) if earlier in places],
+            )
             has_changed = not all(
                 np.array_equal(first.batches[0][at], step.captured.batches[0][at]) for at in sources
             )

@@ -17,7 +17,7 @@ def judge(case: Case) -> Lead | None:
     fixed = step.trace.root.state & ~step.trace.trained
     is_judged = any(
         fit_op.inputs[0].state & step.trace.trained
-        and any(one.state & fixed and not one.data for one in fit_op.inputs)
+        and any(tensor.state & fixed and not tensor.data for tensor in fit_op.inputs)
         for fit_op in step.path
         if fit_op.type in op_types.PRODUCTS
     )

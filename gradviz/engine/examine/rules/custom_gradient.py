@@ -25,9 +25,9 @@ _STRIDE = 1e-2  # Of the input's norm.
 def judge(case: Case) -> Lead | None:
     trace = case.step.trace
     customs = [
-        one
-        for one in case.step.graph.custom_gradients
-        if one.line and len(one.outputs) == 1 and trace.has(one.outputs[0])
+        gradient
+        for gradient in case.step.graph.custom_gradients
+        if gradient.line and len(gradient.outputs) == 1 and trace.has(gradient.outputs[0])
     ]
     outputs = {trace.named(custom.outputs[0]) for custom in customs}
     upstream = (
@@ -66,7 +66,7 @@ def _contradiction(
     trace, given = case.step.trace, value.numbers
     run = Recomputation(trace, value, output)
     derived = backpropagate(
-        trace, [(output, upstream)], keeps=lambda one: one is value, heeds_custom=False
+        trace, [(output, upstream)], keeps=lambda other: other is value, heeds_custom=False
     ).kept.get(value)
     if (
         derived is None

@@ -67,12 +67,12 @@ def _is_unlearned_error(case: Case, term: LossTerm) -> bool:
             term.name, math.inf
         )
     is_an_error = all(
-        one.core.made_by in ("Square", "Abs", "SquaredDifference")
+        summand.core.made_by in ("Square", "Abs", "SquaredDifference")
         and (
-            one.core.made_by == "SquaredDifference"
-            or one.core.before(["Square", "Abs", *GLUE]).made_by == "Sub"
+            summand.core.made_by == "SquaredDifference"
+            or summand.core.before(["Square", "Abs", *GLUE]).made_by == "Sub"
         )
-        for one in term.summands
+        for summand in term.summands
     )
     first = case.first_look.term_losses.get(term.name, math.inf)
     return (

@@ -66,14 +66,19 @@ _OWN_CAUSES = ("zero_weights", "switched_off", "cancelled", "saturation")
 
 def judge(case: Case) -> Lead | None:
     step, kinds = case.step, ("zero_gradient", "vanishing")
-    like = next((one for one in case.symptoms if one.kind in kinds), None)
-    if any(one.kind not in (*kinds, "not_updated") or one.cause in _OWN_CAUSES for one in case.symptoms):
+    like = next((symptom for symptom in case.symptoms if symptom.kind in kinds), None)
+    if any(
+        symptom.kind not in (*kinds, "not_updated") or symptom.cause in _OWN_CAUSES
+        for symptom in case.symptoms
+    ):
         return None
     is_the_input = unscaled_input(step) is not None  # Which saturates what follows, and has its own rule.
     for op in reversed(step.path) if step.can_be_differentiated else ():
         takes_weights = op.type in CLIPS | {"Sign"}  # As for a temperature or a variance.
         for value in (
-            one for one in op.inputs if one.state & step.trace.trained and (one.data or takes_weights)
+            tensor
+            for tensor in op.inputs
+            if tensor.state & step.trace.trained and (tensor.data or takes_weights)
         ):
             if (death := _death_at(case, op, value, is_zero_only=like is not None)) is None:
                 continue
@@ -121,10 +126,10 @@ def _dead_variables(case: Case, value: Value, bound: float, from_the_start: bool
             if all(norm <= _DEAD * largest for cell, norm in first.items() if cell[1] == name)
         ]
     weights = (
-        one
+        tensor
         for op in reversed(trace.leading_to([value]))
-        for one in op.inputs
-        if one.state & trace.trained and not one.data
+        for tensor in op.inputs
+        if tensor.state & trace.trained and not tensor.data
     )
     nearest = next(weights, None) if value.data else value
     return dead if nearest and set(trace.names_in(nearest.state & trace.trained)) <= set(dead) else []

@@ -25,7 +25,7 @@ def judge(case: Case) -> Lead | None:
         if op.type in CLIPS | {"Relu"}
         and op.inputs[0].gradients
         and op.inputs[0].size > 1  # The trace follows a single number through no more than one op.
-        and not any(one.gradients for one in op.inputs[1:])
+        and not any(tensor.gradients for tensor in op.inputs[1:])
     ]
     starts = {
         op.outputs[0]: op.inputs[0].before(CLIPS) for op in clips if op.inputs[0].before(CLIPS).op is None

@@ -58,8 +58,8 @@ def judge(case: Case) -> Lead | None:
         for layer in step.layers.all
         if layer.variables
         and all(
-            one.op in fed and one.op and one.op.type in op_types.PRODUCTS | {"BiasAdd", "AddV2"}
-            for one in layer.outputs
+            tensor.op in fed and tensor.op and tensor.op.type in op_types.PRODUCTS | {"BiasAdd", "AddV2"}
+            for tensor in layer.outputs
         )
     ]
     ops = [value.op for layer in hidden for value in layer.outputs if value.op and value.op.is_top_level]

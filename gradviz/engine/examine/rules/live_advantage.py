@@ -34,7 +34,7 @@ def judge(case: Case) -> Lead | None:
                     if op in step.trace.leading_to(value for value, _ in term.seeds)
                 ]
                 pulls = {
-                    term: {name: one for name, one in gradients.items() if name in names}
+                    term: {name: gradient for name, gradient in gradients.items() if name in names}
                     for term, gradients in step.term_gradients.items()
                 }
                 own = [term for term in pulls if term not in terms and pulls[term]]
@@ -57,7 +57,11 @@ def judge(case: Case) -> Lead | None:
 def _is_a_log_probability(value: Value) -> bool:
     """Also one that a one-hot vector picks."""
     value = value.before(_ON_THE_WAY)
-    picked = [one for one in value.op.inputs if one.state] if value.op and value.op.type == "Mul" else [value]
+    picked = (
+        [tensor for tensor in value.op.inputs if tensor.state]
+        if value.op and value.op.type == "Mul"
+        else [value]
+    )
     return len(picked) == 1 and picked[0].before(_ON_THE_WAY).made_by in _LOG_PROBABILITIES
 
 

@@ -48,7 +48,7 @@ def _is_one_unit(logits: Value) -> bool:
     return (
         op is not None
         and bool(logits.data)
-        and any(one.state and not one.data and one.shape[-1:] == (1,) for one in op.inputs)
+        and any(tensor.state and not tensor.data and tensor.shape[-1:] == (1,) for tensor in op.inputs)
     )
 
 

@@ -21,9 +21,9 @@ def judge(case: Case) -> Lead | None:
     for value in (value for value in reached if value.size == 1 and not value.data):
         penalised |= value.state
     missing = [
-        one
-        for at, one in enumerate(step.graph.state)
-        if one.is_regularised and (trace.root.state & trace.trained & ~penalised) >> at & 1
+        variable
+        for at, variable in enumerate(step.graph.state)
+        if variable.is_regularised and (trace.root.state & trace.trained & ~penalised) >> at & 1
     ]
     if missing:
         names = [entry.name for entry in missing]

@@ -25,7 +25,7 @@ def judge(case: Case) -> Lead | None:
         return None
     written = [write.value for write in step.writes if step.graph.state[write.place].name in spoiled]
     forward = set(step.path)
-    op = next((one for one in trace.leading_to(written) if one not in forward and _is_bad(one.outputs)), None)
+    op = next((op for op in trace.leading_to(written) if op not in forward and _is_bad(op.outputs)), None)
     if op is None or _is_bad(op.inputs):
         return None
     dtype = op.outputs[0].tensor.dtype.name

@@ -19,7 +19,7 @@ def judge(case: Case) -> Lead | None:
         if factor < 1.5 or not reductions_made:
             continue
         op = reductions_made[0]
-        if op.type == "Mean" or not any(one.type in op_types.SCALINGS for one in summand.chain):
+        if op.type == "Mean" or not any(link.type in op_types.SCALINGS for link in summand.chain):
             why = (
                 f"Each of the {replicas} replicas takes its own {op.type.lower()}, and their gradients are "
                 "added up"

@@ -15,7 +15,7 @@ _EXPLAINED = ("vanishing", "zero_gradient")
 
 def judge(case: Case) -> Lead | None:
     step, ends = case.step, set(case.step.loss_ops)
-    if any(one.kind not in _EXPLAINED or one.cause == "zero_weights" for one in case.symptoms):
+    if any(symptom.kind not in _EXPLAINED or symptom.cause == "zero_weights" for symptom in case.symptoms):
         return None
     if case.moved > _BARELY_MOVED or unscaled_input(step):
         return None

@@ -11,7 +11,7 @@ from gradviz.engine.examine.fits import GLUE
 
 def judge(case: Case) -> Lead | None:
     """TensorFlow moves the chosen axis to the end and back. A square matrix may be a contrastive loss's."""
-    for fit in (one for one in case.step.fits if one.kind == "probabilities"):
+    for fit in (fit for fit in case.step.fits if fit.kind == "probabilities"):
         shape, source = fit.prediction.shape, fit.prediction.before(GLUE | {"Transpose"})
         is_turned = len(set(shape)) == len(shape) == 2 and source.shape == shape[::-1]
         if not (is_turned and source.op and source.op.type == "Softmax" and fit.target.shape == shape):

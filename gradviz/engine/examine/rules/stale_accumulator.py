@@ -56,14 +56,14 @@ def _summed_in_tensors(case: Case) -> list[tuple[Array, Location | None]]:
         port_of(name): batch[at] for at, name in enumerate(graph.inputs) if graph.input_ops[at] == EAGER_INPUT
     }
     sums = (
-        one
-        for one in case.step.trace.program.main.instructions.values()
-        if one.type == "AddV2" and gradients.intersection(one.inputs)
+        instruction
+        for instruction in case.step.trace.program.main.instructions.values()
+        if instruction.type == "AddV2" and gradients.intersection(instruction.inputs)
     )
     return [
-        (inputs[port], graph.location_of(one.key))
-        for one in sums
-        for port in one.inputs
+        (inputs[port], graph.location_of(addition.key))
+        for addition in sums
+        for port in addition.inputs
         if port in inputs and inputs[port].ndim
     ]
 

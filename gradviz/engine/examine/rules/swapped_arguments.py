@@ -22,10 +22,10 @@ def judge(case: Case) -> Lead | None:
         return None  # A reversed term beside a proper one is a known defence against noisy labels.
     for op in logarithms:
         value = op.inputs[0]
-        labels = [one for bit, one in step.trace.batch_values.items() if value.data >> bit & 1]
+        labels = [given for bit, given in step.trace.batch_values.items() if value.data >> bit & 1]
         if (
             not value.state
-            and not any(one in step.inputs for one in labels)
+            and not any(label in step.inputs for label in labels)
             and (_weighs_counts(op, labels) or (not of_predictions and _are_labels(value, labels)))
             and _meets_the_prediction(op, ops)
         ):
@@ -44,9 +44,9 @@ def judge(case: Case) -> Lead | None:
 def _are_labels(value: Value, sources: list[Value]) -> bool:
     return (
         all(
-            one.tensor.dtype.is_integer or np.isin(one.numbers, (0, 1)).all()
-            for one in sources
-            if one.tensor.dtype.is_numeric
+            source.tensor.dtype.is_integer or np.isin(source.numbers, (0, 1)).all()
+            for source in sources
+            if source.tensor.dtype.is_numeric
         )
         and value.is_float
     )
@@ -54,16 +54,19 @@ def _are_labels(value: Value, sources: list[Value]) -> bool:
 
 def _weighs_counts(logarithm: RanOp, sources: list[Value]) -> bool:
     users = logarithm.outputs[0].users
-    is_weighed = any(user.type == "Mul" and any(one.state for one in user.inputs) for user in users)
-    numbers = (one.numbers for one in sources if one.tensor.dtype.is_numeric)
+    is_weighed = any(user.type == "Mul" and any(tensor.state for tensor in user.inputs) for user in users)
+    numbers = (source.numbers for source in sources if source.tensor.dtype.is_numeric)
     return is_weighed and all(((array >= 0) & (array % 1 == 0)).all() for array in numbers)
 
 
 def _meets_the_prediction(op: RanOp, loss_ops: set[RanOp]) -> bool:
     later = walks.reach(
-        [op], lambda one: [] if one in loss_ops else [user for value in one.outputs for user in value.users]
+        [op],
+        lambda reached: (
+            [] if reached in loss_ops else [user for value in reached.outputs for user in value.users]
+        ),
     )
-    return any(one in loss_ops for one in later)
+    return any(later_op in loss_ops for later_op in later)
 
 
 RULE = Rule(judge, "swapped arguments of the loss", hides=SYMPTOMS)

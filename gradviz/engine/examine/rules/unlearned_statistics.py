@@ -29,7 +29,13 @@ def judge(case: Case) -> Lead | None:
         ):
             continue
         given = next(
-            (one for user in step.path if step.layers.of(user) is layer for one in user.inputs if one.data),
+            (
+                tensor
+                for user in step.path
+                if step.layers.of(user) is layer
+                for tensor in user.inputs
+                if tensor.data
+            ),
             None,
         )
         if given is None or not (is_trained or case.is_in_trouble):

@@ -21,7 +21,7 @@ def judge(case: Case) -> Lead | None:
         f", while the smallest has {format_number(sizes.min())}" if sizes.max() > 100 * sizes.min() else ""
     )
     layer = step.layers.of(op) or next(
-        filter(None, (step.layers.holding(one.place) for one in op.inputs if one.place >= 0)), None
+        filter(None, (step.layers.holding(tensor.place) for tensor in op.inputs if tensor.place >= 0)), None
     )
     flat = flat_share(layer.outputs[0]) if layer else 0
     message = (
@@ -35,7 +35,7 @@ def judge(case: Case) -> Lead | None:
         "layer does."
     )
     source = value.before(GLUE | {"Unpack", "Transpose", "StridedSlice"})
-    places = [at for at, one in step.trace.given.items() if one is source and one.is_float]
+    places = [at for at, value in step.trace.given.items() if value is source and value.is_float]
     changes = [
         TrialChange("standardised inputs", "standardised inputs", standardised_input=at) for at in places
     ]

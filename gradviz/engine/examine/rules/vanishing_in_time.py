@@ -64,7 +64,7 @@ def _has_gained_nothing(case: Case) -> bool:
 
 
 def _trailing_padding(case: Case, count: int) -> int:
-    for value in (one for one in case.step.inputs if one.shape[1:2] == (count,)):
+    for value in (tensor for tensor in case.step.inputs if tensor.shape[1:2] == (count,)):
         steps = value.numbers.reshape(value.shape[0], count, -1)
         is_padding = (steps == steps[0, -1]).all(axis=2)
         return int(np.median(np.cumprod(is_padding[:, ::-1], axis=1).sum(axis=1)))

@@ -16,7 +16,7 @@ _OF_LARGE_UPDATES = ("large_updates", "divergence", "saturation")
 
 def judge(case: Case) -> Lead | None:
     step, trend, baseline = case.step, case.trend, case.baselines.get("")
-    like = next((one for one in case.symptoms if one.cause in _OF_LARGE_UPDATES), None)
+    like = next((symptom for symptom in case.symptoms if symptom.cause in _OF_LARGE_UPDATES), None)
     if trend is None or (like is None and (case.symptoms or baseline is None)):
         return None
     is_low = like is None and case.moved < _BARELY_MOVED
@@ -26,7 +26,7 @@ def judge(case: Case) -> Lead | None:
     changes = [change for factor in factors if (change := rate_change(case.first, trend.peak_rate, factor))]
     if not changes:
         return None
-    by_hand = next((one.location for one in step.writes if step.trace.trained >> one.place & 1), None)
+    by_hand = next((write.location for write in step.writes if step.trace.trained >> write.place & 1), None)
     at = case.optimizer_line if step.graph.optimizer else by_hand
     if like is not None:
         like = replace(like, file=at.file, line=at.line, source=()) if at else like

@@ -43,7 +43,7 @@ class ComparisonBody(QWidget):
             OverlayPlot(context, comparing, title, self._show_zoom) for title in ("Gradient norm", "Loss")
         )
         self.quantity = combo(
-            "What the lower plot shows", {one: QUANTITY_NAMES[one].capitalize() for one in _LOWER_PLOTS}
+            "What the lower plot shows", {plot: QUANTITY_NAMES[plot].capitalize() for plot in _LOWER_PLOTS}
         )
         self.quantity.currentIndexChanged.connect(self._show_chosen)
         self.below.title.hide()
@@ -82,7 +82,7 @@ class ComparisonBody(QWidget):
         self.examined = ComparisonTable(words.EXAMINED_TITLE, ("What", "A", "B"), 3, [0], lambda _: None)
         self.tolerance = combo(
             "The relative difference at which the runs count as parted",
-            {one: f"Tolerance {100 * one:g}%" for one in _TOLERANCES},
+            {tolerance: f"Tolerance {100 * tolerance:g}%" for tolerance in _TOLERANCES},
         )
         self.tolerance.activated.connect(lambda: self._comparing.set_tolerance(self.tolerance.currentData()))
         strip, self.tabs = tab_strip(
@@ -108,10 +108,10 @@ class ComparisonBody(QWidget):
     def _show_tables(self, result: Result) -> None:
         comparison, spans = result.comparison, self._workspace.filter.spans
         matching = {name for found in (spans or {}).values() for name in found}
-        ranked = ((stream, one) for stream in comparison.streams for one in stream.ranking)
+        ranked = ((stream, difference) for stream in comparison.streams for difference in stream.ranking)
         self._ranked = sorted(
-            (each for each in ranked if spans is None or each[1].name in matching),
-            key=lambda each: -each[1].score,
+            (pair for pair in ranked if spans is None or pair[1].name in matching),
+            key=lambda pair: -pair[1].score,
         )
         rows = []
         for stream, difference in self._ranked:
@@ -132,7 +132,7 @@ class ComparisonBody(QWidget):
         self.settings.show_rows(result.summary.settings)
         self.examined.show_rows(result.summary.examined)
         show_tab(self.tabs, _INSIDE_TAB, bool(result.summary.examined))
-        differing = sum(one.first_step is not None for _, one in self._ranked)
+        differing = sum(difference.first_step is not None for _, difference in self._ranked)
         self.tabs.setTabText(0, f"Variables ({differing:,} of {len(rows):,} differ)")
         self.tabs.setTabText(1, f"Findings ({len(comparison.findings):,})")
         self.tabs.setTabText(2, f"Settings ({len(result.summary.settings):,})")

@@ -132,7 +132,7 @@ class OverlayPlot(Plot):
 
     def _current_step(self, subject: Subject) -> int:
         own = self._own_side(subject)
-        shown = next((one for one in self.workspace.streams if one.id == own.stream.id), own.stream)
+        shown = next((stream for stream in self.workspace.streams if stream.id == own.stream.id), own.stream)
         return own.offset + self.workspace.step_of(shown) - self.workspace.first_step
 
     def _span(self, subject: Subject) -> tuple[float, float]:
@@ -145,7 +145,7 @@ class OverlayPlot(Plot):
         self.box.setXRange(first - margin, last + margin, padding=0)
         ticks = round_numbers(first, last, max(2, width // _TICK_PIXELS), 1)
         self.set_ticks(
-            self.bottom, [(one, f"{one:,.9g}") for one in ticks[ticks < last - 2 * margin].tolist()]
+            self.bottom, [(tick, f"{tick:,.9g}") for tick in ticks[ticks < last - 2 * margin].tolist()]
         )
         parted = min((parting.step for parting in subject.stream.partings), default=None)
         self.parting_line.setVisible(parted is not None)

@@ -104,7 +104,7 @@ class CompareView(Panel):
             if listed != [self.other.itemData(at) for at in range(self.other.count())]:
                 self.other.clear()
                 self.other.addItem("No run", "")
-                names = {one.path: one.name for one in recent_entries()}
+                names = {entry.path: entry.name for entry in recent_entries()}
                 for at, path in enumerate(comparing.candidates, 1):
                     name = names.get(str(path)) or path.name
                     self.other.addItem(f"Parent: {name}" if path == comparing.parent else name, str(path))

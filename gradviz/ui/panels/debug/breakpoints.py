@@ -51,9 +51,9 @@ class BreakpointsPage(Panel):
         self.setEnabled(self.runner.options is not None)
         if list(breakpoints) != list(self.boxes):
             clear(self._list)
-            self.boxes = {one: self._list_one(one) for one in breakpoints}
-        for one, box in self.boxes.items():
-            box.setChecked(breakpoints[one])
+            self.boxes = {point: self._list_one(point) for point in breakpoints}
+        for point, box in self.boxes.items():
+            box.setChecked(breakpoints[point])
         if self.remark.property("role") == "muted" or self.runner.options is None:
             self._say("")
 

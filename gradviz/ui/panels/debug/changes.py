@@ -115,7 +115,9 @@ class ChangesPage(Panel):
         if tuning is None or not isinstance(options, TrainOptions) or options.wrt:
             return None
         variables, unchecked = self.workspace.catalog.variables, self.workspace.unchecked
-        ticked = [one.name for one in variables if one.trainable and one.name not in unchecked]
+        ticked = [
+            variable.name for variable in variables if variable.trainable and variable.name not in unchecked
+        ]
         return None if set(ticked) == set(tuning.variables) else ticked
 
     def _settings(self) -> dict[str, object]:

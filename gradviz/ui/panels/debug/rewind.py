@@ -55,16 +55,18 @@ class RewindPage(Panel):
         runner, workspace = self.runner, self.workspace
         history = runner.debugger.history if runner.is_at_rest else None
         snapshots = history.snapshots[::-1] if history else ()
-        if [one.number for one in snapshots] != [one.number for one in self._listed] or Change.RUN in change:
+        if [snapshot.number for snapshot in snapshots] != [
+            snapshot.number for snapshot in self._listed
+        ] or Change.RUN in change:
             self.snapshot.clear()
-            for one in snapshots:
-                earlier = "" if self._is_own(one) else f" of {Path(one.path).name}"
-                self.snapshot.addItem(f"step {one.number:,}{earlier}", one.number)
+            for snapshot in snapshots:
+                earlier = "" if self._is_own(snapshot) else f" of {Path(snapshot.path).name}"
+                self.snapshot.addItem(f"step {snapshot.number:,}{earlier}", snapshot.number)
             self._followed = None
         self._listed = snapshots
         if self._followed != (workspace.step, workspace.follow):  # The scrubber chooses too.
             self._followed = workspace.step, workspace.follow
-            fits = (one.number <= workspace.step - workspace.follow for one in snapshots)
+            fits = (snapshot.number <= workspace.step - workspace.follow for snapshot in snapshots)
             self.snapshot.setCurrentIndex(
                 next((at for at, does in enumerate(fits) if does), len(snapshots) - 1)
             )
@@ -118,8 +120,8 @@ class RewindPage(Panel):
 
 
 def _usage(history: History) -> str:
-    count, each = len(history.snapshots), history.bytes_each / 1e6
+    count, megabytes = len(history.snapshots), history.bytes_each / 1e6
     return (
-        f"{format_count(count, 'snapshot')} of {format_number(each)} MB: "
-        f"{format_number(count * each)} of {history.budget_bytes // 10**6:,} MB."
+        f"{format_count(count, 'snapshot')} of {format_number(megabytes)} MB: "
+        f"{format_number(count * megabytes)} of {history.budget_bytes // 10**6:,} MB."
     )

@@ -81,7 +81,7 @@ class BoxItem(QGraphicsRectItem):
             f"Output {node.shape}" if node.shape else "",
             f"{self.quantity}: {self.reading.text}" if self.reading.text else "",
             f"It {CANCELS}" if self.cancels else "",
-            *(f"{finding_title(one)}: {one.message}" for one in self.findings[:2]),
+            *(f"{finding_title(finding)}: {finding.message}" for finding in self.findings[:2]),
             f"Double-click to {'close' if box.is_open else 'open'}" if box.is_scope else "",
         ]
         return "\n".join(line for line in lines if line)

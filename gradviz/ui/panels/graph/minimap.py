@@ -41,7 +41,9 @@ class Minimap(QWidget):
         self.setVisible(not view.bounds.isEmpty() and not view.in_sight.contains(view.bounds))
         room = QSizeF(min(260, view.width() / 4), min(140, view.height() / 4))
         size = view.bounds.size().scaled(room, Qt.AspectRatioMode.KeepAspectRatio)
-        width, height = (round(max(one, _LEAST_SIDE)) + 2 * _PADDING for one in (size.width(), size.height()))
+        width, height = (
+            round(max(side, _LEAST_SIDE)) + 2 * _PADDING for side in (size.width(), size.height())
+        )
         if (width, height) != (self.width(), self.height()):
             self._drawing = None
         self.setGeometry(view.width() - width - 6, view.height() - height - 6, width, height)
@@ -82,7 +84,9 @@ class Minimap(QWidget):
         closed = [item for item in self._items if not item.box.is_open]
         with QPainter(drawing) as painter:
             # Trouble is painted last, so that no neighbour covers it.
-            for item in sorted(closed, key=lambda one: (one.marked, bool(one.findings), one.reading.worst)):
+            for item in sorted(
+                closed, key=lambda item: (item.marked, bool(item.findings), item.reading.worst)
+            ):
                 area = transform.mapRect(item.area)
                 area.setSize(area.size().expandedTo(QSizeF(_LEAST_BOX_PIXELS, _LEAST_BOX_PIXELS)))
                 trouble = "error" if item.marked else STATE_COLOURS.get(item.reading.worst)

@@ -187,7 +187,7 @@ class GraphPanel(Panel):
     def _build(self) -> None:
         workspace, scene, picture = self.workspace, self.view.scene(), self.picture
         self._catalog, self.boxes, self.edges, self._paths_of = workspace.catalog, {}, [], None
-        tensors = (one.name for one in self._catalog.variables if one.is_tensor)
+        tensors = (variable.name for variable in self._catalog.variables if variable.is_tensor)
         self._tensor_nodes = {name: node for name in tensors if (node := node_of(workspace.summary, name))}
         self._badged = []
         self.view.minimap.show_boxes([])
@@ -230,9 +230,9 @@ class GraphPanel(Panel):
             return
         self._paths_of, names, paths = wishes, self._catalog.names, Paths()
         nodes = picture.wiring.holders | self._tensor_nodes
-        if starts := {names[one]: nodes[names[one]] for one in rows if names[one] in nodes}:
+        if starts := {names[row]: nodes[names[row]] for row in rows if names[row] in nodes}:
             end = node_of(workspace.summary, objective)
-            paths = picture.wiring.paths(starts, {names[one] for one in without}, workspace.findings, end)
+            paths = picture.wiring.paths(starts, {names[key] for key in without}, workspace.findings, end)
         for item in self.edges:
             edges = item.route.edges
             is_cut = picture.cut_edges.issuperset(edges) or not paths.cut.isdisjoint(edges)
@@ -242,7 +242,9 @@ class GraphPanel(Panel):
         for item in self.boxes.values():
             item.tag = ""
         for node, text in self.picker.tags():
-            if shown := next((one for one in picture.wiring.with_ancestors(node) if one in self.boxes), None):
+            if shown := next(
+                (ancestor for ancestor in picture.wiring.with_ancestors(node) if ancestor in self.boxes), None
+            ):
                 self.boxes[shown].tag = text
 
     def _show_badges(self, picture: Picture) -> None:
@@ -260,7 +262,7 @@ class GraphPanel(Panel):
                 [finding.node] if finding.node in wiring.nodes else map(wiring.holders.get, finding.variables)
             )
             shown = (
-                next((one for one in wiring.with_ancestors(node) if one in self.boxes), None)
+                next((ancestor for ancestor in wiring.with_ancestors(node) if ancestor in self.boxes), None)
                 for node in nodes
             )
             for name in set(filter(None, shown)):
@@ -276,9 +278,9 @@ class GraphPanel(Panel):
         in_stream = self._catalog.streams == (workspace.stream.id if workspace.stream else 0)
         scale = workspace.colour_scale(np.flatnonzero(in_stream))
         self.view.key.show_scale(scale)
-        self.view.key.setVisible(any(one.bits & Status.OK for one in readings))
+        self.view.key.setVisible(any(reading.bits & Status.OK for reading in readings))
         zoom, changed = self.view.zoom, []
-        shares = scale.shares(np.array([one.norm for one in readings])).tolist()
+        shares = scale.shares(np.array([reading.norm for reading in readings])).tolist()
         for item, reading, share in zip(closed, readings, shares, strict=True):
             before = item.look(zoom)
             item.quantity = workspace.quantity.title
@@ -308,7 +310,7 @@ class GraphPanel(Panel):
 
     def _choose(self, item: BoxItem | None, adding: bool = False) -> None:
         self._focus = item.box.node.id if item else None
-        keys = {self._catalog.keys[one] for one in item.rows} if item else set()
+        keys = {self._catalog.keys[row] for row in item.rows} if item else set()
         self.workspace.select(self.workspace.selection ^ keys if adding else keys)
 
     def _move(self, across: int, down: int) -> None:

@@ -28,7 +28,7 @@ def node_of(summary: ModelSummary | None, name: str | None) -> str | None:
     """The node of a tensor or of one of its channels."""
     if summary is None or not name:
         return None
-    nodes = {one.name: one.node for one in summary.tensors}
+    nodes = {tensor.name: tensor.node for tensor in summary.tensors}
     plain = name.rpartition("[")[0] if name.endswith("]") else name
     return nodes.get(name) or nodes.get(plain) or nodes.get(plain.removesuffix(":0"))
 
@@ -79,8 +79,8 @@ class Picker:
             return None
         details = {node.id for node in summary.graph.nodes if node.is_detail}
         for node in chain if chain[0] in details else chain[:1]:
-            if found := [one for one in summary.tensors if one.node == node]:
-                return min(found, key=lambda one: one.name != node.removesuffix("/"))
+            if found := [tensor for tensor in summary.tensors if tensor.node == node]:
+                return min(found, key=lambda variable: variable.name != node.removesuffix("/"))
         return None
 
 

@@ -35,14 +35,16 @@ class GraphSearch(QWidget):
         nodes = self._graph.nodes if text else ()
         # The id of an op inside a layer holds the layer's name, which should find only the layer.
         named = [
-            one
-            for one in nodes
-            if any(text in part.casefold() for part in (one.label, one.kind, "" if one.is_detail else one.id))
+            node
+            for node in nodes
+            if any(
+                text in part.casefold() for part in (node.label, node.kind, "" if node.is_detail else node.id)
+            )
         ]
         named.sort(
-            key=lambda one: (one.is_detail, one.label.casefold() != text)
+            key=lambda node: (node.is_detail, node.label.casefold() != text)
         )  # The very name comes first.
-        self._matches, self._place = [one.id for one in named], -1
+        self._matches, self._place = [node.id for node in named], -1
         self.count.setText(f"{len(named):,} found" if text else "")
         set_role(self.edit, "invalid" if text and not named else "")
 

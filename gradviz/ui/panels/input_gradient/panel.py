@@ -136,13 +136,17 @@ class InputGradientPanel(Panel):
     def _start_afresh(self) -> None:
         summary = self.objective.summary = self.workspace.summary
         ports = (
-            [one.name for one in summary.placeholders if "float" in one.dtype and one.value is None]
+            [
+                placeholder.name
+                for placeholder in summary.placeholders
+                if "float" in placeholder.dtype and placeholder.value is None
+            ]
             if summary
             else []
         )
         ports = list(summary.defaults.wrt or ports) if summary else []  # For bytes, it names their cast.
         self.input.offer({name: name for name in ports})
-        outputs = [one.name for one in summary.tensors if one.role == "output"] if summary else []
+        outputs = [tensor.name for tensor in summary.tensors if tensor.role == "output"] if summary else []
         self.objective.edit.setPlaceholderText(f"{outputs[0]} (default)" if outputs else "")
         self.objective.show(None)
         self.data.show(None)
@@ -229,7 +233,7 @@ class InputGradientPanel(Panel):
         """The objective is a sum over the tensor's elements, or a softmax's top logit."""
         tensors = self.workspace.summary.tensors if self.workspace.summary else ()
         name, channel, _ = frame.objective.partition("[")
-        shape = next((one.shape for one in tensors if one.name == name), None)
+        shape = next((tensor.shape for tensor in tensors if tensor.name == name), None)
         is_single = shape is not None and set(shape[1 : -1 if channel or frame.is_top_logit else None]) <= {1}
         text = f"top logit of {frame.objective}" if frame.is_top_logit else frame.objective
         return text if is_single else f"sum of {text}"
@@ -253,7 +257,9 @@ class InputGradientPanel(Panel):
 
     def _choose_file(self, title: str, suffixes: tuple[str, ...], chosen: Callable[[Path], None]) -> None:
         self._side.stop_ascent()  # So that what is saved is what is shown.
-        chooser = QFileDialog(self, title, "", ";;".join(f"{one[1:].upper()} (*{one})" for one in suffixes))
+        chooser = QFileDialog(
+            self, title, "", ";;".join(f"{suffix[1:].upper()} (*{suffix})" for suffix in suffixes)
+        )
         chooser.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         chooser.setDefaultSuffix(suffixes[0])
         chooser.filterSelected.connect(lambda name: chooser.setDefaultSuffix(name[:3].lower()))

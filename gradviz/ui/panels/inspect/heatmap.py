@@ -57,7 +57,7 @@ class TensorHeatmap(QWidget):
         query = replace(query, most=(self.area.height() // _CELL_PIXELS, self.area.width() // _CELL_PIXELS))
         if self._shown is None:
             return query
-        (top, left), (bottom, right) = (one.tolist() for one in self._span())
+        (top, left), (bottom, right) = (edges.tolist() for edges in self._span())
         return replace(query, rows=(top, bottom), columns=(left, right))
 
     def show_answer(self, answer: Answer, plane: Plane) -> None:
@@ -181,7 +181,7 @@ class TensorHeatmap(QWidget):
 
     def _colours(self, shares: Array) -> Array:
         """From -1 to 1: blue, the background at zero, and amber."""
-        low, high = (np.array(one.getRgb())[:3] for one in self._theme.curves(2))
+        low, high = (np.array(curve.getRgb())[:3] for curve in self._theme.curves(2))
         strength = np.abs(shares)[..., None]
         mixed = strength * np.where(shares[..., None] < 0, low, high) + (1 - strength) * self._rgb("panel")
         return np.asarray(mixed.round(), np.uint8)

@@ -28,8 +28,8 @@ class TensorImages(QWidget):
         pixels[answer.marks > 0] = np.array(self._theme["error"].getRgb())[:3]
         _, height, width, _ = pixels.shape
         self.images = {
-            number: QImage(one.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
-            for number, one in zip(plane.ranges[0], pixels, strict=False)
+            number: QImage(image.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+            for number, image in zip(plane.ranges[0], pixels, strict=False)
         }
         self.update()
 

@@ -41,13 +41,13 @@ class ChartPlot(Plot):
         if chart is None or not chart.has_values:
             return self._why_empty
         width, height = self.pixels
-        x = np.concatenate([one.x for one in chart.curves])
+        x = np.concatenate([curve.x for curve in chart.curves])
         first, last = (0, len(chart.places) - 1) if chart.places else (float(x.min()), float(x.max()))
         margin = 0.5 if chart.places or first == last else (last - first) * 8 / width
         self.box.setXRange(first - margin, last + margin, padding=0)
         unplaced = Status.NON_FINITE | (Status.ZERO if chart.log else 0)
-        marks = marks_of((one.x, status_of(one.y) & unplaced) for one in chart.curves)
-        values = np.concatenate([chart.includes, *(one.y for one in chart.curves)])
+        marks = marks_of((curve.x, status_of(curve.y) & unplaced) for curve in chart.curves)
+        values = np.concatenate([chart.includes, *(curve.y for curve in chart.curves)])
         scale = Scale(values, sum(marks), height, chart.log)
         lines: list[Line] = []
         tags = []
@@ -78,7 +78,9 @@ class ChartPlot(Plot):
         if self.chart is None or (place := self._nearest(point)) is None:
             return ""
         chart = self.chart
-        values = (f"{one.label} {format_number(y)}" for one in chart.curves for y in one.y[one.x == place])
+        values = (
+            f"{curve.label} {format_number(y)}" for curve in chart.curves for y in curve.y[curve.x == place]
+        )
         return "  ·  ".join([chart.places[place] if chart.places else f"{chart.axis} {place:,}", *values])
 
     def clicked(self, point: QPointF, double: bool) -> None:
@@ -86,7 +88,7 @@ class ChartPlot(Plot):
             self.chosen.emit(place)
 
     def _nearest(self, point: QPointF) -> int | None:
-        x = np.concatenate([np.empty(0), *(one.x for one in (self.chart.curves if self.chart else ()))])
+        x = np.concatenate([np.empty(0), *(curve.x for curve in (self.chart.curves if self.chart else ()))])
         return int(x[np.abs(x - point.x()).argmin()]) if len(x) else None
 
     def _ticks(self, chart: Chart, first: float, last: float) -> list[tuple[float, str]]:
@@ -94,7 +96,7 @@ class ChartPlot(Plot):
         if not chart.places:
             numbers = round_numbers(first, last, max(2, width // _TICK_PIXELS), 1)
             end = self.box.viewRange()[0][1] - (last - first) * _END_PIXELS / width
-            return [(one, f"{one:,.0f}") for one in numbers[numbers <= end].tolist()]
+            return [(tick, f"{tick:,.0f}") for tick in numbers[numbers <= end].tolist()]
         count = len(chart.places)
         stride = -(-count * _TICK_PIXELS // width)
         short = ShortNames(chart.places, self.fontMetrics().horizontalAdvance)

@@ -92,7 +92,7 @@ class ClippingPlot(StepPlot):
         trial, workspace = self.runner.debugger.trial, self.workspace
         largest = float(np.fmax.reduce(found.raw.y, initial=np.nan))
         known = [trial[1] if trial else np.nan, last_known(found.bound.y), largest]
-        self._scale, self._bound = scale, next((one for one in known if one > 0), np.nan)
+        self._scale, self._bound = scale, next((value for value in known if value > 0), np.nan)
         is_export = self.testAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
         self.handle.setVisible(bool(self._bound > 0) and not is_export)
         if self._bound > 0 and not self.handle.moving:
@@ -103,8 +103,8 @@ class ClippingPlot(StepPlot):
 
     def _drag(self) -> None:
         if self._scale:
-            one, ten = self._scale.height(1), self._scale.height(10)
-            self._try(10 ** min((self.handle.value() - one) / (ten - one), 300))
+            at_one, at_ten = self._scale.height(1), self._scale.height(10)
+            self._try(10 ** min((self.handle.value() - at_one) / (at_ten - at_one), 300))
 
     def _try(self, bound: float) -> None:
         debugger, stream = self.runner.debugger, self.workspace.stream

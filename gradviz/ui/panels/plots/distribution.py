@@ -58,7 +58,9 @@ class DistributionPlot(StepPlot):
         self.samples = self._distributions.between(recording, part, *steps)
         if not self.samples:
             return "These variables had no gradient on the sampled steps."
-        self._starts = workspace.axis.positions(part.stream, np.array([one.step for one in self.samples]))
+        self._starts = workspace.axis.positions(
+            part.stream, np.array([sample.step for sample in self.samples])
+        )
         bound = stream_curve(workspace, part.stream, CLIP_BOUND, width)
         self._lay_out(height, bound)
         first, last = workspace.span
@@ -106,16 +108,18 @@ class DistributionPlot(StepPlot):
 
     def _lay_out(self, height: int, bound: Curve) -> None:
         """Both bands get one range, so that they can be compared."""
-        raw, applied = [one.raw for one in self.samples], [one.applied for one in self.samples]
-        present = [one for one in raw + applied if one]
-        ends = [end for one in present if len(one.by_octave) for end in _visible_octaves(one)]
+        raw, applied = [sample.raw for sample in self.samples], [sample.applied for sample in self.samples]
+        present = [histogram for histogram in raw + applied if histogram]
+        ends = [
+            end for histogram in present if len(histogram.by_octave) for end in _visible_octaves(histogram)
+        ]
         sizes = np.ldexp(1.0, np.clip(np.array(ends, int), -1022, 1023))
         sizes = np.concatenate([sizes, bound.y[bound.y > 0]])
         if len(sizes):  # Whole decades, so that the axis has round labels however low the band is.
             decades = np.log10([sizes.min(), sizes.max()])
             sizes = 10.0 ** np.clip([np.floor(decades[0]), np.ceil(decades[1])], -307, 308)
-        states = Status.ZERO * any(one.zero for one in present)
-        states += Status.NON_FINITE * any(one.non_finite for one in present)
+        states = Status.ZERO * any(histogram.zero for histogram in present)
+        states += Status.NON_FINITE * any(histogram.non_finite for histogram in present)
         stream = self.workspace.stream
         if not (stream and stream.info.get("clip_kind") and any(applied)):
             self._bands = [("gradient", Scale(sizes, states, height), raw)]

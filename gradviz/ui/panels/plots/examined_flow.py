@@ -37,7 +37,7 @@ class LayerFlowPlot(ChartPlot):
     def _select(self, place: int) -> None:
         workspace = self.workspace
         if workspace.stream and self.chart:
-            layers = (one for one in workspace.stream.layers if one.name == self.chart.places[place])
+            layers = (layer for layer in workspace.stream.layers if layer.name == self.chart.places[place])
             workspace.select(workspace.keys_of(name for layer in layers for name in layer.variables))
 
 

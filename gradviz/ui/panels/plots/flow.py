@@ -41,7 +41,7 @@ class FlowPlot(Plot):
         x, norms = np.arange(len(rows), dtype=float), workspace.frame.norms[rows]
         at_first, _ = reader.at(part, 0)
         is_apart = workspace.cancels[rows] & (not workspace.cancels[rows].all())
-        norms, at_first = (np.where(is_apart, np.nan, one) for one in (norms, at_first))
+        norms, at_first = (np.where(is_apart, np.nan, values) for values in (norms, at_first))
         states = workspace.frame.states[rows]
         marks = marks_of([(x, np.where(is_apart & (states == Status.ZERO), Status.OK, states))])
         # Room below the least, or its bar would have no height.
@@ -100,9 +100,9 @@ class FlowPlot(Plot):
         stride = int(np.ceil(len(self.rows) * _LABEL_PIXELS / width))
         variables = self._catalog.variables
         names = {
-            place: one.name if stride == 1 else one.scope or one.name
+            place: variable.name if stride == 1 else variable.scope or variable.name
             for place in range(stride // 2, len(self.rows) - stride // 2, stride)
-            for one in [variables[self.rows[place]]]
+            for variable in [variables[self.rows[place]]]
         }
         short = ShortNames(names.values(), self.fontMetrics().horizontalAdvance)
         room = stride * width // len(self.rows) - 8

@@ -62,7 +62,7 @@ class Gutter(QWidget):
 
     def placed(self) -> list[tuple[Tag, float]]:
         room, line = self._plot.pixels[1], self.fontMetrics().height()
-        return list(zip(self.tags, spread([room - one.height for one in self.tags], line, room), strict=True))
+        return list(zip(self.tags, spread([room - tag.height for tag in self.tags], line, room), strict=True))
 
     def shown_text(self, tag: Tag) -> str:
         return self._names.shorten(tag.text, self.width() - (21 if tag.colour else 8))

@@ -47,11 +47,11 @@ class LossPlot(StepPlot):
         streams = workspace.plotted_streams
         if not streams:
             return "This stream has no step yet."
-        self.curves = [stream_curve(workspace, one, LOSS, width) for one in streams]
-        marks, values = loss_marks(workspace, width), np.concatenate([one.y for one in self.curves])
+        self.curves = [stream_curve(workspace, stream, LOSS, width) for stream in streams]
+        marks, values = loss_marks(workspace, width), np.concatenate([curve.y for curve in self.curves])
         current = workspace.stream if workspace.stream in streams else None
         self.metrics = self._metrics() if current else []
-        of_loss = [one.y for group in self.metrics for one in group if is_a_loss(one.label)]
+        of_loss = [curve.y for group in self.metrics for curve in group if is_a_loss(curve.label)]
         values = np.concatenate([values, *of_loss])
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         rate = stream_curve(workspace, current, LEARNING_RATE, width // 2) if current else None
@@ -97,9 +97,9 @@ class LossPlot(StepPlot):
             return []
         groups = [
             [
-                replace(one, x=axis.positions(examined.stream, one.x))
-                for one in chart.curves
-                if is_telling(one.label)
+                replace(curve, x=axis.positions(examined.stream, curve.x))
+                for curve in chart.curves
+                if is_telling(curve.label)
             ]
             for chart in examined.metrics()
         ]
@@ -111,7 +111,7 @@ class LossPlot(StepPlot):
         streams = len(self.workspace.streams)
         colours = iter(self.theme.curves(streams + sum(map(len, self.metrics)))[streams:])
         for group in self.metrics:
-            scale, values = loss_scale, np.concatenate([one.y for one in group])
+            scale, values = loss_scale, np.concatenate([curve.y for curve in group])
             if not is_a_loss(group[0].label):
                 is_share = 0 <= values.min() <= values.max() <= 1
                 ends = np.append(values, (0, 1) if is_share else 0)

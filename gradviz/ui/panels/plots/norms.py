@@ -60,7 +60,7 @@ class NormsPlot(StepPlot):
                 if len(workspace.plotted_rows)
                 else "No variable matches."
             )
-        values = np.concatenate([one.y.ravel() for one in bundles])
+        values = np.concatenate([bundle.y.ravel() for bundle in bundles])
         self._scale = Scale(
             np.append(values, (0, 1)) if quantity.is_share else values,
             sum(marks),
@@ -118,13 +118,13 @@ class NormsPlot(StepPlot):
         if self._catalog is not self.workspace.catalog:
             return ""
         candidates = []
-        for row in (one.row for one in self.curves if one.row is not None):
+        for row in (curve.row for curve in self.curves if curve.row is not None):
             if found := self.workspace.reading_at(row, point.x()):
                 distance = abs(self._scale.height(found[2].norm, found[2].worst) - point.y())
                 candidates.append((np.nan_to_num(distance, nan=np.inf), row, found))
         if not candidates:
             return ""
-        _, row, found = min(candidates, key=lambda one: one[0])
+        _, row, found = min(candidates, key=lambda candidate: candidate[0])
         self._show_highlight(row)
         return self.name_reading(row, *found)
 
@@ -135,7 +135,7 @@ class NormsPlot(StepPlot):
 
     def _show_highlight(self, row: int | None) -> None:
         """Draw the raw values of the curve under the pointer on top of the others."""
-        curve = next((one for one in self.curves if row is not None and one.row == row), None)
+        curve = next((curve for curve in self.curves if row is not None and curve.row == row), None)
         self.highlighted = row if curve else None
         self._highlight.setVisible(curve is not None and len(self.curves) > 1)
         if curve:

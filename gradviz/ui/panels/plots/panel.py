@@ -115,7 +115,9 @@ class PlotsPanel(Panel):
         recording = self.workspace.recording
         if recording is None or not recording.complete or self.runner.options is not None:
             return True
-        return any(len(recording.histograms.steps(one.id, RAW, 0, one.steps)) for one in recording.streams)
+        return any(
+            len(recording.histograms.steps(stream.id, RAW, 0, stream.steps)) for stream in recording.streams
+        )
 
     def _arrange(self) -> None:
         shown = list(self._plots.values())[self.tabs.currentIndex()]

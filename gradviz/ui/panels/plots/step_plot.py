@@ -69,7 +69,7 @@ class StepPlot(Plot):
         # A label at the very end would be cut off.
         ticks = ticks[ticks < last - 2 * margin]
         self.set_ticks(
-            self.bottom, [(one, f"{one:,.9g}{_SUFFIXES[workspace.alignment]}") for one in ticks.tolist()]
+            self.bottom, [(tick, f"{tick:,.9g}{_SUFFIXES[workspace.alignment]}") for tick in ticks.tolist()]
         )
         self.gutter.set_axis_name(workspace.alignment)
         stream = workspace.stream
@@ -110,7 +110,7 @@ class StepPlot(Plot):
         if point is not None and self._events:
             reach = self.box.viewRect().width() / self.pixels[0] * _EVENT_PIXELS / 2
             if near := [event for x, event in self._events if abs(x - point.x()) <= reach]:
-                told = (f"{one.kind} at step {one.step:,}: {one.text}" for one in near[::-1])
+                told = (f"{event.kind} at step {event.step:,}: {event.text}" for event in near[::-1])
                 self.readout.setText("  ·  ".join([*told, self.readout.text()]))
 
     def name_step(self, stream: Stream, step: int) -> str:
@@ -151,8 +151,8 @@ class StepPlot(Plot):
         self.event_marks.setData(
             x=x,
             y=np.where(is_change, height - _EVENT_PIXELS / 2, _EVENT_PIXELS / 2),
-            symbol=["t" if one else "o" for one in is_change],
-            brush=[self.theme["accent" if one else "error"] for one in is_change],
+            symbol=["t" if changed else "o" for changed in is_change],
+            brush=[self.theme["accent" if changed else "error"] for changed in is_change],
         )
 
     def _show_crosshair(self, position: float | None) -> None:

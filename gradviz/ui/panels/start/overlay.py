@@ -38,7 +38,7 @@ class RunsOverlay(Plot):
         self.curves: list[RunCurve] = []
         self._read: dict[tuple[Path, float, str], RunCurve] = {}
         self.quantity = combo(
-            "What is overlaid", {one: QUANTITY_NAMES[one].capitalize() for one in _QUANTITIES}
+            "What is overlaid", {quantity: QUANTITY_NAMES[quantity].capitalize() for quantity in _QUANTITIES}
         )
         self.quantity.currentIndexChanged.connect(lambda: self.invalidate(Change.DATA))
         self.heading.addWidget(button("Untick all", untick_all, "link"))
@@ -57,40 +57,40 @@ class RunsOverlay(Plot):
         keys = [(run.path, run.modified, quantity) for run in self.runs]
         self._read = {key: self._read.get(key) or run_curve(key[0], quantity) for key in keys}
         self.curves = [self._read[key] for key in keys]
-        values = np.concatenate([one.curve.y for one in self.curves])
-        broken = np.concatenate([one.non_finite for one in self.curves])
+        values = np.concatenate([curve.curve.y for curve in self.curves])
+        broken = np.concatenate([curve.non_finite for curve in self.curves])
         if not np.isfinite(values).any() and not len(broken):
             return f"No {QUANTITY_NAMES[quantity]} was recorded."
         marks = {series.Status.NON_FINITE: broken} if len(broken) else {}
         log = quantity == series.GRAD_NORM or needs_log_axis(np.fmin.reduce(values), np.fmax.reduce(values))
         scale = Scale(values, sum(marks), height, log)
-        last = max(1.0, *(one.curve.x.max(initial=0) for one in self.curves))
+        last = max(1.0, *(curve.curve.x.max(initial=0) for curve in self.curves))
         self.box.setXRange(-last * 6 / width, last * (1 + 6 / width), padding=0)
         ticks = round_numbers(0, last * (1 - 12 / width), max(2, width // _TICK_PIXELS), 1)
-        self.set_ticks(self.bottom, [(one, f"{one:,.9g}") for one in ticks.tolist()])
+        self.set_ticks(self.bottom, [(tick, f"{tick:,.9g}") for tick in ticks.tolist()])
         self.set_ticks(self.left, scale.ticks())
         drawn = list(zip(self.runs, self.curves, self.theme.curves(len(self.runs)), strict=True))
         self.set_lines(
             [
-                (one.curve.x, scale.heights(one.curve.y), colour, Qt.PenStyle.SolidLine)
-                for _, one, colour in drawn
+                (loss.curve.x, scale.heights(loss.curve.y), colour, Qt.PenStyle.SolidLine)
+                for _, loss, colour in drawn
             ]
         )
         self.set_marks(marks, scale)
         self.gutter.show_tags(
-            [Tag(scale.height(last_known(one.curve.y)), run.name, colour) for run, one, colour in drawn]
+            [Tag(scale.height(last_known(loss.curve.y)), run.name, colour) for run, loss, colour in drawn]
         )
         self.summary = "all gradients together" if quantity == series.GRAD_NORM else ""
-        if not all(one.is_exact for one in self.curves):
+        if not all(curve.is_exact for curve in self.curves):
             self.summary += ", at most"
         return None
 
     def describe(self, point: QPointF) -> str:
         parts = [f"step {max(0, round(point.x())):,}"]
-        for run, one in zip(self.runs, self.curves, strict=False):
-            if len(x := one.curve.x) and point.x() <= x[-1] + 0.5:
+        for run, loss in zip(self.runs, self.curves, strict=False):
+            if len(x := loss.curve.x) and point.x() <= x[-1] + 0.5:
                 parts.append(
-                    f"{run.name} {format_number(float(one.curve.y[np.abs(x - point.x()).argmin()]))}"
+                    f"{run.name} {format_number(float(loss.curve.y[np.abs(x - point.x()).argmin()]))}"
                 )
         return "  ·  ".join(parts)
 

@@ -46,8 +46,8 @@ class StartPage(Panel):
         self._recent = column(spacing=1)
 
         self.examples = {
-            one.name: button(one.title, partial(open_subject, from_example(one), True), "link")
-            for one in EXAMPLES
+            example.name: button(example.title, partial(open_subject, from_example(example), True), "link")
+            for example in EXAMPLES
         }
         for example in EXAMPLES:
             self.examples[example.name].setToolTip(tooltip(example.description))

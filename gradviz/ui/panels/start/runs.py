@@ -135,7 +135,7 @@ class RunsPanel(Panel):
     @property
     def _chosen(self) -> list[ListedRun]:
         rows = sorted({index.row() for index in self.table.selectedIndexes()})
-        return [self.model.runs[one] for one in rows]
+        return [self.model.runs[row] for row in rows]
 
     def _poll(self) -> None:
         runs, is_editing = self._list.runs, self.table.state() == QTableView.State.EditingState
@@ -174,8 +174,8 @@ class RunsPanel(Panel):
         )
         self.hint.setVisible(not runs)
         self._splitter.setVisible(bool(runs))
-        for one in (self.open, self.rename):
-            one.setEnabled(len(chosen) == 1)
+        for action in (self.open, self.rename):
+            action.setEnabled(len(chosen) == 1)
         self.delete.setEnabled(bool(chosen))
         self.compare.setEnabled(len(self.model.ticked) == 2)
 

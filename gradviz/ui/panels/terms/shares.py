@@ -52,7 +52,7 @@ class SharesPlot(Panel):
                     painter.fillRect(bar, colour)
                     texts = f"{term}  {format_share(part)}", format_share(part)
                     text = next(
-                        (one for one in texts if metrics.horizontalAdvance(one) + 8 < bar.width()), ""
+                        (text for text in texts if metrics.horizontalAdvance(text) + 8 < bar.width()), ""
                     )
                     if stride == 1 and text:
                         painter.setPen(self.theme["panel"])

@@ -133,7 +133,7 @@ class DataPreviewDialog(QDialog):
     def _describe_synthetic(self) -> str:
         summary = self._context.workspace.summary
         ports = summary.placeholders if summary else ()
-        wanted = [f"{one.name}: {format_shape(one.shape)}, {one.dtype}" for one in ports]
+        wanted = [f"{port.name}: {format_shape(port.shape)}, {port.dtype}" for port in ports]
         return "\n".join(("No data is chosen, so it is made up. The model takes:", "", *wanted))
 
     def _show(self, preview: DataPreview) -> None:
@@ -141,12 +141,20 @@ class DataPreviewDialog(QDialog):
         details = (f"{name.lower()}: {value}" for name, value in preview.details.items())
         self.facts.setText("  ·  ".join((f"{preview.kind[:1].upper()}{preview.kind[1:]}", size, *details)))
         titles = ("From the data", "Feeds", "Shape of one", "Type", "Classes, from 0")
-        _fill(self.connections, titles, [_describe(one) for one in preview.connections])
+        _fill(self.connections, titles, [_describe(connection) for connection in preview.connections])
         lines = min(len(preview.connections), 6) * self.connections.sizeHintForRow(0)
         self.connections.setFixedHeight(self.connections.header().sizeHint().height() + lines + 14)
-        uses = {name: f"{one.role} {one.port}" for one in preview.connections for name in one.sources}
+        uses = {
+            name: f"{connection.role} {connection.port}"
+            for connection in preview.connections
+            for name in connection.sources
+        }
         unused = "not used" if uses.keys() & set(preview.titles) else ""
-        _fill(self.rows, [f"{one}\n{uses.get(one, unused)}".strip() for one in preview.titles], preview.rows)
+        _fill(
+            self.rows,
+            [f"{title}\n{uses.get(title, unused)}".strip() for title in preview.titles],
+            preview.rows,
+        )
         self.notes.setText(in_window_words("\n".join(preview.notes)))
         self.notes.setVisible(bool(preview.notes))
         if preview.kind in IMAGE_KINDS:

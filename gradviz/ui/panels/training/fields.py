@@ -145,17 +145,21 @@ class Feeds(Field):
         while self._rows.rowCount():
             self._rows.removeRow(0)
         self.edits = {}
-        for one in placeholders:
-            if one.value is not None:
-                default = str(bool(one.value)).lower() if one.dtype == "bool" else f"{one.value:g}"
-                edit = self.edits[one.name] = QLineEdit(placeholderText=f"{default} (default)")
-                edit.setAccessibleName(one.name)
-                edit.setToolTip(tooltip(f"The placeholder {one.name} gets this at every step."))
-                name = edit.fontMetrics().elidedText(one.name, Qt.TextElideMode.ElideLeft, 120)
+        for placeholder in placeholders:
+            if placeholder.value is not None:
+                default = (
+                    str(bool(placeholder.value)).lower()
+                    if placeholder.dtype == "bool"
+                    else f"{placeholder.value:g}"
+                )
+                edit = self.edits[placeholder.name] = QLineEdit(placeholderText=f"{default} (default)")
+                edit.setAccessibleName(placeholder.name)
+                edit.setToolTip(tooltip(f"The placeholder {placeholder.name} gets this at every step."))
+                name = edit.fontMetrics().elidedText(placeholder.name, Qt.TextElideMode.ElideLeft, 120)
                 self._rows.addRow(label(name, "muted"), edit)
 
     def show(self, value: Mapping[str, float]) -> None:
-        self._others = {name: one for name, one in value.items() if name not in self.edits}
+        self._others = {name: given for name, given in value.items() if name not in self.edits}
         for name, edit in self.edits.items():
             edit.setText(str(value.get(name, "")))
 

@@ -156,7 +156,9 @@ class ModelForm(Form):
         self.fields |= self.reading.by_option
         self._clip.box.currentIndexChanged.connect(lambda: self._bound.edit.setEnabled(self._clips))
         for field in (self.objective, self.wrt):  # The graph fills them in too.
-            field.edit.textChanged.connect(lambda text, one=field: self.unfold(one.option) if text else None)
+            field.edit.textChanged.connect(
+                lambda text, edited=field: self.unfold(edited.option) if text else None
+            )
         self.objective.edit.textChanged.connect(lambda: self._loss.box.setEnabled(self._takes_loss))
 
     @property
@@ -181,8 +183,8 @@ class ModelForm(Form):
         self._offer_graph_choices(summary)
         unnamed = "the graph's own" if defaults.objective and not defaults.wrt else "automatic"
         loss = "none" if defaults.wrt else defaults.loss or unnamed
-        self._loss.offer({None: f"{loss} (default)"} | {one: one for one in LOSSES})
-        optimizers = {one: one for one in summary.optimizers}
+        self._loss.offer({None: f"{loss} (default)"} | {loss: loss for loss in LOSSES})
+        optimizers = {optimizer: optimizer for optimizer in summary.optimizers}
         self._optimizer.offer({None: f"{defaults.optimizer or 'automatic'} (default)"} | optimizers)
         rate = defaults.learning_rate
         self._rate.edit.setPlaceholderText("default" if rate is None else f"{format_number(rate)} (default)")
@@ -191,7 +193,7 @@ class ModelForm(Form):
             text = f"{CLIP_KINDS[defaults.clip_kind]} {format_number(defaults.clip_bound)} (default)"
             stored = {None: text, _NO_CLIP: "none"}
         self._clip.offer({**stored, **CLIP_KINDS})
-        self._device.offer({one: one for one in summary.device_choices})
+        self._device.offer({choice: choice for choice in summary.device_choices})
         self.show_options(options)
         self.signature.show(defaults.signature)
         self.train_op.show(defaults.train_op)
@@ -205,7 +207,7 @@ class ModelForm(Form):
         self.objective.edit.setPlaceholderText(defaults.objective or "the loss")
         self.wrt.edit.setPlaceholderText(", ".join(defaults.wrt) or "the ticked variables")
         for field, names in ((self.signature, summary.signatures), (self.train_op, summary.train_ops)):
-            field.offer({one: one for one in names} or {None: "none"})
+            field.offer({name: name for name in names} or {None: "none"})
         self._feeds.offer(summary.placeholders)
         offered = {"signature": summary.signatures, "train_op": summary.train_ops, "feeds": self._feeds.edits}
         lacking = [option for option, choices in offered.items() if not choices]

@@ -90,7 +90,7 @@ class TrainingPanel(Panel):
     def _remember(self, options: ScriptOptions) -> None:
         settings = self.context.settings
         last = settings.script_setup(options.script).arguments
-        if any(MASK in one and one in last for one in options.arguments):
+        if any(MASK in argument and argument in last for argument in options.arguments):
             raise InputError(f"Secrets are not remembered. In Arguments, type each in place of its {MASK}.")
         settings.set_script_setup(options.script, Setup(options.arguments, options.tf1))
 
@@ -130,7 +130,11 @@ class TrainingPanel(Panel):
         if not self.workspace.unchecked:
             return None
         variables = self.workspace.catalog.variables
-        names = [one.name for one in variables if one.trainable and one.name not in self.workspace.unchecked]
+        names = [
+            variable.name
+            for variable in variables
+            if variable.trainable and variable.name not in self.workspace.unchecked
+        ]
         if not names:
             raise InputError("No variable is ticked. Tick those to train in the Variables panel.")
         return names

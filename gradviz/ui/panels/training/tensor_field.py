@@ -122,8 +122,12 @@ class TensorPicker(QDialog):
         self.list.clearSelection()
         self.list.clear()
         for heading, entries in self._groups.items():
-            found = [one for one in entries if all(word in f"{one[0]} {one[1]}".casefold() for word in words)]
-            found.sort(key=lambda one: [one[0].casefold()] != words)  # The very name comes first.
+            found = [
+                entry
+                for entry in entries
+                if all(word in f"{entry[0]} {entry[1]}".casefold() for word in words)
+            ]
+            found.sort(key=lambda entry: [entry[0].casefold()] != words)  # The very name comes first.
             total, shown = total + len(found), shown + min(len(found), _MOST_ROWS)
             if found:
                 self._add_group(heading, found[:_MOST_ROWS])
@@ -155,13 +159,16 @@ class TensorPicker(QDialog):
 
 
 def _groups(summary: ModelSummary, for_sources: bool) -> Iterator[tuple[str, list[Entry]]]:
-    tensors = sorted(summary.tensors, key=lambda one: _ROLES.index(one.role))
-    entries: list[Entry] = [(one.name, one.role, one.shape) for one in tensors]
+    tensors = sorted(summary.tensors, key=lambda tensor: _ROLES.index(tensor.role))
+    entries: list[Entry] = [(tensor.name, tensor.role, tensor.shape) for tensor in tensors]
     if not for_sources:
-        yield "Losses and outputs", [one for one in entries if one[1] in _ROLES[:2]]
-        yield "Inside the model", [one for one in entries if one[1] in _ROLES[3:]]
+        yield "Losses and outputs", [entry for entry in entries if entry[1] in _ROLES[:2]]
+        yield "Inside the model", [entry for entry in entries if entry[1] in _ROLES[3:]]
         return
-    entries.sort(key=lambda one: {"input": 0, "output": 2}.get(one[1], 1))
-    yield "Tensors: can only be differentiated", [one for one in entries if one[1] != "loss"]
-    trainable = (one for one in summary.variables if one.trainable)
-    yield "Variables: can be optimized", [(one.name, "variable", one.shape) for one in trainable]
+    entries.sort(key=lambda entry: {"input": 0, "output": 2}.get(entry[1], 1))
+    yield "Tensors: can only be differentiated", [entry for entry in entries if entry[1] != "loss"]
+    trainable = (variable for variable in summary.variables if variable.trainable)
+    yield (
+        "Variables: can be optimized",
+        [(variable.name, "variable", variable.shape) for variable in trainable],
+    )

@@ -51,7 +51,7 @@ class VariableModel(QAbstractItemModel):
         self._has_checks = workspace.summary is not None
         if self._catalog is not workspace.catalog:
             self._catalog = workspace.catalog
-            self._trainable = np.array([one.trainable for one in workspace.catalog.variables], bool)
+            self._trainable = np.array([variable.trainable for variable in workspace.catalog.variables], bool)
             self.read_marks()
         self.endResetModel()
 
@@ -173,19 +173,19 @@ class VariableModel(QAbstractItemModel):
 
     def _describe(self, branch: Branch) -> str:
         catalog, frame, rows = branch.catalog, self.workspace.frame, branch.rows
-        variables = [catalog.variables[one] for one in branch.members]
+        variables = [catalog.variables[member] for member in branch.members]
         if branch.is_variable:
-            one = variables[0]
+            variable = variables[0]
             kind = (
                 "a tensor, not a variable"
-                if one.is_tensor
+                if variable.is_tensor
                 else "trainable"
-                if one.trainable
+                if variable.trainable
                 else "not trainable"
             )
-            lines = [one.name, f"{format_shape(one.shape)}, {one.dtype}, {kind}"]
+            lines = [variable.name, f"{format_shape(variable.shape)}, {variable.dtype}, {kind}"]
         else:
-            size = format_count(sum(one.size or 0 for one in variables), "element")
+            size = format_count(sum(variable.size or 0 for variable in variables), "element")
             lines = [branch.label, f"{format_count(len(rows), 'variable')}, {size}"]
         states, quantity = frame.states[rows], self.workspace.quantity
         if (states == Status.OK).any():
@@ -199,6 +199,8 @@ class VariableModel(QAbstractItemModel):
             lines.append(f"It {CANCELS}, and that is rounding noise. {self.workspace.why_cancelled[rows[0]]}")
         if self.workspace.streams and (catalog.columns[rows] == NOT_RECORDED).all():
             lines.append("Not differentiated in this run")
-        names = {one.name for one in variables}
-        lines += [one.message for one in self.workspace.findings if not names.isdisjoint(one.variables)][:2]
+        names = {variable.name for variable in variables}
+        lines += [
+            finding.message for finding in self.workspace.findings if not names.isdisjoint(finding.variables)
+        ][:2]
         return "\n".join(lines)

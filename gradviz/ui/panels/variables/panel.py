@@ -282,7 +282,8 @@ class VariablesPanel(Panel):
             parts = [f"{len(workspace.matching_rows):,} of {total:,} match"]
         if workspace.unchecked:
             ticked = sum(
-                one.trainable and one.name not in workspace.unchecked for one in workspace.catalog.variables
+                variable.trainable and variable.name not in workspace.unchecked
+                for variable in workspace.catalog.variables
             )
             parts.append(f"{ticked:,} ticked{' for the next run' if self.runner.busy else ''}")
         self.count.setText("  ·  ".join(parts))

@@ -61,7 +61,7 @@ class RowPainter(QStyledItemDelegate):
     def shown_label(self, branch: Branch, width: int) -> str:
         parent = branch.parent or branch
         if parent not in self._short_names:
-            labels = [one.label for one in parent.children]
+            labels = [child.label for child in parent.children]
             self._short_names[parent] = ShortNames(labels, self._view.fontMetrics().horizontalAdvance)
         return self._short_names[parent].shorten(branch.label, width)
 

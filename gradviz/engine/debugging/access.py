@@ -14,7 +14,7 @@ from gradviz.engine.ops.op_types import has_hidden_state
 from gradviz.engine.ops.walks import with_called_nodes
 
 
-class Rig(Protocol):
+class TrainingAccess(Protocol):
     @property
     def random_ops(self) -> list[str]:
         """The types of the step's ops whose state cannot be restored."""

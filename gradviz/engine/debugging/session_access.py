@@ -14,8 +14,8 @@ from gradviz.core.errors import InputError, KnownLimit
 from gradviz.core.statistics import Array
 from gradviz.engine.capture.interpreter import on_the_host
 from gradviz.engine.data.source import Batch
+from gradviz.engine.debugging.access import dense, random_types
 from gradviz.engine.debugging.example_losses import example_losses
-from gradviz.engine.debugging.rig import dense, random_types
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.examine.examined_step import ExaminedStep
 from gradviz.engine.ops.graph import function_attributes
@@ -26,7 +26,7 @@ from gradviz.engine.training.graph_backend import control_flow_of
 from gradviz.engine.training.graph_plan import GraphPlan
 
 
-class SessionRig:
+class SessionAccess:
     clips_as_shown = True
 
     def __init__(self, plan: GraphPlan | CapturedPlan) -> None:
@@ -37,11 +37,13 @@ class SessionRig:
         trainable = {weight.op for variable, weight in plan.variables if variable.trainable}
         used = executed([backend.objective, *backend.side_effects], fed) | trainable
         self._model = {op.name: op for op in used if op.type in VARIABLES}
-        self._access: dict[Any, tuple[Any, Any, Any]] = {}  # By op: its value, a placeholder, an assignment.
+        self._ports: dict[Any, tuple[Any, Any, Any]] = {}  # By op: its value, a placeholder, an assignment.
         self._parked: State = {}  # The optimizer's state for variables that are not trained just now.
         self._by_activations: dict[str, Any] | None = None
         self._always_run = _outside_control_flow(self._forward)
-        self._drawn = [one for op in self._always_run if has_hidden_state(op.type) for one in op.outputs]
+        self._drawn = [
+            tensor for op in self._always_run if has_hidden_state(op.type) for tensor in op.outputs
+        ]
 
     @cached_property
     def random_ops(self) -> list[str]:
@@ -99,15 +101,15 @@ class SessionRig:
         fetches = self._activations[name], [] if gradient is None else [gradient]
         value, found = backend.session.run(fetches, backend.feed(batch) | drawn)
         pair = np.array(value), dense(found[0], np.shape(value)) if found else None
-        return {name: pair}, not self._random_types(self._forward - {one.op for one in drawn})
+        return {name: pair}, not self._random_types(self._forward - {tensor.op for tensor in drawn})
 
     @cached_property
     def _activations(self) -> dict[str, Any]:
-        fed = {one.name for one in self._plan.fed}
+        fed = {tensor.name for tensor in self._plan.fed}
         return {
-            name: one
-            for name, one in self._plan.layer_tensors().items()
-            if one.op in self._always_run or one.name in fed
+            name: tensor
+            for name, tensor in self._plan.layer_tensors().items()
+            if tensor.op in self._always_run or tensor.name in fed
         }
 
     def _gradients_by_activations(self) -> dict[str, Any]:
@@ -124,19 +126,23 @@ class SessionRig:
 
     def _gradients(self) -> dict[str, list[Any]]:
         names = [
-            one.name for one, _ in self._plan.variables if one.name in self._plan.differentiation.variables
+            variable.name
+            for variable, _ in self._plan.variables
+            if variable.name in self._plan.differentiation.variables
         ]
         pairs = zip(names, self._plan.backend.gradients, strict=True)
-        return {name: [] if one is None else [one] for name, one in pairs}
+        return {name: [] if gradient is None else [gradient] for name, gradient in pairs}
 
     def _random_types(self, ops: set[Any]) -> list[str]:
         return random_types((op.node_def for op in ops), self._plan.loaded.functions)
 
     def _variables(self) -> dict[Any, Any]:
-        return self._model | {key: one.op for key, one in self._plan.backend.optimizer_state.items()}
+        return self._model | {
+            key: variable.op for key, variable in self._plan.backend.optimizer_state.items()
+        }
 
     def _reach(self, op: Any) -> tuple[Any, Any, Any]:
-        if op not in self._access:
+        if op not in self._ports:
             handle, dtype = op.outputs[0], op.get_attr("dtype")
             with self._graph.as_default(), self._graph.name_scope("gradviz_state/"):
                 given = tf.compat.v1.placeholder(dtype)
@@ -148,21 +154,28 @@ class SessionRig:
                         handle,
                         tf.raw_ops.Assign(ref=handle, value=given, validate_shape=False).op,
                     )
-            self._access[op] = value, given, assign
-        return self._access[op]
+            self._ports[op] = value, given, assign
+        return self._ports[op]
 
 
 def _outside_control_flow(ops: set[Any]) -> set[Any]:
     """Those in no TensorFlow 1 branch or loop, whose results can be fetched. An import does not mark them."""
     before = {
-        op: [one for one in (*(tensor.op for tensor in op.inputs), *op.control_inputs) if one in ops]
+        op: [
+            earlier
+            for earlier in (*(tensor.op for tensor in op.inputs), *op.control_inputs)
+            if earlier in ops
+        ]
         for op in ops
         if not closes_v1_loop(op.type)
     }
     depths: dict[Any, int] = {}
     for op in in_dependency_order(before, lambda op: before.get(op, ())):
-        kind, kinds = op.type.removeprefix("Ref"), {one.op.type.removeprefix("Ref") for one in op.inputs}
+        kind, kinds = (
+            op.type.removeprefix("Ref"),
+            {tensor.op.type.removeprefix("Ref") for tensor in op.inputs},
+        )
         enters = kind in ("Enter", "NextIteration") or (kind == "Switch" and "LoopCond" not in kinds)
         leaves = kind == "Exit" or (kind == "Merge" and "Enter" not in kinds)
-        depths[op] = max((depths[one] for one in before.get(op, ())), default=0) + enters - leaves
+        depths[op] = max((depths[earlier] for earlier in before.get(op, ())), default=0) + enters - leaves
     return {op for op, depth in depths.items() if not depth}

@@ -12,22 +12,24 @@ import tensorflow as tf
 from gradviz.core.errors import InputError
 from gradviz.core.statistics import Array
 from gradviz.engine.data.source import Batch
+from gradviz.engine.debugging.access import random_types
 from gradviz.engine.debugging.example_losses import with_their_sum
-from gradviz.engine.debugging.rig import random_types
 from gradviz.engine.debugging.snapshots import State
 from gradviz.engine.ops.walks import functions_of
 from gradviz.engine.private import tf_private
 from gradviz.engine.training.plan import Plan
 
 
-class TapeRig:
+class TapeAccess:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._loss = plan.backend.traced_loss
         # What the loss captures includes each replica's statistics and the layers' random seeds.
-        captured = [one for one in self._loss.captured_inputs if one.dtype == tf.resource]
-        handles = [*captured, *(one for _, weight in plan.variables for one in _handles(weight))]
-        self._model = {id(one): one for one in handles if tf_private.resource_dtype(one) is not None}
+        captured = [tensor for tensor in self._loss.captured_inputs if tensor.dtype == tf.resource]
+        handles = [*captured, *(handle for _, weight in plan.variables for handle in _handles(weight))]
+        self._model = {
+            id(handle): handle for handle in handles if tf_private.resource_dtype(handle) is not None
+        }
         self._listed: tuple[Any, dict[Any, tuple[Any, Any]]] | None = None
         self._tapped: Any = None
 
@@ -78,7 +80,7 @@ class TapeRig:
         losses = tf.function(self._plan.backend.example_losses)(
             *tf.nest.map_structure(tf.constant, tuple(batch))
         )
-        return with_their_sum({name: np.asarray(one) for name, one in losses.items()})
+        return with_their_sum({name: np.asarray(loss) for name, loss in losses.items()})
 
     def activation_names(self) -> list[str]:
         return self._traced_activations()[0]
@@ -87,7 +89,9 @@ class TapeRig:
         scale = self._plan.backend.loss_scale()
         names, function = self._traced_activations()
         pairs = function(*tf.nest.map_structure(tf.constant, tuple(batch)))
-        unscaled = [(value, None if one is None else _widened(one) / scale) for value, one in pairs]
+        unscaled = [
+            (value, None if gradient is None else _widened(gradient) / scale) for value, gradient in pairs
+        ]
         return dict(zip(names, unscaled, strict=True)), not self.random_ops
 
     def _traced_activations(self) -> tuple[list[str], Any]:
@@ -100,9 +104,14 @@ class TapeRig:
 
     def _named(self, replicas: list[list[Any]]) -> dict[str, list[Any]]:
         names = [
-            one.name for one, _ in self._plan.variables if one.name in self._plan.differentiation.variables
+            variable.name
+            for variable, _ in self._plan.variables
+            if variable.name in self._plan.differentiation.variables
         ]
-        return {name: [one[at] for one in replicas if one[at] is not None] for at, name in enumerate(names)}
+        return {
+            name: [replica[at] for replica in replicas if replica[at] is not None]
+            for at, name in enumerate(names)
+        }
 
     def _variables(self) -> dict[Any, tuple[Any, Any]]:
         optimizer = self._plan.backend.optimizer
@@ -110,7 +119,7 @@ class TapeRig:
             handles: dict[Any, Any] = {**self._model, **self._of_optimizer(optimizer)}
             self._listed = (
                 optimizer,
-                {key: (one, tf_private.resource_dtype(one)) for key, one in handles.items()},
+                {key: (handle, tf_private.resource_dtype(handle)) for key, handle in handles.items()},
             )
         return self._listed[1]
 
@@ -121,9 +130,9 @@ class TapeRig:
         variables = list(optimizer.variables() if callable(optimizer.variables) else optimizer.variables)
         if not hasattr(optimizer, "scale_loss"):  # tf_keras lists neither a loss scale nor Nadam's product.
             parts = tf.train.TrackableView(optimizer).descendants()
-            variables += [one for one in parts if isinstance(one, tf.Variable)]
+            variables += [part for part in parts if isinstance(part, tf.Variable)]
         found, counts = {}, Counter[str]()
-        for variable in {id(one): one for one in variables}.values():
+        for variable in {id(variable): variable for variable in variables}.values():
             if len(variable.shape) or not variable.name.partition(":")[0].endswith(
                 "learning_rate"
             ):  # A setting.
@@ -136,7 +145,7 @@ class TapeRig:
 def _handles(variable: Any) -> list[Any]:
     inner = variable if isinstance(variable, tf.Variable) else variable.value
     replicas = inner.values if isinstance(inner, tf.distribute.DistributedValues) else [inner]
-    return [plain.handle for one in replicas if (plain := tf_private.plain_variable(one)) is not None]
+    return [plain.handle for replica in replicas if (plain := tf_private.plain_variable(replica)) is not None]
 
 
 def _widened(tensor: Any) -> Any:

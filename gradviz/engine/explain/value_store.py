@@ -23,7 +23,7 @@ _MOST_BYTES = 2**26
 
 
 @dataclass(eq=False)
-class Shelved:
+class StoredValue:
     tensor: Tensor | None  # None once it is in the file.
     summary: Tensor | None  # A small tensor with the same range and blame.
     dtype: Any
@@ -35,10 +35,10 @@ class Shelved:
         return int(self.dtype.size * self.shape.num_elements())
 
 
-class Shelf:
+class ValueStore:
     def __init__(self, blamer: Blamer) -> None:
         self._blamer = blamer
-        self._in_memory = weakref.WeakKeyDictionary[Shelved, int]()  # Their sizes, oldest first.
+        self._in_memory = weakref.WeakKeyDictionary[StoredValue, int]()  # Their sizes, oldest first.
         self._bytes = 0  # At most: some may have been let go since they were counted.
         self._file: IO[bytes] | None = None
 
@@ -47,19 +47,19 @@ class Shelf:
         is_large = isinstance(value, tf_private.EagerTensor) and tf_private.element_count(value) > _LARGE
         if not (is_large and (value.dtype.is_numeric or value.dtype.is_bool)):
             return value
-        shelved = Shelved(value, self._blamer.summary(value), value.dtype, value.shape)
-        if self._bytes + shelved.size > _MOST_BYTES:
+        stored = StoredValue(value, self._blamer.summary(value), value.dtype, value.shape)
+        if self._bytes + stored.size > _MOST_BYTES:
             self._bytes = sum(self._in_memory.values())
             for oldest in list(self._in_memory):
                 if self._bytes > _MOST_BYTES // 2:
                     self._write(oldest)
             _return_freed_memory()
-        self._in_memory[shelved] = shelved.size
-        self._bytes += shelved.size
-        return shelved
+        self._in_memory[stored] = stored.size
+        self._bytes += stored.size
+        return stored
 
     def take(self, kept: Any) -> Any:
-        if not isinstance(kept, Shelved):
+        if not isinstance(kept, StoredValue):
             return kept
         if kept.tensor is not None or self._file is None:
             return kept.tensor
@@ -73,15 +73,15 @@ class Shelf:
         if self._file is not None:
             self._file.close()
 
-    def _write(self, shelved: Shelved) -> None:
+    def _write(self, stored: StoredValue) -> None:
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            shelved.offset = self._file.seek(0, os.SEEK_END)
-            self._file.write(np.ravel(tf_private.host_array(shelved.tensor)).view(np.uint8).data)
+            stored.offset = self._file.seek(0, os.SEEK_END)
+            self._file.write(np.ravel(tf_private.host_array(stored.tensor)).view(np.uint8).data)
         except OSError as error:
             raise KnownLimit(f"the step's values do not fit a temporary file ({error.strerror})") from None
-        self._bytes -= self._in_memory.pop(shelved)
-        shelved.tensor = None
+        self._bytes -= self._in_memory.pop(stored)
+        stored.tensor = None
 
 
 def _return_freed_memory() -> None:
@@ -91,7 +91,7 @@ def _return_freed_memory() -> None:
 
 
 def summary_of(kept: Any) -> Any:
-    return kept.summary if isinstance(kept, Shelved) else kept
+    return kept.summary if isinstance(kept, StoredValue) else kept
 
 
 def released(kept: Any) -> Any:
