@@ -65,9 +65,10 @@ def judge_change(comparison: Comparison) -> ChangeResult:
 def _metrics(comparison: Comparison) -> list[str]:
     """They are told and not judged, since a name does not say whether more is better."""
     told = [
-        f"{pair.name} is {format_number(pair.a[1])} in A and {format_number(pair.b[1])} in B"
+        f"{pair.name} is {format_number(a[1])} in A and {format_number(b[1])} in B"
         for pair in sample_pairs(comparison)
-        if pair.series == METRIC and pair.a and pair.b and is_telling(pair.name)
+        for a, b in [pair.last]
+        if pair.series == METRIC and a and b and is_telling(pair.name)
     ]
     return [f"After the last shared epoch, {'; '.join(told[:_MOST_METRICS])}."] if told else []
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gradviz.comparison.changes import Fate, FindingChange
 from gradviz.comparison.comparer import Comparison
-from gradviz.comparison.examined import examined_rows
+from gradviz.comparison.examined import SamplePair, examined_rows, sample_pairs
 from gradviz.comparison.pairing import LETTERS
 from gradviz.comparison.result import ChangeResult, judge_change
 from gradviz.comparison.tally import Difference, Divergence
@@ -47,6 +47,7 @@ class Summary:
     diff: list[str]  # Of the code, where this machine has both runs'.
     result: ChangeResult
     examined: list[tuple[str, str, str]]  # Learning, metrics, terms and activations, like `settings`.
+    samples: list[SamplePair]  # Behind the last rows of `examined`.
 
     @property
     def title(self) -> str:
@@ -67,7 +68,7 @@ def summarise(comparison: Comparison) -> Summary:
         if first.get(label) != second.get(label)
     ]
     diff = code_diff(code_of(entry_of(started_of(a))), code_of(entry_of(started_of(b))))
-    result = judge_change(comparison)
+    result, samples = judge_change(comparison), sample_pairs(comparison)
     verdict, findings = _verdict(comparison, result), _findings(comparison)
     return Summary(
         names,
@@ -78,7 +79,8 @@ def summarise(comparison: Comparison) -> Summary:
         settings,
         diff,
         result,
-        examined_rows(comparison),
+        examined_rows(comparison, samples),
+        samples,
     )
 
 

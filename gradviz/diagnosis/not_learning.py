@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from gradviz.core.findings import Finding
 from gradviz.diagnosis import learning
 from gradviz.diagnosis.evidence import Evidence
@@ -11,8 +13,12 @@ from gradviz.diagnosis.trend import Trend
 _STEPS_WHILE_RUNNING = 5000  # A plateau may yet end.
 
 
-def state_of(evidence: Evidence, trend: Trend) -> learning.LearningState:
-    return learning.judge(trend, evidence.stream.info, bool(evidence.recording.meta.get("synthetic_data")))
+def state_of(evidence: Evidence, trend: Trend, traced: Sequence[Finding] = ()) -> learning.LearningState:
+    judged = learning.judge(trend, evidence.stream.info, bool(evidence.recording.meta.get("synthetic_data")))
+    # Such a model trains well, and then predicts NaN.
+    if judged.state in ("learning", "converged") and any(finding.cause == "statistics" for finding in traced):
+        return learning.LearningState("unknown", f"{judged.reason} But inference reads a NaN or Inf.")
+    return judged
 
 
 def judge(evidence: Evidence) -> Finding | None:

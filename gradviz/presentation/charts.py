@@ -26,6 +26,16 @@ class NamedCurve:
         """In a sparse series, NaN is no value."""
         return cls(label, x[~np.isnan(y)], y[~np.isnan(y)], dashed)
 
+    def thinned(self, most: int) -> NamedCurve:
+        """The ends, and the lowest and highest finite value of each stretch, so that no spike is lost."""
+        finite = np.flatnonzero(np.isfinite(self.y))
+        if len(finite) <= most:
+            return self
+        stretches = np.array_split(finite, most // 2 - 1)
+        extremes = [rows[pick(self.y[rows])] for rows in stretches for pick in (np.argmin, np.argmax)]
+        kept = np.unique([finite[0], *extremes, finite[-1]])
+        return replace(self, x=self.x[kept], y=self.y[kept])
+
 
 @dataclass(frozen=True)
 class Chart:

@@ -75,7 +75,7 @@ def render(
                 "title": finding_title(finding),
                 "details": finding_details(finding, recording),
                 "place": finding_place(finding),
-                "chart": _chart_data(chart) if (chart := finding_chart(finding, found)) else None,
+                "chart": chart_data(chart) if (chart := finding_chart(finding, found)) else None,
                 "plot": plotted_as(plot) if (plot := finding_plot(finding, found)) else None,
             }
             for finding in recording.findings
@@ -84,7 +84,7 @@ def render(
             {
                 "digest": digest,
                 "drawings": drawings(recording, digest, _MOST_GRAPH_NODES // len(found)),
-                "charts": [_chart_data(chart) for chart in digest.examined.charts()],
+                "charts": [chart_data(chart) for chart in digest.examined.charts()],
                 "shares": digest.examined.term_shares(),
                 "tables": examined_tables(digest.examined),
                 "norms": plotted_as(norms_plot(digest)),
@@ -175,12 +175,12 @@ def _curve_colour(number: int) -> str:
     return curve_role(number % len(palette().scales["curves"]))
 
 
-def _chart_data(chart: Chart) -> dict[str, Any]:
+def chart_data(chart: Chart) -> dict[str, Any]:
     """The curves share their positions, with None where one has nothing to draw."""
-    x = np.unique(np.concatenate([np.arange(len(chart.places)), *(curve.x for curve in chart.curves)]))
-    x = x[np.unique(np.linspace(0, len(x) - 1, min(len(x), MOST_BINS)).round().astype(int))]
+    curves = [curve.thinned(MOST_BINS) for curve in chart.curves]
+    x = np.unique(np.concatenate([np.arange(len(chart.places)), *(curve.x for curve in curves)]))
     lines = []
-    for number, curve in enumerate(chart.curves):
+    for number, curve in enumerate(curves):
         known = dict(zip(curve.x.tolist(), chart.scaled(curve.y).tolist(), strict=True))
         values = [
             None if math.isnan(value := known.get(at, math.nan)) else float(f"{value:.6g}")

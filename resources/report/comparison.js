@@ -22,4 +22,5 @@ setUpTheme();
 Promise.all(DATA.streams.map(unpack)).then(() => {
   document.documentElement.classList.add("drawn");
   document.querySelectorAll(".stream").forEach(setUpPair);
+  document.querySelectorAll("[data-chart]").forEach((figure) => new SampleChart(figure));
 });

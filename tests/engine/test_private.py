@@ -689,7 +689,6 @@ def test_a_models_layers_and_calls_are_listed(package):
     assert keras_private.scoped_name(first.kernel).removesuffix(":0") == "first/kernel"
     assert keras_private.stored_name(first) == "first"
     plain = package.optimizers.SGD()
-    assert keras_private.part_for(plain, first.kernel) is plain
     if hasattr(package.optimizers, "MultiOptimizer"):
         assert (
             keras_private.part_for(package.optimizers.MultiOptimizer(lambda _: plain), first.kernel) is plain

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from gradviz.core import statistics as series
 from gradviz.core.variables import Variable
 from gradviz.presentation.cancelled import cancelled_gradients
+from gradviz.presentation.charts import NamedCurve
 from gradviz.presentation.ranges import Cells, ColourScale
 from gradviz.presentation.short_names import ShortNames
 from gradviz.recording.reader import Recording
@@ -71,3 +72,11 @@ def test_shortened_names_fit_and_differ(room):
 @given(st.lists(st.text(max_size=40), min_size=1, max_size=5), st.integers(2, 30))
 def test_any_name_is_made_to_fit(names, room):
     assert len(ShortNames(names).shorten(names[0], room)) <= room
+
+
+def test_a_thinned_curve_keeps_its_spikes_and_its_ends():
+    values = np.ones(9000)
+    values[[1234, 7777]] = 50, -3
+    thin = NamedCurve("loss", np.arange(9000), values).thinned(100)
+    assert len(thin.x) <= 100 and thin.x[[0, -1]].tolist() == [0, 8999]
+    assert {(1234, 50), (7777, -3)} <= set(zip(thin.x, thin.y, strict=True))

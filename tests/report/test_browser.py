@@ -130,3 +130,18 @@ def test_the_terms_are_drawn_and_read_out(quiet_browser, tmp_path):
     quiet_browser.open(tmp_path / "report.html")
     assert read_out(quiet_browser, "[data-chart] canvas", 0.9) == ["step 60", "50", "1"]
     assert quiet_browser.texts("#readout span") == [LOUD, "kind"]
+
+
+def test_a_comparison_overlays_the_metrics(quiet_browser, tmp_path):
+    for name, accuracy in (("a", 0.75), ("b", 0.875)):
+        add_examined_stream(writer := Writer(tmp_path / f"{name}.gradviz"), accuracy)
+        writer.close()
+    out = tmp_path / "both.html"
+    assert main(["compare", str(tmp_path / "a.gradviz"), str(writer.path), "--out", str(out)]) == 0
+    quiet_browser.open(out)
+    place = quiet_browser.texts("[data-chart] h4").index("val_accuracy") + 1
+    assert read_out(quiet_browser, f"[data-chart]:nth-child({place}) canvas", 0.9) == [
+        "step 99",
+        "0.75",
+        "0.875",
+    ]

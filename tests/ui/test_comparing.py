@@ -11,6 +11,7 @@ from gradviz.core.statistics import Status
 from gradviz.recording.writer import Writer
 from gradviz.ui.exporting import ExportDialog
 from gradviz.ui.panels.comparing.view import CompareView
+from tests.examined_runs import add_examined_stream
 from tests.ui.driving import MARKUP, add_stream, choose_path, click, extend, hover, press, type_in
 
 RISING = np.arange(1.0, 101)
@@ -118,6 +119,25 @@ def test_the_table_the_plots_and_the_window_share_the_selection_and_the_step(
     type_in(window.workbench.variables.pattern, "same")
     settle()
     assert [row[0] for row in body.variables.rows] == ["same"] and body.above.subject.variable == "same"
+
+
+def test_a_row_of_the_inside_tab_overlays_both_runs_samples(compare, tmp_path, settle):
+    add_examined_stream(first := Writer(tmp_path / "a.gradviz"))
+    add_examined_stream(
+        second := Writer(tmp_path / "b.gradviz", parent={"path": str(first.path), "step": 0}), 0.875
+    )
+    first.close()
+    second.close()
+    body = compare(second.path, "agree").body
+    click(body.tabs, body.tabs.tabRect(4).center())
+    place = [row[0] for row in body.examined.rows].index("val_accuracy")
+    body.examined.scrollTo(index := body.examined.model().index(place, 0))
+    click(body.examined.viewport(), body.examined.visualRect(index).center())
+    settle()
+    assert body.samples.title.text() == "val_accuracy" and body.above.isHidden()
+    assert [curve.y.tolist() for curve in body.samples.chart.curves] == [[0.5, 0.75], [0.5, 0.875]]
+    click(body.tabs, body.tabs.tabRect(0).center())
+    assert body.above.isVisible() and body.samples.isHidden()
 
 
 def test_choosing_swapping_and_exporting(window, parent, branch, compare, qtbot, tmp_path):

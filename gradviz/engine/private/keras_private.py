@@ -33,9 +33,8 @@ def scoped_name(weight: Any) -> str:
 
 
 def part_for(optimizer: Any, variable: Any) -> Any:
-    """The part of a `MultiOptimizer` that updates a variable, or else the optimizer itself."""
-    choose = vars(optimizer).get("_optimizer_map")
-    return optimizer if choose is None else choose(variable)
+    """The part of a `MultiOptimizer` that updates a variable."""
+    return optimizer._optimizer_map(variable)
 
 
 def functional_calls(model: Any) -> list[Call]:

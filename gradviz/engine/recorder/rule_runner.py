@@ -57,7 +57,7 @@ class RuleRunner:
             for evidence in stream_evidence(recording, final, is_whole):
                 if not all(variable.is_tensor for variable in evidence.stream.variables):
                     trend = self.trends[evidence.stream.name] = Trend.of(evidence)
-                    state, reason = not_learning.state_of(evidence, trend)
+                    state, reason = not_learning.state_of(evidence, trend, traced)
                     writer.describe_stream(evidence.stream.id, {"learning": state, "learning_reason": reason})
         # Without the file, the steps around an old NaN are forgotten. What was made of them stands.
         if writer.has_forgotten:

@@ -18,7 +18,6 @@ from gradviz.engine.private.keras_private import prepare_for_replicas
 from gradviz.engine.private.tf_private import plain_variable
 from gradviz.engine.training.differentiation import Differentiation
 from gradviz.engine.training.losses import OutputLoss, with_weights
-from gradviz.engine.training.optimizers import share_out
 from gradviz.engine.training.task import Task
 
 
@@ -182,9 +181,8 @@ class TapeBackend:
             for gradient, variable in zip(gradients, self._variables, strict=True)
             if gradient is not None or (self._options.none_as_zero and not is_overwritten(variable))
         ]
-        # An optimizer raises if all are None, and seeing that is the point of such a run.
-        for optimizer, share in share_out(self.optimizer, pairs):
-            optimizer.apply_gradients(share)
+        if pairs:  # An optimizer raises if all are None, and seeing that is the point of such a run.
+            self.optimizer.apply_gradients(pairs)
 
     def _one_step(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
         gradients = self.compute(inputs, targets)

@@ -12,7 +12,8 @@ from gradviz.core.graph import Graph
 from gradviz.core.model import CAPTURED_STEP
 from gradviz.core.options import TrainOptions
 from gradviz.core.statistics import Array, ClipKind
-from gradviz.core.tuning import Tuning
+from gradviz.core.tuning import Tuning, format_clipping
+from gradviz.engine.capture.captured_step import CapturedClip
 from gradviz.engine.capture.imported_step import ImportedStep
 from gradviz.engine.capture.step_file import read_step
 from gradviz.engine.data.source import Batch
@@ -157,6 +158,11 @@ class CapturedPlan:
                 "This step's update has no learning rate that gradviz can tell apart. To replace the update, "
                 "pass --optimizer too."
             )
+        if not fresh and (clip := self._lasting_clip(names)) and _is_looser(options, clip):
+            raise InputError(
+                f"The script's own clipping ({format_clipping(clip.kind, clip.bound)}) cannot be taken out "
+                "of this step's update. To replace the update, pass --optimizer too."
+            )
         weights = {variable.name: weight for variable, weight in self.variables if variable.name in names}
         backend = CapturedBackend(self.imported, weights, options, fresh, self.placement)
         if old is not None:
@@ -165,15 +171,27 @@ class CapturedPlan:
         self.options, self.differentiation = options, Differentiation(None, names, [])
         self.backend, self._fresh = backend, fresh
 
+    def _lasting_clip(self, names: set[str]) -> CapturedClip | None:
+        """A clip can be replaced only where it is known what the optimizer receives."""
+        step = self._captured.graph
+        lasting = (clip for clip in step.clips if (names & clip.given.keys()) - step.applied.keys())
+        return next(lasting, None)
+
     def _notes(self) -> list[str]:
         if self._fresh is None:
-            return []
+            clip = self._lasting_clip(self.differentiation.variables) if self.options.clip_kind else None
+            own = clip and format_clipping(clip.kind, clip.bound)
+            return [f"The script's own clipping ({own}) follows the one that was given."] if own else []
         why = (
             ""
             if self._captured.graph.updates_weights
             else "The script made its update apart from this step. "
         )
         return [f"{why}Using a fresh {self._fresh.name} at the rate {self._fresh.describe_rate()}."]
+
+
+def _is_looser(options: TrainOptions, clip: CapturedClip) -> bool:
+    return options.no_clip or (options.clip_kind == clip.kind and (options.clip_bound or 0) > clip.bound)
 
 
 def _check(options: TrainOptions, placement: ChosenDevices) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -94,7 +95,11 @@ class SplitOptimizerPlan:
     def build(self) -> Any:
         parts = {pattern: part.build() for pattern, part in self.by_pattern.items()}
         choose = self.keras.optimizers.OptimizerMap(self.default.build(), parts)
-        return self.keras.optimizers.MultiOptimizer(choose, self.loss_scale_factor)
+        optimizer = self.keras.optimizers.MultiOptimizer(choose, self.loss_scale_factor)
+        optimizer.apply = partial(
+            _apply_by_parts, optimizer
+        )  # Not a subclass, which a saved model would name.
+        return optimizer
 
     def _describe(self, describe: Callable[[OptimizerPlan], str]) -> str:
         usual = describe(self.default)
@@ -182,12 +187,13 @@ def with_loss_scaling(loaded: LoadedModel, optimizer: Any) -> Any:
     return optimizer
 
 
-def share_out(optimizer: Any, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, list[tuple[Any, Any]]]]:
+def _apply_by_parts(optimizer: Any, grads: Sequence[Any], trainable_variables: Sequence[Any]) -> None:
     """A `MultiOptimizer` insists on a gradient for each of its variables, but its parts do not."""
     shares: dict[Any, list[tuple[Any, Any]]] = {}
-    for gradient, variable in pairs:
+    for gradient, variable in zip(grads, trainable_variables, strict=True):
         shares.setdefault(part_for(optimizer, variable), []).append((gradient, variable))
-    return list(shares.items())
+    for part, share in shares.items():
+        part.apply_gradients(share)
 
 
 def _stored(config: Any) -> tuple[str | None, dict[str, Any]]:

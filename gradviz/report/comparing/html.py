@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.examined import report_charts
 from gradviz.comparison.words import FATE_NAMES, TABLE_HEADINGS, cells, change_detail, summarise
 from gradviz.core.progress import Progress
 from gradviz.diagnosis.overview import finding_place, finding_title
 from gradviz.history.code import diff_kinds
 from gradviz.report.comparing.overlay import Overlay, overlays
 from gradviz.report.digest import MOST_BINS
-from gradviz.report.html import all_curves, fill_page, packed_curves, plot_data
+from gradviz.report.html import all_curves, chart_data, fill_page, packed_curves, plot_data
 
-_SCRIPTS = ("chart.js", "plot.js", "table.js", "theme.js", "comparison.js")
+_SCRIPTS = ("chart.js", "plot.js", "samples.js", "table.js", "theme.js", "comparison.js")
 
 
 def write(comparison: Comparison, path: Path, progress: Progress) -> None:
@@ -41,6 +42,7 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         ],
         about=about,
         diff=list(zip(diff_kinds(about.diff), about.diff, strict=True)),
+        charts=[*map(chart_data, report_charts(about.samples))],
         differs=bool(comparison.partings),
         findings=findings,
         fates=FATE_NAMES,

@@ -90,7 +90,7 @@ def _stream(stream: StreamComparison) -> dict[str, Any]:
 def _samples(pair: SamplePair) -> dict[str, Any]:
     sides = {
         key: sample and {"step": sample[0], "value": sample[1]}
-        for key, sample in (("a", pair.a), ("b", pair.b))
+        for key, sample in zip("ab", pair.last, strict=True)
     }
     return {"stream": pair.stream, "series": pair.series, "name": pair.name, **sides}
 

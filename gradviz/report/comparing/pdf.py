@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from gradviz.comparison.comparer import Comparison
+from gradviz.comparison.examined import report_charts
 from gradviz.comparison.words import (
     EXAMINED_TITLE,
     TABLE_HEADINGS,
@@ -17,6 +18,7 @@ from gradviz.core.formatting import format_count
 from gradviz.core.progress import Progress, shares, unheard
 from gradviz.history.code import diff_kinds
 from gradviz.report.comparing.overlay import Overlay, overlays
+from gradviz.report.examined_figures import draw_chart
 from gradviz.report.figures import TONES, draw_plot
 from gradviz.report.pages import INK, QUIET, SUNKEN, Pages
 from gradviz.report.pdf import BINS, document, finding_body, write_bin_width, write_table, write_verdict
@@ -39,6 +41,8 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
             write_table(
                 pages, EXAMINED_TITLE, ("What", "A", "B"), [(row, INK) for row in about.examined], 3, unheard
             )
+        for chart in report_charts(about.samples):
+            draw_chart(pages, chart)
         if about.diff:
             pages.heading("What changed in the code", 11)
             tones = {"added": TONES["clear"], "removed": TONES["error"], "place": QUIET}

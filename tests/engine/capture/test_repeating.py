@@ -147,6 +147,16 @@ def test_the_flags_change_what_the_script_did(tmp_path):
         alone.series(first)
 
 
+def test_a_clip_that_cannot_be_replaced_is_never_said_to_be(tmp_path):
+    _, (file,) = capture(tmp_path, LOOP.format(wrap="tf.function"))
+    for looser in ({"no_clip": True}, {"clip_kind": "norm", "clip_bound": 5.0}):
+        with pytest.raises(gradviz.InputError, match=r"own clipping \(norm 1\).*--optimizer"):
+            repeat(file, **looser)
+    tighter = repeat(file, clip_kind="norm", clip_bound=0.25)
+    assert tighter.series("w", "update_norm")[0] == pytest.approx(0.05 * 0.25, rel=1e-2)
+    assert "follows the one that was given" in tighter.notes[0]
+
+
 NAN = """
 table, optimizer = tf.Variable(tf.ones((3, 2)), name="table"), keras.optimizers.Adam(0.1)
 def step(row, factor):

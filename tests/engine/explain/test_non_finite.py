@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gradviz.recording.reader import Recording
 from tests.engine.programs import watched
 
 # Step 5's batch is short, and holds a row of zeros.
@@ -147,11 +148,14 @@ def test_a_nan_in_batch_norm_statistics_is_found_behind_finite_gradients(tmp_pat
         """
         model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(name="norm")])
         model(x * np.nan, training=True)
-        model.compile("sgd", "mse")
-        model.fit(x, y, verbose=0)
+        model.compile(keras.optimizers.SGD(0.5), "mse")
+        model.fit(x, 3 * x, epochs=30, verbose=0)
         """,
     )
     assert non_finite(outcome).variables == ("norm/moving_mean", "norm/moving_variance")
+    with Recording(outcome.run.path) as recording:
+        info = recording.streams[0].info
+    assert info["learning"] == "unknown" and info["learning_reason"].endswith("inference reads a NaN or Inf.")
 
 
 def test_an_overflow_in_the_optimizers_slots_is_found(tmp_path):

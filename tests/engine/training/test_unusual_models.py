@@ -91,6 +91,18 @@ def test_each_part_of_a_multi_optimizer_updates_its_own_variables(tmp_path, by_f
     assert make_plan(tmp_path, optimizer="lion", overwrite=True, **fields).settings()["Optimizer"] == "lion"
 
 
+@pytest.mark.skipif(not hasattr(optimizers, "MultiOptimizer"), reason="an older Keras")
+def test_a_multi_optimizer_under_loss_scaling_goes_on_without_one_parts_gradients(tmp_path):
+    given = keras.Input(X.shape[1:])
+    cut = keras.ops.stop_gradient(layers.Dense(3, name="first", dtype="mixed_float16")(given))
+    model = keras.Model(given, layers.Dense(1, name="last")(cut))
+    parts = optimizers.OptimizerMap(optimizers.SGD(0.125), {".*first/.*": optimizers.Adam()})
+    model.compile(optimizers.MultiOptimizer(parts), "mse", auto_scale_loss=False)
+    run, _ = train(tmp_path, model=saved(model, tmp_path), data=npz(tmp_path, x=X, y=Y))
+    assert [finding.cause for finding in run.findings] == ["stop_gradient"]
+    assert run.series("last/kernel", "update_norm")[0] == close_to(0.125 * norm(run, "last/kernel"))
+
+
 def test_the_scales_of_float8_are_kept_up_but_not_recorded(tmp_path):
     model = two_layers()
     model.quantize("float8")

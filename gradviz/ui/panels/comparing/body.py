@@ -10,11 +10,13 @@ from gradviz.comparison.comparer import StreamComparison
 from gradviz.comparison.tally import Difference
 from gradviz.core import statistics as series
 from gradviz.diagnosis.overview import finding_title
+from gradviz.presentation.charts import Chart
 from gradviz.presentation.series import QUANTITY_NAMES
 from gradviz.ui.panel import Context
 from gradviz.ui.panels.comparing.diff import DiffView
 from gradviz.ui.panels.comparing.plot import OverlayPlot, Subject
 from gradviz.ui.panels.comparing.table import ComparisonTable
+from gradviz.ui.panels.plots.chart import ChartPlot
 from gradviz.ui.state.comparing import Comparing, Result
 from gradviz.ui.state.workspace import Change
 from gradviz.ui.widgets import button, column, combo, label, row, show_tab, tab_strip
@@ -42,6 +44,9 @@ class ComparisonBody(QWidget):
         self.above, self.below = (
             OverlayPlot(context, comparing, title, self._show_zoom) for title in ("Gradient norm", "Loss")
         )
+        self.samples = ChartPlot(context, "Inside", self._chosen_chart, "It has no value on these steps.")
+        self.samples.hide()
+        self._sample_title = ""
         self.quantity = combo(
             "What the lower plot shows", {plot: QUANTITY_NAMES[plot].capitalize() for plot in _LOWER_PLOTS}
         )
@@ -52,7 +57,7 @@ class ComparisonBody(QWidget):
         self.above.heading.addWidget(self.whole_run)
 
         splitter, plots = QSplitter(Qt.Orientation.Vertical), QWidget()
-        plots.setLayout(column(self.above, self.below))
+        plots.setLayout(column(self.above, self.samples, self.below))
         splitter.addWidget(plots)
         splitter.addWidget(self._make_tables())
         splitter.setSizes([1700, 1000])
@@ -66,6 +71,7 @@ class ComparisonBody(QWidget):
             self._show_verdict(result.summary)
             self._show_tables(result)
         self._show_chosen()
+        self._show_samples()
         self._show_zoom()
 
     def _make_tables(self) -> QWidget:
@@ -79,7 +85,9 @@ class ComparisonBody(QWidget):
         self.settings = ComparisonTable(
             "Settings that differ", ("Setting", "A", "B"), 3, [1, 2], lambda _: None
         )
-        self.examined = ComparisonTable(words.EXAMINED_TITLE, ("What", "A", "B"), 3, [0], lambda _: None)
+        self.examined = ComparisonTable(
+            words.EXAMINED_TITLE, ("What", "A", "B"), 3, [0], self._choose_samples
+        )
         self.tolerance = combo(
             "The relative difference at which the runs count as parted",
             {tolerance: f"Tolerance {100 * tolerance:g}%" for tolerance in _TOLERANCES},
@@ -93,6 +101,7 @@ class ComparisonBody(QWidget):
         for table in (self.variables, self.findings, self.settings, self.code, self.examined):
             stack.addWidget(table)
         self.tabs.currentChanged.connect(stack.setCurrentIndex)
+        self.tabs.currentChanged.connect(self._show_samples)
         show_tab(self.tabs, _CODE_TAB, False)
         tables.setLayout(column(strip, stack))
         return tables
@@ -164,6 +173,25 @@ class ComparisonBody(QWidget):
                 plot.show_subject(Subject(stream, quantity, None) if stream else None)
             else:
                 plot.show_subject(Subject(stream, quantity, name) if stream and name is not None else None)
+
+    def _chosen_chart(self) -> Chart | None:
+        """That of the chosen row of the Inside tab, or else of its first."""
+        pairs = self.result.summary.samples if self.result else []
+        chosen = [pair for pair in pairs if pair.title == self._sample_title] or pairs
+        return chosen[0].chart if chosen else None
+
+    def _show_samples(self) -> None:
+        """Beside the Inside tab, they take the place of the variable's plot."""
+        chart = self._chosen_chart() if self.tabs.currentIndex() == _INSIDE_TAB else None
+        self.above.setVisible(chart is None)
+        self.samples.setVisible(chart is not None)
+        if chart:
+            self.samples.title.setText(chart.title)
+            self.samples.invalidate(Change.DATA)
+
+    def _choose_samples(self, place: int) -> None:
+        self._sample_title = self.examined.rows[place][0]
+        self._show_samples()
 
     def _choose_variable(self, place: int) -> None:
         self._workspace.select([self._key(place)])

@@ -109,16 +109,17 @@ class LossPlot(StepPlot):
         lines: list[Line] = []
         tags = []
         streams = len(self.workspace.streams)
-        colours = iter(self.theme.curves(streams + sum(map(len, self.metrics)))[streams:])
-        for group in self.metrics:
+        colours = self.theme.curves(streams + len(self.metrics))[streams:]
+        for group, colour in zip(self.metrics, colours, strict=True):
             scale, values = loss_scale, np.concatenate([curve.y for curve in group])
             if not is_a_loss(group[0].label):
                 is_share = 0 <= values.min() <= values.max() <= 1
                 ends = np.append(values, (0, 1) if is_share else 0)
                 scale = Scale(ends, 0, self.pixels[1], log=False, floor=loss_scale.bottom)
-            for curve, colour in zip(group, colours, strict=False):
+            for curve in group:
                 heights = scale.heights(curve.y)
-                lines.append((curve.x, heights, colour, Qt.PenStyle.DotLine))
+                style = Qt.PenStyle.DashLine if curve.dashed else Qt.PenStyle.DotLine
+                lines.append((curve.x, heights, colour, style))
                 tags.append(Tag(last_known(heights), f"{curve.label} {format_number(curve.y[-1])}", colour))
         return lines, tags
 

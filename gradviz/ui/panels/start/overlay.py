@@ -57,14 +57,14 @@ class RunsOverlay(Plot):
         keys = [(run.path, run.modified, quantity) for run in self.runs]
         self._read = {key: self._read.get(key) or run_curve(key[0], quantity) for key in keys}
         self.curves = [self._read[key] for key in keys]
-        values = np.concatenate([curve.curve.y for curve in self.curves])
-        broken = np.concatenate([curve.non_finite for curve in self.curves])
+        values = np.concatenate([plotted.curve.y for plotted in self.curves])
+        broken = np.concatenate([plotted.non_finite for plotted in self.curves])
         if not np.isfinite(values).any() and not len(broken):
             return f"No {QUANTITY_NAMES[quantity]} was recorded."
         marks = {series.Status.NON_FINITE: broken} if len(broken) else {}
         log = quantity == series.GRAD_NORM or needs_log_axis(np.fmin.reduce(values), np.fmax.reduce(values))
         scale = Scale(values, sum(marks), height, log)
-        last = max(1.0, *(curve.curve.x.max(initial=0) for curve in self.curves))
+        last = max(1.0, *(plotted.curve.x.max(initial=0) for plotted in self.curves))
         self.box.setXRange(-last * 6 / width, last * (1 + 6 / width), padding=0)
         ticks = round_numbers(0, last * (1 - 12 / width), max(2, width // _TICK_PIXELS), 1)
         self.set_ticks(self.bottom, [(tick, f"{tick:,.9g}") for tick in ticks.tolist()])
@@ -72,25 +72,28 @@ class RunsOverlay(Plot):
         drawn = list(zip(self.runs, self.curves, self.theme.curves(len(self.runs)), strict=True))
         self.set_lines(
             [
-                (loss.curve.x, scale.heights(loss.curve.y), colour, Qt.PenStyle.SolidLine)
-                for _, loss, colour in drawn
+                (plotted.curve.x, scale.heights(plotted.curve.y), colour, Qt.PenStyle.SolidLine)
+                for _, plotted, colour in drawn
             ]
         )
         self.set_marks(marks, scale)
         self.gutter.show_tags(
-            [Tag(scale.height(last_known(loss.curve.y)), run.name, colour) for run, loss, colour in drawn]
+            [
+                Tag(scale.height(last_known(plotted.curve.y)), run.name, colour)
+                for run, plotted, colour in drawn
+            ]
         )
         self.summary = "all gradients together" if quantity == series.GRAD_NORM else ""
-        if not all(curve.is_exact for curve in self.curves):
+        if not all(plotted.is_exact for plotted in self.curves):
             self.summary += ", at most"
         return None
 
     def describe(self, point: QPointF) -> str:
         parts = [f"step {max(0, round(point.x())):,}"]
-        for run, loss in zip(self.runs, self.curves, strict=False):
-            if len(x := loss.curve.x) and point.x() <= x[-1] + 0.5:
+        for run, plotted in zip(self.runs, self.curves, strict=False):
+            if len(x := plotted.curve.x) and point.x() <= x[-1] + 0.5:
                 parts.append(
-                    f"{run.name} {format_number(float(loss.curve.y[np.abs(x - point.x()).argmin()]))}"
+                    f"{run.name} {format_number(float(plotted.curve.y[np.abs(x - point.x()).argmin()]))}"
                 )
         return "  ·  ".join(parts)
 
