@@ -77,7 +77,11 @@ def report_charts(pairs: list[SamplePair]) -> list[Chart]:
         pair.chart
         for pair in pairs
         if pair.series not in _OF_LAYERS
-        and (pair.series == quantities.METRIC or terms.count(pair.stream) > 1)
+        and (
+            quantities.is_telling(pair.name)
+            if pair.series == quantities.METRIC
+            else terms.count(pair.stream) > 1
+        )
         and any(len(curve.x) > 1 for curve in pair.curves)
     ][:_MOST_CHARTS]
 

@@ -37,12 +37,6 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         if about.settings:
             pages.heading("What was set differently", 11)
             pages.paragraph("\n".join(f"{label}: {a} in A, {b} in B" for label, a, b in about.settings), 8)
-        if about.examined:
-            write_table(
-                pages, EXAMINED_TITLE, ("What", "A", "B"), [(row, INK) for row in about.examined], 3, unheard
-            )
-        for chart in report_charts(about.samples):
-            draw_chart(pages, chart)
         if about.diff:
             pages.heading("What changed in the code", 11)
             tones = {"added": TONES["clear"], "removed": TONES["error"], "place": QUIET}
@@ -53,6 +47,12 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
             pages.heading(change_heading(change), 11, TONES.get(tone, INK))
             pages.paragraph(change_detail(change, comparison), 8, QUIET)
             finding_body(pages, change.finding)
+        for chart in report_charts(about.samples):
+            draw_chart(pages, chart)
+        if about.examined:
+            write_table(
+                pages, EXAMINED_TITLE, ("What", "A", "B"), [(row, INK) for row in about.examined], 3, unheard
+            )
         for overlay, share in zip(found, shares(drawing, [1] * len(found)), strict=True):
             _stream(pages, overlay, share)
 

@@ -45,6 +45,7 @@ class ComparisonBody(QWidget):
             OverlayPlot(context, comparing, title, self._show_zoom) for title in ("Gradient norm", "Loss")
         )
         self.samples = ChartPlot(context, "Inside", self._chosen_chart, "It has no value on these steps.")
+        self.samples.gutter.setFixedWidth(self.below.gutter.width())
         self.samples.hide()
         self._sample_title = ""
         self.quantity = combo(

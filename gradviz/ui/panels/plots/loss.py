@@ -109,17 +109,16 @@ class LossPlot(StepPlot):
         lines: list[Line] = []
         tags = []
         streams = len(self.workspace.streams)
-        colours = self.theme.curves(streams + len(self.metrics))[streams:]
-        for group, colour in zip(self.metrics, colours, strict=True):
+        colours = iter(self.theme.curves(streams + sum(map(len, self.metrics)))[streams:])
+        for group in self.metrics:
             scale, values = loss_scale, np.concatenate([curve.y for curve in group])
             if not is_a_loss(group[0].label):
                 is_share = 0 <= values.min() <= values.max() <= 1
                 ends = np.append(values, (0, 1) if is_share else 0)
                 scale = Scale(ends, 0, self.pixels[1], log=False, floor=loss_scale.bottom)
-            for curve in group:
+            for curve, colour in zip(group, colours, strict=False):
                 heights = scale.heights(curve.y)
-                style = Qt.PenStyle.DashLine if curve.dashed else Qt.PenStyle.DotLine
-                lines.append((curve.x, heights, colour, style))
+                lines.append((curve.x, heights, colour, Qt.PenStyle.DotLine))
                 tags.append(Tag(last_known(heights), f"{curve.label} {format_number(curve.y[-1])}", colour))
         return lines, tags
 
