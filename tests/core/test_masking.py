@@ -1,3 +1,4 @@
+import json
 import string
 from types import ModuleType
 
@@ -256,3 +257,10 @@ def test_a_long_hostile_line_is_no_trouble(piece):
     """A pattern that backtracks would need hours."""
     text = "password " + piece * (100_000 // len(piece))
     assert Mask().text(text).startswith("password ") and Mask().code(text).startswith("password ")
+
+
+@pytest.mark.parametrize("before", [0, 1, 285, 286, 5000])
+def test_a_token_is_masked_wherever_it_stands_among_a_graphs_names(before):
+    token = "hf_" + "a1B2" * 8
+    masked = Mask().json(json.dumps(["abc"] * before + [f"scope/{token}"]), "nodes")
+    assert token not in masked and json.loads(masked)[:before] == ["abc"] * before

@@ -20,7 +20,7 @@ from gradviz.core.masking.shapes import shape_spans, token_spans
 _SHORTEST_KNOWN = 4
 _DISTINCTIVE = 8  # A shorter value counts only as a whole word, and never inside a name.
 _MOST_KNOWN = 500
-_PIECE, _OVERLAP = 50_000, 10_000
+_PIECE = re.compile(r'(?s).{1,2000}[^"]*')  # Of JSON. It ends at a quote, which no token holds.
 # These fields hold names and fixed words, which other fields refer to.
 _NAME_FIELDS = {"name", "variables", "stream", "node", "nodes", "edges", "kind", "severity", "pass", "reason"}
 
@@ -83,9 +83,8 @@ class Mask:
 
     def json(self, text: str, field: str = "") -> str:
         """Mask a JSON document, which is the value of `field`."""
-        # This spares the walk through a large graph. In pieces, since a search stops all threads.
-        pieces = (text[at : at + _PIECE + _OVERLAP] for at in range(0, len(text), _PIECE))
-        if field in _NAME_FIELDS and all(self.name(piece) == piece for piece in pieces):
+        # This spares the walk through a large graph.
+        if field in _NAME_FIELDS and not (any(self._known_spans(text, _DISTINCTIVE)) or _holds_a_token(text)):
             return text
         return json.dumps(self.data(json.loads(text), field))
 
@@ -126,6 +125,17 @@ class Mask:
                 if len(value) < _DISTINCTIVE:
                     pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
                 yield from (found.span() for found in re.finditer(pattern, text))
+
+
+def _holds_a_token(document: str) -> bool:
+    """In pieces, since a search stops all threads, and each string once, since a graph repeats them."""
+    seen: set[str] = set()
+    for piece in _PIECE.finditer(document):
+        fresh = set(piece[0].split('"')) - seen
+        if any(token_spans(" ".join(fresh))):
+            return True
+        seen |= fresh
+    return False
 
 
 def _argument_spans(arguments: Sequence[str]) -> Iterator[tuple[str, list[Span]]]:

@@ -126,7 +126,8 @@ def a_sum_over_features(rate, severity):
     with MIRRORED.scope():
         weight, optimizer = tf.Variable(tf.zeros(10)), keras.optimizers.SGD(rate)
     noise = np.random.default_rng(0).normal(size=(480, 2, 10)).astype("float32")
-    rows = tf.data.Dataset.from_tensor_slices((noise[:, 0].mean(1, keepdims=True) * 10**0.5, noise[:, 1]))
+    x, errors = noise[:, 0].mean(1, keepdims=True) * 10**0.5, noise[:, 1]
+    rows = tf.data.Dataset.from_tensor_slices((x, errors))
 
     def replica_step(x, error):
         with tf.GradientTape() as tape:
@@ -140,7 +141,26 @@ def a_sum_over_features(rate, severity):
     (finding,) = run.findings
     assert (finding.cause, finding.severity) == ("replica_reduction", severity), finding
     assert ("10 times the mean" in finding.message, finding.first_step) == (True, 0)
-    assert severity == "info" or finding.tested.loss_with < finding.tested.loss_without / 4
+    if severity == "warning":
+        tested = finding.tested.loss_without, finding.tested.loss_with
+        np.testing.assert_allclose(
+            tested, [naive_trial(x, errors, one) for one in (rate, rate / 10)], rtol=1e-3
+        )
+
+
+def naive_trial(x, errors, rate):
+    """A trial holds out a row of one replica together with the same row of the other."""
+    pairs = np.arange(480).reshape(120, 2, 2).transpose(0, 2, 1).reshape(240, 2)
+    held = np.random.default_rng(0).choice(np.arange(240)[::-1], 32, replace=False)
+    batches, weight = np.delete(pairs, held, 0).reshape(-1, 4), np.zeros(10)
+
+    def residuals(rows):
+        return x[rows] * (weight - 1) - errors[rows] / 100
+
+    for step in range(120):
+        rows = batches[step % len(batches)]
+        weight -= rate * (np.sign(residuals(rows)) * x[rows]).mean(0)
+    return np.abs(residuals(pairs[held].ravel())).sum(1).mean()
 
 
 def the_first_device_beside_another():

@@ -24,6 +24,7 @@ from gradviz.ui.panels.graph.items import BoxItem, EdgeItem, Labels, ShapeItem
 from gradviz.ui.panels.graph.picking import KEYS, Picker, Use, node_of
 from gradviz.ui.panels.graph.search import GraphSearch
 from gradviz.ui.panels.graph.view import GraphView
+from gradviz.ui.state.background import giving_way
 from gradviz.ui.state.catalog import NOT_RECORDED
 from gradviz.ui.state.picture import Picture, compose, first_box, neighbour
 from gradviz.ui.state.wiring import Paths
@@ -346,6 +347,6 @@ class GraphPanel(Panel):
 
 
 def _read_and_compose(source: GraphSource, compose_from: Callable[[Graph], Picture]) -> Picture | None:
-    with _ONE_AT_A_TIME:  # A later job then finds the graph read.
+    with _ONE_AT_A_TIME, giving_way():  # A later job then finds the graph read.
         graph = source.read()
-    return compose_from(graph) if graph and graph.nodes else None
+        return compose_from(graph) if graph and graph.nodes else None
