@@ -66,7 +66,8 @@ class QuickNorms:
         """A branch works this out anew. Kept for it, the vector would cost XLA two kernels a step."""
         if self._placement.graph is None:
             return reductions.is_in_safe_range(self._squares)
-        return tf.abs(tf.math.log(self._squares)) < reductions.SAFE_LOG_RANGE
+        ranges = [reductions.safe_log_range(tensor.shape.num_elements()) for tensor in self._tensors]
+        return tf.abs(tf.math.log(self._squares)) < np.array(ranges, np.float32)
 
     def _again(self, positions: Any) -> Tensor:
         return TensorRows([self._tensors[position] for position in positions]).norms()

@@ -15,8 +15,9 @@ from gradviz.engine.private.tf_private import Tensor
 from gradviz.engine.recorder.buffers import read
 
 # Sums of float32 squares are exact well inside float32's range. This is the natural log of 1e25.
-SAFE_LOG_RANGE = 57.0
-_SAFE_LOW, _SAFE_HIGH = math.exp(-SAFE_LOG_RANGE), math.exp(SAFE_LOG_RANGE)
+_SAFE_LOG_RANGE = 57.0
+_SAFE_LOW, _SAFE_HIGH = math.exp(-_SAFE_LOG_RANGE), math.exp(_SAFE_LOG_RANGE)
+_LEAST_MEAN_SQUARE = 1e-32  # The squares that float32 loses, below 1e-38, are a millionth of it.
 _LARGE = 1 << 20  # From here on, a wider copy of an array is worth avoiding.
 _MOST_LISTED_ROWS = 1 << 18  # Up to here, a list with a place for each row of a table is cheaper than a sort.
 _SHORT = 1 << 14  # Up to here, a plain float32 dot product loses nothing that matters.
@@ -76,6 +77,11 @@ def size(gradient: Any) -> Tensor:
         return number(tf.reduce_prod(tf.cast(gradient.dense_shape, tf.float64)))
     known = elements(gradient).shape.num_elements()
     return max(known, 1) if known is not None else tf.maximum(number(tf.size(elements(gradient))), 1)
+
+
+def safe_log_range(size: int | None) -> float:
+    """Wider for a small tensor. Else a bias whose gradient cancels would make every step a rare one."""
+    return max(_SAFE_LOG_RANGE, -math.log(size * _LEAST_MEAN_SQUARE)) if size else _SAFE_LOG_RANGE
 
 
 def is_in_safe_range(squares: Any) -> Any:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -37,11 +39,27 @@ class ImportWatch:
     def _follow(self, name: str, loader: Any) -> None:
         def exec_module(module: ModuleType) -> None:
             del loader.exec_module
-            loader.exec_module(module)
-            self._finish(name)
+            with _without_collections():
+                loader.exec_module(module)
+                self._finish(name)
 
         loader.exec_module = exec_module
 
     def _finish(self, name: str) -> None:
         self._waiting.discard(name)
         self._on_imported(name)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """These imports make a million lasting objects. Not searching them for garbage pays for our own start."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            if not gc.get_freeze_count():  # The pair moves all to the oldest generation at no cost.
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()

@@ -65,6 +65,7 @@ def test_norms_are_true_at_every_size_and_type(train):
         "half": (RNG.normal(size=9000) * 300).astype("float16"),
         "double": RNG.normal(size=6) * 1e200,
         "scalar": np.float32(-2.5),
+        "faint": np.array([4e-16, 1e-17, 9e-20, 1e-23], "float32"),
     }
     # Small tensors are measured together.
     for name, factor in (("plain", 1e22), ("huge", 1e-21), ("half", 0.5), ("scalar", 1e-26)):
