@@ -6,9 +6,10 @@ import time
 
 WINDOW = """
 import os
-from gradviz.ui.app import Window, application
+from gradviz.ui.app import application
+from gradviz.ui.window import MainWindow
 app = application()
-window = Window()
+window = MainWindow()
 window.after_first_paint(lambda: os._exit(0))
 window.show()
 app.exec()
