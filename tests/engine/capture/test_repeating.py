@@ -89,7 +89,7 @@ PROGRAMS = {
 
 
 def capture(folder, program, step=CAPTURED):
-    run = watched(folder, program, capture=folder / "kept", capture_step=step).run
+    run = watched(folder, program, capture=folder / "kept", capture_step=step, examine="off").run
     return run, sorted((folder / "kept").glob("*.gradstep"))
 
 
