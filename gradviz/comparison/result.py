@@ -8,7 +8,7 @@ from typing import Literal
 
 from gradviz.comparison.changes import Fate
 from gradviz.comparison.comparer import Comparison
-from gradviz.comparison.examined import sample_pairs
+from gradviz.comparison.examined import SamplePair
 from gradviz.comparison.losses import FinalLosses, final_losses, own_final_loss
 from gradviz.comparison.pairing import LETTERS, Pair
 from gradviz.core.findings import Finding
@@ -39,7 +39,7 @@ class ChangeResult:
     losses: FinalLosses | None  # None where they cannot be compared.
 
 
-def judge_change(comparison: Comparison) -> ChangeResult:
+def judge_change(comparison: Comparison, samples: list[SamplePair]) -> ChangeResult:
     pair, why_not = _pair_to_judge(comparison)
     losses = final_losses(pair) if pair else None
     fixed, new = (_serious(comparison, fate) for fate in ("lost", "gained"))
@@ -51,7 +51,7 @@ def judge_change(comparison: Comparison) -> ChangeResult:
         judgement = "better" if "better" in ways else "worse"
     reasons = [_how_much(losses)] if losses else []
     sentences = _figures(losses, pair) if losses and pair else [why_not] * bool(why_not)
-    sentences += _metrics(comparison)
+    sentences += _metrics(samples)
     for findings, word in ((fixed, "fixed"), (new, "new")):
         if findings:
             reasons.append(
@@ -62,11 +62,11 @@ def judge_change(comparison: Comparison) -> ChangeResult:
     return ChangeResult(judgement, headline, " ".join(sentences), losses)
 
 
-def _metrics(comparison: Comparison) -> list[str]:
+def _metrics(samples: list[SamplePair]) -> list[str]:
     """They are told and not judged, since a name does not say whether more is better."""
     told = [
         f"{pair.name} is {format_number(a[1])} in A and {format_number(b[1])} in B"
-        for pair in sample_pairs(comparison)
+        for pair in samples
         for a, b in [pair.last]
         if pair.series == METRIC and a and b and is_telling(pair.name)
     ]

@@ -68,7 +68,8 @@ def summarise(comparison: Comparison) -> Summary:
         if first.get(label) != second.get(label)
     ]
     diff = code_diff(code_of(entry_of(started_of(a))), code_of(entry_of(started_of(b))))
-    result, samples = judge_change(comparison), sample_pairs(comparison)
+    samples = sample_pairs(comparison)
+    result = judge_change(comparison, samples)
     verdict, findings = _verdict(comparison, result), _findings(comparison)
     return Summary(
         names,

@@ -96,9 +96,8 @@ class SplitOptimizerPlan:
         parts = {pattern: part.build() for pattern, part in self.by_pattern.items()}
         choose = self.keras.optimizers.OptimizerMap(self.default.build(), parts)
         optimizer = self.keras.optimizers.MultiOptimizer(choose, self.loss_scale_factor)
-        optimizer.apply = partial(
-            _apply_by_parts, optimizer
-        )  # Not a subclass, which a saved model would name.
+        # Not a subclass, which a saved model would name.
+        optimizer.apply = partial(_apply_by_parts, optimizer)
         return optimizer
 
     def _describe(self, describe: Callable[[OptimizerPlan], str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gradviz.comparison.changes import FATES
 from gradviz.comparison.comparer import Comparison, StreamComparison
-from gradviz.comparison.examined import SamplePair, sample_pairs
+from gradviz.comparison.examined import SamplePair
 from gradviz.comparison.tally import Divergence
 from gradviz.comparison.words import summarise
 from gradviz.core.norms import NormReading
@@ -47,7 +47,7 @@ def write(comparison: Comparison, path: Path, progress: Progress) -> None:
         "partings": [_parting(parting) for parting in partings],
         "settings": [dict(zip(("name", "a", "b"), row, strict=True)) for row in about.settings],
         "findings": findings,
-        "samples": [_samples(pair) for pair in sample_pairs(comparison)],
+        "samples": [_samples(pair) for pair in about.samples],
         "streams": [_stream(stream) for stream in comparison.streams],
     }
     write_strictly(report, path)
