@@ -199,7 +199,7 @@ def start_page(data_folder):
 def starting(folder):
     os.environ["XDG_DATA_HOME"] = str(folder / "full")
     for number in range(1000):
-        path = record(new_recording_path(f"job{number}"), 4, 20, source=f"/work/job{number % 20}.py")
+        path = record(new_recording_path(f"job{number}"), 4, 20, source=f"/project/job{number % 20}.py")
         remember(path, {"job.py": f"rate = {number}\n" + "print(rate)\n" * 200})
 
     def fresh(name):

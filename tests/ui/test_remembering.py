@@ -104,7 +104,7 @@ def test_settings_of_format_1_open_whole(new_window, writer, qtbot):
     add_stream(writer, "model", {"w": np.ones(3)})
     writer.close()
     window = new_window()
-    assert (window.theme.name, window.settings.recent_files) == ("dark", [Path("/work/net.keras")])
+    assert (window.theme.name, window.settings.recent_files) == ("dark", [Path("/project/net.keras")])
     window.open_path(writer.path)
     qtbot.waitUntil(window.workbench.plots.norms.isVisible)
     assert window.workbench.findings.isVisible() and not window.workbench.training.isVisible()

@@ -19,7 +19,7 @@ from tests.ui.driving import MARKUP, add_stream, answer, click, message_box, pre
 SCRIPT = "import keras\nrate = {}\nprint(rate)\n"
 
 
-def record(path, final_loss, rate=None, finding=None, source="/work/train.py", **meta):
+def record(path, final_loss, rate=None, finding=None, source="/project/train.py", **meta):
     path.parent.mkdir(parents=True, exist_ok=True)
     writer = Writer(path, title=os.path.basename(source), source=source, **meta)  # noqa: PTH119
     add_stream(writer, "model", {"w": np.full(40, final_loss)}, loss=np.full(40, final_loss))
@@ -34,7 +34,7 @@ def record(path, final_loss, rate=None, finding=None, source="/work/train.py", *
 @pytest.fixture
 def runs(tmp_path, new_window, qtbot):
     """Two runs of a script, wherever the user put them, and one from before there was a list."""
-    record(runs_folder() / "old.gradviz", 1.5, source="/work/net.keras")
+    record(runs_folder() / "old.gradviz", 1.5, source="/project/net.keras")
     record(
         tmp_path / "first.gradviz",
         1.0,
